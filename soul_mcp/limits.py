@@ -1,0 +1,47 @@
+"""Every stated limit, and the means to keep a reply under its own."""
+
+import json
+
+from soul_mcp.exceptions import TooLarge
+
+MIB = 1024 * 1024
+
+TEXT_CHARS = 10_000_000
+QUERY_CHARS = 20_000
+SUMMARY_CHARS = 100_000
+TAGS = 32
+TAG_CHARS = 100
+HITS = 100
+PATH_CHARS = 1_000
+PATH_DEPTH = 32
+NOTE_BYTES = 48 * MIB
+ENTRY_FILE_BYTES = 1024 * MIB
+FRONT_MATTER_CHARS = 20_000
+PINS = 100
+PIN_BYTES = 1 * MIB
+REQUEST_BYTES = 64 * MIB
+RESULT_CHARS = 30_000
+# What a handler may fill. The rest is for its other fields and a notification riding along.
+BODY_CHARS = 23_000
+
+
+def check(what: str, size: int, limit: int, unit: str = "characters") -> None:
+    if size > limit:
+        raise TooLarge(f"{what} has {size:,} {unit}; the limit is {limit:,}. Split or shorten it.")
+
+
+def to_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def fit(text: str, budget: int) -> str:
+    """A start of `text` that takes at most `budget` characters inside a JSON string."""
+    text = text[: max(budget, 0)]
+    while text and (size := len(to_json(text)) - 2) > budget:
+        text = text[: len(text) * budget // size]
+    return text
+
+
+def clip(text: str, budget: int) -> str:
+    """As `fit`, with an ellipsis where text was cut."""
+    return text if fit(text, budget) == text else fit(text, budget - 1) + "…"

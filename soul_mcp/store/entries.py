@@ -1,0 +1,136 @@
+"""The entry format of MEMORY.md and imported files. docs/format.md defines it."""
+
+import contextlib
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import pairwise
+from urllib.parse import quote, unquote
+
+from soul_mcp.store.text import decode
+
+_BOM = b"\xef\xbb\xbf"
+_DATED = r"##[ \t]+(\d{4})-(\d\d?)-(\d\d?)(?:[ T]+(\d\d?):(\d\d)(?::\d\d)?)?(?!\d)"
+_END = r"<!-- end [\w-]+ -->"
+_HEADING = re.compile(_DATED + r"(.*)\n?", re.A)
+_COMMENT = re.compile(r"<!--(?= id=)(.*?)(?:-->|$)")
+_CLOSING = re.compile(rf"^{_END}[ \t]*\Z", re.M | re.A)
+_BOUNDARY = re.compile(rf"\n(?:(?P<dated>{_DATED})|(?P<end>{_END}[ \t]*$)|##[ \t])".encode(), re.M)
+# What a reader would take for structure, or an editor would quietly change.
+_UNSAFE = re.compile(rf"[\r\0\ufeff]|^(?={_DATED}|{_END}).", re.M | re.A)
+_HEADINGS_ONLY = re.compile(r"(?:\s*+(?:#+ [^\n]*+|-{3,}+))*+\s*+")
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """`when` is None for free-form text. `origin` marks text that may only echo other memories."""
+
+    id: str
+    text: str
+    when: datetime | None
+    tags: tuple[str, ...] = ()
+    replaces: tuple[str, ...] = ()
+    origin: str = ""
+
+
+def new_id() -> str:
+    return os.urandom(6).hex()
+
+
+def stable_id(*parts: str) -> str:
+    return hashlib.blake2b("\0".join(parts).encode(errors="replace"), digest_size=6).hexdigest()
+
+
+def localize(when: datetime) -> datetime:
+    """A time without an offset is the machine's local time; UTC where the platform cannot tell."""
+    if when.tzinfo:
+        return when
+    try:
+        return when.astimezone()
+    except (OSError, OverflowError, ValueError):
+        return when.replace(tzinfo=UTC)
+
+
+def render(entry: Entry) -> bytes:
+    """The entry's lines. The closing line is unique, so that a line-wise merge keeps entries apart."""
+    assert entry.when is not None
+    stamp = localize(entry.when).isoformat(" ", "minutes")
+    body, fields = entry.text, [f"id={entry.id}", f"tz={stamp[16:22]}"]
+    if entry.tags:
+        fields.append("tags=" + ",".join(re.sub(r"[\s,%<>\0]|-(?=-)", _percent, tag) for tag in entry.tags))
+    if entry.replaces:
+        fields.append("replaces=" + ",".join(entry.replaces))
+    if entry.origin:
+        fields.append(f"origin={entry.origin}")
+    if body != body.strip() or _UNSAFE.search(body):
+        fields.append("escaped")
+        body = re.sub(r"\A\s|\s\Z", _reference, _UNSAFE.sub(_reference, re.sub(r"&(?=#)", _reference, body)))
+    return f"## {stamp[:16]} <!-- {' '.join(fields)} -->\n{body}\n<!-- end {entry.id} -->\n".encode()
+
+
+def _percent(match: re.Match[str]) -> str:
+    return quote(match[0]).replace("-", "%2D")
+
+
+def _reference(match: re.Match[str]) -> str:
+    return f"&#{ord(match[0][0])};"
+
+
+def spans(data: bytes) -> Iterator[tuple[int, int]]:
+    """Where each block starts and ends: an entry, or a section of free-form text between entries."""
+    start = len(_BOM) if data.startswith(_BOM) else 0
+    cuts, in_entry = [start], False
+    for match in _BOUNDARY.finditer(b"\n" + data[start:].replace(b"\r", b"\n")):
+        if match["end"]:
+            cuts.append(start + match.end() - 1)
+            in_entry = False
+        elif match["dated"] or not in_entry:
+            cuts.append(start + match.start())
+            in_entry = bool(match["dated"])
+    for begin, end in pairwise([*cuts, len(data)]):
+        if data[begin:end].strip():
+            yield begin, end
+
+
+def parse_block(block: bytes, name: object = "An entry") -> Entry | None:
+    """The entry in one of `spans`, or None if it says nothing. Raises NotText."""
+    text = _CLOSING.sub("", decode(block, name).strip()).strip()
+    heading = _HEADING.match(text)
+    if not heading:
+        return None if _HEADINGS_ONLY.fullmatch(text) else Entry(_written_id(text), text, None)
+    comment = _COMMENT.search(heading[6])
+    fields = dict(word.partition("=")[::2] for word in comment[1].split()) if comment else {}
+    title = _COMMENT.sub("", heading[6]).strip(" \t-–—:")
+    body = f"{title}\n{text[heading.end() :]}".strip()
+    if "escaped" in fields:
+        body = re.sub(r"&#(\d{1,4}|12288|65279);", lambda match: chr(int(match[1])), body)
+    if not body:
+        return None
+    return Entry(
+        id=fields["id"] if re.fullmatch(r"[\w-]{1,64}", fields.get("id", ""), re.A) else _written_id(text),
+        text=body,
+        when=_time(heading, fields.get("tz", "")),
+        tags=tuple(unquote(tag) for tag in fields.get("tags", "").split(",") if tag),
+        replaces=tuple(filter(None, fields.get("replaces", "").split(","))),
+        origin=fields.get("origin", ""),
+    )
+
+
+def _written_id(text: str) -> str:
+    return stable_id(*text.split())
+
+
+def _time(heading: re.Match[str], offset: str) -> datetime | None:
+    year, month, day, hour, minute = (int(part or 0) for part in heading.groups()[:5])
+    for zone in (offset, ""):
+        with contextlib.suppress(ValueError):
+            return localize(datetime.fromisoformat(f"{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}{zone}"))
+    return None
+
+
+def parse(data: bytes, name: object = "The file") -> list[Entry]:
+    """Every entry of a file, in order. Raises NotText."""
+    return [entry for start, end in spans(data) if (entry := parse_block(data[start:end], name))]
