@@ -51,6 +51,8 @@ class ModelConfig:
     base_url: str | None
     api_key: str | None = field(repr=False)
     timeout: float
+    # Whether the key came from the vendor's own variable, so that its other variables apply too.
+    inherited: bool = False
 
     @classmethod
     def resolve(
@@ -58,10 +60,11 @@ class ModelConfig:
     ) -> "ModelConfig":
         """Fill in from the environment. A vendor's key may follow its own base URL; ours never does."""
         api_key = api_key or env("SOUL_API_KEY")
-        if not api_key and provider in VENDOR_KEYS:
+        inherited = not api_key and provider in VENDOR_KEYS
+        if inherited:
             api_key = env(VENDOR_KEYS[provider])
             base_url = base_url or env(_VENDOR_URLS[provider])
-        return cls(provider, model, base_url, api_key, _number("SOUL_TIMEOUT", 50, 0.01))
+        return cls(provider, model, base_url, api_key, _number("SOUL_TIMEOUT", 50, 0.01), inherited)
 
 
 def inherited_headers(variable: str) -> list[str]:

@@ -1,0 +1,1 @@
+"""Model calls through the vendors' SDKs, which are imported on first use."""

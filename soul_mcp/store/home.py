@@ -1,0 +1,74 @@
+"""A home as one process sees it: its folders, its project and its state. Opening one writes nothing."""
+
+import contextlib
+import os
+from pathlib import Path
+
+from soul_mcp import limits
+from soul_mcp.config import Config
+from soul_mcp.exceptions import SoulError
+from soul_mcp.store import layout
+from soul_mcp.store.projects import Project, find_project
+from soul_mcp.store.secrets import masked
+from soul_mcp.store.state import Document, Log
+from soul_mcp.store.writer import Writer
+
+FORMAT = 1
+
+
+class Home:
+    def __init__(self, config: Config, project: Project | None) -> None:
+        self.root = config.home
+        self.project = project
+        self.project_name = project.name if project else ""
+        self.workdir = self.root / "projects" / project.name if project else self.root
+        self.allowed = (self.root, *([project.checkout] if project else []), *config.allow)
+        self.writer = Writer(self.root, config.read_only)
+        self.writer.listeners.append(self._after_write)
+
+        shared, own = self.root / ".state", self.workdir / ".state"
+        self._format = Document(self.writer, shared / "format.json")
+        self._started = False
+        self.settings = Document(self.writer, shared / "settings.json")
+        self.flow_budget = Document(self.writer, shared / "flow-budget.json")
+        self.flow_state = Document(self.writer, own / "flow.json")
+        self.notification = Document(self.writer, own / "notification.json")
+        self.activity = Log(self.writer, own / "activity.jsonl", 64 * 1024)
+        self.voice_log = Log(self.writer, own / "voice.jsonl", limits.MIB)
+
+    @classmethod
+    def open(cls, config: Config) -> "Home":
+        return cls(config, find_project(config))
+
+    def relative(self, path: Path) -> str:
+        return path.relative_to(self.root).as_posix()
+
+    def projects(self) -> list[str]:
+        """Names of the projects that have a folder here."""
+        try:
+            names = os.listdir(self.root / "projects")
+        except OSError:
+            return []
+        return sorted(name for name in names if layout.split_project(f"projects/{name}/")[0])
+
+    def record(self, action: str, reasoning: str) -> None:
+        """Note a change, for the voice to reflect on."""
+        self.activity.add(action=action, reasoning=masked(reasoning[:2000])[:500])
+
+    def start(self) -> list[str]:
+        """Create the starter files that are missing, and name them."""
+        self._started = True
+        missing = [name for name in layout.STARTERS if not os.path.lexists(self.root / name)]
+        for name in missing:
+            starter = layout.STARTERS[name].encode()
+            self.writer.change(self.root / name, lambda old: starter if old is None else old)  # noqa: B023
+        self._format.write({"format": FORMAT})
+        return missing
+
+    def _after_write(self, _: Path) -> None:
+        if not self._started:
+            self._started = True
+            # The write that brought us here is done, and must not be reported as failed.
+            with contextlib.suppress(SoulError, OSError):
+                if not self._format.path.exists():
+                    self.start()

@@ -1,0 +1,98 @@
+"""What lies where in a home, and which paths a model may name."""
+
+import contextlib
+import os
+import re
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from soul_mcp import limits
+from soul_mcp.exceptions import NotAllowed
+from soul_mcp.store import disk
+
+IDENTITY = "SOUL.md"
+MEMORY = "MEMORY.md"
+PAD = "system/pad.md"
+PINS = "system/pad_append.json"
+
+STARTERS = {
+    IDENTITY: "# Identity\n\nNot written yet. Say here who you are, what you value, and whom you work with.\n",
+    MEMORY: "# Memory\n",
+    PAD: "",
+    PINS: "[]\n",
+    ".gitignore": ".history/\n.state/\n.soul-*.tmp\n",
+    ".gitattributes": "MEMORY.md merge=union\nimports/**/*.md merge=union\n",
+}
+
+_DEPENDENCIES = {"node_modules", "bower_components", "site-packages", "__pycache__", "venv"}
+_UNPORTABLE = re.compile(r'[<>:"|?*\0-\x1f]|[. ]$|^(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[\d¹²³]) *(\.|$)', re.I)
+
+
+def is_skipped(name: str) -> bool:
+    return name.startswith(".") or name in _DEPENDENCIES
+
+
+def is_markdown(name: str) -> bool:
+    return name.lower().endswith((".md", ".markdown"))
+
+
+def split_project(path: str) -> tuple[str, str]:
+    """The project that a home-relative path belongs to ("" if shared), and the path inside it."""
+    parts = path.split("/", 2)
+    # A vault may have a projects/ folder of its own; ours end in six hex digits.
+    if len(parts) == 3 and parts[0] == "projects" and re.search(r"-[0-9a-f]{6}$", parts[1]):
+        return parts[1], parts[2]
+    return "", path
+
+
+def is_memory(path: str) -> bool:
+    return path.rpartition("/")[2].lower() == MEMORY.lower()
+
+
+def holds_entries(path: str) -> bool:
+    return is_memory(path) or split_project(path)[1].startswith("imports/")
+
+
+def walk(root: Path, under: str = "") -> Iterator[tuple[str, disk.Signature]]:
+    """Each markdown file at or below `under`, relative to `root`. Links that lead out are left out."""
+    stack = [under]
+    while stack:
+        name = stack.pop()
+        path = os.path.join(root, name)
+        with contextlib.suppress(OSError):
+            info = os.lstat(path)
+            if stat.S_ISDIR(info.st_mode) and name.count("/") < limits.PATH_DEPTH:
+                prefix = name and name + "/"
+                stack += [prefix + child for child in os.listdir(path) if not is_skipped(child) and _nameable(child)]
+            elif is_markdown(name):
+                if stat.S_ISLNK(info.st_mode) and (is_memory(name) or _inside(root, Path(path))):
+                    info = os.stat(path)
+                if stat.S_ISREG(info.st_mode):
+                    yield name, disk.signature(info)
+
+
+def _nameable(name: str) -> bool:
+    return name.isascii() or not re.search("[\ud800-\udfff]", name)
+
+
+def _inside(root: Path, path: Path) -> bool:
+    real = Path(os.path.realpath(path))
+    return real.is_relative_to(root) and not any(part.startswith(".") for part in real.relative_to(root).parts)
+
+
+def confine(root: Path, path: str, folder: bool = False) -> Path:
+    """The real place of a path that a model named, if it is markdown or a pin list inside the home."""
+    limits.check("path", len(path), limits.PATH_CHARS)
+    parts = [part for part in path.replace("\\", "/").split("/") if part not in ("", ".")]
+    limits.check("path", len(parts), limits.PATH_DEPTH, "levels")
+    if path.startswith(("/", "\\", "~")) or any(part.startswith(".") for part in parts):
+        raise NotAllowed(f"path {path!r} is outside the home or hidden. Give one like knowledge/topic.md.")
+    if any(_UNPORTABLE.search(part) for part in parts):
+        raise NotAllowed(f"path {path!r} has a name that Windows cannot store. Use letters, digits and hyphens.")
+    if not _inside(root, root.joinpath(*parts)):
+        raise NotAllowed(f"path {path!r} is a link that leads out of the home. Name a file inside it.")
+    real = Path(os.path.realpath(root.joinpath(*parts)))
+    if not folder and not is_markdown(real.name) and split_project(real.relative_to(root).as_posix())[1] != PINS:
+        raise NotAllowed(f"path {path!r} is neither markdown nor the pin list. Name a .md file or {PINS}.")
+    return real
