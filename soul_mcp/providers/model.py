@@ -92,7 +92,9 @@ class Model:
             advice = _ADVICE.get(status, "Try again later." if status >= 500 else "Check SOUL_MODEL.")
             return SoulProviderError(f"The provider answered HTTP {status}. {advice} It said: {detail[:300]}")
         if hasattr(error, "request"):
-            return SoulProviderError(f"The provider gave no answer: {detail[:300]} Check SOUL_BASE_URL and the network.")
+            return SoulProviderError(
+                f"The provider gave no answer: {detail[:300]} Check SOUL_BASE_URL and the network."
+            )
         return SoulProviderError("The provider's reply could not be read. Check SOUL_PROVIDER and SOUL_BASE_URL.")
 
 

@@ -15,6 +15,8 @@ IDENTITY = "SOUL.md"
 MEMORY = "MEMORY.md"
 PAD = "system/pad.md"
 PINS = "system/pad_append.json"
+# In a journal entry, what follows this line is the self of that time; only what precedes it is searched.
+JOURNAL_SELF = "<!-- the self at this molt -->"
 
 STARTERS = {
     IDENTITY: "# Identity\n\nNot written yet. Say here who you are, what you value, and whom you work with.\n",

@@ -1,0 +1,36 @@
+import os
+import re
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+# Downloaded models are shared by all tests, whose HOME is a temporary one.
+os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """A user with no settings, keys or embedding model, working outside any checkout."""
+    for name in [name for name in os.environ if re.match("SOUL_|ANTHROPIC_|OPENAI_|XDG_|CODEX_|CLAUDE_|GEMINI_", name)]:
+        monkeypatch.delenv(name)
+    user = tmp_path / "user"
+    user.mkdir()
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(user))
+    monkeypatch.setenv("APPDATA", str(user / "AppData" / "Roaming"))
+    monkeypatch.setenv("LOCALAPPDATA", str(user / "AppData" / "Local"))
+    monkeypatch.setenv("SOUL_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("SOUL_EMBEDDING_MODEL", "off")
+    monkeypatch.chdir(user)
+
+
+@pytest.fixture
+def home(tmp_path):
+    """Where a home will be; it does not exist yet."""
+    return tmp_path.resolve() / "home"
