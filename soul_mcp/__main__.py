@@ -1,0 +1,20 @@
+"""The `soul-mcp` program."""
+
+import sys
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    # A hook runs before every prompt, so it does not pay for the command-line library.
+    if arguments[:1] == ["hook"] and not {"--help", "-h"} & set(arguments):
+        from soul_mcp.hosts import hook
+
+        hook.main(arguments[1:])
+    else:
+        from soul_mcp.cli.main import run
+
+        run(arguments)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""What every command shares: its options, its input, its output and how it fails."""
+
+import json
+import re
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from soul_mcp import limits
+from soul_mcp.exceptions import InvalidArgument
+from soul_mcp.store.text import decode
+
+EXIT_CODES = {
+    "INVALID_ARGUMENT": 2,
+    "NOT_FOUND": 3,
+    "CONFLICT": 4,
+    "NOT_ALLOWED": 5,
+    "TOO_LARGE": 6,
+    "STORAGE_ERROR": 7,
+    "PROVIDER_ERROR": 8,
+    "BUSY": 9,
+}
+
+# What a terminal would obey rather than show, and the marks that reorder a line.
+_CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_JSON = "soul_mcp.json"
+
+
+def _note_json(context: click.Context, _: click.Parameter, value: bool) -> bool:
+    context.meta[_JSON] = value
+    return value
+
+
+home_option = click.option("--home", metavar="DIR", help="The home folder. Default: SOUL_HOME, else ~/.soul.")
+project_option = click.option(
+    "--project", metavar="DIR", help="The project's folder, or 'none'. Default: the git checkout you are in."
+)
+json_option = click.option(
+    "--json", "as_json", is_flag=True, callback=_note_json, help="Print the result, or the error, as JSON."
+)
+
+
+def printable(text: str) -> str:
+    """`text` with each control character spelled out, as JSON would."""
+    return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text.replace("\r\n", "\n"))
+
+
+def say(text: str = "", *, fg: str | None = None, bold: bool = False, dim: bool = False, err: bool = False) -> None:
+    """Print a line that is safe for a terminal, in colour only on one."""
+    from soul_mcp.config import env
+
+    text = printable(text)
+    if (fg or bold or dim) and not env("NO_COLOR"):
+        text = click.style(text, fg=fg, bold=bold or None, dim=dim or None)
+    click.echo(text, err=err)
+
+
+def warn(text: str) -> None:
+    say(text, fg="yellow", err=True)
+
+
+def emit(result: object) -> None:
+    """Print JSON: ASCII for a program, whatever encoding it assumes, and readable on a terminal."""
+    say(json.dumps(result, indent=2, ensure_ascii=not sys.stdout.isatty(), default=str))
+
+
+def fail(code: str, message: str) -> NoReturn:
+    """End the command. Raising a SoulError anywhere in a command comes to the same."""
+    context = click.get_current_context(silent=True)
+    if context and context.meta.get(_JSON):
+        emit({"status": "failed", "error_code": code, "message": message})
+    else:
+        say(f"Error: {message}", fg="red", err=True)
+    sys.exit(EXIT_CODES.get(code, 1))
+
+
+def text_of(words: Sequence[str], what: str) -> str:
+    """The arguments as one text, or standard input if there are none or just `-`."""
+    if words and list(words) != ["-"]:
+        return decode(" ".join(words).encode(errors="surrogateescape"), f"The {what}")
+    if not words and sys.stdin.isatty():
+        raise InvalidArgument(f"There is no {what}. Give it as an argument, or pipe it in.")
+    data = sys.stdin.buffer.read(limits.REQUEST_BYTES + 1)
+    limits.check("Standard input", len(data), limits.REQUEST_BYTES, "bytes or more")
+    return decode(data, "Standard input").strip("\n")
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

@@ -1,0 +1,49 @@
+"""The command group, and the one place where errors become messages and exit codes."""
+
+import errno
+import io
+import sys
+
+import click
+
+from soul_mcp.cli import hosts, serve, ui
+from soul_mcp.cli.common import fail
+from soul_mcp.exceptions import SoulError, SoulMemoryError
+
+_INTERRUPTED = 130
+
+
+class _Group(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except SoulError as error:
+            fail(error.code, str(error))
+        except KeyboardInterrupt:
+            sys.exit(_INTERRUPTED)
+        except OSError as error:
+            if error.errno == errno.EPIPE:
+                raise  # click ends quietly
+            fail(SoulMemoryError.code, f"{error}. Check the path, its permissions and the free space.")
+
+
+@click.group(
+    cls=_Group,
+    commands=[*hosts.COMMANDS, *serve.COMMANDS, *ui.COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="Start with `soul-mcp install HOST`. `soul-mcp COMMAND --help` explains a command.",
+)
+@click.version_option(package_name="soul-mcp", message="soul-mcp %(version)s")
+def cli() -> None:
+    """A lasting self for any MCP agent, in a folder of markdown that you own."""
+
+
+def run(arguments: list[str]) -> None:
+    # Memories are UTF-8 whatever the console's code page is.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    cli.main(arguments, "soul-mcp", windows_expand_args=False)
