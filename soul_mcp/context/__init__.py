@@ -1,0 +1,1 @@
+"""What the agent carries into a conversation, and the journal that it leaves behind."""

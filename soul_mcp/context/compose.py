@@ -1,0 +1,142 @@
+"""The context, as a function of the files alone: the same files give the same bytes."""
+
+from dataclasses import dataclass, replace
+
+from soul_mcp import limits
+from soul_mcp.context import catalogues
+from soul_mcp.context.pieces import fenced, read_start, shares, size
+from soul_mcp.context.pins import pinned
+from soul_mcp.exceptions import SoulError
+from soul_mcp.search.results import Problem
+from soul_mcp.store import layout
+from soul_mcp.store.home import Home
+
+# Shares of a result's budget. The rest is for problems and for what `wake` adds.
+_SELF_SHARE = 0.8
+_TOTAL_SHARE = 0.68
+_CATALOGUE_SHARE = 0.2
+# Less than this of a pin says too little to be worth its heading.
+_LEAST_PIN = 400
+
+_TITLES = {
+    "identity": "Identity",
+    "pad": "Pad",
+    "pin": "Pinned for reference",
+    "knowledge": "Knowledge",
+    "skills": "Skills",
+}
+
+
+@dataclass(frozen=True)
+class Part:
+    """`kind` is identity, pad, pin, knowledge or skills. `text` is what is carried of `path`."""
+
+    kind: str
+    path: str
+    text: str
+    cut: bool = False
+
+    @property
+    def markdown(self) -> str:
+        body = fenced(self.text) if self.kind == "pin" else self.text or "(empty)"
+        note = "\n\n[Cut to fit. The file has the rest.]" if self.cut and self.kind not in _CATALOGUES else ""
+        return f"# {_TITLES[self.kind]} ({self.path})\n\n{body}{note}\n"
+
+    @property
+    def size(self) -> int:
+        """Characters of the context that it takes."""
+        return len(self.markdown)
+
+
+_CATALOGUES = {"knowledge": catalogues.knowledge, "skills": catalogues.skills}
+
+
+@dataclass(frozen=True)
+class Composition:
+    parts: list[Part]
+    problems: list[Problem]
+
+    @property
+    def text(self) -> str:
+        return "\n".join(part.markdown for part in self.parts)
+
+
+def compose(home: Home, budget: int = limits.BODY_CHARS) -> Composition:
+    """The context of a result of `budget` characters. Writes nothing, and a faulty file is only a problem."""
+    problems: list[Problem] = []
+    own = [_own(home, kind, path, budget, problems) for kind, path in self_paths(home).items()]
+    own = _fit_all(own, int(budget * _SELF_SHARE), problems)
+    room = int(budget * _TOTAL_SHARE) - sum(map(_cost, own))
+
+    pins: list[Part] = []
+    for pin in pinned(home, budget):
+        if isinstance(pin, Problem):
+            problems.append(pin)
+        else:
+            pins.append(Part("pin", pin[0], pin[1].strip("\n")[: budget + 1]))
+
+    # Pins were chosen, so they come before catalogues, which keep enough to say that there is more.
+    most = max(min(int(budget * _CATALOGUE_SHARE), (room - sum(map(_cost, pins))) // 2), min(600, room // 4))
+    lists = [part for kind in _CATALOGUES if (part := _catalogue(home, kind, most, problems))]
+    pins = _fit_pins(pins, room - sum(map(_cost, lists)), problems)
+    return Composition([*own, *pins, *lists], problems)
+
+
+def self_paths(home: Home) -> dict[str, str]:
+    return {"identity": layout.IDENTITY, "pad": home.relative(home.workdir / layout.PAD)}
+
+
+def _own(home: Home, kind: str, path: str, budget: int, problems: list[Problem]) -> Part:
+    try:
+        return Part(kind, path, read_start(home.root / path, budget).strip("\n"))
+    except SoulError as error:
+        problems.append(catalogues.unreadable(path, error))
+        return Part(kind, path, "(This file cannot be read. Do not overwrite it.)")
+
+
+def _catalogue(home: Home, kind: str, budget: int, problems: list[Problem]) -> Part | None:
+    catalogue = _CATALOGUES[kind](home, budget)
+    problems += catalogue.problems
+    if not catalogue.paths:
+        return None
+    text, left_out = catalogue.text(budget - 40)
+    part = Part(kind, f"{kind}/", text, left_out > 0)
+    if _cost(part) > budget:
+        left_out = len(catalogue.paths)
+    if left_out:
+        message = f"The catalogue leaves out {left_out:,} of {len(catalogue.paths):,} files. Recall still finds them."
+        problems.append(Problem("catalogue_cut", part.path, message))
+    return part if _cost(part) <= budget else None
+
+
+def _fit_pins(pins: list[Part], room: int, problems: list[Problem]) -> list[Part]:
+    kept, dropped, spare = [], [], room
+    for pin in pins:
+        least = min(_cost(pin), _LEAST_PIN + size(pin.path))
+        if least <= spare:
+            kept.append(pin)
+            spare -= least
+        else:
+            dropped.append(Problem("context_cut", pin.path, "There is no room for it. Pin less, or shorten the Pad."))
+    kept = _fit_all(kept, room, problems)
+    problems += dropped
+    return kept
+
+
+def _fit_all(parts: list[Part], budget: int, problems: list[Problem]) -> list[Part]:
+    fitted = []
+    for part, share in zip(parts, shares([_cost(part) for part in parts], budget), strict=True):
+        if _cost(part) > share:
+            part = replace(part, text=limits.fit(part.text, share), cut=True)
+            while part.text and (over := _cost(part) - share) > 0:
+                # A third at a time, since a run of backticks lengthens both fences too.
+                part = replace(part, text=limits.fit(part.text, size(part.text) - 3 - over // 3))
+            message = f"Only its first {len(part.text):,} characters fit. Read the file for the rest, or shorten it."
+            problems.append(Problem("context_cut", part.path, message))
+        if _cost(part) <= share:
+            fitted.append(part)
+    return fitted
+
+
+def _cost(part: Part) -> int:
+    return size(part.markdown)

@@ -1,0 +1,107 @@
+"""The journal of the working directory: one file for each molt, holding the self of that time."""
+
+import contextlib
+import os
+import re
+import time
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from soul_mcp import limits
+from soul_mcp.context.compose import self_paths
+from soul_mcp.context.pieces import fenced
+from soul_mcp.exceptions import InvalidArgument, NotFound, SoulError
+from soul_mcp.store import disk, layout
+from soul_mcp.store.entries import localize
+from soul_mcp.store.home import Home
+from soul_mcp.store.secrets import mask, masked
+from soul_mcp.store.text import decode, front_matter, plain_newlines, read_bytes, read_text
+
+_DATED = re.compile(r"\d{4}-\d\d-\d\d")
+_SECTION = re.compile(r"^## (Identity|Pad)\n+(`{3,}+)\n(.*?)\n\2$", re.M | re.S)
+
+
+@dataclass(frozen=True)
+class Molt:
+    """`path` is relative to the home. An entry written by hand is all summary."""
+
+    path: str
+    when: datetime | None
+    summary: str
+    pad: str = ""
+    identity: str = ""
+
+
+class Journal:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._folder = home.workdir / "journal"
+        self._newest: tuple[disk.Signature | None, list[str]] = (None, [])
+
+    def paths(self) -> list[str]:
+        """Newest first, by the date that starts each name; other names come last."""
+        try:
+            names = [name for name in os.listdir(self._folder) if layout.is_markdown(name) and name[0] != "."]
+        except OSError:
+            return []
+        folder = self._home.relative(self._folder)
+        names.sort(key=lambda name: (bool(_DATED.match(name)), name), reverse=True)
+        return [f"{folder}/{name}" for name in names]
+
+    def read(self, path: str) -> Molt:
+        data = read_bytes(layout.confine(self._home.root, path))
+        if data is None:
+            raise NotFound(f"{path} does not exist. List the journal to see its entries.")
+        fields, body = front_matter(decode(data, path))
+        summary, _, rest = f"\n{body}\n".partition(f"\n{layout.JOURNAL_SELF}\n")
+        sections = {title: text for title, _, text in _SECTION.findall(rest)}
+        when = _time(str(fields.get("date"))) or _time(path.rpartition("/")[2][:10])
+        return Molt(path, when, summary.strip(), sections.get("Pad", ""), sections.get("Identity", ""))
+
+    def latest(self) -> str | None:
+        """The newest entry's path. The folder is listed again only after it has changed."""
+        try:
+            signature = disk.signature_of(self._folder)
+        except OSError:
+            return None
+        known, newest = self._newest
+        if signature != known or signature is None:
+            # A second change within one tick of the file system's clock would leave the signature as it is.
+            settled = signature and time.time_ns() - signature[1] > (5e7 if signature[1] % 10**7 else 2e9)
+            newest = self.paths()[:1]
+            self._newest = (signature if settled else None, newest)
+        return newest[0] if newest else None
+
+    def write(self, summary: str) -> tuple[Molt, int]:
+        """The new entry, and how many credentials were masked in its summary."""
+        if not summary.strip():
+            raise InvalidArgument("summary is blank. Say what was done, what is open and what comes next.")
+        limits.check("summary", len(summary), limits.SUMMARY_CHARS)
+        self._home.writer.require_writable()
+        summary, secrets = mask(plain_newlines(summary).replace("\0", "\ufffd").strip())
+        # One more space keeps a quoted marker from ending the summary.
+        summary = summary.replace(layout.JOURNAL_SELF, layout.JOURNAL_SELF.replace(" ", "  ", 1))
+        identity, pad = map(self._as_it_is, self_paths(self._home).values())
+        now = datetime.now(UTC)
+        when = now.astimezone().replace(microsecond=0)
+        # Names sort by time across time zones, and two machines never choose the same one.
+        file = self._folder / f"{now:%Y-%m-%dT%H%M%S-%f}Z-{os.urandom(2).hex()}.md"
+        data = (
+            f"---\ndate: {when.isoformat()}\n---\n\n{summary}\n\n{layout.JOURNAL_SELF}\n\n"
+            f"## Identity\n\n{fenced(identity)}\n\n## Pad\n\n{fenced(pad)}\n"
+        ).encode(errors="replace")
+        self._home.writer.change(file, lambda _: data)
+        return Molt(self._home.relative(file), when, summary, pad, identity), secrets
+
+    def _as_it_is(self, path: str) -> str:
+        # The summary exists nowhere else, so a faulty Pad must not cost it. The result names the fault.
+        try:
+            return masked(read_text(self._home.root / path, limits.NOTE_BYTES // 3)).strip("\n")
+        except SoulError:
+            return "(This file could not be read.)"
+
+
+def _time(text: str) -> datetime | None:
+    with contextlib.suppress(ValueError):
+        return localize(datetime.fromisoformat(text))
+    return None
