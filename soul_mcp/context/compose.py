@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from soul_mcp import limits
-from soul_mcp.context import catalogues
+from soul_mcp.context.catalogues import knowledge, skills, unreadable
 from soul_mcp.context.pieces import fenced, read_start, shares, size
 from soul_mcp.context.pins import pinned
 from soul_mcp.exceptions import SoulError
@@ -48,7 +48,7 @@ class Part:
         return len(self.markdown)
 
 
-_CATALOGUES = {"knowledge": catalogues.knowledge, "skills": catalogues.skills}
+_CATALOGUES = {"knowledge": knowledge, "skills": skills}
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Composition:
         return "\n".join(part.markdown for part in self.parts)
 
 
-def compose(home: Home, budget: int = limits.BODY_CHARS) -> Composition:
+def compose(home: Home, budget: int = limits.BODY_CHARS, catalogues: bool = True) -> Composition:
     """The context of a result of `budget` characters. Writes nothing, and a faulty file is only a problem."""
     problems: list[Problem] = []
     own = [_own(home, kind, path, budget, problems) for kind, path in self_paths(home).items()]
@@ -77,7 +77,7 @@ def compose(home: Home, budget: int = limits.BODY_CHARS) -> Composition:
 
     # Pins were chosen, so they come before catalogues, which keep enough to say that there is more.
     most = max(min(int(budget * _CATALOGUE_SHARE), (room - sum(map(_cost, pins))) // 2), min(600, room // 4))
-    lists = [part for kind in _CATALOGUES if (part := _catalogue(home, kind, most, problems))]
+    lists = [part for kind in _CATALOGUES if catalogues and (part := _catalogue(home, kind, most, problems))]
     pins = _fit_pins(pins, room - sum(map(_cost, lists)), problems)
     return Composition([*own, *pins, *lists], problems)
 
@@ -90,7 +90,7 @@ def _own(home: Home, kind: str, path: str, budget: int, problems: list[Problem])
     try:
         return Part(kind, path, read_start(home.root / path, budget).strip("\n"))
     except SoulError as error:
-        problems.append(catalogues.unreadable(path, error))
+        problems.append(unreadable(path, error))
         return Part(kind, path, "(This file cannot be read. Do not overwrite it.)")
 
 

@@ -1,0 +1,1 @@
+"""The inner voice: inquiries, and the flow that consults past selves."""
