@@ -1,0 +1,1 @@
+"""Bringing other products' exports into a home, as entries under imports/."""

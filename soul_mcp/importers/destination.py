@@ -1,0 +1,118 @@
+"""Where an import goes: numbered files in a folder of its own, holding only what the home lacks."""
+
+import re
+from collections import Counter
+from datetime import datetime
+from pathlib import Path
+
+from soul_mcp import limits
+from soul_mcp.exceptions import SoulMemoryError
+from soul_mcp.importers.base import Item
+from soul_mcp.store import entries, layout
+from soul_mcp.store.entries import Entry, stable_id
+from soul_mcp.store.home import Home
+from soul_mcp.store.secrets import mask
+from soul_mcp.store.text import plain_newlines, read_bytes
+
+FILE_BYTES = limits.MIB
+_ID = re.compile(rb"<!-- id=([0-9a-f]{12}) ")
+
+
+class Destination:
+    """Each file appears whole or not at all, and ids follow from content, so a second run finishes a first."""
+
+    def __init__(self, home: Home, source: Path, dry_run: bool) -> None:
+        label = re.sub(r"[\W_]+", "-", _clean(source.stem)[0].lower())[:40].strip("-") or "import"
+        self.folder = home.workdir / "imports" / f"{label}-{stable_id(str(source))[:6]}"
+        self.added: Counter[str] = Counter()
+        self.duplicates = 0
+        self.secrets_masked = 0
+        self._writer = home.writer
+        self._dry_run = dry_run
+        self._pending = bytearray()
+        self._format = ""
+        self._number = 0
+        self._new_ids: dict[tuple[str, str], str] = {}
+        self._known = _ids_in(home)
+        self._notes = _latest_notes(self.folder)
+
+    def add(self, format: str, item: Item, otherwise: datetime) -> None:
+        """`otherwise` dates an item that has no date of its own."""
+        text, secrets = _clean(item.text)
+        labels = [" ".join(_clean(tag)[0].split()) for tag in item.tags]
+        entry_id = stable_id(format, item.key, text)
+        replaces = [self._new_ids.get((item.tags[0], old), "") for old in item.replaces]
+        if any(replaces):
+            entry_id = stable_id(entry_id, *replaces)
+        if item.old_id:
+            self._new_ids[item.tags[0], item.old_id] = entry_id
+        if item.whole_note and (earlier := self._notes.get(labels[0])):
+            earlier_id, earlier_text = earlier
+            if earlier_text == stable_id(text):
+                entry_id = earlier_id
+            else:
+                replaces = [earlier_id]
+                # A note that is changed back has the id of a version that was replaced.
+                entry_id = stable_id(entry_id, earlier_id) if entry_id in self._known else entry_id
+        if entry_id in self._known:
+            self.duplicates += 1
+            return
+        if format != self._format or len(self._pending) >= FILE_BYTES:
+            self.flush()
+        tags = tuple(dict.fromkeys(filter(None, [*(tag[: limits.PATH_CHARS] for tag in labels), format])))
+        entry = Entry(
+            entry_id, text, item.when or otherwise, tags[: limits.TAGS], tuple(filter(None, replaces)), item.origin
+        )
+        self._format = format
+        self._pending += b"\n" + entries.render(entry)
+        self._known.add(entry_id)
+        self.added[format] += 1
+        self.secrets_masked += secrets
+
+    def flush(self) -> None:
+        if self._pending and not self._dry_run:
+            self._number = 1 + (self._number or max(map(_number_of, self.folder.glob("*.md")), default=0))
+            file = self.folder / f"{self._number:05}-{self._format}.md"
+            try:
+                self._writer.change(file, lambda old: (old or b"") + self._pending[1:], history=False)
+            except SoulMemoryError as error:
+                raise SoulMemoryError(
+                    f"{error} Any earlier files of this import stay; a new run adds the rest."
+                ) from error
+        self._pending.clear()
+
+
+def _clean(text: str) -> tuple[str, int]:
+    # JSON can spell half of an emoji, which UTF-8 cannot.
+    return mask(plain_newlines(text).encode(errors="replace").decode())
+
+
+def _number_of(file: Path) -> int:
+    digits = file.name.partition("-")[0]
+    return int(digits) if digits.isdecimal() else 0
+
+
+def _read(file: Path) -> bytes:
+    return read_bytes(file, limits.ENTRY_FILE_BYTES) or b""
+
+
+def _ids_in(home: Home) -> set[str]:
+    """What was imported before, and what was forgotten since: an import must not bring that back."""
+    known = {entry.id for entry in home.writer.history.all_forgotten()}
+    for folder in {home.root, home.workdir}:
+        for name, _ in layout.walk(folder, "imports"):
+            known.update(found.decode() for found in _ID.findall(_read(folder / name)))
+    return known
+
+
+def _latest_notes(folder: Path) -> dict[str, tuple[str, str]]:
+    """For each note's path, the id and the hash of its text when this source was last imported."""
+    found = (entry for file in sorted(folder.glob("*-markdown.md")) for entry in entries.parse(_read(file), file))
+    latest: dict[str, tuple[str, str] | None] = {}
+    for entry in found:
+        if entry.tags:
+            path, earlier = entry.tags[0], latest.get(entry.tags[0])
+            # Several entries from one file are no versions of each other, and none stands for the file.
+            sole = path not in latest or (earlier and earlier[0] in entry.replaces)
+            latest[path] = (entry.id, stable_id(entry.text)) if sole else None
+    return {path: version for path, version in latest.items() if version}

@@ -1,0 +1,42 @@
+"""Markdown: a note becomes one item, and a file of entries one item for each."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import PurePosixPath
+
+from soul_mcp.importers.base import Item, Skip, moment
+from soul_mcp.store import entries, layout
+from soul_mcp.store.text import decode, front_matter
+
+_DAY = re.compile(r"(?<!\d)(\d{4})[-_.]?(\d\d)[-_.]?(\d\d)")
+
+
+def notes(data: bytes, name: str) -> Iterator[Item | Skip]:
+    """Raises NotText."""
+    text = decode(data, name).partition(f"\n{layout.JOURNAL_SELF}\n")[0].strip()
+    fields, body = front_matter(text)
+    if not body.strip() and not fields.get("description"):
+        yield Skip("empty notes")
+        return
+    stem = PurePosixPath(name).stem
+    when = _date(name, fields)
+    written = fields.get("tags", [])
+    tags = [tag.lstrip("#") for tag in (re.split(r"[,\s]+", written) if isinstance(written, str) else written)]
+    found = entries.parse(text.encode(), name)
+    if layout.is_memory(name) or any(entry.when for entry in found):
+        for entry in found:
+            # As written, so that the key is the same in every time zone.
+            key = f"{stem} {entry.when:%Y-%m-%d %H:%M}" if entry.when else stem
+            labels = (name, *entry.tags, *tags)
+            yield Item(entry.text, key, entry.when or when, labels, False, entry.id, entry.replaces, entry.origin)
+    else:
+        # In a vault the file's name is often the only title.
+        titled = _DAY.fullmatch(stem) or stem.casefold() in body.lstrip().partition("\n")[0].casefold()
+        yield Item(text if titled else f"{stem}\n\n{text}", stem, when, (name, *tags), whole_note=True)
+
+
+def _date(name: str, fields: dict[str, str | list[str]]) -> datetime | None:
+    written = [str(fields.get(field, "")) for field in ("date", "created", "created_at")]
+    days = ["-".join(day.groups()) for text in (*written, name) if (day := _DAY.search(text.replace("/", "-")))]
+    return next(filter(None, map(moment, [*(text for text in written if "-" in text), *days])), None)

@@ -1,0 +1,106 @@
+"""JSON files as a stream of records, and which format each record is in."""
+
+import io
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import IO
+
+from soul_mcp import limits
+from soul_mcp.exceptions import InvalidArgument, TooLarge
+from soul_mcp.importers import chats, graph
+from soul_mcp.importers.base import Item, Record, Skip, mapping, sequence
+
+Reader = Callable[[Record], Iterator[Item | Skip]]
+
+_CHUNK = limits.MIB
+_BETWEEN = re.compile(r"[\s,]*")
+_DECODER = json.JSONDecoder(strict=False)
+
+
+def recognise(record: Record) -> tuple[str, Reader] | None:
+    if ("mapping" in record and ("title" in record or isinstance(record["mapping"], dict))) or "current_node" in record:
+        return "chatgpt", chats.chatgpt
+    if "chat_messages" in record:
+        return "claude", chats.claude
+    if record.get("type") in ("entity", "relation"):
+        return "server-memory", graph.server_memory
+    if record.get("type") in ("user", "assistant") and "message" in record:
+        return "claude-code", chats.claude_code
+    if "type" in record and not record.keys().isdisjoint(("sessionId", "leafUuid", "messageId")):
+        return "claude-code", chats.claude_code
+    return None
+
+
+def records(stream: IO[bytes], name: str) -> Iterator[Record | int]:
+    """The objects of a JSON array, of JSON lines or of one document. For a broken line, its number."""
+    text = io.TextIOWrapper(stream, encoding="utf-8-sig")
+    try:
+        head = text.read(_CHUNK)
+        start = head.lstrip()
+        if start.startswith("["):
+            yield from map(mapping, _array(text, start[1:], name))
+        elif re.match(r'\{\s*\n\s*"', start):
+            yield from _unwrapped(_DECODER.decode(_bounded(head + text.read(limits.IMPORT_RECORD_CHARS), name)))
+        else:
+            yield from _lines(text, head, name)
+    except UnicodeDecodeError:
+        raise InvalidArgument(f"{name} is not UTF-8 text. Save it as UTF-8, or export it again.") from None
+    except RecursionError:
+        raise TooLarge(f"{name} is nested far deeper than any export. Export it again.") from None
+    except ValueError as error:
+        cause = getattr(error, "msg", error)
+        raise InvalidArgument(f"{name} is cut off or is not valid JSON ({cause}). Export it again.") from None
+
+
+def _bounded(record: str, name: str) -> str:
+    limits.check(f"One record of {name}", len(record), limits.IMPORT_RECORD_CHARS, "characters or more")
+    return record
+
+
+def _array(text: IO[str], buffer: str, name: str) -> Iterator[object]:
+    """One element at a time, so that memory follows the largest conversation and not the export."""
+    position = 0
+    while True:
+        between = _BETWEEN.match(buffer, position)
+        position = between.end() if between else position
+        if buffer.startswith("]", position):
+            if (buffer[position + 1 :] + text.read(_CHUNK)).strip():
+                raise ValueError("more follows the closing bracket")
+            return
+        try:
+            value, position = _DECODER.raw_decode(buffer, position)
+        except json.JSONDecodeError:
+            rest = _bounded(buffer[position:], name)
+            # Doubling keeps the total work on a long element linear.
+            more = text.read(max(_CHUNK, min(len(rest), limits.IMPORT_RECORD_CHARS + 1 - len(rest))))
+            if not more:
+                raise
+            buffer, position = rest + more, 0
+        else:
+            yield value
+
+
+def _lines(text: IO[str], head: str, name: str) -> Iterator[Record | int]:
+    first = io.StringIO(head + text.readline(limits.IMPORT_RECORD_CHARS))
+    number = 0
+    while line := first.readline() or text.readline(limits.IMPORT_RECORD_CHARS + 1):
+        number += 1
+        if _bounded(line, name).strip():
+            try:
+                value = _DECODER.decode(line)
+            except ValueError:
+                yield number
+            else:
+                yield from _unwrapped(value)
+
+
+def _unwrapped(value: object) -> Iterator[Record]:
+    """The records in a document: itself, unless it is a whole graph or wraps a list of conversations."""
+    record = mapping(value)
+    inner = [
+        *({**mapping(row), "type": "entity"} for row in sequence(record.get("entities")) if "name" in mapping(row)),
+        *({**mapping(row), "type": "relation"} for row in sequence(record.get("relations")) if "to" in mapping(row)),
+        *map(mapping, sequence(record.get("conversations"))),
+    ]
+    yield from inner if inner and not recognise(record) else [record]
