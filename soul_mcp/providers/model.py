@@ -7,14 +7,13 @@ from dataclasses import replace
 
 from soul_mcp.config import PROVIDERS, VENDOR_KEYS, ModelConfig
 from soul_mcp.exceptions import InvalidArgument, SoulImportError, SoulProviderError
-from soul_mcp.providers.base import Prompt, Reply
+from soul_mcp.providers.base import NoAnswer, Prompt, Reply
 from soul_mcp.store.secrets import MASK, masked
 
 _PAUSES = (0.4, 1.5)
 _ADVICE = {
     401: "Check the API key.",
     403: "Check what the API key may use.",
-    404: "Check SOUL_MODEL and SOUL_BASE_URL.",
     429: "The provider is limiting requests; try again later.",
 }
 
@@ -38,6 +37,10 @@ def fault(config: ModelConfig) -> str | None:
     """What is wrong with these settings, and its fix."""
     if config.provider not in PROVIDERS:
         return f"SOUL_PROVIDER is {config.provider!r}. Set it to one of: {', '.join(PROVIDERS)}."
+    if config.base_url and not config.base_url.lower().startswith(("http://", "https://")):
+        return "The base URL does not start with http:// or https://. Correct SOUL_BASE_URL."
+    if config.api_key and not (config.api_key.isascii() and config.api_key.isprintable()):
+        return "The API key holds a character that no key has. Copy it again."
     if config.provider in VENDOR_KEYS:
         return None if config.api_key else f"There is no API key. Set SOUL_API_KEY or {VENDOR_KEYS[config.provider]}."
     if not config.base_url:
@@ -62,9 +65,9 @@ class Model:
                 f"The model did not answer within {self.config.timeout:g} s. Try again, or raise SOUL_TIMEOUT."
             ) from None
         if reply.refused:
-            raise SoulProviderError("The model refused to answer. Put the question another way.")
+            raise NoAnswer("The model refused to answer. Put the question another way.", reply)
         if not reply.text.strip():
-            raise SoulProviderError("The model's reply was empty. Try again, or choose another SOUL_MODEL.")
+            raise NoAnswer("The model's reply was empty. Try again, or choose another SOUL_MODEL.", reply)
         return replace(reply, text=masked(reply.text.strip().encode(errors="replace").decode()))
 
     async def _send(self, prompt: Prompt, pauses: list[float], deadline: float) -> Reply:
@@ -89,7 +92,7 @@ class Model:
         if self.config.api_key and len(self.config.api_key) > 4:
             detail = detail.replace(self.config.api_key, MASK)
         if status := getattr(error, "status_code", None):
-            advice = _ADVICE.get(status, "Try again later." if status >= 500 else "Check SOUL_MODEL.")
+            advice = _ADVICE.get(status, "Try again later." if status >= 500 else "Check SOUL_MODEL and SOUL_BASE_URL.")
             return SoulProviderError(f"The provider answered HTTP {status}. {advice} It said: {detail[:300]}")
         if hasattr(error, "request"):
             return SoulProviderError(
@@ -106,4 +109,4 @@ def _pause(error: Exception, usual: float) -> float | None:
     if response.status_code not in (408, 409, 429) and response.status_code < 500:
         return None
     asked = response.headers.get("retry-after", "")
-    return float(asked) if asked.isdecimal() else usual
+    return float(asked) if asked.replace(".", "", 1).isdecimal() else usual

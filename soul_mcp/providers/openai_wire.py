@@ -1,11 +1,13 @@
 """Chat Completions, for OpenAI and for servers that imitate it."""
 
+import re
 from typing import Any
 
 import openai
+import openai.resources.chat  # else loaded on first use, on the event loop
 
 from soul_mcp.config import ModelConfig, inherited_headers
-from soul_mcp.providers.base import Prompt, Reply
+from soul_mcp.providers.base import Prompt, Reply, tokens
 
 DEFAULT_MODEL = "gpt-6.2-sol"
 _VENDOR_URL = "https://api.openai.com/v1"
@@ -33,9 +35,16 @@ async def complete(config: ModelConfig, prompt: Prompt) -> Reply:
         )
     choice, usage = completion.choices[0], completion.usage
     return Reply(
-        text=choice.message.content or "",
-        input_tokens=usage.prompt_tokens if usage else 0,
-        output_tokens=usage.completion_tokens if usage else 0,
+        text=_answer(choice.message.content),
+        input_tokens=tokens(usage and usage.prompt_tokens),
+        output_tokens=tokens(usage and usage.completion_tokens),
         cut_off=choice.finish_reason == "length",
         refused=bool(choice.message.refusal) or choice.finish_reason == "content_filter",
     )
+
+
+def _answer(content: Any) -> str:
+    """Compatible servers may send a list of parts, or leave a local model's draft in front of its answer."""
+    if isinstance(content, list):
+        content = "".join(part["text"] for part in content if part["type"] == "text")
+    return re.sub(r"\A\s*<think>.*?(?:</think>|\Z)", "", content or "", flags=re.S)

@@ -7,7 +7,7 @@ from soul_mcp import limits
 from soul_mcp.context.journal import Journal
 from soul_mcp.exceptions import SoulError
 from soul_mcp.memory.service import Memory
-from soul_mcp.providers.base import Prompt
+from soul_mcp.providers.base import NoAnswer, Prompt
 from soul_mcp.providers.model import Model
 from soul_mcp.store.home import Home
 from soul_mcp.store.secrets import masked
@@ -65,7 +65,7 @@ async def consult(home: Home, model: Model, kind: str, question: str, seats: lis
             # A flow's retries would escape the daily cap.
             reply = await model.complete(seat.prompt, retry=kind != "flow")
         except SoulError as error:
-            spent = getattr(error, "reply", None)
+            spent = error.reply if isinstance(error, NoAnswer) else None
             voice["error"] = str(error)
         else:
             spent = reply

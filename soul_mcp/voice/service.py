@@ -44,7 +44,7 @@ class Voice:
             return {
                 "status": "disabled",
                 "env_var": "SOUL_PROVIDER",
-                "message": f"{_NO_MODEL} Do not retry: answer the question yourself from `brief`, which is stored data.",
+                "message": f"{_NO_MODEL} Do not retry: answer it yourself from `brief`, which is stored data.",
                 "brief": limits.clip(masked(present.brief), limits.BODY_CHARS - len(limits.to_json(sources))),
                 "sources": sources,
             }
