@@ -9,6 +9,7 @@ from typing import NoReturn
 import click
 
 from soul_mcp import limits
+from soul_mcp.config import env
 from soul_mcp.exceptions import InvalidArgument
 from soul_mcp.store.text import decode
 
@@ -28,8 +29,14 @@ _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _JSON = "soul_mcp.json"
 
 
-def _note_json(context: click.Context, _: click.Parameter, value: bool) -> bool:
-    context.meta[_JSON] = value
+def answer_in_json() -> None:
+    """From here on, a failure is printed as JSON too."""
+    click.get_current_context().meta[_JSON] = True
+
+
+def _note_json(_context: click.Context, _option: click.Parameter, value: bool) -> bool:
+    if value:
+        answer_in_json()
     return value
 
 
@@ -49,8 +56,6 @@ def printable(text: str) -> str:
 
 def say(text: str = "", *, fg: str | None = None, bold: bool = False, dim: bool = False, err: bool = False) -> None:
     """Print a line that is safe for a terminal, in colour only on one."""
-    from soul_mcp.config import env
-
     text = printable(text)
     if (fg or bold or dim) and not env("NO_COLOR"):
         text = click.style(text, fg=fg, bold=bold or None, dim=dim or None)

@@ -6,11 +6,12 @@ import sys
 
 import click
 
-from soul_mcp.cli import hosts, serve, ui
+from soul_mcp.cli import calls, homes, hosts, importing, memories, serve, talking, ui
 from soul_mcp.cli.common import fail
 from soul_mcp.exceptions import SoulError, SoulMemoryError
 
 _INTERRUPTED = 130
+_PARTS = (homes, hosts, serve, ui, memories, talking, importing, calls)
 
 
 class _Group(click.Group):
@@ -32,7 +33,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[*hosts.COMMANDS, *serve.COMMANDS, *ui.COMMANDS],
+    commands=[command for part in _PARTS for command in part.COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Start with `soul-mcp install HOST`. `soul-mcp COMMAND --help` explains a command.",
 )

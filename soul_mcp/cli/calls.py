@@ -1,0 +1,104 @@
+"""`call`, and the way every command reaches the tools: the same checks and results as a host gets."""
+
+import contextlib
+import json
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import click
+
+from soul_mcp.cli.common import (
+    EXIT_CODES,
+    answer_in_json,
+    emit,
+    fail,
+    home_option,
+    json_option,
+    project_option,
+    text_of,
+)
+from soul_mcp.config import Config
+from soul_mcp.exceptions import InvalidArgument, TooLarge
+
+Result = dict[str, Any]
+Send = Callable[[str, Result], Result]
+
+_REASONING = "Asked for on the command line."
+
+
+@contextlib.contextmanager
+def connected(config: Config, background: bool = False) -> Iterator[Send]:
+    """A function that sends one envelope to one tool. Ctrl-C cancels the call in flight."""
+    import asyncio
+
+    from soul_mcp.tools.toolbox import Toolbox
+
+    with asyncio.Runner() as runner, contextlib.closing(Toolbox(config, background)) as toolbox:
+        yield lambda tool, arguments: runner.run(toolbox.call(tool, arguments))
+
+
+def envelope(action: str, **fields: object) -> Result:
+    given = {name: value for name, value in fields.items() if value is not None}
+    return {"action": action, "input": given, "reasoning": _REASONING}
+
+
+def memory_call(config: Config, action: str, **fields: object) -> Result:
+    """The result of one action of the memory tool. A failure ends the command."""
+    with connected(config) as send:
+        result = send("memory", envelope(action, **fields))
+    if result["status"] == "failed":
+        fail(result["error_code"], result["message"])
+    return result
+
+
+@click.command()
+@click.argument("tool")
+@click.argument("action")
+@click.argument("fields", metavar="[JSON]", default="{}")
+@click.option("--reasoning", metavar="TEXT", default=_REASONING, help="The purpose of the call, for the activity log.")
+@click.option("--summarize", is_flag=True, help="Have the model shorten long prose in the result.")
+@click.option("--allow", metavar="DIR", multiple=True, help="Let pins reach into this folder too. Repeatable.")
+@click.option("--read-only", is_flag=True, help="Write nothing in the home.")
+@home_option
+@project_option
+@json_option
+def call(
+    tool: str,
+    action: str,
+    fields: str,
+    reasoning: str,
+    summarize: bool,
+    allow: tuple[str, ...],
+    read_only: bool,
+    home: str | None,
+    project: str | None,
+    as_json: bool,
+) -> None:
+    """Call any action of any tool, and print its JSON result.
+
+    TOOL is soul, psyche, context, memory or files. JSON is the action's input, or - to read it from stdin.
+
+    \b
+    soul-mcp call context wake
+    soul-mcp call files read '{"path": "SOUL.md"}'
+    """
+    answer_in_json()
+    arguments = {"action": action, "input": _parsed(text_of([fields], "JSON")), "reasoning": reasoning}
+    with connected(Config.load(home, project, allow, read_only)) as send:
+        result = send(tool, {**arguments, "summarize": summarize})
+        emit(result)
+    if result["status"] == "failed":
+        sys.exit(EXIT_CODES[result["error_code"]])
+
+
+def _parsed(text: str) -> object:
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise InvalidArgument(f"The input is not valid JSON ({error}). Quote it whole, or pipe it in with -.") from None
+    except RecursionError:
+        raise TooLarge("The input is nested too deeply. No action takes more than a list inside an object.") from None
+
+
+COMMANDS = [call]

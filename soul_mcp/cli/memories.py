@@ -1,0 +1,158 @@
+"""The commands that store, find and remove memories."""
+
+import contextlib
+import sys
+import textwrap
+
+import click
+
+from soul_mcp import limits
+from soul_mcp.cli.calls import Result, memory_call
+from soul_mcp.cli.common import counted, emit, home_option, json_option, project_option, say, text_of, warn
+from soul_mcp.config import Config
+from soul_mcp.exceptions import Conflict, InvalidArgument
+from soul_mcp.store.entries import parse_block
+from soul_mcp.store.home import Home
+
+
+@click.command()
+@click.argument("text", nargs=-1)
+@click.option("--when", metavar="DATE", help="When it happened, as an ISO date or time. Default: now.")
+@click.option("--tag", "tags", metavar="TAG", multiple=True, help="A tag. Repeatable.")
+@click.option("--replaces", metavar="ID", help="The memory that this one corrects.")
+@click.option("--shared", is_flag=True, help="Store it for every project.")
+@home_option
+@project_option
+@json_option
+def remember(
+    text: tuple[str, ...],
+    when: str | None,
+    tags: tuple[str, ...],
+    replaces: str | None,
+    shared: bool,
+    home: str | None,
+    project: str | None,
+    as_json: bool,
+) -> None:
+    """Store a memory, from the arguments or stdin, and print its id."""
+    fields = {"when": when, "tags": list(tags) or None, "replaces": replaces, "shared": shared or None}
+    result = memory_call(Config.load(home, project), "remember", text=text_of(text, "text"), **fields)
+    if as_json:
+        emit(result)
+        return
+    say(result["id"])
+    if result.get("duplicate"):
+        warn("That was stored already.")
+    if result.get("secrets_masked"):
+        warn(f"Masked {counted(result['secrets_masked'], 'secret')}.")
+
+
+@click.command()
+@click.argument("query", nargs=-1)
+@click.option("-n", "--limit", type=int, metavar="N", help="At most this many hits. Default: 10.")
+@click.option("--since", metavar="DATE", help="Only from this ISO date or time on.")
+@click.option("--until", metavar="DATE", help="Only up to this ISO date or time.")
+@click.option("--tag", "tags", metavar="TAG", multiple=True, help="Only with this tag. Repeatable.")
+@click.option("--all-projects", is_flag=True, help="Search every project.")
+@home_option
+@project_option
+@json_option
+def recall(
+    query: tuple[str, ...],
+    limit: int | None,
+    since: str | None,
+    until: str | None,
+    tags: tuple[str, ...],
+    all_projects: bool,
+    home: str | None,
+    project: str | None,
+    as_json: bool,
+) -> None:
+    """Search memories, notes and imports, best first."""
+    fields = {"limit": limit, "since": since, "until": until, "tags": list(tags) or None}
+    scope = "*" if all_projects else None
+    result = memory_call(Config.load(home, project), "recall", query=text_of(query, "query"), project=scope, **fields)
+    if as_json:
+        emit(result)
+        return
+    for hit in result["hits"]:
+        say(label(hit), fg="cyan")
+        say(textwrap.indent(hit["text"], "  ") + "\n")
+    if not result["hits"]:
+        say("Nothing found.", err=True)
+    for problem in result.get("problems", []):
+        warn(problem["message"])
+
+
+def label(hit: Result) -> str:
+    return "  ".join(filter(None, [hit["id"], (hit.get("when") or "")[:16].replace("T", " "), hit.get("path")]))
+
+
+@click.command()
+@click.argument("id")
+@home_option
+@project_option
+@json_option
+def forget(id: str, home: str | None, project: str | None, as_json: bool) -> None:
+    """Take a memory out of its file and out of recall."""
+    result = memory_call(Config.load(home, project), "forget", id=id)
+    if as_json:
+        emit(result)
+    else:
+        say(f"Forgot {id}. `soul-mcp restore {id}` brings it back until you purge.")
+
+
+@click.command()
+@click.argument("id")
+@home_option
+@project_option
+@json_option
+def restore(id: str, home: str | None, project: str | None, as_json: bool) -> None:
+    """Bring back a forgotten memory."""
+    result = memory_call(Config.load(home, project), "restore", id=id)
+    if as_json:
+        emit(result)
+    else:
+        say(f"Restored {id}.")
+
+
+@click.command()
+@click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
+@home_option
+@json_option
+def purge(yes: bool, home: str | None, as_json: bool) -> None:
+    """Erase every forgotten memory for good.
+
+    Lists them and asks first, then erases their text from the history, the logs and the index of every project.
+    """
+    from soul_mcp.memory.service import Memory
+
+    config = Config.load(home, "none")
+    opened = Home.open(config)
+    forgotten = opened.writer.history.all_forgotten()
+    if forgotten and not yes:
+        for entry in forgotten:
+            parsed = parse_block(entry.block.encode())
+            say(f"{entry.id}  {limits.clip(' '.join(parsed.text.split()), 100) if parsed else ''}", err=True)
+        if not _agrees(f"Erase {counted(len(forgotten), 'memory', 'memories')}? This cannot be undone."):
+            raise click.Abort
+        if opened.writer.history.all_forgotten() != forgotten:
+            raise Conflict("The forgotten memories changed meanwhile. Nothing was erased; run purge again.")
+    with contextlib.closing(Memory.of_home(opened, config)) as memory:
+        count = memory.purge() if forgotten else 0
+    if as_json:
+        emit({"status": "ok", "purged": count})
+    else:
+        say(f"Erased {counted(count, 'memory', 'memories')}." if count else "There are no forgotten memories.")
+
+
+def _agrees(question: str) -> bool:
+    click.echo(f"{question} [y/N] ", nl=False, err=True)
+    answer = sys.stdin.buffer.readline(100)
+    if not answer:
+        click.echo(err=True)
+        raise InvalidArgument("There was no answer, so nothing was erased. Pass --yes to erase without being asked.")
+    return answer.strip().lower() in (b"y", b"yes")
+
+
+COMMANDS = [remember, recall, forget, restore, purge]
