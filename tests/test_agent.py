@@ -1,0 +1,123 @@
+import asyncio
+import re
+import subprocess
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+from harness import Answer, Endpoint
+
+import soul_mcp
+from soul_mcp import AsyncSoulAgent, SoulAgent, SoulError, SoulImportError, SoulMemoryError, SoulProviderError
+
+EXAMPLES = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/python.md").read_text("utf-8"), re.S)
+
+
+@pytest.fixture
+def model(monkeypatch):
+    with Endpoint() as endpoint:
+        for provider in ("anthropic", "openai"):
+            monkeypatch.setenv(f"{provider.upper()}_API_KEY", "scripted-key")
+            monkeypatch.setenv(f"{provider.upper()}_BASE_URL", endpoint.base_url(provider))
+        yield endpoint
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=range(len(EXAMPLES)))
+def test_the_documented_examples_run(model, capsys, example):
+    exec(example.replace("http://localhost:11434", model.url), {})
+    assert capsys.readouterr().out.endswith("A scripted reply.\n")
+
+
+def test_importing_the_package_loads_nothing_heavy():
+    code = "import sys, soul_mcp; print(soul_mcp.HAS_SOUL, {'anthropic', 'asyncio', 'click', 'mcp'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "True set()\n"
+
+
+def test_without_a_key_all_but_ask_works():
+    with SoulAgent() as agent:
+        assert agent.memory_stats() == {
+            "soul_path": "SOUL.md",
+            "memory_path": "MEMORY.md",
+            "provider": "anthropic",
+            "soul_exists": False,
+            "soul_size_bytes": 0,
+            "memory_exists": False,
+            "memory_size_bytes": 0,
+        }
+        assert agent.recall("anything") == []
+        assert not list(Path().iterdir())
+        Path("diary.md").write_text("My bicycle is secret.", "utf-8")
+        when = datetime(2024, 1, 2, 3, 4, tzinfo=UTC)
+        assert agent.remember("My bicycle is green.", when=when, tags=["things"]) is None
+        assert [(h.text, h.when, h.tags) for h in agent.recall("bicycle")] == [
+            ("My bicycle is green.", when, ("things",))
+        ]
+        assert agent.memory_stats()["memory_size_bytes"] == Path("MEMORY.md").stat().st_size
+        with pytest.raises(SoulProviderError, match="ANTHROPIC_API_KEY"):
+            agent.ask("Hello")
+
+
+def test_ask_uses_identity_old_memories_and_recent_turns(model, tmp_path, monkeypatch):
+    Path("SOUL.md").write_text("You are a lighthouse keeper.", "utf-8")
+    filler = "".join(f"\n## 2025-02-01 10:{n:02}\nQ: Count {n}?\nA: Done.\n" for n in range(60))
+    old = f"# MEMORY.md\n\n## 2025-01-05 09:30\nQ: My field is type theory.\nA: Noted.\n{filler}".encode()
+    file = Path("MEMORY.md").resolve()
+    file.write_bytes(old)
+    with SoulAgent() as agent:
+        monkeypatch.chdir(tmp_path)
+        model.script("Unstored reply.", "Stored reply.")
+        assert agent.ask("What is my field?", remember=False) == "Unstored reply."
+        assert "lighthouse keeper" in model.requests[0].text
+        assert "type theory" in model.requests[0].text
+        assert file.read_bytes() == old
+        agent.ask("And then?")
+        assert "Unstored reply." in model.requests[1].text
+        assert re.fullmatch(re.escape(old) + rb".*And then\?.*Stored reply\..*", file.read_bytes(), re.S)
+        agent.reset_conversation()
+        agent.ask("Hello")
+        assert "Unstored reply." not in model.requests[2].text
+
+
+@pytest.mark.parametrize("provider", ["anthropic", "openai", "openai-compatible"])
+def test_explicit_settings_and_paths(model, tmp_path, provider):
+    folder = tmp_path / "agents" / "one"
+    paths = str(folder / "SOUL.md"), str(folder / "log.md")
+    with SoulAgent(*paths, provider, "own-key", "own-model", model.base_url(provider)) as agent:
+        assert agent.ask("Hello") == "A scripted reply."
+        assert "Hello" in agent.recall("Hello")[0].text
+    assert model.requests[0].body["model"] == "own-model"
+    assert "own-key" in str(model.requests[0].headers)
+
+
+def test_both_agents_work_inside_a_running_loop(model):
+    async def main():
+        with SoulAgent() as agent:
+            assert agent.ask("Hello") == "A scripted reply."
+        async with AsyncSoulAgent() as agent:
+            await asyncio.gather(*(agent.remember(f"parcel {n}") for n in range(20)))
+            assert len(await agent.recall("parcel", limit=50)) == 20
+            await agent.reset_conversation()
+            assert (await agent.memory_stats())["memory_exists"]
+
+    asyncio.run(main())
+
+
+def test_errors(model, monkeypatch):
+    model.script(Answer(status=401))
+    with SoulAgent() as agent:
+        with pytest.raises(SoulProviderError, match="401"):
+            agent.ask("Hello")
+        for blank in (" ", None):
+            with pytest.raises(SoulError, match="note"):
+                agent.remember(blank)
+    assert not Path("MEMORY.md").exists()
+    Path("file").touch()
+    with pytest.raises(SoulMemoryError):
+        SoulAgent(memory_path="file/MEMORY.md").remember("A note.")
+    with pytest.raises(SoulError, match="unknown"):
+        SoulAgent(provider="other")
+    monkeypatch.setitem(sys.modules, "anthropic", None)
+    assert soul_mcp.HAS_SOUL is False
+    with pytest.raises(SoulImportError):
+        SoulAgent()
