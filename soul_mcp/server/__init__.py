@@ -1,0 +1,1 @@
+"""The MCP server and its transports. Only this package imports the SDK."""

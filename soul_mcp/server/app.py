@@ -1,0 +1,165 @@
+"""The toolbox as an MCP server: tools, resources and prompts, for either protocol era and any transport."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Iterator
+from functools import cached_property
+from importlib.metadata import version
+from typing import Any
+
+import mcp.types as types
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import Server
+from mcp.shared.exceptions import MCPError
+
+from soul_mcp import limits
+from soul_mcp.exceptions import InvalidArgument, NotFound, TooLarge
+from soul_mcp.server.guidance import INSTRUCTIONS, PROMPTS
+from soul_mcp.store.text import front_matter
+from soul_mcp.tools import manuals
+from soul_mcp.tools.replies import failure
+from soul_mcp.tools.table import Tool
+from soul_mcp.tools.toolbox import TOOLS, Toolbox
+
+Request = ServerRequestContext[Any]
+
+_MARKDOWN = "text/markdown"
+_JSON = "application/json"
+
+
+def build(toolbox: Toolbox) -> Server[None]:
+    handlers = _Handlers(toolbox)
+    server = Server(
+        "soul-mcp",
+        version=version("soul-mcp"),
+        instructions=INSTRUCTIONS,
+        lifespan=handlers.lifespan,
+        # No argument travels in a header, so HTTP need not list the tools for each call.
+        get_tool_input_schema=lambda _: None,
+        on_list_tools=handlers.list_tools,
+        on_call_tool=handlers.call_tool,
+        on_list_resources=handlers.list_resources,
+        on_list_resource_templates=handlers.list_resource_templates,
+        on_read_resource=handlers.read_resource,
+        on_list_prompts=handlers.list_prompts,
+        on_get_prompt=handlers.get_prompt,
+    )
+    # The default middleware traces every call, which costs time and could export what is private.
+    server.middleware.clear()
+    return server
+
+
+class _Handlers:
+    def __init__(self, toolbox: Toolbox) -> None:
+        self._toolbox = toolbox
+
+    @contextlib.asynccontextmanager
+    async def lifespan(self, _: object) -> AsyncIterator[None]:
+        flow = asyncio.create_task(self._toolbox.run())
+        try:
+            yield
+        finally:
+            flow.cancel()
+
+    @cached_property
+    def _tools(self) -> list[types.Tool]:
+        return [_published(tool, self._toolbox.config.read_only) for tool in TOOLS.values()]
+
+    async def list_tools(self, *_: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=self._tools)
+
+    async def call_tool(self, request: Request, params: types.CallToolRequestParams) -> types.CallToolResult:
+        result = await self._toolbox.call(params.name, params.arguments or {}, request.session.report_progress)
+        return types.CallToolResult(
+            content=[types.TextContent(text=limits.to_json(result))],
+            structured_content=result,
+            is_error=result["status"] == "failed",
+        )
+
+    async def list_resources(self, *_: object) -> types.ListResourcesResult:
+        rows = [
+            ("context", "Identity, Pad, pins and catalogues, as of the last wake, rebuild or molt.", _MARKDOWN),
+            ("notification", "What the inner voice last said, until it is dismissed.", _JSON),
+            *((path, _about(path), _MARKDOWN) for path in manuals.shipped()),
+        ]
+        return types.ListResourcesResult(
+            resources=[
+                types.Resource(uri=f"soul://{name}", name=name, description=about, mime_type=kind)
+                for name, about, kind in rows
+            ]
+        )
+
+    async def list_resource_templates(self, *_: object) -> types.ListResourceTemplatesResult:
+        return types.ListResourceTemplatesResult(resource_templates=[])
+
+    async def read_resource(self, _: Request, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
+        with _protocol_errors():
+            text, kind = await asyncio.to_thread(self._resource, params.uri)
+        return types.ReadResourceResult(
+            contents=[types.TextResourceContents(uri=params.uri, text=text, mime_type=kind)]
+        )
+
+    def _resource(self, uri: str) -> tuple[str, str]:
+        services = self._toolbox.services
+        if uri == "soul://context":
+            return services.context.current(), _MARKDOWN
+        if uri == "soul://notification":
+            return limits.to_json(services.home.notification.read()), _JSON
+        if (manual := manuals.read(uri)) is None:
+            raise NotFound(f"There is no resource {uri[:200]!r}. resources/list names them all.")
+        return manual, _MARKDOWN
+
+    async def list_prompts(self, *_: object) -> types.ListPromptsResult:
+        return types.ListPromptsResult(
+            prompts=[
+                types.Prompt(
+                    name=name,
+                    description=prompt.description,
+                    arguments=[types.PromptArgument(name=prompt.argument, description=prompt.meaning, required=False)],
+                )
+                for name, prompt in PROMPTS.items()
+            ]
+        )
+
+    async def get_prompt(self, _: Request, params: types.GetPromptRequestParams) -> types.GetPromptResult:
+        with _protocol_errors():
+            if (prompt := PROMPTS.get(params.name)) is None:
+                raise NotFound(f"There is no prompt {params.name[:200]!r}. Use one of: {', '.join(PROMPTS)}.")
+            arguments = params.arguments or {}
+            if arguments.keys() - {prompt.argument}:
+                raise InvalidArgument(f"The {params.name} prompt takes only `{prompt.argument}`.")
+            content = types.TextContent(text=prompt.text(arguments.get(prompt.argument, "")))
+        return types.GetPromptResult(
+            description=prompt.description, messages=[types.PromptMessage(role="user", content=content)]
+        )
+
+
+def _published(tool: Tool, read_only: bool) -> types.Tool:
+    if read_only or tool.read_only:
+        annotations = types.ToolAnnotations(read_only_hint=True, open_world_hint=False)
+    else:
+        annotations = types.ToolAnnotations(destructive_hint=tool.destructive, open_world_hint=False)
+    return types.Tool(
+        name=tool.name,
+        description=tool.description,
+        input_schema=tool.schema,
+        annotations=annotations,
+        # Claude Code hides a tool without this until the model searches for it.
+        _meta={"anthropic/alwaysLoad": True},
+    )
+
+
+def _about(manual: str) -> str:
+    return str(front_matter(manuals.read(manual) or "")[0].get("description", manual))
+
+
+@contextlib.contextmanager
+def _protocol_errors() -> Iterator[None]:
+    """Resources and prompts have no failed result, so their failures are JSON-RPC errors."""
+    try:
+        yield
+    except Exception as error:
+        failed = failure(error)
+        callers = isinstance(error, InvalidArgument | NotFound | TooLarge)
+        code = types.INVALID_PARAMS if callers else types.INTERNAL_ERROR
+        raise MCPError(code=code, message=failed["message"], data={"error_code": failed["error_code"]}) from None

@@ -1,0 +1,1 @@
+"""The five tools: the envelope, the action table and its thin handlers."""

@@ -1,0 +1,100 @@
+"""What a tool and an action are, and the description and schema that follow from them."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from soul_mcp.store.state import Json
+from soul_mcp.tools.inputs import Input
+
+_TYPE_HINTS = {"integer": ":int", "number": ":number", "boolean": ":bool", "array": ":list"}
+
+
+@dataclass(frozen=True)
+class Action:
+    """`handler(services, input)` gives the result's fields. It is async if it calls a model, else it gets a thread."""
+
+    name: str
+    input: type[Input]
+    handler: Callable[..., Any]
+    help: str = ""
+    # It may write, so the server answers it before it exits.
+    writes: bool = False
+    # Whether a result shows a change to memory, files or the journal, which the activity log then records.
+    changed: Callable[[Json], bool] | None = None
+    # It only returns a manual, and leaves the home and the voice alone.
+    inert: bool = False
+    # The result's fields that `summarize` may shorten.
+    prose: tuple[str, ...] = ()
+
+    @cached_property
+    def calls_model(self) -> bool:
+        return inspect.iscoroutinefunction(self.handler)
+
+    @cached_property
+    def schema(self) -> Json:
+        """This action's branch, cut down to what hosts keep."""
+        schema: Json = {"title": self.name, "type": "object", "additionalProperties": False}
+        if self.input.model_fields:
+            full = self.input.model_json_schema()
+            required = full.get("required", [])
+            schema["properties"] = {name: _plain(field, name in required) for name, field in full["properties"].items()}
+            if required:
+                schema["required"] = required
+        return schema
+
+    @property
+    def signature(self) -> str:
+        required = self.schema.get("required", [])
+        fields = [
+            name + ("" if name in required else "?") + _hint(field)
+            for name, field in self.schema.get("properties", {}).items()
+        ]
+        return f"{self.name}({', '.join(fields)})"
+
+
+def always(_: Json) -> bool:
+    return True
+
+
+def _plain(field: Json, required: bool) -> Json:
+    field = {key: value for key, value in field.items() if key not in ("title", "default")}
+    # A field that may be left out needs no null beside it.
+    return field if required else field.get("anyOf", [field])[0]
+
+
+def _hint(field: Json) -> str:
+    return _TYPE_HINTS.get(field.get("anyOf", [field])[0]["type"], "")
+
+
+class Tool:
+    def __init__(self, name: str, purpose: str, *actions: Action, destructive: bool = False) -> None:
+        self.name = name
+        self.purpose = purpose
+        self.actions = {action.name: action for action in actions}
+        self.destructive = destructive
+
+    @property
+    def read_only(self) -> bool:
+        return all(action.inert for action in self.actions.values())
+
+    @property
+    def description(self) -> str:
+        lines = [f"{action.signature} {action.help}".rstrip() for action in self.actions.values()]
+        return "\n".join([self.purpose, *lines])
+
+    @property
+    def schema(self) -> Json:
+        return {
+            "type": "object",
+            "properties": {
+                "action": {"type": "string", "enum": list(self.actions)},
+                "input": {"type": "object", "anyOf": [action.schema for action in self.actions.values()]},
+                "reasoning": {"type": "string", "description": "One sentence on this call's purpose"},
+                "summarize": {"type": "boolean"},
+            },
+            "required": ["action", "input", "reasoning"],
+            "additionalProperties": False,
+        }

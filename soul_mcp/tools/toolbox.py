@@ -1,0 +1,139 @@
+"""Running a call: validation, the handler, and what every result shares."""
+
+import asyncio
+import contextlib
+import itertools
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from soul_mcp.config import Config
+from soul_mcp.exceptions import SoulError, SoulProviderError
+from soul_mcp.store.state import Json
+from soul_mcp.tools import context, files, memory, psyche, soul, summaries
+from soul_mcp.tools.envelope import Call, validate
+from soul_mcp.tools.replies import capped, failure
+from soul_mcp.tools.services import Services
+
+TOOLS = {module.TOOL.name: module.TOOL for module in (soul, psyche, context, memory, files)}
+
+# Called with the progress so far, its total if known, and a message.
+Progress = Callable[[float, float | None, str | None], Awaitable[None]]
+T = TypeVar("T")
+
+_PROGRESS_SECONDS = 2
+
+
+class Toolbox:
+    """The tools of one home. `background` is for a process that lasts: it watches files and embeds in a thread."""
+
+    def __init__(self, config: Config, background: bool = False) -> None:
+        self.config = config
+        self.services = Services(config, background)
+        # Apart, so that writes waiting for a lock never hold up a read.
+        self._readers = ThreadPoolExecutor(8, "soul-read")
+        self._writers = ThreadPoolExecutor(8, "soul-write")
+        self._writing = 0
+        self._model_waits: set[asyncio.Timeout] = set()
+
+    async def call(self, tool: str, arguments: object, progress: Progress | None = None) -> Json:
+        """The result of one call. A failure is a result too; only cancellation raises."""
+        try:
+            call = validate(TOOLS, tool, arguments)
+            self._writing += call.action.writes
+            try:
+                return capped(await self._answer(call, progress))
+            finally:
+                self._writing -= call.action.writes
+        except Exception as error:
+            return failure(error)
+
+    async def run(self) -> None:
+        """Fire the flow whenever it is due, until cancelled."""
+        if self.config.flow_enabled:
+            voice = await asyncio.to_thread(lambda: self.services.voice)
+            await voice.run()
+
+    async def drain(self) -> None:
+        """Give up on models, and wait for the calls that write."""
+        while True:
+            while self._model_waits:
+                if not (wait := self._model_waits.pop()).expired():
+                    wait.reschedule(0)
+            if not self._writing:
+                return
+            await asyncio.sleep(0.01)
+
+    def close(self) -> None:
+        self._writers.shutdown()
+        self._readers.shutdown(wait=False, cancel_futures=True)
+        self.services.close()
+
+    async def _answer(self, call: Call, progress: Progress | None) -> Json:
+        started = time.monotonic()
+        in_thread = asyncio.get_running_loop().run_in_executor
+        if call.action.calls_model:
+            await in_thread(self._readers, self._touch)
+            try:
+                result = await self._await_model(call.action.handler(self.services, call.input), progress)
+            except Exception as error:
+                result = failure(error)
+            result = await in_thread(self._readers, self._finish, call, result)
+        else:
+            result = await in_thread(self._writers if call.action.writes else self._readers, self._handle, call)
+        if call.summarize and result["status"] != "failed":
+            result |= await self._summaries(summaries.long_fields(result, call.action.prose), started, progress)
+        return result
+
+    def _handle(self, call: Call) -> Json:
+        if call.action.inert:
+            return {"status": "ok", **call.action.handler(self.services, call.input)}
+        self._touch()
+        try:
+            result = call.action.handler(self.services, call.input)
+        except Exception as error:
+            result = failure(error)
+        return self._finish(call, result)
+
+    def _touch(self) -> None:
+        self.services.voice.touch()
+
+    def _finish(self, call: Call, fields: Json) -> Json:
+        result = {"status": "ok", **fields}
+        if result["status"] == "ok" and call.action.changed and call.action.changed(result):
+            self.services.home.record(f"{call.tool.name} {call.action.name}", call.reasoning)
+        # The call has taken effect, so an unreadable notification must not turn it into a failure.
+        with contextlib.suppress(SoulError, OSError):
+            if notification := self.services.voice.take_notification():
+                result.setdefault("notification", notification)
+        return result
+
+    async def _summaries(self, fields: dict[str, str], started: float, progress: Progress | None) -> Json:
+        if fields and (model := self.services.model):
+            # One deadline covers the whole call, which may have asked the model already.
+            left = model.config.timeout - (time.monotonic() - started)
+            with contextlib.suppress(SoulError):
+                short = await self._await_model(summaries.summarise(model, fields), progress, left)
+                return {**short, "summarized": True}
+        return {"summarized": False}
+
+    async def _await_model(self, work: Awaitable[T], progress: Progress | None, seconds: float | None = None) -> T:
+        reporter = asyncio.create_task(_report(progress)) if progress and self.config.model else None
+        wait = asyncio.timeout(seconds)
+        try:
+            async with wait:
+                self._model_waits.add(wait)
+                return await work
+        except TimeoutError:
+            raise SoulProviderError("The server stopped before the model answered. Reconnect and ask again.") from None
+        finally:
+            self._model_waits.discard(wait)
+            if reporter:
+                reporter.cancel()
+
+
+async def _report(progress: Progress) -> None:
+    for seconds in itertools.count(0, _PROGRESS_SECONDS):
+        await progress(seconds, None, "Waiting for the model")
+        await asyncio.sleep(_PROGRESS_SECONDS)
