@@ -11,6 +11,7 @@ import platformdirs
 
 from soul_mcp.exceptions import InvalidArgument
 
+DEFAULT_HOME = "~/.soul"
 DEFAULT_EMBEDDING_MODEL = "Xenova/all-MiniLM-L6-v2"
 PROVIDERS = ("anthropic", "openai", "openai-compatible")
 VENDOR_KEYS = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
@@ -29,6 +30,11 @@ def env(name: str) -> str | None:
 
 def absolute(path: str | Path) -> Path:
     return Path(os.path.realpath(os.path.expanduser(re.sub(r"^\$\{HOME\}", "~", str(path)))))
+
+
+def folder_setting(name: str, default: str) -> Path:
+    """The folder that a variable names, with links left as they are."""
+    return Path(os.path.abspath(os.path.expanduser(env(name) or default)))
 
 
 def _number(name: str, default: float, least: float) -> float:
@@ -81,6 +87,25 @@ def embedding_model() -> str | None:
     return None if name.lower() == "off" else name
 
 
+def index_settings() -> dict[str, str]:
+    """Those that are set, in a form that means the same from any working directory."""
+    settings = {"SOUL_CACHE": str(cache_folder())} if env("SOUL_CACHE") else {}
+    if model := env("SOUL_EMBEDDING_MODEL"):
+        settings["SOUL_EMBEDDING_MODEL"] = str(absolute(model)) if absolute(model).is_dir() else model
+    return settings
+
+
+def uv_program() -> str:
+    """uv tells the programs that it runs where it is."""
+    return env("UV") or "uv"
+
+
+def bare_environment() -> dict[str, str]:
+    """As little as a desktop host gives a server."""
+    names = ("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "SYSTEMROOT", "TEMP")
+    return {"PATH": os.defpath} | {name: os.environ[name] for name in names if name in os.environ}
+
+
 @dataclass(frozen=True)
 class Config:
     home: Path
@@ -106,10 +131,10 @@ class Config:
     ) -> "Config":
         provider = env("SOUL_PROVIDER")
         return cls(
-            home=absolute(given(home) or env("SOUL_HOME") or "~/.soul"),
+            home=absolute(given(home) or env("SOUL_HOME") or DEFAULT_HOME),
             cache=cache_folder(),
             project=given(project),
-            cwd=cwd or Path.cwd(),
+            cwd=cwd or folder_setting("SOUL_WORKDIR", "."),
             allow=tuple(absolute(folder) for folder in allow if given(folder)),
             read_only=read_only,
             embedding_model=embedding_model(),
