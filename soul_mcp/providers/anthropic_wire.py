@@ -1,7 +1,9 @@
 """The Messages API."""
 
+from typing import Any
+
 import anthropic
-import anthropic.resources.messages  # else loaded on first use, on the event loop
+from anthropic.resources.messages import AsyncMessages
 
 from soul_mcp.config import ModelConfig, inherited_headers
 from soul_mcp.providers.base import Prompt, Reply, tokens
@@ -15,6 +17,7 @@ async def complete(config: ModelConfig, prompt: Prompt) -> Reply:
     omitted = dict.fromkeys(inherited_headers("ANTHROPIC_CUSTOM_HEADERS"), anthropic.omit)
     # Gateways read one or the other.
     keys = {"Authorization": f"Bearer {config.api_key}", "X-Api-Key": config.api_key or ""}
+    messages: list[Any] = [{"role": role, "content": text} for role, text in prompt.turns]
     async with anthropic.AsyncAnthropic(
         api_key=config.api_key,
         base_url=config.base_url or _VENDOR_URL,
@@ -23,13 +26,14 @@ async def complete(config: ModelConfig, prompt: Prompt) -> Reply:
         open_telemetry=False,
         http_client=anthropic.DefaultAsyncHttpxClient(follow_redirects=False),
     ) as client:
-        message = await client.messages.create(
+        # `client.messages` would import its module here, on the event loop.
+        message = await AsyncMessages(client).create(
             model=config.model or DEFAULT_MODEL,
             max_tokens=4096,
             system=[{"type": "text", "text": prompt.system, "cache_control": {"type": "ephemeral"}}]
             if prompt.system.strip()
             else anthropic.omit,
-            messages=[{"role": role, "content": text} for role, text in prompt.turns],
+            messages=messages,
             extra_headers={} if config.inherited else {**omitted, **keys},
         )
     usage = message.usage

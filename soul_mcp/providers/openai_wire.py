@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 import openai
-import openai.resources.chat  # else loaded on first use, on the event loop
+from openai.resources.chat import AsyncCompletions
 
 from soul_mcp.config import ModelConfig, inherited_headers
 from soul_mcp.providers.base import Prompt, Reply, tokens
@@ -27,7 +27,8 @@ async def complete(config: ModelConfig, prompt: Prompt) -> Reply:
         max_retries=0,
         http_client=openai.DefaultAsyncHttpxClient(follow_redirects=False),
     ) as client:
-        completion = await client.chat.completions.create(
+        # `client.chat` would import its module here, on the event loop.
+        completion = await AsyncCompletions(client).create(
             model=config.model or DEFAULT_MODEL,
             messages=messages,
             extra_headers={} if config.inherited else headers,
