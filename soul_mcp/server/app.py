@@ -104,7 +104,9 @@ class _Handlers:
         if uri == "soul://context":
             return services.context.current(), _MARKDOWN
         if uri == "soul://notification":
-            return limits.to_json(services.home.notification.read()), _JSON
+            from soul_mcp.context import notification
+
+            return limits.to_json(notification.read(services.home, limits.BODY_CHARS) or {}), _JSON
         if (manual := manuals.read(uri)) is None:
             raise NotFound(f"There is no resource {uri[:200]!r}. resources/list names them all.")
         return manual, _MARKDOWN

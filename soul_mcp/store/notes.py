@@ -115,7 +115,7 @@ class Notes:
         return file
 
     def _whole(self, path: str) -> Path:
-        if layout.is_memory(layout.confine(self._home.root, path).name):
+        if layout.is_memory(layout.confine(self._home.root, path).name) or layout.is_memory(path):
             raise NotAllowed(f"{path} holds entries. Use the memory tool's remember, forget and restore.")
         return self._place(path)
 

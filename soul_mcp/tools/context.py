@@ -9,7 +9,7 @@ from soul_mcp.tools.inputs import Input, string
 from soul_mcp.tools.services import Services
 from soul_mcp.tools.table import Action, Tool, always
 
-_PROSE = ("context", "summary")
+_PROSE = ("context", "last_molt.summary")
 
 
 class Wake(Input):
@@ -21,7 +21,7 @@ class Molt(Input):
 
 
 def wake(services: Services, input: Wake) -> Json:
-    return services.context.wake((input.topic or "").strip() or None)
+    return services.context.wake(input.topic)
 
 
 def rebuild(services: Services, _: Input) -> Json:
@@ -35,10 +35,16 @@ def molt(services: Services, input: Molt) -> Json:
 TOOL = Tool(
     "context",
     "Call wake first in every conversation, unasked: it tells you who you are, who the user is and where you left off.",
-    Action("wake", Wake, wake, prose=_PROSE),
-    Action("rebuild", Input, rebuild, "reload edits; rarely needed", prose=_PROSE),
+    Action("wake", Wake, wake, "identity, Pad, last summary, recent memories", prose=_PROSE),
+    Action("rebuild", Input, rebuild, "reload edited files now; rarely needed", prose=_PROSE),
     Action(
-        "molt", Molt, molt, "hand over to your next self, when work ends", writes=True, changed=always, prose=_PROSE
+        "molt",
+        Molt,
+        molt,
+        "when work ends or context runs short, hand over to your next self",
+        writes=True,
+        changed=always,
+        prose=_PROSE,
     ),
     manuals.action("manuals/context/manual.md"),
 )

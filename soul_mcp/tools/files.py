@@ -109,11 +109,11 @@ def _saved(saved: Saved) -> Json:
 
 TOOL = Tool(
     "files",
-    "Edit the markdown in your home, such as SOUL.md, your Pad and knowledge/. Paths are relative to it.",
+    "Edit the markdown in your home, such as SOUL.md, your Pad and knowledge/. Paths are relative to it. Every change can be undone.",
     Action("list", Folder, list_files),
     Action("read", Page, read),
-    Action("write", Write, write, "to overwrite, give the version read", writes=True, changed=always),
-    Action("replace", Replace, replace, "old must occur once", writes=True, changed=always),
+    Action("write", Write, write, "to overwrite, give the version from read", writes=True, changed=always),
+    Action("replace", Replace, replace, "old must occur exactly once", writes=True, changed=always),
     Action("delete", File, delete, writes=True, changed=always),
     Action("history", Page, history),
     Action("restore", Restore, restore, writes=True, changed=always),

@@ -59,7 +59,7 @@ def capped(result: Json) -> Json:
     text = limits.to_json(result)
     if len(text) <= limits.RESULT_CHARS and is_unicode(text):
         return result
-    result = json.loads(text.encode(errors="replace"))
+    result = dict(json.loads(text.encode(errors="replace")))
     while (excess := len(limits.to_json(result)) - limits.RESULT_CHARS) > 0:
         result["truncated"] = _CUT
         size, holder, key = max(_parts(result), key=lambda part: part[0])

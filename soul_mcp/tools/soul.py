@@ -10,6 +10,7 @@ from soul_mcp.tools import manuals
 from soul_mcp.tools.inputs import Input, Query, string
 from soul_mcp.tools.services import Services
 from soul_mcp.tools.table import Action, Tool
+from soul_mcp.voice.settings import LEAST_DELAY, MOST_PAST_SELVES, PROMPT_CHARS
 
 
 class Inquiry(Input):
@@ -17,8 +18,8 @@ class Inquiry(Input):
 
 
 class Configure(Input):
-    delay_seconds: Annotated[float, Field(ge=30)] | None
-    consultation_past_count: Annotated[int, Field(ge=0, le=5)] | None
+    delay_seconds: Annotated[float, Field(ge=LEAST_DELAY)] | None
+    consultation_past_count: Annotated[int, Field(ge=0, le=MOST_PAST_SELVES)] | None
 
     @model_validator(mode="after")
     def _changes_something(self) -> Self:
@@ -29,7 +30,7 @@ class Configure(Input):
 
 class ChooseVoice(Input):
     set: Literal["inner", "observer", "custom"] | None
-    prompt: Annotated[str, Field(max_length=4000), string(limits.QUERY_CHARS)] | None
+    prompt: Annotated[str, Field(max_length=PROMPT_CHARS), string(limits.QUERY_CHARS)] | None
 
     @model_validator(mode="after")
     def _prompt_goes_with_custom(self) -> Self:
@@ -66,9 +67,21 @@ TOOL = Tool(
     "soul",
     "Your inner voice. Consult it when stuck or before a hard choice.",
     Action("inquiry", Inquiry, inquiry, "reflect on a question", prose=("voice", "brief")),
-    Action("flow", Input, flow, "consult past selves; if disabled, do not retry"),
-    Action("config", Configure, configure, "both keys; null keeps", writes=True),
-    Action("voice", ChooseVoice, voice, "set: inner|observer|custom (with prompt); nulls read", writes=True),
+    Action("flow", Input, flow, "consult past selves in the background; if disabled, do not retry"),
+    Action(
+        "config",
+        Configure,
+        configure,
+        "tune flow (at least 30; 0 to 5). Send both keys; null keeps a value",
+        writes=True,
+    ),
+    Action(
+        "voice",
+        ChooseVoice,
+        voice,
+        "set is inner, observer, or custom with a prompt. Send both keys; two nulls read",
+        writes=True,
+    ),
     Action("dismiss", Input, dismiss, "clear the notification", writes=True),
     Action("settings", Input, settings),
     manuals.action("manuals/soul/manual.md"),

@@ -18,18 +18,23 @@ _TASK = (
 )
 
 
-def long_fields(result: Json, prose: tuple[str, ...]) -> dict[str, str]:
-    return {name: text for name in prose if isinstance(text := result.get(name), str) and len(text) > _LONG}
+def long_fields(result: Json, prose: tuple[str, ...]) -> list[tuple[Json, str]]:
+    """The object and key of each prose field that is worth summarising."""
+    places = [
+        (result.get(outer) or {} if outer else result, key) for outer, _, key in (p.rpartition(".") for p in prose)
+    ]
+    return [(holder, key) for holder, key in places if len(holder.get(key) or "") > _LONG]
 
 
-async def summarise(model: "Model", fields: dict[str, str]) -> dict[str, str]:
-    """A summary of every field, or SoulProviderError."""
+async def summarise(model: "Model", fields: list[tuple[Json, str]]) -> None:
+    """Replace every field by its summary, or none of them with SoulProviderError."""
     from soul_mcp.memory.quoting import quote
 
-    calls = [model.complete(Prompt(_TASK, (("user", quote(text)),))) for text in fields.values()]
-    summaries = {}
-    for name, reply in zip(fields, await asyncio.gather(*calls, return_exceptions=True), strict=True):
-        if isinstance(reply, BaseException) or reply.cut_off or len(reply.text) >= len(fields[name]):
+    calls = [model.complete(Prompt(_TASK, (("user", quote(holder[key])),))) for holder, key in fields]
+    summaries = []
+    for (holder, key), reply in zip(fields, await asyncio.gather(*calls, return_exceptions=True), strict=True):
+        if isinstance(reply, BaseException) or reply.cut_off or len(reply.text) >= len(holder[key]):
             raise SoulProviderError("The model gave no usable summary.")
-        summaries[name] = reply.text
-    return summaries
+        summaries.append(reply.text)
+    for (holder, key), summary in zip(fields, summaries, strict=True):
+        holder[key] = summary

@@ -26,7 +26,7 @@ class Action:
     changed: Callable[[Json], bool] | None = None
     # It only returns a manual, and leaves the home and the voice alone.
     inert: bool = False
-    # The result's fields that `summarize` may shorten.
+    # The result's fields that `summarize` may shorten; a dot leads into an object.
     prose: tuple[str, ...] = ()
 
     @cached_property
@@ -36,7 +36,7 @@ class Action:
     @cached_property
     def schema(self) -> Json:
         """This action's branch, cut down to what hosts keep."""
-        schema: Json = {"title": self.name, "type": "object", "additionalProperties": False}
+        schema: Json = {"title": self.name, "type": "object", "properties": {}, "additionalProperties": False}
         if self.input.model_fields:
             full = self.input.model_json_schema()
             required = full.get("required", [])
@@ -49,8 +49,7 @@ class Action:
     def signature(self) -> str:
         required = self.schema.get("required", [])
         fields = [
-            name + ("" if name in required else "?") + _hint(field)
-            for name, field in self.schema.get("properties", {}).items()
+            name + ("" if name in required else "?") + _hint(field) for name, field in self.schema["properties"].items()
         ]
         return f"{self.name}({', '.join(fields)})"
 
@@ -82,7 +81,7 @@ class Tool:
 
     @property
     def description(self) -> str:
-        lines = [f"{action.signature} {action.help}".rstrip() for action in self.actions.values()]
+        lines = [f"{action.signature}: {action.help}".removesuffix(": ") for action in self.actions.values()]
         return "\n".join([self.purpose, *lines])
 
     @property

@@ -55,6 +55,11 @@ class Toolbox:
             voice = await asyncio.to_thread(lambda: self.services.voice)
             await voice.run()
 
+    async def finish(self) -> None:
+        """Wait for a flow that a call has started, for a caller that would otherwise exit under it."""
+        if self.config.flow_enabled:
+            await self.services.voice.finish()
+
     async def drain(self) -> None:
         """Give up on models, and wait for the calls that write."""
         while True:
@@ -73,6 +78,7 @@ class Toolbox:
     async def _answer(self, call: Call, progress: Progress | None) -> Json:
         started = time.monotonic()
         in_thread = asyncio.get_running_loop().run_in_executor
+        result: Json
         if call.action.calls_model:
             await in_thread(self._readers, self._touch)
             try:
@@ -83,7 +89,8 @@ class Toolbox:
         else:
             result = await in_thread(self._writers if call.action.writes else self._readers, self._handle, call)
         if call.summarize and result["status"] != "failed":
-            result |= await self._summaries(summaries.long_fields(result, call.action.prose), started, progress)
+            fields = summaries.long_fields(result, call.action.prose)
+            result["summarized"] = await self._summarise(fields, started, progress)
         return result
 
     def _handle(self, call: Call) -> Json:
@@ -103,20 +110,18 @@ class Toolbox:
         result = {"status": "ok", **fields}
         if result["status"] == "ok" and call.action.changed and call.action.changed(result):
             self.services.home.record(f"{call.tool.name} {call.action.name}", call.reasoning)
-        # The call has taken effect, so an unreadable notification must not turn it into a failure.
-        with contextlib.suppress(SoulError, OSError):
-            if notification := self.services.voice.take_notification():
-                result.setdefault("notification", notification)
+        if notification := self.services.voice.take_notification():
+            result.setdefault("notification", notification)
         return result
 
-    async def _summaries(self, fields: dict[str, str], started: float, progress: Progress | None) -> Json:
+    async def _summarise(self, fields: list[tuple[Json, str]], started: float, progress: Progress | None) -> bool:
         if fields and (model := self.services.model):
             # One deadline covers the whole call, which may have asked the model already.
             left = model.config.timeout - (time.monotonic() - started)
             with contextlib.suppress(SoulError):
-                short = await self._await_model(summaries.summarise(model, fields), progress, left)
-                return {**short, "summarized": True}
-        return {"summarized": False}
+                await self._await_model(summaries.summarise(model, fields), progress, left)
+                return True
+        return False
 
     async def _await_model(self, work: Awaitable[T], progress: Progress | None, seconds: float | None = None) -> T:
         reporter = asyncio.create_task(_report(progress)) if progress and self.config.model else None
