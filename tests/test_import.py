@@ -92,8 +92,8 @@ def test_dates_titles_and_reasons_are_kept(home, tmp_path):
 def test_a_chat_without_a_current_node_or_with_a_cycle_is_read(home, tmp_path):
     looped = chatgpt_chat("loop", "three", "four")
     looped["mapping"]["0"]["parent"] = "2"
-    bring(home, put(tmp_path / "a.json", [chatgpt_chat("open", "one", "two", current_node=None), looped]))
-    assert live(home) == ["User: one", "Assistant: two", "User: three", "Assistant: four"]
+    bring(home, put(tmp_path / "a.json", [{**CHATGPT[0], "current_node": None}, looped]))
+    assert live(home) == [*FORMATS["chatgpt"][1], "User: three", "Assistant: four"]
 
 
 def test_a_whole_graph_as_one_document(home, tmp_path):
@@ -195,12 +195,13 @@ def test_damage_is_named_and_the_rest_is_kept(home, tmp_path):
     [
         ("a.json", "", InvalidArgument, "nothing to import"),
         ("a.json", '[{"a": 1}]', InvalidArgument, "nothing to import"),
+        ("a.json", "// note\n[\n{", InvalidArgument, "see line 1"),
         ("a.json", '[{"a": ', InvalidArgument, "cut off"),
         ("a.json", json.dumps(CLAUDE).encode("utf-16"), InvalidArgument, "not UTF-8"),
         ("a.zip", "PK\3\4 and no more", InvalidArgument, "Download it again"),
         ("a.json", "[" * 500_000, TooLarge, "nested"),
     ],
-    ids=["empty", "unknown", "cut", "utf-16", "zip", "deep"],
+    ids=["empty", "unknown", "comment", "cut", "utf-16", "zip", "deep"],
 )
 def test_a_useless_source_is_refused_and_leaves_no_home(home, tmp_path, name, content, error, words):
     with pytest.raises(error, match=words):

@@ -36,6 +36,9 @@ def connected(config: Config, background: bool = False) -> Iterator[Send]:
 
     with asyncio.Runner() as runner, contextlib.closing(Toolbox(config, background)) as toolbox:
         yield lambda tool, arguments: runner.run(toolbox.call(tool, arguments))
+        if config.flow_enabled:
+            # A flow goes on after its call has returned, and would end with the process.
+            runner.run(toolbox.services.voice.finish())
 
 
 def envelope(action: str, **fields: object) -> Result:

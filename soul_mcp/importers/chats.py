@@ -1,6 +1,7 @@
 """Conversations: ChatGPT and Claude.ai exports, and Claude Code transcripts. One item per thing said."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 
@@ -64,21 +65,28 @@ def chatgpt(chat: Record) -> Iterator[Item | Skip]:
             yield _turn(role, text, f"{chat_key} {name}", when, string(chat.get("title")))
 
 
-def _branch(nodes: dict[str, Record], name: str) -> list[str]:
-    """The nodes that the user last saw, oldest first. Without a current one, those that end in the newest leaf."""
-
-    def sent(leaf: str) -> float:
-        when = moment(mapping(nodes[leaf].get("message")).get("create_time"))
-        return when.timestamp() if when else 0
-
-    if name not in nodes:
-        parents = {string(node.get("parent")) for node in nodes.values()}
-        name = max((leaf for leaf in reversed(nodes) if leaf not in parents), key=sent, default="")
+def _branch(nodes: dict[str, Record], current: str) -> list[str]:
+    """The nodes that the user last saw, oldest first."""
+    name = current if current in nodes else _newest(nodes)
     path: dict[str, None] = {}
     while name in nodes and name not in path:
         path[name] = None
         name = string(nodes[name].get("parent"))
     return list(reversed(path))
+
+
+def _newest(nodes: dict[str, Record]) -> str:
+    """The end of the branch with the latest message; of the longest, where times do not tell."""
+    children = defaultdict(list)
+    for name, node in nodes.items():
+        parent = string(node.get("parent"))
+        children[parent if parent in nodes else None].append(name)
+    ends = [(0.0, 0, name) for name in children[None]]
+    for latest, depth, name in ends:
+        for child in children[name]:
+            when = moment(mapping(nodes[child].get("message")).get("create_time"))
+            ends.append((max(latest, when.timestamp() if when else 0), depth + 1, child))
+    return max(ends)[2] if ends else ""
 
 
 def claude(chat: Record) -> Iterator[Item | Skip]:

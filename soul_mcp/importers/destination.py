@@ -1,5 +1,6 @@
 """Where an import goes: numbered files in a folder of its own, holding only what the home lacks."""
 
+import functools
 import re
 from collections import Counter
 from datetime import datetime
@@ -39,7 +40,7 @@ class Destination:
     def add(self, format: str, item: Item, otherwise: datetime) -> None:
         """`otherwise` dates an item that has no date of its own."""
         text, secrets = _clean(item.text)
-        labels = [" ".join(_clean(tag)[0].split()) for tag in item.tags]
+        labels = [_label(tag) for tag in item.tags]
         entry_id = stable_id(format, item.key, text)
         replaces = [self._new_ids.get((item.tags[0], old), "") for old in item.replaces]
         if any(replaces):
@@ -59,10 +60,8 @@ class Destination:
             return
         if format != self._format or len(self._pending) >= FILE_BYTES:
             self.flush()
-        tags = tuple(dict.fromkeys(filter(None, [*(tag[: limits.PATH_CHARS] for tag in labels), format])))
-        entry = Entry(
-            entry_id, text, item.when or otherwise, tags[: limits.TAGS], tuple(filter(None, replaces)), item.origin
-        )
+        tags = tuple(dict.fromkeys(filter(None, [*labels[: limits.TAGS - 1], format])))
+        entry = Entry(entry_id, text, item.when or otherwise, tags, tuple(filter(None, replaces)), item.origin)
         self._format = format
         self._pending += b"\n" + entries.render(entry)
         self._known.add(entry_id)
@@ -85,6 +84,11 @@ class Destination:
 def _clean(text: str) -> tuple[str, int]:
     # JSON can spell half of an emoji, which UTF-8 cannot.
     return mask(plain_newlines(text).encode(errors="replace").decode())
+
+
+@functools.lru_cache(limits.TAGS)
+def _label(tag: str) -> str:
+    return " ".join(_clean(tag)[0].split())[: limits.PATH_CHARS]
 
 
 def _number_of(file: Path) -> int:

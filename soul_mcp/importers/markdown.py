@@ -5,18 +5,20 @@ from collections.abc import Iterator
 from datetime import datetime
 from pathlib import PurePosixPath
 
-from soul_mcp.importers.base import Item, Skip, moment
+from soul_mcp.importers.base import Item, Skip
+from soul_mcp.search.dates import first_date
 from soul_mcp.store import entries, layout
 from soul_mcp.store.text import decode, front_matter
 
-_DAY = re.compile(r"(?<!\d)(\d{4})[-_.]?(\d\d)[-_.]?(\d\d)")
+# Also as Logseq, dated folders and Zettelkasten ids spell a day.
+_DAY = re.compile(r"(?<!\d)((?:19|20)\d\d)[-_./]?(\d\d)[-_./]?(\d\d)(?:\d{4}|\d{6})?(?!\d)")
 
 
 def notes(data: bytes, name: str) -> Iterator[Item | Skip]:
     """Raises NotText."""
     text = decode(data, name).partition(f"\n{layout.JOURNAL_SELF}\n")[0].strip()
     fields, body = front_matter(text)
-    if not body.strip() and not fields.get("description"):
+    if not (body.strip() or fields) or f"{text}\n" in layout.STARTERS.values():
         yield Skip("empty notes")
         return
     stem = PurePosixPath(name).stem
@@ -36,7 +38,6 @@ def notes(data: bytes, name: str) -> Iterator[Item | Skip]:
         yield Item(text if titled else f"{stem}\n\n{text}", stem, when, (name, *tags), whole_note=True)
 
 
-def _date(name: str, fields: dict[str, str | list[str]]) -> datetime | None:
-    written = [str(fields.get(field, "")) for field in ("date", "created", "created_at")]
-    days = ["-".join(day.groups()) for text in (*written, name) if (day := _DAY.search(text.replace("/", "-")))]
-    return next(filter(None, map(moment, [*(text for text in written if "-" in text), *days])), None)
+def _date(path: str, fields: dict[str, str | list[str]]) -> datetime | None:
+    places = fields.get("date"), PurePosixPath(path).name, fields.get("created"), path
+    return first_date(*(_DAY.sub(r"\1-\2-\3", str(place)) for place in places if place))

@@ -122,6 +122,8 @@ def _json(stream: IO[bytes], name: str, alone: bool, report: Report) -> Iterator
                 strange += 1
             if not known and strange + len(broken) > _STRANGE_RECORDS:
                 break
+        if broken and not known:
+            raise InvalidArgument(f"{name} is not JSON (see line {broken[0]}), a zip or a .md note. Export it again.")
     except SoulError:
         if known or alone or "conversations" in name or name.endswith(".jsonl"):
             raise
