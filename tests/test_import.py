@@ -102,6 +102,11 @@ def test_a_whole_graph_as_one_document(home, tmp_path):
     assert live(home) == ["Orion: Is late", "Orion depends on Nowhere"]
 
 
+def test_graph_files_that_were_joined(home, tmp_path):
+    bring(home, put(tmp_path / "memory.jsonl", lines(*GRAPH[:2]) + lines(*GRAPH[2:]) + ","))
+    assert live(home) == FORMATS["server-memory"][1]
+
+
 def test_a_newer_export_adds_only_what_is_new_and_other_sources_stay(home, tmp_path):
     path = tmp_path / "conversations.json"
     bring(home, put(path, [chatgpt_chat("a", "yes", "ok", "yes")]))

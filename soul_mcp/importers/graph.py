@@ -12,7 +12,7 @@ def server_memory(row: Record) -> Iterator[Item | Skip]:
         yield Item(" ".join(words), "", when) if all(words) else Skip("incomplete relations")
         return
     name, kind = string(row.get("name")), string(row.get("entityType"))
-    subject = f"{name} ({kind})" if kind else name
+    subject = f"{name} ({kind})" if name and kind else name or kind or "Unnamed"
     observations = sequence(row.get("observations")) or list(filter(None, [string(row.get("observations"))]))
     if not observations:
         yield Item(subject, "", when) if name else Skip("entities without a name")

@@ -14,7 +14,7 @@ from soul_mcp.importers.base import Item, Record, Skip, mapping, sequence
 Reader = Callable[[Record], Iterator[Item | Skip]]
 
 _CHUNK = limits.MIB
-_BETWEEN = re.compile(r"[\s,]*")
+_VALUE = re.compile(r"[^\s,\ufeff]")
 _DECODER = json.JSONDecoder(strict=False)
 
 
@@ -62,8 +62,7 @@ def _array(text: IO[str], buffer: str, name: str) -> Iterator[object]:
     """One element at a time, so that memory follows the largest conversation and not the export."""
     position = 0
     while True:
-        between = _BETWEEN.match(buffer, position)
-        position = between.end() if between else position
+        position = _next_value(buffer, position)
         if buffer.startswith("]", position):
             if (buffer[position + 1 :] + text.read(_CHUNK)).strip():
                 raise ValueError("more follows the closing bracket")
@@ -86,13 +85,21 @@ def _lines(text: IO[str], head: str, name: str) -> Iterator[Record | int]:
     number = 0
     while line := first.readline() or text.readline(limits.IMPORT_RECORD_CHARS + 1):
         number += 1
-        if _bounded(line, name).strip():
+        # server-memory ends without a newline, so two of its files joined have two records on one line.
+        position = _next_value(_bounded(line, name), 0)
+        while position < len(line):
             try:
-                value = _DECODER.decode(line)
+                value, end = _DECODER.raw_decode(line, position)
             except ValueError:
                 yield number
-            else:
-                yield from _unwrapped(value)
+                break
+            yield from _unwrapped(value)
+            position = _next_value(line, end)
+
+
+def _next_value(text: str, position: int) -> int:
+    found = _VALUE.search(text, position)
+    return found.start() if found else len(text)
 
 
 def _unwrapped(value: object) -> Iterator[Record]:
