@@ -102,7 +102,7 @@ def server_entry(host: Host, old: Json, launch: list[str], wishes: Wishes) -> Js
         env |= {name: value for name, value in chosen.items() if value}
         if wishes.store_key and model.api_key:
             env[KEY] = model.api_key
-        elif model.api_key or not holds_key({"env": env}):
+        elif not (wishes.store_key and holds_key({"env": env})):
             env.pop(KEY, None)
             names = [KEY, *filter(None, [config.VENDOR_KEYS.get(model.provider)])]
             if host.variables == "listed":

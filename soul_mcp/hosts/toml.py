@@ -38,17 +38,27 @@ def _significant(value: dict[str, Any]) -> dict[str, Any]:
 
 
 def _by_lines(text: str, value: dict[str, Any]) -> str:
-    """Add and remove whole tables. tomlkit would take the comments above the next table away with one."""
+    """Edit each table apart from the rest: to tomlkit, the comments above a table belong to the one before."""
     old = loads(text)
     for group, tables in value.items():
-        if isinstance(tables, dict):
-            for name in old.get(group, {}).keys() - tables.keys():
-                path = r"[ \t]*\.[ \t]*".join(f"[\"']?{re.escape(part)}[\"']?" for part in (group, name))
-                header = rf"(?:^\r?\n)?^[ \t]*\[[ \t]*{path}[ \t]*[.\]].*\n?"
-                text = re.sub(header + r"(?:(?:[ \t]*(?:#.*)?\r?\n)*+[ \t]*[^\s\[#].*\n?)*", "", text, flags=re.M)
-            for name in tables.keys() - old.get(group, {}).keys():
+        if tables == (before := old.get(group, {})):
+            continue
+        for name in before | tables:
+            if name not in before:
                 text += ("\n" if text else "") + dumps({group: {name: tables[name]}})
+            elif name not in tables:
+                text = _sections(group, name).sub("", text)
+            elif tables[name] != before[name] and (found := list(_sections(group, name).finditer(text))):
+                start, end = found[0].start(), found[-1].end()
+                text = text[:start] + _by_keys(text[start:end], {group: {name: tables[name]}}) + text[end:]
     return text
+
+
+def _sections(*keys: str) -> re.Pattern[str]:
+    """A table or one below it, from the blank line before its header to its last value."""
+    path = r"[ \t]*\.[ \t]*".join(f"[\"']?{re.escape(key)}[\"']?" for key in keys)
+    header = rf"(?:^\r?\n)?^[ \t]*\[[ \t]*{path}[ \t]*[.\]].*\n?"
+    return re.compile(header + r"(?:(?:[ \t]*(?:#.*)?\r?\n)*+[ \t]*[^\s\[#].*\n?)*", re.M)
 
 
 def _by_keys(text: str, value: dict[str, Any]) -> str:
