@@ -1,0 +1,178 @@
+"""The index's SQLite file: shared by processes, and replaced when it is damaged or gone."""
+
+import contextlib
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from soul_mcp.exceptions import Busy
+from soul_mcp.store import disk
+
+# Part of the file's name. Raise it with any change to the schema, the terms or the passages.
+VERSION = 1
+UNDATED = -1e15
+
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS files (
+    id INTEGER PRIMARY KEY, path TEXT UNIQUE, project INT, signature TEXT, last INT DEFAULT 0, code TEXT, problem TEXT
+);
+CREATE INDEX IF NOT EXISTS faulty ON files (project) WHERE code IS NOT NULL;
+-- A record's passages have consecutive ids from `head`. `previous` and `sitting` are heads too.
+-- `ended` is the time of the entry that replaced this one.
+CREATE TABLE IF NOT EXISTS passages (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, head INT, parts INT, file INT, project INT, kind INT, time REAL, day INT,
+    speaker INT, traits INT, size INT, previous INT, sitting INT, ended REAL,
+    block INT, digest INT, entry TEXT, stamp TEXT, tags TEXT, label TEXT, text TEXT
+);
+CREATE INDEX IF NOT EXISTS by_file ON passages (file);
+CREATE INDEX IF NOT EXISTS by_digest ON passages (digest);
+CREATE INDEX IF NOT EXISTS by_entry ON passages (entry);
+CREATE INDEX IF NOT EXISTS by_time ON passages (project, kind, time) WHERE id = head;
+CREATE TABLE IF NOT EXISTS replaced (old TEXT, head INT, time REAL);
+CREATE INDEX IF NOT EXISTS by_old ON replaced (old);
+CREATE INDEX IF NOT EXISTS by_head ON replaced (head);
+CREATE TRIGGER IF NOT EXISTS ends AFTER INSERT ON replaced BEGIN
+    UPDATE passages SET ended = (SELECT min(time) FROM replaced WHERE old = new.old) WHERE entry = new.old;
+END;
+CREATE TRIGGER IF NOT EXISTS revives AFTER DELETE ON replaced BEGIN
+    UPDATE passages SET ended = (SELECT min(time) FROM replaced WHERE old = old.old) WHERE entry = old.old;
+END;
+-- Passages that changed or left, for each process to bring its catalog up to date.
+CREATE TABLE IF NOT EXISTS touched (turn INTEGER PRIMARY KEY AUTOINCREMENT, passage INT UNIQUE);
+CREATE TRIGGER IF NOT EXISTS changes AFTER UPDATE ON passages BEGIN
+    REPLACE INTO touched (passage) VALUES (old.id);
+END;
+CREATE TRIGGER IF NOT EXISTS leaves AFTER DELETE ON passages BEGIN
+    REPLACE INTO touched (passage) VALUES (old.id);
+    DELETE FROM replaced WHERE head = old.id;
+END;
+CREATE TABLE IF NOT EXISTS postings (term TEXT, bucket INT, data BLOB, PRIMARY KEY (term, bucket)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS posted (upto INT);
+INSERT INTO posted SELECT 0 WHERE NOT EXISTS (SELECT * FROM posted);
+CREATE TABLE IF NOT EXISTS vectors (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, digest INT, model INT, mean BLOB, UNIQUE (digest, model)
+);
+CREATE TABLE IF NOT EXISTS tokens (id INTEGER PRIMARY KEY, bits BLOB);
+CREATE TRIGGER IF NOT EXISTS unembeds AFTER DELETE ON vectors BEGIN DELETE FROM tokens WHERE id = old.id; END;
+PRAGMA user_version = 1;
+"""
+
+
+class Database:
+    """One connection that reads and one that writes, so that a long write holds up no search."""
+
+    def __init__(self, path: Path | None) -> None:
+        """With no path, the index is held in memory."""
+        self.path = path
+        if path:
+            with disk.locked(path.with_suffix(".lock")):
+                if not path.exists():
+                    _remove(path)
+                    with disk.opened(path, os.O_WRONLY):
+                        pass
+                self._open(path.as_uri())
+        else:
+            self._open(f"file:/{os.urandom(8).hex()}?vfs=memdb")
+        self._identity = self._identify()
+        self._reading, self._writing = threading.RLock(), threading.Lock()
+
+    def _open(self, uri: str) -> None:
+        with contextlib.ExitStack() as opened:
+            self._writer, self._reader = (
+                opened.enter_context(
+                    contextlib.closing(
+                        sqlite3.connect(uri, 30, uri=True, isolation_level=None, check_same_thread=False)
+                    )
+                )
+                for _ in range(2)
+            )
+            self._writer.executescript("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON")
+            if not self._writer.execute("PRAGMA user_version").fetchone()[0]:
+                self._writer.executescript(
+                    f"PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 8000000; BEGIN; {_SCHEMA} COMMIT"
+                )
+            self._writer.execute("PRAGMA busy_timeout = 0")
+            opened.pop_all()
+
+    def _identify(self) -> int | None:
+        signature = disk.signature_of(self.path) if self.path else None
+        return signature and signature[3]
+
+    def moved(self) -> bool:
+        return self._identify() != self._identity
+
+    @contextlib.contextmanager
+    def read(self) -> Iterator[sqlite3.Connection]:
+        """One consistent view."""
+        with self._reading:
+            self._reader.execute("BEGIN")
+            try:
+                yield self._reader
+            finally:
+                self._reader.rollback()
+
+    @contextlib.contextmanager
+    def write(self, seconds: float) -> Iterator[sqlite3.Connection]:
+        """One transaction, or Busy if it cannot begin within `seconds`."""
+        with self._exclusively("BEGIN IMMEDIATE", seconds), self._writer:
+            yield self._writer
+
+    def scrub(self) -> None:
+        """Leave no trace of deleted rows, in the file or its log."""
+        with self._exclusively("VACUUM", 30):
+            self._writer.execute("PRAGMA busy_timeout = 30000")
+            blocked = self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+            self._writer.execute("PRAGMA busy_timeout = 0")
+        if blocked:
+            raise _busy()
+
+    @contextlib.contextmanager
+    def _exclusively(self, statement: str, seconds: float) -> Iterator[None]:
+        deadline = time.monotonic() + seconds
+        if not self._writing.acquire(timeout=min(max(seconds, 0), 3600)):
+            raise _busy()
+        try:
+            while not self._tried(statement):
+                if time.monotonic() >= deadline:
+                    raise _busy()
+                time.sleep(0.002)
+            yield
+        finally:
+            self._writing.release()
+
+    def _tried(self, statement: str) -> bool:
+        try:
+            self._writer.execute(statement)
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
+                raise
+            return False
+        return True
+
+    def close(self) -> None:
+        self._writer.interrupt()
+        with self._reading, self._writing:
+            self._reader.close()
+            self._writer.close()
+
+
+def _busy() -> Busy:
+    return Busy("The index is being built. Nothing was changed; try again shortly.")
+
+
+def _remove(path: Path) -> None:
+    for suffix in ("", "-wal", "-shm"):
+        Path(f"{path}{suffix}").unlink(missing_ok=True)
+
+
+def connect(path: Path, afresh: bool = False) -> Database:
+    """The index at `path`; a new one there if that is damaged; one in memory if the folder cannot hold it."""
+    for remove in (True,) if afresh else (False, True):
+        with contextlib.suppress(OSError, sqlite3.Error):
+            if remove:
+                _remove(path)
+            return Database(path)
+    return Database(None)

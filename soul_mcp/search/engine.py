@@ -1,0 +1,220 @@
+"""Search as its users see it: fresh when asked, with the slow work done in between."""
+
+import atexit
+import contextlib
+import math
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from sqlite3 import Connection
+from typing import TYPE_CHECKING, TypeVar
+
+from soul_mcp.exceptions import Busy, SoulError
+from soul_mcp.search import lookup
+from soul_mcp.search.database import Database
+from soul_mcp.search.index import Index
+from soul_mcp.search.model import ModelSource
+from soul_mcp.search.results import Found, Mode, Scope
+from soul_mcp.search.watcher import Watcher
+from soul_mcp.store import disk
+
+if TYPE_CHECKING:
+    from soul_mcp.search.embedding import Embedder
+    from soul_mcp.search.searcher import Searcher
+
+T = TypeVar("T")
+
+# How long a call waits for a first indexing before it answers from what there is.
+_WAIT_SECONDS, _STRICT_WAIT_SECONDS = 20.0, 2.0
+# A server embeds this many waiting passages before it searches; a command or a script, the second figure.
+_FEW, _SOME = 8, 2000
+_DOWNLOAD_SECONDS = 15.0
+# Network drives send no events, so even a watched folder is read again now and then.
+_RESCAN_SECONDS = 60.0
+
+_engines: "weakref.WeakSet[Engine]" = weakref.WeakSet()
+
+
+class Engine:
+    """`background` allows a worker thread; `watch` also a watcher, for a process that must answer at once."""
+
+    def __init__(self, index: Index, model: ModelSource | None, background: bool, watch: bool) -> None:
+        self.index, self.model = index, model
+        self._background = background
+        self._watcher = Watcher(index.root, self.changed) if watch else None
+        self._searcher: Searcher | None = None
+        self._worker: threading.Thread | None = None
+        self._lock = threading.Lock()
+        self._wanted = self._closed = False
+        self._scanned, self._searched = time.monotonic(), -math.inf
+        _engines.add(self)
+
+    @property
+    def mode(self) -> Mode:
+        return "hybrid" if self.model and self.model.embedder else "lexical"
+
+    def changed(self, paths: set[str]) -> None:
+        self.index.mark(paths)
+        self.wake()
+
+    def read(self, work: Callable[[Connection], T], check: list[str], seconds: float = _WAIT_SECONDS) -> T:
+        """Do `work` on fresh rows. The files in `check` are looked at even before the watcher reports them."""
+
+        def fresh(db: Database) -> T:
+            self._freshen(db, check, seconds)
+            with db.read() as connection:
+                return work(connection)
+
+        return self.index.using(fresh)
+
+    def search(self, text: str, scope: Scope, limit: int, strict: bool, check: list[str]) -> Found:
+        seconds = _STRICT_WAIT_SECONDS if strict else _WAIT_SECONDS
+        self._searched = time.monotonic()
+
+        def work(db: Database) -> Found:
+            deadline = time.monotonic() + seconds
+            complete = self._freshen(db, check, seconds * 0.6)
+            complete &= self.index.post(db, deadline - time.monotonic())
+            patient = not strict and not self._watcher
+            embedder = self.model and self.model.load(self._background or patient, _DOWNLOAD_SECONDS * patient)
+            searcher = self._searcher_of(db)
+            if embedder and (waiting := len(searcher.waiting(embedder))):
+                if waiting <= (_SOME if patient else _FEW):
+                    self._embed(db, embedder, time.monotonic() + 10)
+                elif not self._background:
+                    self._embed(db, embedder, time.monotonic() + patient)
+                self.wake()
+            hits = searcher.search(text, scope, limit, strict, embedder)
+            with db.read() as connection:
+                problems = lookup.problems(connection, scope.projects)
+            return Found(hits, "hybrid" if embedder else "lexical", complete, problems)
+
+        return self.index.using(work)
+
+    def survey(self, projects: tuple[str, ...] | None, check: list[str]) -> tuple[int, int, dict[int, int]]:
+        """Live entries, notes, and entries by day ordinal."""
+
+        def work(db: Database) -> tuple[int, int, dict[int, int]]:
+            self._freshen(db, check, _WAIT_SECONDS)
+            return self._searcher_of(db).counts(projects)
+
+        return self.index.using(work)
+
+    def ready(self) -> bool:
+        """Whether nothing is left to index, download or embed."""
+
+        def work(db: Database) -> bool:
+            embedder = self.model and self.model.load(download=self._background)
+            if embedder and len(self._searcher_of(db).waiting(embedder)):
+                return False
+            return not (self.model and self.model.downloading) and self.index.sync(db, 0.5) and self.index.post(db, 0.5)
+
+        if not (ready := self.index.using(work)):
+            self.wake()
+        return ready
+
+    def catch_up(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        self.index.mark([""])
+
+        def work(db: Database) -> None:
+            if self.index.sync(db, deadline - time.monotonic()) and self.index.post(db, deadline - time.monotonic()):
+                left = min(max(deadline - time.monotonic(), 0), 3600)
+                if self.model and (embedder := self.model.load(wait=left)):
+                    self._embed(db, embedder, deadline)
+
+        self.index.using(work)
+
+    def _freshen(self, db: Database, check: list[str], seconds: float) -> bool:
+        if self._watcher and self._watcher.watching:
+            self.index.mark([path for path in check if not self.index.knows(db, path)])
+            if time.monotonic() - self._scanned > _RESCAN_SECONDS:
+                self._scanned = time.monotonic()
+                threading.Timer(0.1, self.changed, [{""}]).start()
+        else:
+            self.index.mark([""])
+            if self._watcher:
+                self._watcher.start()
+        if not (done := self.index.sync(db, seconds)):
+            self.wake()
+        return done
+
+    def _searcher_of(self, db: Database) -> "Searcher":
+        from soul_mcp.search.searcher import Searcher
+
+        with self._lock:
+            if not self._searcher or self._searcher.db is not db:
+                self._searcher = Searcher(db)
+            return self._searcher
+
+    def _embed(self, db: Database, embedder: "Embedder", deadline: float) -> None:
+        """Both cores, unless someone is searching."""
+        searcher = self._searcher_of(db)
+        with contextlib.suppress(Busy):
+            while time.monotonic() < deadline and not self._closed:
+                if not searcher.embed(embedder, hurry=not self._watcher or time.monotonic() - self._searched > 1):
+                    return
+
+    def wake(self) -> None:
+        """Have the worker look for work. It lives only while there is some."""
+        with self._lock:
+            self._wanted = True
+            if self._background and not self._worker and not self._closed:
+                self._worker = threading.Thread(target=self._work, daemon=True)
+                self._worker.start()
+
+    def _work(self) -> None:
+        try:
+            while self._again():
+                # A failure here is met again, and reported, by the next call.
+                with contextlib.suppress(SoulError, OSError):
+                    self.index.using(self._round)
+        except BaseException:
+            self._worker = None
+            raise
+
+    def _again(self) -> bool:
+        # Writes often come in a row. Waiting takes them together and keeps out of their way.
+        time.sleep(0.05)
+        with self._lock:
+            again, self._wanted = self._wanted and not self._closed, False
+            if not again:
+                self._worker = None
+            return again
+
+    def _round(self, db: Database) -> None:
+        if self._closed:
+            return
+        if self._watcher:
+            self._watcher.start()
+        self.index.sync(db, math.inf)
+        while not self._closed and not self.index.post(db, 0.2):
+            pass
+        embedder = self.model and self.model.load(wait=0.2)
+        if self.model and self.model.downloading:
+            self._wanted = True
+        elif embedder and len(self._searcher_of(db).waiting(embedder)):
+            self._wanted = True
+            try:
+                # One process embeds for all. The others wait their turn, in case it exits.
+                with disk.locked(self.index.path.with_suffix(".embedding"), 0) if db.path else contextlib.nullcontext():
+                    self._embed(db, embedder, time.monotonic() + 1)
+            except Busy:
+                time.sleep(0.5)
+
+    def close(self) -> None:
+        self._closed = True
+        if self._watcher:
+            self._watcher.stop()
+        if worker := self._worker:
+            worker.join(1)
+        if not self._worker:
+            self.index.close()
+
+
+@atexit.register
+def _close_all() -> None:
+    # A thread that is still inside the model when the interpreter ends would abort the process.
+    for engine in list(_engines):
+        engine.close()

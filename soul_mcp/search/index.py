@@ -1,0 +1,165 @@
+"""The index of one folder or one file, kept in line with the markdown and healed when it breaks."""
+
+import contextlib
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TypeVar
+
+from soul_mcp.exceptions import Busy, SoulMemoryError
+from soul_mcp.search import database, indexing, postings
+from soul_mcp.search.database import Database
+from soul_mcp.store import disk, layout
+from soul_mcp.store.entries import stable_id
+
+T = TypeVar("T")
+
+# What reading a damaged file raises, from SQLite itself or from the values that it gave.
+_DAMAGE = (sqlite3.Error, IndexError, KeyError, OverflowError, TypeError, ValueError)
+# One transaction takes in this many files, so that other writers get their turn.
+_FILES_AT_ONCE = 200
+
+
+def index_path(cache: Path, root: Path, only: str = "") -> Path:
+    return cache / "index" / f"{stable_id(str(root), only)}-{database.VERSION}.sqlite"
+
+
+class Index:
+    """`only` names the one file of `root` to index. Nothing is opened until it is needed."""
+
+    def __init__(self, root: Path, cache: Path, only: str = "") -> None:
+        self.root, self.only = root, only
+        self.path = index_path(cache, root, only)
+        self._database: Database | None = None
+        self._opening, self._syncing = threading.Lock(), threading.Lock()
+        self._dirty = {""}
+        self._dropped: set[int] = set()
+
+    def holds_entries(self, path: str) -> bool:
+        return bool(self.only) or layout.holds_entries(path)
+
+    def using(self, work: Callable[[Database], T]) -> T:
+        """Do `work`; if the index proves damaged, do it again on a new one."""
+        db = self._open()
+        try:
+            return work(db)
+        except _DAMAGE as error:
+            full = getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_FULL
+            db = self._open(failed=db, in_memory=full)
+        try:
+            return work(db)
+        except sqlite3.Error as error:
+            raise SoulMemoryError(f"The index {self.path} cannot be used: {error}. Check its disk.") from error
+
+    def _open(self, failed: Database | None = None, in_memory: bool = False) -> Database:
+        with self._opening:
+            old = self._database
+            moved = old is not None and old.moved()
+            if old is None or old is failed or moved:
+                if old:
+                    old.close()
+                self._dirty.add("")
+                afresh = failed is not None and not moved
+                self._database = Database(None) if in_memory else database.connect(self.path, afresh)
+            assert self._database
+            return self._database
+
+    def mark(self, paths: Iterable[str]) -> None:
+        """Note that files or folders may have changed; "" stands for all."""
+        self._dirty.update(paths)
+
+    def knows(self, db: Database, path: str) -> bool:
+        with db.read() as connection:
+            return indexing.signatures(connection, path).get(path, "None") == str(disk.signature_of(self.root / path))
+
+    def appended(self, db: Database, path: str, block: bytes, before: disk.Signature, after: disk.Signature) -> None:
+        """Take in an entry without reading its file, or leave that to the next sync."""
+        with contextlib.suppress(Busy), db.write(0.002) as connection:
+            if indexing.Indexing(connection, self._dropped).append(path, block, before, after):
+                return
+        self.mark([path])
+
+    def sync(self, db: Database, seconds: float, only: str | None = None) -> bool:
+        """Bring the rows in line with what was marked, or with one file. False if time ran out first."""
+        deadline = time.monotonic() + seconds
+        if not self._syncing.acquire(timeout=min(seconds, 3600)):
+            return False
+        marked = [only] if only else [self._dirty.pop() for _ in range(len(self._dirty))]
+        done = False
+        try:
+            with contextlib.suppress(Busy):
+                done = self._apply(db, self._differences(db, [""] if "" in marked else marked), deadline)
+            return done
+        finally:
+            if not done:
+                self.mark(marked)
+            self._syncing.release()
+
+    def _differences(self, db: Database, marked: list[str]) -> list[tuple[str, bool]]:
+        """Each path that differs from the index, and whether it exists. Memory files come first."""
+        found: dict[str, bool] = {}
+        for under in marked:
+            present = dict(self._files(under))
+            with db.read() as connection:
+                indexed = indexing.signatures(connection, under)
+            found |= {path: True for path, signature in present.items() if indexed.get(path) != str(signature)}
+            found |= dict.fromkeys(indexed.keys() - present.keys(), False)
+        return sorted(found.items(), key=lambda item: (not layout.is_memory(item[0]), item[0]))
+
+    def _files(self, under: str) -> Iterable[tuple[str, disk.Signature]]:
+        if not self.only:
+            return layout.walk(self.root, under)
+        signature = disk.signature_of(self.root / self.only)
+        return [(self.only, signature)] if signature else []
+
+    def _apply(self, db: Database, differences: list[tuple[str, bool]], deadline: float) -> bool:
+        for start in range(0, len(differences), _FILES_AT_ONCE):
+            with db.write(deadline - time.monotonic()) as connection:
+                changes = indexing.Indexing(connection, self._dropped)
+                for path, exists in differences[start : start + _FILES_AT_ONCE]:
+                    if not exists:
+                        changes.delete(path)
+                    elif not changes.update(path, self.root / path, self.holds_entries(path), deadline):
+                        return False
+                    if time.monotonic() > deadline and path != differences[-1][0]:
+                        return False
+        if self._dropped:
+            # Only now, so that text which moved to another file keeps its vectors.
+            with db.write(deadline - time.monotonic()) as connection:
+                indexing.drop_vectors(connection, self._dropped)
+            self._dropped.clear()
+        return True
+
+    def post(self, db: Database, seconds: float) -> bool:
+        """List the terms of new passages. False if time ran out first."""
+        deadline = time.monotonic() + seconds
+        with contextlib.suppress(Busy):
+            while True:
+                with db.read() as connection:
+                    if not postings.behind(connection):
+                        return True
+                if time.monotonic() > deadline:
+                    break
+                with db.write(deadline - time.monotonic()) as connection:
+                    postings.advance(connection)
+        return False
+
+    def scrub(self) -> None:
+        """Follow the files, and leave no trace of what they no longer hold."""
+
+        def work(db: Database) -> None:
+            self.mark([""])
+            self.sync(db, float("inf"))
+            with db.write(30) as connection:
+                indexing.drop_vectors(connection, None)
+            db.scrub()
+
+        self.using(work)
+
+    def close(self) -> None:
+        with self._opening:
+            if self._database:
+                self._database.close()
+                self._database = None

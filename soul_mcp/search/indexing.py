@@ -1,0 +1,171 @@
+"""Bringing the index's rows in line with a file, touching only the blocks that changed."""
+
+import time
+from collections import defaultdict
+from pathlib import Path
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from soul_mcp import limits
+from soul_mcp.exceptions import NotText, SoulError
+from soul_mcp.search import passages, postings
+from soul_mcp.search.database import UNDATED
+from soul_mcp.search.passages import Record
+from soul_mcp.store import disk, layout
+from soul_mcp.store.text import read_bytes
+
+# Entries less than this far apart belong to one sitting.
+_SITTING_SECONDS = 3 * 3600
+_PLACE = "SELECT head, parts, time, previous, sitting, block FROM passages"
+
+
+class _Place(NamedTuple):
+    """Where a record stands among those of its file."""
+
+    head: int = 0
+    parts: int = 0
+    time: float = UNDATED
+    previous: int = 0
+    sitting: int = 0
+    block: int = 0
+
+    def links(self, head: int, when: float) -> tuple[int, int]:
+        """`previous` and `sitting` for the record that follows this one."""
+        together = when != UNDATED and abs(when - self.time) < _SITTING_SECONDS
+        return (self.head, self.sitting) if together else (0, head)
+
+
+def signatures(db: Connection, under: str) -> dict[str, str]:
+    """The indexed files at or below a path, each with the signature that it had."""
+    rows = db.execute(
+        "SELECT path, signature FROM files WHERE path = ?1 OR (path >= ?1 || '/' AND path < ?1 || '0')"
+        if under
+        else "SELECT path, signature FROM files WHERE ?1 = ''",
+        (under,),
+    )
+    return dict(rows.fetchall())
+
+
+class Indexing:
+    """Changes within one transaction. `dropped` collects the digests of passages that left."""
+
+    def __init__(self, db: Connection, dropped: set[int]) -> None:
+        self._db = db
+        self._dropped = dropped
+        row = db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'passages'").fetchone()
+        self._next: int = row[0] + 1 if row else 1
+
+    def append(self, path: str, block: bytes, before: disk.Signature, after: disk.Signature) -> bool:
+        """Add an entry that was appended, if the index knew the file as it was just before."""
+        row = self._db.execute("SELECT id, project, signature, last FROM files WHERE path = ?", (path,)).fetchone()
+        record = passages.entry_record(path, block)
+        if not row or row[2] != str(before) or not record:
+            return False
+        last = _Place(*self._db.execute(f"{_PLACE} WHERE id = ?", (row[3],)).fetchone() or ())
+        head = self._add(row[0], row[1], record, passages.block_key(block), last).head
+        self._db.execute("UPDATE files SET signature = ?, last = ? WHERE id = ?", (str(after), head, row[0]))
+        return True
+
+    def update(self, path: str, file: Path, holds_entries: bool, deadline: float) -> bool:
+        """Index a file as it is now. False if the deadline came first; a later call goes on from there."""
+        project = passages.name_key(layout.split_project(path)[0])
+        self._db.execute("INSERT OR IGNORE INTO files (path, project) VALUES (?, ?)", (path, project))
+        number, had = self._db.execute("SELECT id, signature FROM files WHERE path = ?", (path,)).fetchone()
+        signature = disk.signature_of(file)
+        if had == str(signature):
+            return True
+        known = self._places(number)
+        last, fault, whole = _Place(), None, True
+        try:
+            data = read_bytes(file, limits.ENTRY_FILE_BYTES if holds_entries else limits.NOTE_BYTES) or b""
+            steady = disk.signature_of(file) == signature
+            for key, parse in passages.blocks(path, data, holds_entries):
+                if known.get(key):
+                    last = self._relink(known[key].pop(), last)
+                elif whole := whole and (not last.head or time.monotonic() < deadline):
+                    try:
+                        if record := parse():
+                            last = self._add(number, project, record, key, last)
+                    except NotText as error:
+                        fault = error
+        except SoulError as error:
+            fault, steady = error, True  # type: ignore[assignment]
+        self._remove([place for places in known.values() for place in places])
+        self._db.execute(
+            "UPDATE files SET signature = ?, last = ?, code = ?, problem = ? WHERE id = ?",
+            (str(signature) if whole and steady else "", last.head, fault and _code(fault), str(fault), number),
+        )
+        return whole
+
+    def delete(self, path: str) -> None:
+        for (number,) in self._db.execute("DELETE FROM files WHERE path = ? RETURNING id", (path,)).fetchall():
+            self._remove([place for places in self._places(number).values() for place in places])
+
+    def _places(self, file: int) -> dict[int, list[_Place]]:
+        known = defaultdict(list)
+        for row in self._db.execute(f"{_PLACE} WHERE file = ? AND id = head ORDER BY id DESC", (file,)):
+            known[row[5]].append(_Place._make(row))
+        return known
+
+    def _relink(self, place: _Place, last: _Place) -> _Place:
+        previous, sitting = links = last.links(place.head, place.time)
+        if links == (place.previous, place.sitting):
+            return place
+        self._db.execute(
+            "UPDATE passages SET previous = ?, sitting = ? WHERE id >= ? AND id < ?",
+            (previous, sitting, place.head, place.head + place.parts),
+        )
+        return place._replace(previous=previous, sitting=sitting)
+
+    def _add(self, file: int, project: int, record: Record, block: int, last: _Place) -> _Place:
+        entry, head = record.entry, self._next
+        texts, speaker = passages.cut(entry.text), passages.speaker_of(entry.text)
+        speaker = speaker if record.kind == passages.ENTRY else ""
+        when, day, stamp = UNDATED, 0, ""
+        if entry.when:
+            when, day, stamp = entry.when.timestamp(), entry.when.toordinal(), entry.when.isoformat()
+        links = last.links(head, when)
+        tags = "\n".join(" ".join(tag.split()) for tag in entry.tags)
+        common = (head, len(texts), file, project, record.kind, when, day, passages.name_key(speaker), *links)
+        self._db.executemany(
+            "INSERT INTO passages (head, parts, file, project, kind, time, day, speaker, previous, sitting, block,"
+            " entry, stamp, tags, id, traits, size, digest, label, text, ended)"
+            f" VALUES ({'?, ' * 20} (SELECT min(time) FROM replaced WHERE old = ?12))",
+            [
+                (
+                    *(*common, block, entry.id, stamp, tags, head + part),
+                    *(
+                        passages.traits(text, not part, speaker, entry.origin),
+                        len(text),
+                        passages.digest(text.encode()),
+                    ),
+                    *("" if part else record.label, text),
+                )
+                for part, text in enumerate(texts)
+            ],
+        )
+        for old in entry.replaces:
+            if old != entry.id:
+                self._db.execute("INSERT INTO replaced VALUES (?, ?, ?)", (old, head, when))
+        self._next += len(texts)
+        return _Place(head, len(texts), when, *links, block)
+
+    def _remove(self, places: list[_Place]) -> None:
+        postings.withdraw(self._db, [place.head + part for place in places for part in range(place.parts)])
+        for place in places:
+            span = (place.head, place.head + place.parts)
+            rows = self._db.execute("DELETE FROM passages WHERE id >= ? AND id < ? RETURNING digest", span)
+            self._dropped.update(row[0] for row in rows.fetchall())
+
+
+def _code(fault: SoulError) -> str:
+    return "not_text" if isinstance(fault, NotText) else "too_large" if fault.code == "TOO_LARGE" else "unreadable"
+
+
+def drop_vectors(db: Connection, digests: set[int] | None) -> None:
+    """Delete the vectors, of these digests or of any, that no passage uses."""
+    unused = "DELETE FROM vectors WHERE NOT EXISTS (SELECT * FROM passages WHERE digest = vectors.digest)"
+    if digests is None:
+        db.execute(unused)
+    else:
+        db.executemany(f"{unused} AND digest = ?", [(digest,) for digest in digests])

@@ -1,0 +1,146 @@
+"""A file as records, and a record as passages with the traits that ranking reads."""
+
+import hashlib
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+from soul_mcp.search import words
+from soul_mcp.search.dates import first_date
+from soul_mcp.store import entries, layout
+from soul_mcp.store.entries import Entry
+from soul_mcp.store.secrets import masked
+from soul_mcp.store.text import decode, front_matter
+
+ENTRY, NOTE, JOURNAL = range(3)
+QUESTION, ASSISTANT, ECHO, CHANGE, TIMED, EMBEDDED, ABOUT_SELF = (1 << bit for bit in range(7))
+
+PASSAGE_CHARS = 800
+_SHORTEST = 500
+_BREAKS = [re.compile(pattern) for pattern in (r"\n(?=#)", r"\n\n", r"\n|[.!?]\s|[。！？]", r"\s")]
+_SPEAKER = re.compile(r"\**([^\W\d_][\w.'-]{0,24})(?: [\w.'-]{1,24}){0,2}\**:\**\s")
+_ASSISTANTS = {"assistant", "ai", "agent", "bot", "claude", "chatgpt", "model"}
+_LABELS = frozenset(
+    """
+    bug chore context convention decided decision docs error fact feat feature fix goal gotcha idea important
+    issue learned lesson meeting note plan preference project recipe reminder rule status summary task tip todo
+    update warning
+    """.split()  # noqa: SIM905
+)
+_CHANGE = re.compile(
+    r"\b(?:now|no longer|any ?more|instead|these days|new|quit|left|sold|stopped|became|gave up|took over"
+    r"|(?:mov|relocat|switch|chang|updat|upgrad|migrat|renam|replac|reschedul|rais|lower|increas|reduc|promot"
+    r"|postpon|cancell?|join|start)ed)\b"
+)
+_TIMED = re.compile(
+    r"\b(?:yesterday|today|tonight|tomorrow|ago|recently|(?:last|next|this) (?:week|month|year|night|\w+day|summer)"
+    r"|since|(?:19|20)\d\d)"
+)
+_ABOUT_SELF = re.compile(r"\b(?:i|my|we|our)\b")
+_DATED_HEADING = re.compile(rb"^##[ \t]+\d{4}-\d\d-\d\d", re.M)
+_STARTERS = {text.strip() for text in layout.STARTERS.values()}
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """What one hit stands for. `label` holds words that describe it without being in its text."""
+
+    entry: Entry
+    kind: int
+    label: str = ""
+
+
+def digest(data: bytes) -> int:
+    return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest(), signed=True)
+
+
+def name_key(name: str) -> int:
+    """A speaker's or project's name as a number that a float holds exactly; 0 for none."""
+    return digest(name.encode()) & (1 << 52) - 1 if name else 0
+
+
+def block_key(block: bytes) -> int:
+    return digest(block.strip().replace(b"\r\n", b"\n"))
+
+
+def blocks(path: str, data: bytes, holds_entries: bool) -> Iterator[tuple[int, Callable[[], Record | None]]]:
+    """Each block's key and the means to parse it, so that a known block need not be. Parsing may raise NotText."""
+    journal = layout.split_project(path)[1].startswith("journal/")
+    if holds_entries or (not journal and _DATED_HEADING.search(data)):
+        if b"\0" in data[:4] or not holds_entries:
+            decode(data, path)
+        for start, end in entries.spans(data):
+            block = data[start:end]
+            yield block_key(block), partial(entry_record, path, block, holds_entries)
+    else:
+        yield digest(data), partial(_note_record, path, data, journal)
+
+
+def entry_record(path: str, block: bytes, holds_entries: bool = True) -> Record | None:
+    entry = entries.parse_block(block, path)
+    if entry is None:
+        return None
+    if not holds_entries:
+        return Record(_masked(entry), NOTE, _title(path))
+    return Record(_masked(entry), ENTRY)
+
+
+def _note_record(path: str, data: bytes, journal: bool) -> Record | None:
+    text = decode(data, path)
+    fields, body = front_matter(text.partition(layout.JOURNAL_SELF)[0] if journal else text)
+    said = {key: value if isinstance(value, str) else ", ".join(value) for key, value in fields.items()}
+    about = " ".join(said.get(key, "") for key in ("title", "name", "description", "aliases", "summary")).strip()
+    body = body.strip() or about
+    if body in _STARTERS:
+        return None
+    when = first_date(said.get("date", ""), path.rpartition("/")[2], said.get("created", ""))
+    tags = tuple(re.findall(r"[^\s,#\[\]]+", said.get("tags", ""))[:100])
+    ours = journal and layout.JOURNAL_SELF in text
+    entry = _masked(Entry(entries.stable_id("note", path), body, when, tags))
+    return Record(entry, JOURNAL if journal else NOTE, "" if ours else masked(f"{_title(path)} {about}"))
+
+
+def _masked(entry: Entry) -> Entry:
+    text, tags = masked(entry.text), tuple(map(masked, entry.tags))
+    return entry if (text, tags) == (entry.text, entry.tags) else replace(entry, text=text, tags=tags)
+
+
+def _title(path: str) -> str:
+    return masked(path.removesuffix("/SKILL.md").rpartition("/")[2].removesuffix(".md"))
+
+
+def cut(text: str) -> list[str]:
+    """Passages that join to `text`. A break is chosen by the words after it, so an edit moves few others."""
+    passages, start = [], 0
+    while len(text) - start > PASSAGE_CHARS:
+        end = start + PASSAGE_CHARS
+        for pattern in _BREAKS:
+            if breaks := [match.end() for match in pattern.finditer(text, start + _SHORTEST, end)]:
+                end = min(breaks, key=lambda at: zlib.crc32(text[at : at + 32].encode()))
+                break
+        passages.append(text[start:end])
+        start = end
+    return [*passages, text[start:]]
+
+
+def speaker_of(text: str) -> str:
+    """The first name in an opening like "Ana Lima: "."""
+    match = _SPEAKER.match(text)
+    name = words.split(match[1])[0].casefold() if match and words.split(match[1]) else ""
+    return "" if name in _LABELS else name
+
+
+def traits(passage: str, first: bool, speaker: str, origin: str) -> int:
+    text, assistant = passage.lower(), speaker in _ASSISTANTS
+    return (
+        QUESTION * ("?" in text or "？" in text)
+        | ASSISTANT * assistant
+        | ECHO * bool(origin in ("ask", "capture"))
+        | CHANGE * bool(first and _CHANGE.search(text))
+        | TIMED * bool(first and _TIMED.search(text))
+        | ABOUT_SELF * bool(first and _ABOUT_SELF.search(text))
+        # An assistant's long answer names its subject at the start; the rest is found by its words.
+        | EMBEDDED * (first or not assistant)
+    )

@@ -1,0 +1,57 @@
+"""Two rules for hits that say much the same: the original before its echo, and the later fact before the earlier."""
+
+from sqlite3 import Connection
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from soul_mcp.search import passages, weights, words
+from soul_mcp.search.catalog import Array, View
+from soul_mcp.search.query import Query
+
+if TYPE_CHECKING:
+    from soul_mcp.search.vectors import Vectors
+
+_COMPARED = 10
+
+
+def settle(
+    db: Connection, view: View, vectors: "Vectors | None", query: Query, ids: Array, score: Array, limit: int
+) -> list[int]:
+    """`ids`, which come best first, with each hit moved ahead of those that must yield to it."""
+    echo = view.traits[ids] & passages.ECHO > 0
+    kept = np.arange(len(ids)) < max(limit, _COMPARED)
+    kept[np.flatnonzero(~echo)[:1]] = True
+    ids, score, echo = ids[kept], score[kept], echo[kept]
+    traits, time, speaker = view.traits[ids], view.time[ids], view.speaker[ids]
+
+    # In each matrix, the hit of the row is to go before the hit of the column.
+    later = (time[:, None] > time) | ((time[:, None] == time) & (ids[:, None] > ids))
+    changed = traits & passages.CHANGE > 0
+    states = (traits & (passages.QUESTION | passages.ASSISTANT) == 0) & (changed | ((speaker == 0) & ~echo))
+    fact = (view.kind[ids] == passages.ENTRY) & (view.parts[ids] == 1) & (view.day[ids] > 0)
+    same_voice = (speaker[:, None] == speaker) | (speaker == 0) | (speaker[:, None] == 0)
+    updates = later & (states & fact)[:, None] & fact & same_voice & (not query.wants_past)
+    updates &= score[:, None] + weights.LEAD * (1 + (changed & (speaker == 0)))[:, None] >= score
+    original = ~later & ~echo[:, None] & echo & ~updates.T
+    if not np.tril(updates | original, -1).any():
+        return list(ids.tolist())
+
+    likeness = _likeness(db, vectors, ids)
+    enough = np.where(changed & (speaker == 0), weights.ALIKE_IF_CHANGED, weights.ALIKE)
+    ahead = (updates & (likeness >= enough[:, None])) | (original & (likeness >= weights.ALIKE_IF_CHANGED))
+    order: list[int] = []
+    for hit, row in enumerate(ahead.tolist()):
+        order.insert(next((at for at, other in enumerate(order) if row[other]), hit), hit)
+    return list(ids[order].tolist())
+
+
+def _likeness(db: Connection, vectors: "Vectors | None", ids: Array) -> Array:
+    """Cosines, or without vectors the share of the shorter text's terms that the other has too."""
+    if vectors and vectors.row[ids].all():
+        units = vectors.units(ids)
+        cosines: Array = units @ units.T
+        return cosines
+    texts = dict(db.execute(f"SELECT id, text FROM passages WHERE id IN ({','.join(map(str, ids))})").fetchall())
+    terms = [set(words.key_terms(texts[passage])) for passage in ids]
+    return np.array([[len(one & other) / max(min(len(one), len(other)), 1) for other in terms] for one in terms])

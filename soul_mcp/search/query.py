@@ -1,0 +1,48 @@
+"""A question, read for its terms, the people it names and what kind of answer it wants."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from soul_mcp.search import passages, words
+from soul_mcp.search.catalog import Array
+
+_MOST_TERMS = 128
+_WANTS_TIME = re.compile(r"^\W*(?:when|how long|since when)\b|\b(?:what|which) (?:day|date|month|year)\b")
+_WANTS_ASSISTANT = re.compile(
+    r"\b(?:did you|have you|you(?:'ve| had)? (?:said|told|gave|wrote|\w+ed)|your (?:advice|answer|suggestion)"
+    r"|assistant|summar|recap)"
+)
+_WANTS_PAST = re.compile(r"\b(?:used? to|before|previous|formerly|originally|earlier|first|initial|old)")
+
+
+class Query:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.terms = list(dict.fromkeys(words.key_terms(text) or words.terms(text)))[:_MOST_TERMS]
+        self.names = {passages.name_key(word.casefold().partition("'")[0]) for word in words.split(text)[:200]} - {0}
+        lower = text.lower()
+        self.wants_time = bool(_WANTS_TIME.search(lower))
+        self.wants_assistant = bool(_WANTS_ASSISTANT.search(lower))
+        self.wants_past = bool(_WANTS_PAST.search(lower))
+
+
+@dataclass(frozen=True)
+class Meaning:
+    """A question as the model sees it. `terms` says, for each telling token, which terms its word has."""
+
+    whole: Array
+    tokens: Array
+    terms: Array
+
+    @classmethod
+    def of(cls, query: Query, vectors: Array, owners: list[str | None]) -> "Meaning":
+        """`owners` has the word of each token, None for a token that tells nothing."""
+        column = {term: at for at, term in enumerate(query.terms)}
+        telling = [at for at, word in enumerate(owners[: len(vectors) - 2]) if word]
+        terms = np.zeros((len(telling), len(column)), np.float32)
+        for row, at in enumerate(telling):
+            terms[row, [column[term] for term in words.terms(owners[at] or "") if term in column]] = 1
+        whole = vectors.mean(0)
+        return cls(whole / np.linalg.norm(whole), vectors[1:][telling], terms)

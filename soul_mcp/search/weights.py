@@ -1,0 +1,41 @@
+"""Every number that decides the order of hits. `make bench` shows what each signal is worth."""
+
+# A hit's score is the sum of these signals, each about 0 to 1: the weight with the embedding model, and without.
+WEIGHTS = {
+    # BM25 of the question's terms, as a share of the best. In a conversation the turns around lend theirs.
+    "words": (1.3, 5.5),
+    # Cosine between the question and the passage, without what all stored texts have in common.
+    "meaning": (3.5, 0.0),
+    # For each telling token of the question, its nearest token in the passage; rare ones count most.
+    "tokens": (8.0, 0.0),
+    # How much of the question the whole sitting speaks of.
+    "sitting": (0.5, 2.7),
+    # Dated within a period that the question names.
+    "date": (1.6, 2.5),
+    # Said by someone whom the question names.
+    "speaker": (0.7, 1.0),
+    # Tells of a time, when the question asks for one.
+    "time": (0.7, 1.5),
+    # Said by an assistant, unless the question asks what the assistant said.
+    "assistant": (-1.4, -1.7),
+    # Opens a sitting or speaks in the first person: where people tell their news.
+    "news": (0.5, 0.7),
+    # A logged question and answer, or a captured turn, which may only repeat another memory.
+    "echo": (-0.3, -0.3),
+}
+
+# The share of its words that a turn gets from: itself, the turn before, the one before that, and the two after.
+# A question just before lends all of its words.
+LENT = (1.0, 0.5, 0.6, 0.5, 0.3)
+# What a token match loses by being in the turn before, if that is no question.
+LENT_TOKEN_LOSS = 0.1
+# A token whose word is in the passage matches at least this well, whatever the model says.
+EXACT_MATCH = 0.6
+
+# Relevance is the cosine plus `tokens`, or the share of the question's terms that a passage has.
+# The best hit must reach the first figure, and every hit the second. Strict recall asks the third of each.
+FLOORS = {"hybrid": (0.45, 0.3, 0.65), "lexical": (1e-6, 1e-6, 0.3)}
+
+# A later fact goes before an earlier one that it is this much like and trails by at most this score.
+# Less likeness will do if it says that something changed.
+ALIKE, ALIKE_IF_CHANGED, LEAD = 0.6, 0.35, 2.0
