@@ -109,13 +109,13 @@ def _saved(saved: Saved) -> Json:
 
 TOOL = Tool(
     "files",
-    "Edit the markdown in your home, such as SOUL.md, your Pad and knowledge/. Paths are relative to it. Every change can be undone.",
+    "Edit your home's markdown, such as SOUL.md, your Pad and knowledge/. Paths are relative to the home.",
     Action("list", Folder, list_files),
     Action("read", Page, read),
     Action("write", Write, write, "to overwrite, give the version from read", writes=True, changed=always),
     Action("replace", Replace, replace, "old must occur exactly once", writes=True, changed=always),
     Action("delete", File, delete, writes=True, changed=always),
     Action("history", Page, history),
-    Action("restore", Restore, restore, writes=True, changed=always),
+    Action("restore", Restore, restore, "undo, with a version from history", writes=True, changed=always),
     destructive=True,
 )

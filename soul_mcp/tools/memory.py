@@ -154,7 +154,7 @@ TOOL = Tool(
         "remember",
         Remember,
         remember,
-        "one self-contained fact, no secrets. replaces is the id of a fact it updates; shared shows it in every project",
+        "one self-contained fact, no secrets. replaces is the id of a fact it updates; shared is for all projects",
         writes=True,
         changed=lambda result: "duplicate" not in result,
     ),

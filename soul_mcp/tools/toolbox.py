@@ -55,11 +55,6 @@ class Toolbox:
             voice = await asyncio.to_thread(lambda: self.services.voice)
             await voice.run()
 
-    async def finish(self) -> None:
-        """Wait for a flow that a call has started, for a caller that would otherwise exit under it."""
-        if self.config.flow_enabled:
-            await self.services.voice.finish()
-
     async def drain(self) -> None:
         """Give up on models, and wait for the calls that write."""
         while True:
