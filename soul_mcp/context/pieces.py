@@ -1,7 +1,7 @@
 """Bounded reading, fencing and the sharing of a budget. Sizes are characters inside JSON."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -52,10 +52,10 @@ def shares(needs: Sequence[int], budget: int) -> list[int]:
     return given
 
 
-def leading(items: Sequence[T], budget: int, measure: Callable[[T], int] = size) -> list[T]:
+def leading(items: Sequence[T], budget: int) -> list[T]:
     """As many of the first items as fit in a list."""
     for count, item in enumerate(items):
-        budget -= measure(item) + 1
+        budget -= size(item) + 1
         if budget < 0:
             return list(items[:count])
     return list(items)

@@ -18,7 +18,7 @@ FLOW_QUESTION = "What most needs attention now, and what is being overlooked?"
 
 _CONTEXT_CHARS = 13_000
 _MEMORIES = 8
-_MEMORY_CHARS = 4_000
+_MEMORY_CHARS = 5_000
 _ACTIVITY_ROWS = 20
 _ACTIVITY_CHARS = 1_500
 _PAST_CHARS = 3_500
@@ -55,9 +55,12 @@ class Present:
 
     @property
     def situation(self) -> str:
-        blocks = [_section("Pad", self.pad), *(_section(f"Pinned file {pin.path!r}", pin.text) for pin in self.pins)]
+        blocks = [
+            _section("Pad", self.pad),
+            *(_section(f"Pinned file {quote(pin.path)}", pin.text) for pin in self.pins),
+        ]
         if self.memories:
-            blocks.append(f"# Memories\n{quoted(self.memories, limits.BODY_CHARS)}")
+            blocks.append(f"# Memories\n{quoted(self.memories, _MEMORY_CHARS)}")
         return "\n\n".join([*blocks, _section("Recent activity", self.activity)])
 
 
@@ -70,15 +73,11 @@ def gather(home: Home, memory: Memory, question: str | None) -> Present:
 
     query = question or present.topic
     shown = {part.path for part in parts if not part.cut}
-    hits = [hit for hit in memory.recall(query, _MEMORIES + 2).hits if hit.path not in shown] if query else []
+    hits = [hit for hit in memory.recall(query, _MEMORIES + 2).hits if hit.path not in shown] if query.strip() else []
     if question is None:
         hits = [*memory.recent(3), *hits]
     unique = list({hit.id: hit for hit in hits}.values())[:_MEMORIES]
-    return replace(present, memories=leading(unique, _MEMORY_CHARS, _quoted_size))
-
-
-def _quoted_size(hit: Hit) -> int:
-    return len(quote(hit.text)) + len(hit.path) + 50
+    return replace(present, memories=unique[: len(quoted(unique, _MEMORY_CHARS).splitlines())])
 
 
 def _activity(home: Home) -> str:
