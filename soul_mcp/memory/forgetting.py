@@ -90,7 +90,8 @@ def erase_copies(home: Home, gone: list[Forgotten]) -> None:
 def _clear_state(writer: Writer, folder: Path) -> None:
     # A voice or a stated reason may paraphrase a memory, so these are cleared whole.
     for name in ("activity.jsonl", "voice.jsonl"):
-        if any(os.path.exists(file) for file in (log := Log(writer, folder / ".state" / name, 0)).files):
+        log = Log(writer, folder / ".state" / name, 0)
+        if any(map(os.path.exists, log.files)):
             log.clear()
     if read_bytes(notification := folder / ".state" / "notification.json", limits.NOTE_BYTES):
         Document(writer, notification).write(None)

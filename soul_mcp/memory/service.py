@@ -122,10 +122,7 @@ class Memory:
             if twin := self._heir(replaces, entry) if replaces else self._twin(path, entry):
                 return Stored(twin, path, True, secrets)
             block = entries.render(entry)
-            signatures = self._writer.append(self._writer.root / path, block)
-            # The entry is on disk. Whatever the index makes of it, that must not be reported as failed.
-            with contextlib.suppress(SoulError, OSError):
-                self._index.using(lambda db: self._index.appended(db, path, block, *signatures))
+            self._index.append(path, block, lambda: self._writer.append(self._writer.root / path, block))
         return Stored(entry.id, path, False, secrets)
 
     def _twin(self, path: str, entry: Entry) -> str | None:
@@ -210,13 +207,13 @@ class Memory:
             hit = lookup.hits(db, [head], whole=True)[0]
             projects = tuple({layout.split_project(hit.path)[0] or self._project, ""})
             before, after = (
-                lookup.hits(db, lookup.timeline(db, projects, 1, head, later) if hit.when else []) or [None]
+                next(iter(lookup.hits(db, lookup.timeline(db, projects, 1, head, later) if hit.when else [])), None)
                 for later in (False, True)
             )
             olds = [lookup.head_of(db, old, self._project) for old in lookup.replaced_ids(db, head)]
             heirs = lookup.hits(db, lookup.successors(db, entry_id)[:1])
             replaced = lookup.hits(db, [old for old in olds if old])
-            return Detail(hit, before[0], after[0], replaced, heirs[0].id if heirs else None)
+            return Detail(hit, before, after, replaced, heirs[0].id if heirs else None)
 
         return self._read(read)
 

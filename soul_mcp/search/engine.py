@@ -77,7 +77,7 @@ class Engine:
             complete = self._freshen(db, check, seconds * 0.6)
             complete &= self.index.post(db, deadline - time.monotonic())
             patient = not strict and not self._watcher
-            embedder = self.model and self.model.load(self._background or patient, _DOWNLOAD_SECONDS * patient)
+            embedder = self._load(self._background or patient, _DOWNLOAD_SECONDS * patient)
             searcher = self._searcher_of(db)
             if embedder and (waiting := len(searcher.waiting(embedder))):
                 if waiting <= (_SOME if patient else _FEW):
@@ -105,7 +105,7 @@ class Engine:
         """Whether nothing is left to index, download or embed."""
 
         def work(db: Database) -> bool:
-            embedder = self.model and self.model.load(download=self._background)
+            embedder = self._load(self._background)
             if embedder and len(self._searcher_of(db).waiting(embedder)):
                 return False
             return not (self.model and self.model.downloading) and self.index.sync(db, 0.5) and self.index.post(db, 0.5)
@@ -121,7 +121,7 @@ class Engine:
         def work(db: Database) -> None:
             if self.index.sync(db, deadline - time.monotonic()) and self.index.post(db, deadline - time.monotonic()):
                 left = min(max(deadline - time.monotonic(), 0), 3600)
-                if self.model and (embedder := self.model.load(wait=left)):
+                if embedder := self._load(True, left):
                     self._embed(db, embedder, deadline)
 
         self.index.using(work)
@@ -139,6 +139,9 @@ class Engine:
         if not (done := self.index.sync(db, seconds)):
             self.wake()
         return done
+
+    def _load(self, download: bool, wait: float = 0) -> "Embedder | None":
+        return self.model.load(download, wait) if self.model else None
 
     def _searcher_of(self, db: Database) -> "Searcher":
         from soul_mcp.search.searcher import Searcher
@@ -191,7 +194,7 @@ class Engine:
         self.index.sync(db, math.inf)
         while not self._closed and not self.index.post(db, 0.2):
             pass
-        embedder = self.model and self.model.load(wait=0.2)
+        embedder = self._load(True, 0.2)
         if self.model and self.model.downloading:
             self._wanted = True
         elif embedder and len(self._searcher_of(db).waiting(embedder)):

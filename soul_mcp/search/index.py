@@ -74,12 +74,22 @@ class Index:
         with db.read() as connection:
             return indexing.signatures(connection, path).get(path, "None") == str(disk.signature_of(self.root / path))
 
-    def appended(self, db: Database, path: str, block: bytes, before: disk.Signature, after: disk.Signature) -> None:
-        """Take in an entry without reading its file, or leave that to the next sync."""
-        with contextlib.suppress(Busy), db.write(0.002) as connection:
-            if indexing.Indexing(connection, self._dropped).append(path, block, before, after):
+    def append(self, path: str, block: bytes, write: Callable[[], tuple[disk.Signature, disk.Signature]]) -> None:
+        """Call `write` once, and take in the entry without reading its file, or leave that to the next sync.
+
+        The write happens inside the transaction, so that no sync finds the file ahead of its rows.
+        """
+        db = self._open()
+        with contextlib.ExitStack() as transaction:
+            try:
+                connection = transaction.enter_context(db.write(0.1))
+            except (Busy, *_DAMAGE):
+                write()
                 return
-        self.mark([path])
+            signatures = write()
+            # The entry is on disk. Whatever the index makes of it, that must not be reported as failed.
+            with contextlib.suppress(*_DAMAGE), transaction.pop_all():
+                indexing.Indexing(connection, self._dropped).append(path, block, *signatures)
 
     def sync(self, db: Database, seconds: float, only: str | None = None) -> bool:
         """Bring the rows in line with what was marked, or with one file. False if time ran out first."""

@@ -55,16 +55,14 @@ class Indexing:
         row = db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'passages'").fetchone()
         self._next: int = row[0] + 1 if row else 1
 
-    def append(self, path: str, block: bytes, before: disk.Signature, after: disk.Signature) -> bool:
+    def append(self, path: str, block: bytes, before: disk.Signature, after: disk.Signature) -> None:
         """Add an entry that was appended, if the index knew the file as it was just before."""
         row = self._db.execute("SELECT id, project, signature, last FROM files WHERE path = ?", (path,)).fetchone()
-        record = passages.entry_record(path, block)
-        if not row or row[2] != str(before) or not record:
-            return False
+        if not row or row[2] != str(before) or not (record := passages.entry_record(path, block)):
+            return
         last = _Place(*self._db.execute(f"{_PLACE} WHERE id = ?", (row[3],)).fetchone() or ())
         head = self._add(row[0], row[1], record, passages.block_key(block), last).head
         self._db.execute("UPDATE files SET signature = ?, last = ? WHERE id = ?", (str(after), head, row[0]))
-        return True
 
     def update(self, path: str, file: Path, holds_entries: bool, deadline: float) -> bool:
         """Index a file as it is now. False if the deadline came first; a later call goes on from there."""
@@ -75,7 +73,8 @@ class Indexing:
         if had == str(signature):
             return True
         known = self._places(number)
-        last, fault, whole = _Place(), None, True
+        last, whole = _Place(), True
+        fault: SoulError | None = None
         try:
             data = read_bytes(file, limits.ENTRY_FILE_BYTES if holds_entries else limits.NOTE_BYTES) or b""
             steady = disk.signature_of(file) == signature
@@ -89,7 +88,7 @@ class Indexing:
                     except NotText as error:
                         fault = error
         except SoulError as error:
-            fault, steady = error, True  # type: ignore[assignment]
+            fault, steady = error, True
         self._remove([place for places in known.values() for place in places])
         self._db.execute(
             "UPDATE files SET signature = ?, last = ?, code = ?, problem = ? WHERE id = ?",

@@ -38,7 +38,8 @@ def advance(db: Connection) -> None:
     rows = db.execute(f"{_ROWS} WHERE id > (SELECT upto FROM posted) ORDER BY id LIMIT {1 << _BUCKET_BITS}").fetchall()
     if rows:
         db.executemany(
-            "INSERT INTO postings VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET data = CAST(data || excluded.data AS BLOB)",
+            "INSERT INTO postings VALUES (?, ?, ?)"
+            " ON CONFLICT DO UPDATE SET data = CAST(data || excluded.data AS BLOB)",
             [(*key, array("I", values).tobytes()) for key, values in sorted(_lists(rows).items())],
         )
         db.execute("UPDATE posted SET upto = ?", (rows[-1][0],))

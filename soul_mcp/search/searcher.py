@@ -44,7 +44,7 @@ class Searcher:
             return []
         with self.db.read() as db:
             view = self._catalog.view(db)
-            vectors = embedder and self._follow(db, view, embedder)[0]
+            vectors = self._follow(db, view, embedder)[0] if embedder else None
             ranking = Ranking(db, view, query, scope, strict)
             ids = ranking.best(limit, vectors, lambda: Meaning.of(query, run.result(), owners))
             return list({hit.id: hit for hit in lookup.hits(db, ids)}.values())

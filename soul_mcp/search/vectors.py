@@ -60,7 +60,8 @@ class Vectors:
             return query
         common = self._sum / np.linalg.norm(self._sum)
         rest: Array = query - self._summed / (self._summed + 20) * (query @ common) * common
-        return (rest / np.linalg.norm(rest)).astype(np.float32)
+        rest /= np.linalg.norm(rest) or 1
+        return rest
 
     def agreement(self, query: Array, count: int) -> Array:
         """For every passage, in how many signs its vector agrees with `query`; 0 if it has none."""
