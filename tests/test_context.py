@@ -62,7 +62,7 @@ def test_the_context_however_its_files_were_saved(home, save):
 
 @pytest.mark.parametrize(("action", "fields"), [("wake", {}), ("rebuild", {}), ("molt", {"summary": "Done."})])
 def test_nothing_hot_loads(home, action, fields):
-    put(home, {layout.PAD: "old plan"})
+    put(home, {"SOUL.md": "I am Wren.", layout.PAD: "old plan"})
     with embed(home) as soul:
         before = soul.resource("soul://context")
         soul.ok("files", "replace", path=layout.PAD, old="old", new="new")
