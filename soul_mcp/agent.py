@@ -8,7 +8,6 @@ from datetime import datetime
 from typing import Any, Self
 
 from soul_mcp.config import ModelConfig, absolute
-from soul_mcp.exceptions import InvalidArgument
 from soul_mcp.memory.conversation import Conversation
 from soul_mcp.memory.service import Memory
 from soul_mcp.providers.model import Model, require_sdk
@@ -33,13 +32,16 @@ class _Agent:
         self._conversation = Conversation(self._memory, absolute(self.soul_path), chosen)
 
     async def _ask(self, question: str, remember: bool) -> str:
-        return (await self._conversation.ask(_text("question", question), remember)).text
+        return (await self._conversation.ask(question, remember)).text
 
     def _remember(self, note: str, when: datetime | None, tags: Sequence[str]) -> None:
-        self._memory.remember(_text("note", note), when, [tags] if isinstance(tags, str) else tags)
+        self._memory.remember(note, when, [tags] if isinstance(tags, str) else tags)
 
     def _recall(self, query: str, limit: int) -> list[Hit]:
-        return self._memory.recall(_text("query", query), limit).hits
+        # A list cannot say that it is partial, so this waits for a large file's first indexing.
+        while not (found := self._memory.recall(query, limit)).complete:
+            self._memory.catch_up(1)
+        return found.hits
 
     def _stats(self) -> dict[str, Any]:
         return {**self._conversation.stats(), "soul_path": self.soul_path, "memory_path": self.memory_path}
@@ -105,12 +107,6 @@ class AsyncSoulAgent(_Agent):
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
-
-
-def _text(name: str, value: object) -> str:
-    if not isinstance(value, str) or not value.strip():
-        raise InvalidArgument(f"`{name}` is blank or not a string. Pass some text.")
-    return value
 
 
 def _wait_for(work: Coroutine[None, None, str]) -> str:

@@ -109,7 +109,7 @@ def test_errors(model, monkeypatch):
         with pytest.raises(SoulProviderError, match="401"):
             agent.ask("Hello")
         for blank in (" ", None):
-            with pytest.raises(SoulError, match="note"):
+            with pytest.raises(SoulError, match="blank"):
                 agent.remember(blank)
     assert not Path("MEMORY.md").exists()
     Path("file").touch()

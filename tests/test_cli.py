@@ -92,6 +92,13 @@ def test_remember_and_recall_with_their_options():
     assert run("recall", "zebra").stdout == ""
 
 
+def test_recall_gives_more_hits_than_fit_in_one_reply(home):
+    home.mkdir()
+    entries = [f"## 2024-01-01 10:{n:02}\nparcel {n} {'is on its way. ' * 50}\n" for n in range(50)]
+    (home / "MEMORY.md").write_text("".join(entries), "utf-8")
+    assert len(set(texts("parcel", "-n", 50))) == 50
+
+
 @pytest.mark.parametrize(
     "env", [{"PYTHONIOENCODING": "cp1252"}, {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}], ids=str
 )

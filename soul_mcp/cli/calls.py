@@ -49,7 +49,10 @@ def envelope(action: str, **fields: object) -> Result:
 def memory_call(config: Config, action: str, **fields: object) -> Result:
     """The result of one action of the memory tool. A failure ends the command."""
     with connected(config) as send:
-        result = send("memory", envelope(action, **fields))
+        return succeeded(send("memory", envelope(action, **fields)))
+
+
+def succeeded(result: Result) -> Result:
     if result["status"] == "failed":
         fail(result["error_code"], result["message"])
     return result

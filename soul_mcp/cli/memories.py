@@ -7,7 +7,7 @@ import textwrap
 import click
 
 from soul_mcp import limits
-from soul_mcp.cli.calls import Result, memory_call
+from soul_mcp.cli.calls import Result, connected, envelope, memory_call, succeeded
 from soul_mcp.cli.common import counted, emit, home_option, json_option, project_option, say, text_of, warn
 from soul_mcp.config import Config
 from soul_mcp.exceptions import Conflict, InvalidArgument
@@ -69,9 +69,16 @@ def recall(
     as_json: bool,
 ) -> None:
     """Search memories, notes and imports, best first."""
-    fields = {"limit": limit, "since": since, "until": until, "tags": list(tags) or None}
-    scope = "*" if all_projects else None
-    result = memory_call(Config.load(home, project), "recall", query=text_of(query, "query"), project=scope, **fields)
+    asked = {"query": text_of(query, "query"), "limit": limit, "since": since, "until": until}
+    scope = {"tags": list(tags) or None, "project": "*" if all_projects else None}
+    hits: list[Result] = []
+    with connected(Config.load(home, project)) as send:
+        # A tool's reply is cut into pages for a model's sake. A terminal or a pipe takes it whole.
+        while True:
+            result = succeeded(send("memory", envelope("recall", **asked, **scope, offset=len(hits))))
+            result["hits"] = hits = hits + result["hits"]
+            if "next_offset" not in result:
+                break
     if as_json:
         emit(result)
         return
@@ -80,12 +87,14 @@ def recall(
         say(textwrap.indent(hit["text"], "  ") + "\n")
     if not result["hits"]:
         say("Nothing found.", err=True)
+    if "incomplete" in result:
+        warn(result["incomplete"])
     for problem in result.get("problems", []):
         warn(problem["message"])
 
 
 def label(hit: Result) -> str:
-    return "  ".join(filter(None, [hit["id"], (hit.get("when") or "")[:16].replace("T", " "), hit.get("path")]))
+    return "  ".join(filter(None, [hit["id"], hit.get("when", "")[:16].replace("T", " "), hit["path"]]))
 
 
 @click.command()
