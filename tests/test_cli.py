@@ -173,6 +173,9 @@ def test_an_import_is_shared_searchable_and_removable(home, tmp_path):
     done = run("import", export)
     assert ("Imported 2 entries" in done.stdout, "empty conversations" in done.stdout, done.stderr) == (True, True, "")
     assert "User: My starter is rye." in texts("starter", "--project", "none")
+    run("forget", data("recall", "starter rye")["hits"][0]["id"])
+    run("purge", "--yes")
+    assert data("import", export)["imported"] == 0
     (file,) = home.glob("imports/*/*.md")
     file.unlink()
     assert texts("starter") == []

@@ -116,7 +116,7 @@ def test_a_newer_export_adds_only_what_is_new_and_other_sources_stay(home, tmp_p
     other = bring(home, put(tmp_path / "other" / path.name, [chatgpt_chat("c", "yes")]))
     assert len(live(home)) == 8
     assert len(list(home.glob("imports/*"))) == 2
-    assert len(list((home / other.path).iterdir())) == 1
+    assert len(list((home / other.path).glob("*.md"))) == 1
 
 
 def test_an_interrupted_import_is_finished_by_the_next(home, tmp_path, monkeypatch):

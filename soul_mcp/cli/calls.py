@@ -54,7 +54,8 @@ def memory_call(config: Config, action: str, **fields: object) -> Result:
 
 def succeeded(result: Result) -> Result:
     if result["status"] == "failed":
-        fail(result["error_code"], result["message"])
+        # An action's signature helps a model. Here the fields are options.
+        fail(result["error_code"], result["message"].replace("`input.", "`").partition(" Call it as ")[0])
     return result
 
 

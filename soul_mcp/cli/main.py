@@ -2,6 +2,7 @@
 
 import errno
 import io
+import os
 import sys
 
 import click
@@ -43,6 +44,7 @@ def cli() -> None:
 
 
 def run(arguments: list[str]) -> None:
+    sys.stdin = sys.stdin or open(os.devnull, encoding="utf-8")  # noqa: SIM115
     # Memories are UTF-8 whatever the console's code page is.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

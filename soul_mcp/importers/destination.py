@@ -73,6 +73,8 @@ class Destination:
             self._number = 1 + (self._number or max(map(_number_of, self.folder.glob("*.md")), default=0))
             file = self.folder / f"{self._number:05}-{self._format}.md"
             try:
+                ids = b"\n".join(_ID.findall(self._pending)) + b"\n"
+                self._writer.change(_ledger(file), lambda _: ids, history=False)
                 self._writer.change(file, lambda old: (old or b"") + self._pending[1:], history=False)
             except SoulMemoryError as error:
                 raise SoulMemoryError(
@@ -100,12 +102,17 @@ def _read(file: Path) -> bytes:
     return read_bytes(file, limits.ENTRY_FILE_BYTES) or b""
 
 
+def _ledger(file: Path) -> Path:
+    """The ids that `file` was written with. While it exists, what was forgotten or purged from it stays out."""
+    return file.with_name(f".{file.stem}.ids")
+
+
 def _ids_in(home: Home) -> set[str]:
-    """What was imported before, and what was forgotten since: an import must not bring that back."""
-    known = {entry.id for entry in home.writer.history.all_forgotten()}
+    known: set[str] = set()
     for folder in {home.root, home.workdir}:
         for name, _ in layout.walk(folder, "imports"):
-            known.update(found.decode() for found in _ID.findall(_read(folder / name)))
+            ids = _ID.findall(_read(folder / name)) + _read(_ledger(folder / name)).split()
+            known.update(found.decode(errors="replace") for found in ids)
     return known
 
 
