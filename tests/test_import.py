@@ -231,6 +231,8 @@ def test_limits(home, tmp_path, monkeypatch):
     for content in ([chatgpt_chat("a", "x" * 3_000_000)], chatgpt_chat("a", "x" * 3_000_000)):
         with pytest.raises(TooLarge, match="One record"):
             bring(home, put(tmp_path / "d.json", content))
+    with pytest.raises(InvalidArgument, match="not valid JSON"):
+        bring(home, put(tmp_path / "e.json", "[{oops}" + ",{}" * 1_000_000))
     assert not home.exists()
 
 

@@ -49,7 +49,7 @@ def records(stream: IO[bytes], name: str) -> Iterator[Record | int]:
     except RecursionError:
         raise TooLarge(f"{name} is nested far deeper than any export. Export it again.") from None
     except ValueError as error:
-        cause = getattr(error, "msg", error)
+        cause = re.sub(" (starting )?at$", "", getattr(error, "msg", str(error)))
         raise InvalidArgument(f"{name} is cut off or is not valid JSON ({cause}). Export it again.") from None
 
 
@@ -69,7 +69,10 @@ def _array(text: IO[str], buffer: str, name: str) -> Iterator[object]:
             return
         try:
             value, position = _DECODER.raw_decode(buffer, position)
-        except json.JSONDecodeError:
+        except json.JSONDecodeError as error:
+            # Reading on helps only where the buffer ends inside a string or a short token.
+            if error.pos < len(buffer) - 20 and not error.msg.startswith("Unterminated"):
+                raise
             rest = _bounded(buffer[position:], name)
             # Doubling keeps the total work on a long element linear.
             more = text.read(max(_CHUNK, min(len(rest), limits.IMPORT_RECORD_CHARS + 1 - len(rest))))
