@@ -143,7 +143,8 @@ class Memory:
             found = [
                 block.entry
                 for block in blocks.holding(data, clue)
-                if not any(
+                if _same(block.entry, entry)
+                and not any(
                     block.entry.id in other.entry.replaces for other in blocks.holding(data, block.entry.id.encode())
                 )
             ]
