@@ -68,11 +68,11 @@ def test_both_caps_hold_for_long_texts(home, filler):
 
 
 def test_a_prompt_gets_what_bears_on_it_or_nothing_and_is_not_stored(home):
-    remember(home, *FACTS)
+    remember(home, *FACTS, "User: OK, thanks! Go ahead.")
     before = (home / "MEMORY.md").read_bytes()
     context = hook(home, "UserPromptSubmit", prompt=QUESTION)
     assert FACTS[0] in context and "hazelnuts" not in context
-    for prompt in ("Write a haiku about the autumn rain.", "ok", "", None, "\ud83c"):
+    for prompt in ("Write a haiku about the autumn rain.", "OK, go ahead.", None, "\ud83c"):
         assert hook(home, "UserPromptSubmit", prompt=prompt) == ""
     assert hook(home, "Stop", last_assistant_message="Done.") == ""
     assert (home / "MEMORY.md").read_bytes() == before

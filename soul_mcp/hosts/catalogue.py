@@ -17,8 +17,8 @@ class Host:
     next_step: str
     servers_key: str = "mcpServers"
     default_scope: str = "user"
-    # Whether an entry names its transport.
-    typed: bool = False
+    # Fields of a new entry, beside its command.
+    fields: dict[str, object] = field(default_factory=dict)
     # How a variable of the host's own environment reaches the server: "inherited", "listed" in `env_vars`,
     # by a placeholder with %s for its name, or not at all.
     variables: str | None = None
@@ -68,7 +68,8 @@ HOSTS = {
         lambda: folder_setting("CLAUDE_CONFIG_DIR", "~") / ".claude.json",
         ".mcp.json",
         "Start Claude Code anew; `claude mcp list` shows the connection.",
-        typed=True,
+        # Without alwaysLoad, the first turn does not wait for a server that a busy machine starts slowly.
+        fields={"type": "stdio", "alwaysLoad": True},
         variables="inherited",
         hooks=True,
     ),
@@ -77,7 +78,7 @@ HOSTS = {
         lambda: Path.home() / ".cursor" / "mcp.json",
         ".cursor/mcp.json",
         "Restart Cursor, and see that soul is switched on in its MCP settings.",
-        typed=True,
+        fields={"type": "stdio"},
         variables="${env:%s}",
         # Cursor does not start a server in the open folder.
         env={"SOUL_WORKDIR": "${workspaceFolder}"},
@@ -90,7 +91,7 @@ HOSTS = {
         servers_key="servers",
         # The user's file moves with the edition, the profile and remote windows.
         default_scope="project",
-        typed=True,
+        fields={"type": "stdio"},
         variables="${env:%s}",
     ),
     "codex": Host(

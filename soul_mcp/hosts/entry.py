@@ -85,7 +85,7 @@ def home_of(entry: Json) -> Path | None:
 def server_entry(host: Host, old: Json, launch: list[str], wishes: Wishes) -> Json:
     place = wishes.home or home_of(old) or config.absolute(config.DEFAULT_HOME)
     others = split_home(words(old), "serve")[1]
-    entry = {**({"type": "stdio"} if host.typed else {}), **old}
+    entry = host.fields | old
     entry |= {"command": launch[0], "args": [*launch[1:], "serve", "--home", str(place), *others]}
     env = {**host.env, **(old.get("env") or {}), **wishes.index}
     if wishes.flow:
@@ -123,9 +123,10 @@ def holds_key(entry: Json) -> bool:
     return any(value and not value.startswith("$") for value in values)
 
 
-def presentable(entry: Json) -> Json:
+def presentable(host: Host, entry: Json) -> Json:
     """The parts of an entry that we write, without anything that may be a credential."""
-    shown = {key: value for key, value in entry.items() if key in ("type", "command", "args", "env", "env_vars")}
+    ours = (*host.fields, "command", "args", "env", "env_vars")
+    shown = {key: value for key, value in entry.items() if key in ours}
     if shown.get("env"):
         shown["env"] = {name: _presentable_value(name, str(value)) for name, value in shown["env"].items()}
     return shown

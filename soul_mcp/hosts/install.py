@@ -110,7 +110,7 @@ def _hook(command: list[str], server: Json, wishes: Wishes, captured: bool) -> t
 
 
 def _server_lines(host: Host, path: Path, server: Json) -> str:
-    lines: str = syntax_of(path).dumps({host.servers_key: {NAME: entry.presentable(server)}})
+    lines: str = syntax_of(path).dumps({host.servers_key: {NAME: entry.presentable(host, server)}})
     return masked(lines)
 
 
