@@ -85,3 +85,8 @@ def problems(db: Connection, projects: tuple[str, ...] | None) -> list[Problem]:
     keys = projects and {passages.name_key(project) for project in projects}
     rows = db.execute("SELECT project, code, path, problem FROM files INDEXED BY faulty WHERE code IS NOT NULL")
     return sorted((Problem(*row[1:]) for row in rows if not keys or row[0] in keys), key=lambda problem: problem.path)
+
+
+def texts(db: Connection, ids: list[int]) -> list[str]:
+    found = dict(db.execute(f"SELECT id, text FROM passages WHERE id IN ({','.join('?' * len(ids))})", ids).fetchall())
+    return [found[passage] for passage in ids]

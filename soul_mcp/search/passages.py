@@ -38,7 +38,7 @@ _TIMED = re.compile(
     r"\b(?:yesterday|today|tonight|tomorrow|ago|recently|(?:last|next|this) (?:week|month|year|night|\w+day|summer)"
     r"|since|(?:19|20)\d\d)"
 )
-_ABOUT_SELF = re.compile(r"\b(?:i|my|we|our)\b")
+_PERSONS = re.compile(r"\b(?:i|me|my|we|our|(your?))\b")
 _DATED_HEADING = re.compile(rb"^##[ \t]+\d{4}-\d\d-\d\d", re.M)
 _STARTERS = {text.strip() for text in layout.STARTERS.values()}
 
@@ -140,7 +140,7 @@ def traits(passage: str, first: bool, speaker: str, origin: str) -> int:
         | ECHO * bool(origin in ("ask", "capture"))
         | CHANGE * bool(first and _CHANGE.search(text))
         | TIMED * bool(first and _TIMED.search(text))
-        | ABOUT_SELF * bool(first and _ABOUT_SELF.search(text))
+        | ABOUT_SELF * (first and sum(-1 if other else 1 for other in _PERSONS.findall(text)) > 0)
         # An assistant's long answer names its subject at the start; the rest is found by its words.
         | EMBEDDED * (first or not assistant)
     )

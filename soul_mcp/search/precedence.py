@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from soul_mcp.search import passages, weights, words
+from soul_mcp.search import lookup, passages, weights, words
 from soul_mcp.search.catalog import Array, View
 from soul_mcp.search.query import Query
 
@@ -52,6 +52,5 @@ def _likeness(db: Connection, vectors: "Vectors | None", ids: Array) -> Array:
         units = vectors.units(ids)
         cosines: Array = units @ units.T
         return cosines
-    texts = dict(db.execute(f"SELECT id, text FROM passages WHERE id IN ({','.join(map(str, ids))})").fetchall())
-    terms = [set(words.key_terms(texts[passage])) for passage in ids]
+    terms = [set(words.key_terms(text)) for text in lookup.texts(db, ids.tolist())]
     return np.array([[len(one & other) / max(min(len(one), len(other)), 1) for other in terms] for one in terms])

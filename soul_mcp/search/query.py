@@ -2,13 +2,14 @@
 
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from soul_mcp.search import passages, words
 from soul_mcp.search.catalog import Array
 
-_MOST_TERMS = 128
+_MOST_TERMS = 256
 _WANTS_TIME = re.compile(r"^\W*(?:when|how long|since when)\b|\b(?:what|which) (?:day|date|month|year)\b")
 _WANTS_ASSISTANT = re.compile(
     r"\b(?:did you|have you|you(?:'ve| had)? (?:said|told|gave|wrote|\w+ed)|your (?:advice|answer|suggestion)"
@@ -20,7 +21,9 @@ _WANTS_PAST = re.compile(r"\b(?:used? to|before|previous|formerly|originally|ear
 class Query:
     def __init__(self, text: str) -> None:
         self.text = text
-        self.terms = list(dict.fromkeys(words.key_terms(text) or words.terms(text)))[:_MOST_TERMS]
+        said = (words.key_terms(text) or words.terms(text))[:_MOST_TERMS]
+        self.terms = list(dict.fromkeys(said))
+        self.pairs = {pair for pair in pairwise(said) if pair[0] != pair[1]}
         self.names = {passages.name_key(word.casefold().partition("'")[0]) for word in words.split(text)[:200]} - {0}
         lower = text.lower()
         self.wants_time = bool(_WANTS_TIME.search(lower))

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
+from itertools import pairwise
 from sqlite3 import Connection
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from soul_mcp.search import dates, passages, precedence, weights, words
+from soul_mcp.search import dates, lookup, passages, precedence, weights, words
 from soul_mcp.search.catalog import Array, View
 from soul_mcp.search.matching import Matches
 from soul_mcp.search.query import Meaning, Query
@@ -17,7 +18,8 @@ from soul_mcp.search.results import Scope
 if TYPE_CHECKING:
     from soul_mcp.search.vectors import Vectors
 
-_BY_WORDS, _BY_MEANING, _SHORTLIST = 60, 120, 30
+# How many passages, beyond the number asked for, are taken by words and by meaning, then compared, then read.
+_BY_WORDS, _BY_MEANING, _SHORTLIST, _READ = 60, 120, 40, 12
 
 
 @dataclass
@@ -66,7 +68,8 @@ class Ranking:
         ids = self._top(totals * self._allowed, _BY_WORDS + 2 * limit)
         ids = np.concatenate([ids, view.previous[ids], view.next[ids], view.next[view.next[ids]]])
         if not vectors:
-            return self._describe(ids)
+            found = self._describe(ids)
+            return self._finish(found.only(self._shortlist(found, _SHORTLIST + limit, hybrid=False)), hybrid=False)
 
         sense = meaning()
         worth = np.sqrt((sense.terms * self._matches.rarity).max(1, initial=0.01))
@@ -76,16 +79,39 @@ class Ranking:
         found = self._describe(np.concatenate([ids, near]))
         if not len(found.ids):
             return found
-        share = self._share(found.terms)
-        distinct, plain = vectors.cosines(found.ids, np.array([asked, sense.whole])).T
+        share, before, after = self._share(found.terms), view.previous[found.ids], view.next[found.ids]
+        cosines = vectors.cosines(np.concatenate([found.ids, before, after]), np.array([asked, sense.whole]))
+        own, asking, reply = cosines[:, 0].reshape(3, -1)
+        lent = weights.LENT_MEANING[0] * asking * (view.traits[before] & passages.QUESTION)
         # Until a passage is embedded, its words stand in for its meaning.
-        missing = vectors.row[found.ids] == 0
-        found.signals["meaning"] = np.where(missing, share / 2, distinct) if len(worth) else share
-        found.relevance = np.maximum(plain * bool(len(worth)), 0)
-        found = found.only(self._shortlist(found, _SHORTLIST + limit))
+        own = np.where(vectors.row[found.ids] == 0, share / 2, own)
+        found.signals["meaning"] = own + lent + weights.LENT_MEANING[1] * reply if len(worth) else share
+        found.relevance = np.maximum(cosines[: len(share), 1] * bool(len(worth)), 0)
+        found = found.only(self._shortlist(found, _SHORTLIST + limit, hybrid=True))
         found.signals["tokens"] = self._tokens(found, vectors, sense, worth)
         found.relevance = np.maximum(found.relevance + found.signals["tokens"], self._plainly_relevant(found))
+        return self._finish(found, hybrid=True)
+
+    def _finish(self, found: Candidates, hybrid: bool) -> Candidates:
+        """Add the signals that depend on how the others came out."""
+        if len(found.ids):
+            score = found.score(hybrid)
+            found.signals["phrase"] = self._phrases(found, score)
+            belief = np.exp(score - score.max())
+            sitting, head = self._view.sitting[found.ids], self._view.head[found.ids]
+            found.signals["company"] = ((sitting[:, None] == sitting) & (head[:, None] != head)) @ belief / belief.sum()
         return found
+
+    def _phrases(self, found: Candidates, score: Array) -> Array:
+        """The share of the question's adjacent terms that are adjacent in the passage. Only the best few are read."""
+        shares, pairs = np.zeros(len(score), np.float32), self._query.pairs
+        row = {term: at for at, term in enumerate(self._query.terms)}
+        both = found.terms[[row[one] for one, _ in pairs]] & found.terms[[row[other] for _, other in pairs]]
+        places = np.flatnonzero(both.any(0))
+        places = places[np.argsort(-score[places])[:_READ]]
+        for place, text in zip(places, lookup.texts(self._db, found.ids[places].tolist()), strict=True):
+            shares[place] = len(pairs.intersection(pairwise(words.key_terms(text)))) / len(pairs)
+        return shares
 
     def _narrow(self, inside: Array, scope: Scope) -> Array:
         view = self._view
@@ -169,9 +195,9 @@ class Ranking:
         plain: Array = np.maximum(self._share(found.terms), found.signals["date"])
         return plain
 
-    def _shortlist(self, found: Candidates, count: int) -> Array:
-        """Those whose tokens are worth comparing. Words and meaning count extra, to stand in for them."""
-        guess = found.score(True) + found.signals["words"] + 2 * found.signals["meaning"]
+    def _shortlist(self, found: Candidates, count: int, hybrid: bool) -> Array:
+        """Those worth a closer look. Words and meaning count extra, to stand in for it."""
+        guess = found.score(hybrid) + found.signals["words"] + 2 * found.signals.get("meaning", 0)
         order = np.argsort(-guess, kind="stable")
         originals = order[~found.signals["echo"][order]]
         return np.union1d(order[:count], originals[:10])

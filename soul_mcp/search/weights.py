@@ -3,23 +3,27 @@
 # A hit's score is the sum of these signals, each about 0 to 1: the weight with the embedding model, and without.
 WEIGHTS = {
     # BM25 of the question's terms, as a share of the best. In a conversation the turns around lend theirs.
-    "words": (1.3, 5.5),
+    "words": (2.1, 5.5),
     # Cosine between the question and the passage, without what all stored texts have in common.
     "meaning": (3.5, 0.0),
     # For each telling token of the question, its nearest token in the passage; rare ones count most.
-    "tokens": (8.0, 0.0),
+    "tokens": (6.5, 0.0),
     # How much of the question the whole sitting speaks of.
     "sitting": (0.5, 2.7),
+    # The share of the question's adjacent terms that are adjacent in the passage too.
+    "phrase": (1.6, 2.3),
+    # How likely it is, by the other signals, that another turn of the same sitting is the answer.
+    "company": (1.9, 1.0),
     # Dated within a period that the question names.
-    "date": (1.6, 2.5),
+    "date": (2.5, 2.5),
     # Said by someone whom the question names.
-    "speaker": (0.7, 1.0),
+    "speaker": (1.1, 1.0),
     # Tells of a time, when the question asks for one.
-    "time": (0.7, 1.5),
+    "time": (1.2, 1.5),
     # Said by an assistant, unless the question asks what the assistant said.
-    "assistant": (-1.4, -1.7),
+    "assistant": (-2.0, -1.7),
     # Opens a sitting or speaks in the first person: where people tell their news.
-    "news": (0.5, 0.7),
+    "news": (1.3, 0.7),
     # A logged question and answer, or a captured turn, which may only repeat another memory.
     "echo": (-0.3, -0.3),
 }
@@ -27,10 +31,12 @@ WEIGHTS = {
 # The share of its words that a turn gets from: itself, the turn before, the one before that, and the two after.
 # A question just before lends all of its words.
 LENT = (1.0, 0.5, 0.6, 0.5, 0.3)
+# The share of its meaning that a turn gets from a question just before, and from the reply to it.
+LENT_MEANING = (0.55, 0.3)
 # What a token match loses by being in the turn before, if that is no question.
 LENT_TOKEN_LOSS = 0.1
 # A token whose word is in the passage matches at least this well, whatever the model says.
-EXACT_MATCH = 0.6
+EXACT_MATCH = 0.45
 
 # Relevance is the cosine plus `tokens`, or the share of the question's terms that a passage has.
 # The best hit must reach the first figure, and every hit the second. Strict recall asks the third of each.

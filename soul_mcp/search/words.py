@@ -66,8 +66,12 @@ def terms(text: str) -> list[str]:
 
 def key_terms(text: str) -> list[str]:
     """The terms that say what `text` is about. An acronym such as IT or US is no stop word."""
-    kept = [word for word in split(text) if not is_stop_word(word) or word in ("IT", "US", "WHO")]
-    return [term for word in kept for term in terms_of(word)]
+    return [term for word in split(text) for term in _key_terms_of(word)]
+
+
+@lru_cache(maxsize=1 << 13)
+def _key_terms_of(word: str) -> tuple[str, ...]:
+    return () if is_stop_word(word) and word not in ("IT", "US", "WHO") else terms_of(word)
 
 
 @lru_cache(maxsize=1 << 15)
