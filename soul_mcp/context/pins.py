@@ -2,6 +2,7 @@
 
 import json
 import os
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -43,10 +44,11 @@ def _nameable(pin: str) -> bool:
 
 
 def _locate(home: Home, pin: str) -> Path:
-    # A list written on Windows must hold on the other machines that sync the home.
+    # A list written on Windows or macOS must hold on the other machines that sync the home.
     path = os.path.expanduser(pin.replace("\\", "/"))
     bases = [home.workdir, *([home.project.checkout, home.root] if home.project else [])]
-    places = [Path(os.path.realpath(base / path)) for base in bases]
+    spellings = dict.fromkeys([path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path)])
+    places = [Path(os.path.realpath(base / spelling)) for base in bases for spelling in spellings]
     allowed = [place for place in places if _allowed(home, place)]
     return next((place for place in (*allowed, *places) if os.path.exists(place)), places[0])
 
