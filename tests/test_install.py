@@ -266,6 +266,8 @@ def test_a_key_is_stored_only_for_its_provider_and_never_shown(monkeypatch):
     assert server_of("claude-desktop")["env"]["SOUL_API_KEY"] == KEY
     run("install", "claude-desktop", "--provider", "openai-compatible", "--base-url", "http://localhost:1", "--model=m")
     assert KEY.encode() not in file.read_bytes()
+    run("install", "claude-desktop", "--provider", "openai-compatible", "--model=n")
+    assert server_of("claude-desktop")["env"]["SOUL_BASE_URL"] == "http://localhost:1"
 
 
 def test_no_key_takes_a_stored_key_out(monkeypatch):

@@ -65,8 +65,8 @@ def install(
     from soul_mcp.hosts.entry import Wishes
 
     host = HOSTS[name]
-    if (model or base_url) and provider in (None, "none"):
-        raise InvalidArgument("--model and --base-url belong to a provider. Add --provider.")
+    if (model or base_url or no_key) and provider in (None, "none"):
+        raise InvalidArgument("--model, --base-url and --no-key belong to a provider. Add --provider.")
     if capture and (no_hooks or not host.hooks):
         raise InvalidArgument("--capture works through the hooks of claude-code. Leave it out here.")
     place = config.given(home) or config.env("SOUL_HOME")

@@ -96,7 +96,7 @@ def server_entry(host: Host, old: Json, launch: list[str], wishes: Wishes) -> Js
         env = _without_model(env)
     elif model := wishes.model:
         # A key or model name belongs to one endpoint, and must not follow a change to another.
-        if (env.get("SOUL_PROVIDER"), env.get("SOUL_BASE_URL")) != (model.provider, model.base_url):
+        if env.get("SOUL_PROVIDER") != model.provider or model.base_url not in (None, env.get("SOUL_BASE_URL")):
             env = _without_model(env)
         chosen = {"SOUL_PROVIDER": model.provider, "SOUL_BASE_URL": model.base_url, "SOUL_MODEL": model.model}
         env |= {name: value for name, value in chosen.items() if value}
