@@ -1,0 +1,56 @@
+"""The templates, and how they write dates, counts and stored text."""
+
+import re
+from datetime import date, datetime
+
+from jinja2 import Environment, PackageLoader
+from markupsafe import Markup, escape
+
+from soul_mcp.store import layout
+from soul_mcp.store.entries import localize
+from soul_mcp.ui.marks import marked
+from soul_mcp.ui.places import SHARED
+
+
+def environment() -> Environment:
+    templates = Environment(
+        loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True, auto_reload=False
+    )
+    templates.filters.update(day=_day, moment=_moment, counted=_counted, label=_label, prose=_prose, marked=marked)
+    templates.filters.update(time=parse_time, project=lambda path: layout.split_project(path)[0])
+    templates.tests.update(entries=layout.holds_entries, memory_file=layout.is_memory)
+    return templates
+
+
+def parse_time(text: object) -> datetime | None:
+    """None for what a log or a result gives in place of a time."""
+    try:
+        return localize(datetime.fromisoformat(str(text)))
+    except ValueError:
+        return None
+
+
+def _day(when: date | None) -> str:
+    if when is None:
+        return "Undated"
+    today = date.today()
+    near = {0: "Today", 1: "Yesterday"}.get(today.toordinal() - when.toordinal())
+    return near or f"{when.day} {when:%b}" + ("" if when.year == today.year else f" {when.year}")
+
+
+def _moment(when: datetime | None) -> str:
+    return f"{_day(when)}, {when:%H:%M}" if when else _day(when)
+
+
+def _counted(number: object, noun: str, plural: str = "") -> str:
+    number = number if isinstance(number, int) else 0
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def _label(project: str) -> str:
+    return "Shared" if project == SHARED else project.rpartition("-")[0]
+
+
+def _prose(text: str) -> Markup:
+    """Markdown as it is written, its headings in bold. Nothing in it becomes a link or an image."""
+    return Markup(re.sub(r"^(#{1,6} )(.+)", r"<b><span>\1</span>\2</b>", str(escape(text)), flags=re.M))
