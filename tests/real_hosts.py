@@ -8,6 +8,7 @@ import contextlib
 import http.client
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -15,7 +16,6 @@ import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import pytest
 from harness import Answer, Endpoint, command, connect, embed
@@ -230,7 +230,9 @@ def url(home):
     ):
         threading.Thread(target=proxy.serve_forever, daemon=True).start()
         try:
-            proxy.target = urlsplit(server.stderr.readline().split()[-1]).netloc
+            announced = re.search(r"http://(127\.0\.0\.1:\d+)/mcp", line := server.stderr.readline())
+            assert announced, f"the server did not start: {line}"
+            proxy.target = announced[1]
             yield f"http://127.0.0.1:{proxy.server_port}/mcp"
         finally:
             server.terminate()
