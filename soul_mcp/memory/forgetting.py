@@ -1,17 +1,17 @@
 """Taking an entry out of its file, putting it back, and erasing it for good."""
 
 import contextlib
+import fnmatch
 import os
 from pathlib import Path
 
-from soul_mcp import limits
 from soul_mcp.exceptions import NotFound
-from soul_mcp.memory import blocks
-from soul_mcp.store import disk, entries, layout
+from soul_mcp.store import blocks, disk, entries, layout
 from soul_mcp.store.history import Forgotten, version_of
 from soul_mcp.store.home import Home
-from soul_mcp.store.state import Document, Log, now
-from soul_mcp.store.text import decode, read_bytes, storage_errors
+from soul_mcp.store.log import Log, now
+from soul_mcp.store.state import Document
+from soul_mcp.store.text import storage_errors
 from soul_mcp.store.writer import Writer
 
 _ERASED = "[purged]"
@@ -27,13 +27,11 @@ def forget(writer: Writer, path: str, entry_id: str, heirs: list[tuple[str, str]
     """`heirs` are the entries that replace this one, by path and id. They take over what it replaced."""
 
     def edit(data: bytes | None) -> bytes:
-        data = data or b""
-        if not (found := blocks.find(data, entry_id)):
+        data, lines, after = blocks.take(data or b"", {entry_id}, mark=_under_git(writer.root))
+        if not lines:
             raise unknown(entry_id)
-        first = found[0]
-        lines = decode(data[first.start : first.end], path).strip("\n")
-        writer.history.keep(Forgotten(entry_id, path, lines, blocks.id_before(data, first), now()))
-        data, replaces = blocks.without(data, found), first.entry.replaces
+        replaces = tuple(old for entry in entries.parse(lines, path) for old in entry.replaces)
+        writer.history.keep(Forgotten(entry_id, path, lines.decode(), after, now()))
         for file, heir in heirs if replaces else ():
             if file == path:
                 data = blocks.inheriting(data, heir, replaces)
@@ -44,6 +42,11 @@ def forget(writer: Writer, path: str, entry_id: str, heirs: list[tuple[str, str]
     writer.change(writer.root / path, edit, history=False)
 
 
+def _under_git(folder: Path) -> bool:
+    """A union merge brings back deleted lines that touch the other side's new ones. A line left between stops it."""
+    return any(os.path.exists(above / ".git") for above in (folder, *folder.parents))
+
+
 def _inherit(writer: Writer, path: str, heir: str, replaces: tuple[str, ...]) -> None:
     writer.change(writer.root / path, lambda data: data and blocks.inheriting(data, heir, replaces), history=False)
 
@@ -52,13 +55,12 @@ def restore(writer: Writer, entry_id: str) -> str:
     """Gives the path of the file that has the entry again."""
     writer.require_writable()
     if not (gone := writer.history.forgotten(entry_id)):
-        raise NotFound(f"No forgotten memory has the id {entry_id[:64]!r}. It was never forgotten, or was purged.")
-    # The record is a file in the home, which anyone may have edited.
-    layout.confine(writer.root, gone.path.rpartition("/")[0] if layout.is_memory(gone.path) else gone.path, folder=True)
+        raise NotFound(f"No forgotten memory has the id {entry_id[:64]!r}. It is not forgotten, or was purged.")
 
     def edit(data: bytes | None) -> bytes:
         data = data or b""
-        return data if blocks.find(data, entry_id) else blocks.with_block(data, gone.block.encode(), gone.after)
+        there = any(block.id == entry_id for block in blocks.listing(data))
+        return data if there else blocks.put(data, entry_id, gone.block.encode(), gone.after)
 
     with writer.lock(writer.root / gone.path):
         writer.change(writer.root / gone.path, edit, history=False)
@@ -69,14 +71,14 @@ def restore(writer: Writer, entry_id: str) -> str:
 
 def erase_copies(home: Home, gone: list[Forgotten]) -> None:
     """Erase forgotten entries from earlier versions of files, and from what was logged and said about them."""
-    ids = [entry.id for entry in gone]
+    ids = {entry.id for entry in gone}
     texts = [entry.text for lines in gone for entry in entries.parse(lines.block.encode())]
     texts = [text for text in texts if len(text) >= _DISTINCT_CHARS]
     with storage_errors("purge", home.root):
         for saved in home.writer.history.versions():
             data = old = saved.read()
-            for entry_id in ids if layout.holds_entries(saved.path) else ():
-                data = blocks.without(data, blocks.find(data, entry_id))
+            if layout.holds_entries(saved.path):
+                data = blocks.take(data, ids)[0]
             for text in texts:
                 for form in (text, text.replace("\n", "\r\n")):
                     data = data.replace(form.encode(), _ERASED.encode())
@@ -85,18 +87,22 @@ def erase_copies(home: Home, gone: list[Forgotten]) -> None:
                 saved.file.unlink()
         for folder in (home.root, *(home.root / "projects" / name for name in home.projects())):
             _clear_state(home.writer, folder)
+        for path in {entry.path for entry in gone}:
+            home.writer.settle(home.root / path)
+        _remove_leftovers(home.root)
 
 
 def _clear_state(writer: Writer, folder: Path) -> None:
     # A voice or a stated reason may paraphrase a memory, so these are cleared whole.
     for name in ("activity.jsonl", "voice.jsonl"):
-        log = Log(writer, folder / ".state" / name, 0)
-        if any(map(os.path.exists, log.files)):
-            log.clear()
-    if read_bytes(notification := folder / ".state" / "notification.json", limits.NOTE_BYTES):
+        Log(folder / ".state" / name).clear()
+    if os.path.exists(notification := folder / ".state" / "notification.json"):
         Document(writer, notification).write(None)
-    if os.path.exists(folder / layout.MEMORY):
-        # Taking the lock settles an append that a crash left pending, and under it no temporary file is in use.
-        with writer.lock(folder / layout.MEMORY):
-            for leftover in folder.glob(".soul-*.tmp"):
-                leftover.unlink(missing_ok=True)
+
+
+def _remove_leftovers(root: Path) -> None:
+    """Temporary files that a crash left. A write that is using one fails, and changes nothing."""
+    for folder, folders, names in os.walk(root):
+        folders[:] = [name for name in folders if name in (".history", ".state") or not layout.is_skipped(name)]
+        for name in fnmatch.filter(names, ".soul-*.tmp"):
+            Path(folder, name).unlink(missing_ok=True)

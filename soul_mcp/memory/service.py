@@ -13,14 +13,14 @@ from typing import TypeVar
 from soul_mcp import config as settings
 from soul_mcp import limits
 from soul_mcp.exceptions import Conflict, InvalidArgument, NotAllowed, NotFound, SoulError
-from soul_mcp.memory import blocks, forgetting
+from soul_mcp.memory import forgetting
 from soul_mcp.search import lookup, passages
 from soul_mcp.search.database import Database
 from soul_mcp.search.engine import Engine
 from soul_mcp.search.index import Index
 from soul_mcp.search.model import model_source
 from soul_mcp.search.results import Found, Hit, Mode, Problem, Scope
-from soul_mcp.store import disk, entries, layout
+from soul_mcp.store import blocks, disk, entries, layout
 from soul_mcp.store.entries import Entry
 from soul_mcp.store.home import Home
 from soul_mcp.store.secrets import mask, masked
@@ -82,6 +82,7 @@ class Memory:
         self._own = f"projects/{self._project}/{layout.MEMORY}" if self._project else self._shared
         self._files = list(dict.fromkeys((self._shared, self._own)))
         self.file = writer.root / self._own
+        self._settled = False
         writer.listeners.append(self._written)
 
     @classmethod
@@ -123,6 +124,8 @@ class Memory:
                 return Stored(twin, path, True, secrets)
             block = entries.render(entry)
             self._index.append(path, block, lambda: self._writer.append(self._writer.root / path, block))
+            if self._home:
+                self._writer.history.note(path, entry.id, block)
         return Stored(entry.id, path, False, secrets)
 
     def _twin(self, path: str, entry: Entry) -> str | None:
@@ -131,7 +134,7 @@ class Memory:
         def indexed(db: Database) -> list[Hit] | None:
             if not self._index.knows(db, path):
                 size = (disk.signature_of(self._writer.root / path) or (0,))[0]
-                if size > _SMALL_FILE or not self._index.sync(db, 0.5, only=path):
+                if size > _SMALL_FILE or not (self._index.sync(db, 0.5, only=path) and self._index.knows(db, path)):
                     return None
             with db.read() as connection:
                 return lookup.twins(connection, path, entry)
@@ -141,12 +144,10 @@ class Memory:
             data = read_bytes(self._writer.root / path, limits.ENTRY_FILE_BYTES) or b""
             clue = max(entries.render(entry).split(b"\n")[1:-2], key=len)
             found = [
-                block.entry
-                for block in blocks.holding(data, clue)
-                if _same(block.entry, entry)
-                and not any(
-                    block.entry.id in other.entry.replaces for other in blocks.holding(data, block.entry.id.encode())
-                )
+                other
+                for other in blocks.holding(data, clue)
+                if _same(other, entry)
+                and not any(other.id in heir.replaces for heir in blocks.holding(data, other.id.encode()))
             ]
         return next((other.id for other in found if _same(other, entry)), None)
 
@@ -179,6 +180,7 @@ class Memory:
         if since and until and since > until:
             raise InvalidArgument("since is after until, so nothing can match. Swap them.")
         scope = Scope(self._named(project), since, until, _tags(tags))
+        self._settle()
         return self._engine.search(masked(query), scope, limit, strict, self._files)
 
     def _named(self, project: str | None) -> tuple[str, ...] | None:
@@ -200,6 +202,7 @@ class Memory:
             start = self._head(db, before) if before else None
             return lookup.hits(db, lookup.timeline(db, self._projects, limit, start))
 
+        self._settle()
         return self._engine.read(read, self._files, 5)
 
     def get(self, entry_id: str) -> Detail:
@@ -242,11 +245,12 @@ class Memory:
         for file in {settings.absolute(self._writer.root / entry.path) for entry in gone}:
             # SoulAgent keeps an index of the one file that it opens.
             with contextlib.closing(Index(file.parent, self._index.path.parents[1], file.name)) as alone:
-                if alone.path.exists():
+                if alone.stored():
                     alone.scrub()
         with storage_errors("purge", self._writer.history.folder):
             for entry in gone:
                 self._writer.history.forgotten_file(entry.id).unlink(missing_ok=True)
+        self._writer.history.appended.clear()
         return len(gone)
 
     def past_selves(self, query: str, limit: int) -> list[str]:
@@ -276,7 +280,15 @@ class Memory:
         self._engine.close()
 
     def _read(self, work: Callable[[Connection], T]) -> T:
+        self._settle()
         return self._engine.read(work, self._files)
+
+    def _settle(self) -> None:
+        """Before the first read, so that half an entry left by a crash is not shown."""
+        if not self._settled:
+            self._settled = True
+            for path in self._files:
+                self._writer.settle(self._writer.root / path)
 
     def _head(self, db: Connection, entry_id: str) -> int:
         if head := lookup.head_of(db, entry_id, self._project):

@@ -59,6 +59,7 @@ CREATE TABLE IF NOT EXISTS tokens (id INTEGER PRIMARY KEY, bits BLOB);
 CREATE TRIGGER IF NOT EXISTS unembeds AFTER DELETE ON vectors BEGIN DELETE FROM tokens WHERE id = old.id; END;
 PRAGMA user_version = 1;
 """
+_PROGRESS = "SELECT total(seq) FROM sqlite_sequence"
 
 
 class Database:
@@ -67,17 +68,21 @@ class Database:
     def __init__(self, path: Path | None) -> None:
         """With no path, the index is held in memory."""
         self.path = path
+        self._files = _files(path) if path else []
         if path:
             with disk.locked(path.with_suffix(".lock")):
-                if not path.exists():
-                    _remove(path)
+                if not (disk.signature_of(path) or (0,))[0]:
+                    remove(path)
                     with disk.opened(path, os.O_WRONLY):
                         pass
                 self._open(path.as_uri())
+                self._seen = [disk.signature_of(file) for file in self._files]
         else:
             self._open(f"file:/{os.urandom(8).hex()}?vfs=memdb")
-        self._identity = self._identify()
-        self._reading, self._writing = threading.RLock(), threading.Lock()
+        self._reading = threading.RLock()
+        # In memory there is no log to let a reader and a writer work at once.
+        self._writing = threading.RLock() if path else self._reading
+        self._progress = 0
 
     def _open(self, uri: str) -> None:
         with contextlib.ExitStack() as opened:
@@ -94,22 +99,36 @@ class Database:
                 self._writer.executescript(
                     f"PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 8000000; BEGIN; {_SCHEMA} COMMIT"
                 )
+            self._writer.execute(_PROGRESS).fetchall()
             self._writer.execute("PRAGMA busy_timeout = 0")
             opened.pop_all()
 
-    def _identify(self) -> int | None:
-        signature = disk.signature_of(self.path) if self.path else None
-        return signature and signature[3]
+    def _intact(self) -> bool:
+        """Whether the files are still those that were opened. SQLite does not notice, and goes on with the old ones."""
+        for at, file in enumerate(self._files):
+            try:
+                now, seen = disk.signature_of(file), self._seen[at]
+            except OSError:
+                return False
+            # The -shm file is mapped into memory: touching it after it has shrunk would kill the process.
+            if (now and now[3]) != (seen and seen[3]) or (now and seen and file.endswith("-shm") and now[0] < seen[0]):
+                return False
+            self._seen[at] = now
+        return True
 
-    def moved(self) -> bool:
-        return self._identify() != self._identity
+    def _check(self) -> None:
+        if not self._intact():
+            raise sqlite3.DatabaseError("its files were removed or replaced")
 
     @contextlib.contextmanager
     def read(self) -> Iterator[sqlite3.Connection]:
         """One consistent view."""
         with self._reading:
+            self._check()
+            least = self._progress
             self._reader.execute("BEGIN")
             try:
+                self._progress = _progress(self._reader, least)
                 yield self._reader
             finally:
                 self._reader.rollback()
@@ -117,8 +136,12 @@ class Database:
     @contextlib.contextmanager
     def write(self, seconds: float) -> Iterator[sqlite3.Connection]:
         """One transaction, or Busy if it cannot begin within `seconds`."""
-        with self._exclusively("BEGIN IMMEDIATE", seconds), self._writer:
-            yield self._writer
+        with self._exclusively("BEGIN IMMEDIATE", seconds):
+            with self._writer:
+                _progress(self._writer, self._progress)
+                yield self._writer
+                progress = _progress(self._writer, 0)
+            self._progress = progress
 
     def scrub(self) -> None:
         """Leave no trace of deleted rows, in the file or its log."""
@@ -144,6 +167,7 @@ class Database:
             self._writing.release()
 
     def _tried(self, statement: str) -> bool:
+        self._check()
         try:
             self._writer.execute(statement)
         except sqlite3.OperationalError as error:
@@ -152,27 +176,55 @@ class Database:
             return False
         return True
 
-    def close(self) -> None:
+    def close(self, damaged: bool = False) -> None:
+        """A damaged index is removed, unless another process has put a new one in its place."""
+        # Removed first, as closing would write to it. Windows allows that only afterwards.
+        remains = (damaged or not self._intact()) and not self._discard()
         self._writer.interrupt()
         with self._reading, self._writing:
             self._reader.close()
             self._writer.close()
+        if remains:
+            self._discard()
+
+    def _discard(self) -> bool:
+        with contextlib.suppress(OSError, Busy):
+            if self.path:
+                with disk.locked(self.path.with_suffix(".lock")):
+                    now, seen = disk.signature_of(self.path), self._seen[0]
+                    if now and seen and now[3] == seen[3]:
+                        remove(self.path)
+            return True
+        return False
+
+
+def _progress(db: sqlite3.Connection, least: int) -> int:
+    """A count that only grows, unless a damaged log has taken the index back to an earlier state."""
+    progress: int = db.execute(_PROGRESS).fetchall()[0][0]
+    if progress < least:
+        raise sqlite3.DatabaseError("it has lost changes")
+    return progress
 
 
 def _busy() -> Busy:
     return Busy("The index is being built. Nothing was changed; try again shortly.")
 
 
-def _remove(path: Path) -> None:
-    for suffix in ("", "-wal", "-shm"):
-        Path(f"{path}{suffix}").unlink(missing_ok=True)
+def _files(path: Path) -> list[str]:
+    return [f"{path}{suffix}" for suffix in ("", "-wal", "-shm")]
 
 
-def connect(path: Path, afresh: bool = False) -> Database:
+def remove(path: Path) -> None:
+    for file in _files(path):
+        Path(file).unlink(missing_ok=True)
+
+
+def connect(path: Path) -> Database:
     """The index at `path`; a new one there if that is damaged; one in memory if the folder cannot hold it."""
-    for remove in (True,) if afresh else (False, True):
-        with contextlib.suppress(OSError, sqlite3.Error):
-            if remove:
-                _remove(path)
+    with contextlib.suppress(OSError, Busy, sqlite3.Error):
+        try:
+            return Database(path)
+        except (sqlite3.Error, UnicodeError):
+            remove(path)
             return Database(path)
     return Database(None)

@@ -13,6 +13,7 @@ from soul_mcp.search import database, indexing, postings
 from soul_mcp.search.database import Database
 from soul_mcp.store import disk, layout
 from soul_mcp.store.entries import stable_id
+from soul_mcp.store.text import storage_errors
 
 T = TypeVar("T")
 
@@ -41,13 +42,15 @@ class Index:
         return bool(self.only) or layout.holds_entries(path)
 
     def using(self, work: Callable[[Database], T]) -> T:
-        """Do `work`; if the index proves damaged, do it again on a new one."""
+        """Do `work`; if the index proves damaged, do it again on a new one, and if that fails too, in memory."""
         db = self._open()
-        try:
-            return work(db)
-        except _DAMAGE as error:
-            full = getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_FULL
-            db = self._open(failed=db, in_memory=full)
+        for in_memory in (False, True):
+            try:
+                return work(db)
+            except _DAMAGE as error:
+                if in_memory and not isinstance(error, sqlite3.Error):
+                    raise
+                db = self._open(db, in_memory)
         try:
             return work(db)
         except sqlite3.Error as error:
@@ -55,15 +58,13 @@ class Index:
 
     def _open(self, failed: Database | None = None, in_memory: bool = False) -> Database:
         with self._opening:
-            old = self._database
-            moved = old is not None and old.moved()
-            if old is None or old is failed or moved:
-                if old:
-                    old.close()
+            if failed and failed is self._database:
+                failed.close(damaged=True)
+                self._database = Database(None) if in_memory else None
                 self._dirty.add("")
-                afresh = failed is not None and not moved
-                self._database = Database(None) if in_memory else database.connect(self.path, afresh)
-            assert self._database
+            if not self._database:
+                self._database = database.connect(self.path)
+                self._dirty.add("")
             return self._database
 
     def mark(self, paths: Iterable[str]) -> None:
@@ -82,8 +83,10 @@ class Index:
         db = self._open()
         with contextlib.ExitStack() as transaction:
             try:
-                connection = transaction.enter_context(db.write(0.1))
+                connection = transaction.enter_context(db.write(0.1)) if self.knows(db, path) else None
             except (Busy, *_DAMAGE):
+                connection = None
+            if not connection:
                 write()
                 return
             signatures = write()
@@ -100,7 +103,8 @@ class Index:
         done = False
         try:
             with contextlib.suppress(Busy):
-                done = self._apply(db, self._differences(db, [""] if "" in marked else marked), deadline)
+                whole = "" in marked or not all(layout.is_walked(self.root, path) for path in marked)
+                done = self._apply(db, self._differences(db, [""] if whole else marked), deadline)
             return done
         finally:
             if not done:
@@ -165,8 +169,18 @@ class Index:
             with db.write(30) as connection:
                 indexing.drop_vectors(connection, None)
             db.scrub()
+            with storage_errors("purge", self.path.parent):
+                # Those of other versions, and this one's if it could not be used.
+                for path in self.stored():
+                    if path != db.path:
+                        database.remove(path)
 
         self.using(work)
+
+    def stored(self) -> list[Path]:
+        """The files of this index that any version has left."""
+        names = self.path.parent.glob(f"{self.path.name.partition('-')[0]}-*.sqlite*")
+        return list({path.with_suffix(".sqlite") for path in names})
 
     def close(self) -> None:
         with self._opening:

@@ -69,7 +69,7 @@ class Indexing:
         project = passages.name_key(layout.split_project(path)[0])
         self._db.execute("INSERT OR IGNORE INTO files (path, project) VALUES (?, ?)", (path, project))
         number, had = self._db.execute("SELECT id, signature FROM files WHERE path = ?", (path,)).fetchone()
-        signature = disk.signature_of(file)
+        started, signature = time.time_ns(), disk.signature_of(file)
         if had == str(signature):
             return True
         known = self._places(number)
@@ -77,7 +77,7 @@ class Indexing:
         fault: SoulError | None = None
         try:
             data = read_bytes(file, limits.ENTRY_FILE_BYTES if holds_entries else limits.NOTE_BYTES) or b""
-            steady = disk.signature_of(file) == signature
+            steady = disk.signature_of(file) == signature and (holds_entries or _settled(signature, started))
             for key, parse in passages.blocks(path, data, holds_entries):
                 if known.get(key):
                     last = self._relink(known[key].pop(), last)
@@ -88,7 +88,8 @@ class Indexing:
                     except NotText as error:
                         fault = error
         except SoulError as error:
-            fault, steady = error, True
+            # A file that could not be opened may open next time.
+            fault, steady = error, _code(error) != "unreadable"
         self._remove([place for places in known.values() for place in places])
         self._db.execute(
             "UPDATE files SET signature = ?, last = ?, code = ?, problem = ? WHERE id = ?",
@@ -155,6 +156,12 @@ class Indexing:
             span = (place.head, place.head + place.parts)
             rows = self._db.execute("DELETE FROM passages WHERE id >= ? AND id < ? RETURNING digest", span)
             self._dropped.update(row[0] for row in rows.fetchall())
+
+
+def _settled(signature: disk.Signature | None, now: int) -> bool:
+    """A second change within one tick of the file system's clock could leave the signature as it is."""
+    changed = signature and (signature[2] or signature[1])
+    return not changed or abs(now - changed) > (2e7 if changed % 10**7 else 2e9)
 
 
 def _code(fault: SoulError) -> str:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from datetime import datetime
-from sqlite3 import Connection
+from sqlite3 import Connection, DatabaseError
 
 from soul_mcp.search import passages
 from soul_mcp.search.results import Hit, Problem
@@ -16,12 +16,14 @@ _TIMELINE = "SELECT time, id FROM passages WHERE id = head AND project = ? AND k
 def hits(db: Connection, ids: list[int], whole: bool = False) -> list[Hit]:
     """The record of each passage: that passage alone if the record is long."""
     rows = db.execute(
-        "SELECT p.id, head, parts, entry, text, stamp, path, tags FROM passages p JOIN files ON files.id = file"
+        "SELECT p.id, head, parts, entry, text, stamp, path, tags, digest FROM passages p JOIN files ON files.id = file"
         f" WHERE p.id IN ({','.join('?' * len(ids))})",
         ids,
     )
     found = {}
-    for passage, head, parts, entry, text, stamp, path, tags in rows.fetchall():
+    for passage, head, parts, entry, text, stamp, path, tags, digest in rows.fetchall():
+        if passages.digest(str(text).encode()) != digest:
+            raise DatabaseError("a text is damaged")
         when = datetime.fromisoformat(stamp) if stamp else None
         hit = Hit(
             entry, text.strip() if parts > 1 else text, when, path, tuple(tags.split("\n")) if tags else (), parts > 1

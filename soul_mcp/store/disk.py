@@ -7,12 +7,15 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 from soul_mcp.exceptions import Busy
 
+T = TypeVar("T")
 Signature = tuple[int, int, int, int]
 
 LOCK_SECONDS = 30.0
+BUSY_FILE_SECONDS = 3 if sys.platform == "win32" else 0
 _BINARY = getattr(os, "O_BINARY", 0)
 
 
@@ -37,7 +40,7 @@ def make_folder(folder: Path) -> None:
     if folder.parent != folder:
         make_folder(folder.parent)
     folder.mkdir(mode=0o700, exist_ok=True)
-    _sync_folder(folder.parent)
+    sync_folder(folder.parent)
     if folder.name in {".state", ".history"}:
         # Keeps them out of git even where the user's own .gitignore is in charge.
         with opened(folder / ".gitignore", os.O_WRONLY) as descriptor:
@@ -79,7 +82,9 @@ def locked(path: Path, seconds: float = LOCK_SECONDS) -> Iterator[None]:
         try:
             yield
         finally:
-            filelock.unlock_descriptor(descriptor)
+            # Closing frees it too, but Windows may take its time.
+            with contextlib.suppress(OSError):
+                filelock.unlock_descriptor(descriptor)
 
 
 def replace(path: Path, data: bytes | None, unchanged: Callable[[], bool] = lambda: True) -> bool:
@@ -100,22 +105,28 @@ def replace(path: Path, data: bytes | None, unchanged: Callable[[], bool] = lamb
 
 
 def _commit(step: Callable[[], None], path: Path, unchanged: Callable[[], bool]) -> bool:
-    # Windows refuses to rename over or remove a file for as long as any reader has it open.
-    deadline = time.monotonic() + (5 if sys.platform == "win32" else 0)
-    while unchanged():
-        try:
+    def attempt() -> bool:
+        if done := unchanged():
             step()
+            sync_folder(path.parent)
+        return done
+
+    return patiently(attempt)
+
+
+def patiently(step: Callable[[], T]) -> T:
+    """Windows refuses to rename over a file while it is open, and to open one while it is renamed over."""
+    deadline = time.monotonic() + BUSY_FILE_SECONDS
+    while True:
+        try:
+            return step()
         except PermissionError:
             if time.monotonic() >= deadline:
                 raise
             time.sleep(0.02)
-        else:
-            _sync_folder(path.parent)
-            return True
-    return False
 
 
-def _sync_folder(folder: Path) -> None:
+def sync_folder(folder: Path) -> None:
     # Windows and some network file systems cannot sync a folder. The change itself is already made.
     with contextlib.suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)

@@ -12,7 +12,7 @@ from urllib.parse import quote, unquote
 
 from soul_mcp.store.text import decode
 
-_BOM = b"\xef\xbb\xbf"
+BOM = b"\xef\xbb\xbf"
 _DATED = r"##[ \t]+(\d{4})-(\d\d?)-(\d\d?)(?:[ T]+(\d\d?):(\d\d)(?::\d\d)?)?(?!\d)"
 _END = r"<!-- end [\w-]+ -->"
 _HEADING = re.compile(_DATED + r"(.*)\n?", re.A)
@@ -81,7 +81,7 @@ def _reference(match: re.Match[str]) -> str:
 
 def spans(data: bytes) -> Iterator[tuple[int, int]]:
     """Where each block starts and ends: an entry, or a section of free-form text between entries."""
-    start = len(_BOM) if data.startswith(_BOM) else 0
+    start = len(BOM) if data.startswith(BOM) else 0
     cuts, in_entry = [start], False
     for match in _BOUNDARY.finditer(b"\n" + data[start:].replace(b"\r", b"\n")):
         if match["end"]:
@@ -93,6 +93,11 @@ def spans(data: bytes) -> Iterator[tuple[int, int]]:
     for begin, end in pairwise([*cuts, len(data)]):
         if data[begin:end].strip():
             yield begin, end
+
+
+def is_dated(lines: bytes) -> bool:
+    """Whether these lines open with an entry's heading."""
+    return bool(re.match(_DATED.encode(), lines))
 
 
 def parse_block(block: bytes, name: object = "An entry") -> Entry | None:

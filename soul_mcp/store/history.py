@@ -1,15 +1,19 @@
 """Earlier versions of changed files, and forgotten entries, under .history/."""
 
+import contextlib
 import hashlib
 import json
 import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from soul_mcp import limits
-from soul_mcp.store import disk
+from soul_mcp.exceptions import NotText
+from soul_mcp.store import blocks, disk, layout
 from soul_mcp.store.entries import stable_id
+from soul_mcp.store.log import Log
 from soul_mcp.store.text import read_bytes, read_text
 
 
@@ -32,7 +36,7 @@ class Version:
 
 @dataclass(frozen=True)
 class Forgotten:
-    """An entry's exact lines, the file they left, and the id of the entry that they followed."""
+    """An entry's exact lines, the file they left, and the id of the block that they followed."""
 
     id: str
     path: str
@@ -43,7 +47,9 @@ class Forgotten:
 
 class History:
     def __init__(self, root: Path) -> None:
+        self._root = root
         self.folder = root / ".history"
+        self.appended = Log(self.folder / "appended.jsonl", limits.MIB)
 
     def save(self, path: str, data: bytes) -> None:
         folder = self._folder_of(path)
@@ -64,13 +70,39 @@ class History:
     def keep(self, entry: Forgotten) -> None:
         disk.replace(self.forgotten_file(entry.id), limits.to_json(vars(entry)).encode())
 
+    def note(self, path: str, entry_id: str, block: bytes) -> None:
+        """Keep a copy of a new entry for a while, as an editor that has not seen it can save over it."""
+        if len(block) <= limits.MIB:
+            self.appended.add(id=entry_id, path=path, block=block.decode(), after=entry_id)
+
     def forgotten(self, entry_id: str) -> Forgotten | None:
-        return _load(self.forgotten_file(entry_id))
+        rows = self.appended.rows(clue=entry_id.encode(errors="replace"))
+        gone = self._absent([*rows, _load(self.forgotten_file(entry_id))])
+        return next((entry for entry in gone if entry.id == entry_id), None)
 
     def all_forgotten(self) -> list[Forgotten]:
-        """Newest first."""
-        found = filter(None, map(_load, self.folder.glob("forgotten/*.json")))
-        return sorted(found, key=lambda entry: entry.when, reverse=True)
+        """The entries kept here that are not in their file, whatever took them out. Newest first."""
+        gone = self._absent([*self.appended.rows(), *map(_load, self.folder.glob("forgotten/*.json"))])
+        return sorted(gone, key=lambda entry: (entry.when, entry.id), reverse=True)
+
+    def _absent(self, rows: list[Any]) -> list[Forgotten]:
+        kept: dict[str, Forgotten] = {}
+        for row in rows:
+            with contextlib.suppress(TypeError):
+                entry = Forgotten(**row)
+                if all(isinstance(value, str) for value in row.values()):
+                    kept[entry.id] = entry
+        present: dict[str, set[str]] = {}
+        for path in {entry.path for entry in kept.values()}:
+            if self._is_entry_file(path):
+                data = read_bytes(self._root / path, limits.ENTRY_FILE_BYTES) or b""
+                present[path] = {block.id for block in blocks.listing(data)}
+        return [entry for entry in kept.values() if entry.path in present and entry.id not in present[entry.path]]
+
+    def _is_entry_file(self, path: str) -> bool:
+        # The path is from a file in the home, which anyone may have edited.
+        file = self._root / path
+        return layout.holds_entries(path) and layout.is_markdown(path) and layout.is_inside(self._root, file.parent)
 
     def forgotten_file(self, entry_id: str) -> Path:
         return self.folder / "forgotten" / f"{stable_id(entry_id)}.json"
@@ -80,8 +112,8 @@ class History:
         return self.folder / "files" / stable_id(path)
 
 
-def _load(file: Path) -> Forgotten | None:
+def _load(file: Path) -> Any:
     try:
-        return Forgotten(**json.loads(read_text(file, limits.ENTRY_FILE_BYTES)))
-    except (ValueError, TypeError):
+        return json.loads(read_text(file, limits.ENTRY_FILE_BYTES))
+    except (ValueError, RecursionError, NotText):
         return None

@@ -8,9 +8,10 @@ from soul_mcp import limits
 from soul_mcp.config import Config
 from soul_mcp.exceptions import SoulError
 from soul_mcp.store import layout
+from soul_mcp.store.log import Log
 from soul_mcp.store.projects import Project, find_project
 from soul_mcp.store.secrets import masked
-from soul_mcp.store.state import Document, Log
+from soul_mcp.store.state import Document
 from soul_mcp.store.writer import Writer
 
 FORMAT = 1
@@ -33,8 +34,8 @@ class Home:
         self.flow_budget = Document(self.writer, shared / "flow-budget.json")
         self.flow_state = Document(self.writer, own / "flow.json")
         self.notification = Document(self.writer, own / "notification.json")
-        self.activity = Log(self.writer, own / "activity.jsonl", 64 * 1024)
-        self.voice_log = Log(self.writer, own / "voice.jsonl", limits.MIB)
+        self.activity = Log(own / "activity.jsonl", 64 * 1024, config.read_only)
+        self.voice_log = Log(own / "voice.jsonl", limits.MIB, config.read_only)
 
     @classmethod
     def open(cls, config: Config) -> "Home":

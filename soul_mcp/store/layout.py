@@ -28,6 +28,8 @@ STARTERS = {
 }
 
 _DEPENDENCIES = {"node_modules", "bower_components", "site-packages", "__pycache__", "venv"}
+# A link to a folder on Windows, which lstat reports as a folder.
+_JUNCTION = 0xA0000003
 _UNPORTABLE = re.compile(r'[<>:"|?*\0-\x1f]|[. ]$|^(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[\d¹²³]) *(\.|$)', re.I)
 
 
@@ -64,21 +66,42 @@ def walk(root: Path, under: str = "") -> Iterator[tuple[str, disk.Signature]]:
         path = os.path.join(root, name)
         with contextlib.suppress(OSError):
             info = os.lstat(path)
+            if getattr(info, "st_reparse_tag", 0) == _JUNCTION and name:
+                continue
             if stat.S_ISDIR(info.st_mode) and name.count("/") < limits.PATH_DEPTH:
                 prefix = name and name + "/"
                 stack += [prefix + child for child in os.listdir(path) if not is_skipped(child) and _nameable(child)]
             elif is_markdown(name):
-                if stat.S_ISLNK(info.st_mode) and (is_memory(name) or _inside(root, Path(path))):
+                if stat.S_ISLNK(info.st_mode) and _is_followed(root, name):
                     info = os.stat(path)
                 if stat.S_ISREG(info.st_mode):
                     yield name, disk.signature(info)
+
+
+def _is_followed(root: Path, link: str) -> bool:
+    """A MEMORY.md may be a link to markdown anywhere; another link must stay inside."""
+    return is_markdown(os.path.realpath(root / link)) and (is_memory(link) or is_inside(root, root / link))
+
+
+def is_walked(root: Path, path: str) -> bool:
+    """False if a walk from `root` would not reach `path` by this name: it is behind a link, or spelled otherwise."""
+    folder = os.fspath(root)
+    for name in path.split("/"):
+        # macOS and Windows find a file under any case of its name, and macOS under any form of its accents.
+        alike = not name.isascii() or os.path.lexists(os.path.join(folder, name.swapcase()))
+        step = os.path.join(folder, name)
+        with contextlib.suppress(OSError):
+            if os.path.islink(folder) or (alike and os.path.lexists(step) and name not in os.listdir(folder)):
+                return False
+        folder = step
+    return True
 
 
 def _nameable(name: str) -> bool:
     return name.isascii() or not re.search("[\ud800-\udfff]", name)
 
 
-def _inside(root: Path, path: Path) -> bool:
+def is_inside(root: Path, path: Path) -> bool:
     real = Path(os.path.realpath(path))
     return real.is_relative_to(root) and not any(part.startswith(".") for part in real.relative_to(root).parts)
 
@@ -92,7 +115,7 @@ def confine(root: Path, path: str, folder: bool = False) -> Path:
         raise NotAllowed(f"path {path!r} is outside the home or hidden. Give one like knowledge/topic.md.")
     if any(_UNPORTABLE.search(part) for part in parts):
         raise NotAllowed(f"path {path!r} has a name that Windows cannot store. Use letters, digits and hyphens.")
-    if not _inside(root, root.joinpath(*parts)):
+    if not is_inside(root, root.joinpath(*parts)):
         raise NotAllowed(f"path {path!r} is a link that leads out of the home. Name a file inside it.")
     real = Path(os.path.realpath(root.joinpath(*parts)))
     if not folder and not is_markdown(real.name) and split_project(real.relative_to(root).as_posix())[1] != PINS:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from soul_mcp import limits
 from soul_mcp.exceptions import NotText, SoulMemoryError
+from soul_mcp.store import disk
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$\n?", re.S | re.M)
 _FIELD = re.compile(r"^([\w-]+):(.*(?:\n(?:[ \t-].*|(?=\n)))*)", re.M)
@@ -32,7 +33,7 @@ def read_bytes(path: Path, limit: int = limits.NOTE_BYTES) -> bytes | None:
             if not stat.S_ISREG(info.st_mode):
                 raise NotText(f"{path} is not a regular file. Name a text file instead.")
             limits.check(str(path), info.st_size, limit, "bytes")
-            return path.read_bytes()
+            return disk.patiently(path.read_bytes)
         except (FileNotFoundError, NotADirectoryError):
             return None
 

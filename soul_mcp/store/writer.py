@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from soul_mcp import limits
-from soul_mcp.exceptions import Conflict, NotAllowed, NotText
-from soul_mcp.store import disk
+from soul_mcp.exceptions import Conflict, NotAllowed, NotText, SoulError, SoulMemoryError
+from soul_mcp.store import disk, layout
 from soul_mcp.store.entries import stable_id
 from soul_mcp.store.history import History
 from soul_mcp.store.text import read_bytes, storage_errors
@@ -39,12 +39,9 @@ class Writer:
         if path in held:
             yield held[path]
             return
-        real = Path(os.path.realpath(path))
-        # A MEMORY.md is also opened without its home, so its lock must be found from its own path alone.
-        alone = real.name.lower() == "memory.md" or not real.is_relative_to(self.root)
-        base = real.parent if alone else self.root
-        name = "/".join(real.parts[len(base.parts) :]).casefold()
-        lock = base.joinpath(".state", "locks", f"{stable_id(name)}.lock")
+        real, lock = self._locate(path)
+        if layout.is_markdown(path.name) and not layout.is_markdown(real.name):
+            raise NotAllowed(f"{path} is a link to {real}, which is not markdown. Remove the link.")
         with storage_errors("write", path), disk.locked(lock):
             held[path] = real, lock
             try:
@@ -52,6 +49,20 @@ class Writer:
                 yield real, lock
             finally:
                 del held[path]
+
+    def _locate(self, path: Path) -> tuple[Path, Path]:
+        real = Path(os.path.realpath(path))
+        # A MEMORY.md is also opened without its home, so its lock must be found from its own path alone.
+        alone = real.name.lower() == "memory.md" or not real.is_relative_to(self.root)
+        base = real.parent if alone else self.root
+        name = "/".join(real.parts[len(base.parts) :]).casefold()
+        return real, base.joinpath(".state", "locks", f"{stable_id(name)}.lock")
+
+    def settle(self, path: Path) -> None:
+        """Undo an append that a crash cut short, if there is one and the file can be written."""
+        if os.path.exists(f"{self._locate(path)[1]}.pending"):
+            with contextlib.suppress(SoulError), self.lock(path):
+                pass
 
     def append(self, path: Path, block: bytes) -> tuple[disk.Signature, disk.Signature]:
         """Add `block` after a blank line and sync it. Gives the file's signature before and after."""
@@ -61,7 +72,9 @@ class Writer:
                     before = disk.signature(os.fstat(descriptor))
                     limits.check(str(path), before[0] + len(block), limits.ENTRY_FILE_BYTES, "bytes")
                     data = _continuation(descriptor, before[0], block, path)
-                    _append(descriptor, before[0], data, f"{lock}.pending")
+                    _append(descriptor, before[0], data, f"{lock}.pending", path)
+                if not before[0]:
+                    disk.sync_folder(real.parent)
                 after = disk.signature_of(real)
                 if after and after[3] == before[3]:
                     # Another program's append in between must not pass for part of ours.
@@ -120,7 +133,7 @@ def _continuation(descriptor: int, size: int, block: bytes, path: Path) -> bytes
     return block.replace(b"\n", b"\r\n") if b"\r\n" in head else block
 
 
-def _append(descriptor: int, size: int, data: bytes, pending: str) -> None:
+def _append(descriptor: int, size: int, data: bytes, pending: str, path: Path) -> None:
     # A killed process can leave part of a write that spans pages. Noting it first lets the next writer undo that.
     noted = size % _PAGE + len(data) > _PAGE
     try:
@@ -130,7 +143,14 @@ def _append(descriptor: int, size: int, data: bytes, pending: str) -> None:
         disk.write_all(descriptor, data)
         os.fsync(descriptor)
     except BaseException:
-        _cut(descriptor, size, data)
+        try:
+            _cut(descriptor, size, data)
+        except OSError as error:
+            noted = False
+            raise SoulMemoryError(
+                f"Could not write {path}, nor undo the write: {error.strerror or error}. The entry may be there, "
+                "whole or in part. Check the disk, and look at the file's end before you try again."
+            ) from error
         raise
     finally:
         if noted:
@@ -150,7 +170,7 @@ def _undo_torn_append(real: Path, pending: str) -> None:
     if not os.path.exists(pending):
         return
     note = Path(pending).read_bytes()
-    if len(note) > 20 and real.exists():
+    if note[:20].strip().isdigit() and real.exists():
         with disk.opened(real, os.O_RDWR) as descriptor:
             _cut(descriptor, int(note[:20]), note[20:-1])
     os.unlink(pending)
