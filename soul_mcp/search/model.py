@@ -27,6 +27,7 @@ class ModelSource:
     def __init__(self, name: str, cache: Path) -> None:
         self.name = name
         self.embedder: Embedder | None = None
+        self.folder: Path | None = None
         self.problem: str | None = None
         # Remembers where the hub's client put the model, as importing that client is slow.
         self._pointer = cache / "models" / stable_id(name)
@@ -101,7 +102,7 @@ class ModelSource:
 
             if not (weights := _weights(folder)):
                 raise FileNotFoundError(f"{folder} needs {_TOKENIZER} and model.onnx")
-            self.embedder, self.problem = Embedder(weights, folder / _TOKENIZER), None
+            self.embedder, self.folder, self.problem = Embedder(weights, folder / _TOKENIZER), folder, None
         # onnxruntime and tokenizers raise plain Exception for a file that they cannot read.
         except Exception as error:
             self._fail("loaded", error)

@@ -15,7 +15,7 @@ from soul_mcp.store.secrets import masked
 from soul_mcp.store.text import decode, front_matter
 
 ENTRY, NOTE, JOURNAL = range(3)
-QUESTION, ASSISTANT, ECHO, CHANGE, TIMED, EMBEDDED, ABOUT_SELF = (1 << bit for bit in range(7))
+QUESTION, ASSISTANT, ECHO, CHANGE, TIMED, EMBEDDED, ABOUT_SELF, RULE = (1 << bit for bit in range(8))
 
 PASSAGE_CHARS = 800
 _SHORTEST = 500
@@ -38,6 +38,7 @@ _TIMED = re.compile(
     r"\b(?:yesterday|today|tonight|tomorrow|ago|recently|(?:last|next|this) (?:week|month|year|night|\w+day|summer)"
     r"|since|(?:19|20)\d\d)"
 )
+_RULE = re.compile(r"(?:^|[:.!] )(?:please )?(?:always|never|from now on)\b(?! \w+(?:ed|ing)\b)|\b(?:i|we|user) prefers?\b")
 _PERSONS = re.compile(r"\b(?:i|me|my|we|our|(your?))\b")
 _DATED_HEADING = re.compile(rb"^##[ \t]+\d{4}-\d\d-\d\d", re.M)
 _STARTERS = {text.strip() for text in layout.STARTERS.values()}
@@ -139,6 +140,7 @@ def traits(passage: str, first: bool, speaker: str, origin: str) -> int:
         | ASSISTANT * assistant
         | ECHO * bool(origin in ("ask", "capture"))
         | CHANGE * bool(first and _CHANGE.search(text))
+        | RULE * bool(first and not assistant and _RULE.search(text))
         | TIMED * bool(first and _TIMED.search(text))
         | ABOUT_SELF * (first and sum(-1 if other else 1 for other in _PERSONS.findall(text)) > 0)
         # An assistant's long answer names its subject at the start; the rest is found by its words.

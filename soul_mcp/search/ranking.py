@@ -178,8 +178,9 @@ class Ranking:
             # What nobody is quoted for may as well be theirs, and is told on purpose.
             "speaker": named | (~talk & named.any()),
             "news": np.where(talk, (view.sitting[ids] == ids) / 2 + (traits & passages.ABOUT_SELF > 0) / 2, 0.5),
+            "rule": traits & passages.RULE > 0,
             "time": (traits & passages.TIMED > 0) & query.wants_time,
-            "assistant": (traits & passages.ASSISTANT > 0) * (-1 if query.wants_assistant else 1),
+            "assistant": (traits & passages.ASSISTANT > 0) * (weights.ASSISTANT_WANTED if query.wants_assistant else 1),
             "echo": traits & passages.ECHO > 0,
         }
         found = Candidates(ids, scores[:, 0] > 0, signals["words"], signals)

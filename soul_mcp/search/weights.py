@@ -3,31 +3,35 @@
 # A hit's score is the sum of these signals, each about 0 to 1: the weight with the embedding model, and without.
 WEIGHTS = {
     # BM25 of the question's terms, as a share of the best. In a conversation the turns around lend theirs.
-    "words": (2.1, 5.5),
+    "words": (1.7, 5.5),
     # Cosine between the question and the passage, without what all stored texts have in common.
-    "meaning": (3.5, 0.0),
+    "meaning": (4.5, 0.0),
     # For each telling token of the question, its nearest token in the passage; rare ones count most.
-    "tokens": (6.5, 0.0),
+    "tokens": (7.0, 0.0),
     # How much of the question the whole sitting speaks of.
-    "sitting": (0.5, 2.7),
+    "sitting": (0.0, 1.1),
     # The share of the question's adjacent terms that are adjacent in the passage too.
-    "phrase": (1.6, 2.3),
+    "phrase": (1.5, 2.1),
     # How likely it is, by the other signals, that another turn of the same sitting is the answer.
-    "company": (1.9, 1.0),
+    "company": (1.2, 0.5),
     # Dated within a period that the question names.
-    "date": (2.5, 2.5),
+    "date": (2.0, 3.0),
     # Said by someone whom the question names.
-    "speaker": (1.1, 1.0),
+    "speaker": (1.2, 1.3),
     # Tells of a time, when the question asks for one.
-    "time": (1.2, 1.5),
+    "time": (1.2, 1.2),
     # Said by an assistant, unless the question asks what the assistant said.
-    "assistant": (-2.0, -1.7),
+    "assistant": (-2.8, -3.0),
     # Opens a sitting or speaks in the first person: where people tell their news.
-    "news": (1.3, 0.7),
+    "news": (1.8, 2.0),
+    # Lays down a standing rule or preference, which matters whenever its subject comes up.
+    "rule": (1.0, 1.0),
     # A logged question and answer, or a captured turn, which may only repeat another memory.
     "echo": (-0.3, -0.3),
 }
 
+# What becomes of the assistant's weight when the question asks for its words.
+ASSISTANT_WANTED = -0.5
 # The share of its words that a turn gets from: itself, the turn before, the one before that, and the two after.
 # A question just before lends all of its words.
 LENT = (1.0, 0.5, 0.6, 0.5, 0.3)
