@@ -10,6 +10,7 @@ from soul_mcp.search import words
 
 # Up to the next space or punctuation, so that accents and vowel signs stay with their letters.
 _RUN = re.compile(r"[^\s!-/:-@\[-^`{-~\u00a1-\u00bf\u2010-\u2027\u3001-\u303f\uff01-\uff0f]+(?:\+\+|#)?")
+_ACCENTS = "[\u0300-\u036f]*"
 
 
 def terms_of(query: str) -> frozenset[str]:
@@ -22,9 +23,9 @@ def spans(text: str, terms: Set[str]) -> Iterator[range]:
             if found := [term for term in words.terms_of(word) if term in terms]:
                 # In a script without spaces, a term is one or two characters of a whole phrase.
                 for piece in [term for term in found if len(term) <= 2 and term >= "\u0e00"] or [word]:
+                    written = re.compile(re.escape(piece) + _ACCENTS).finditer(text, *run.span())
                     # A word that lost its accents is not found as written.
-                    for match in list(re.compile(re.escape(piece)).finditer(text, *run.span())) or [run]:
-                        yield range(*match.span())
+                    yield from (range(*match.span()) for match in list(written) or [run])
 
 
 def marked(text: str, terms: Set[str]) -> Markup | str:

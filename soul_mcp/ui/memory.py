@@ -21,6 +21,8 @@ def timeline(place: Place, query: Fields) -> Page:
         found, terms = _search(place, query["q"])
         return Page("search.html", {"found": found, "hits": paged(found.hits, query, _PAGE), "terms": terms})
     hits = place.memory.recent(_PAGE + 1, query.get("before"))
+    if not place.indexed():
+        return Page("indexing.html", {})
     days = groupby(hits[:_PAGE], lambda hit: hit.when and hit.when.date())
     values = {
         "days": [(day, list(group)) for day, group in days],

@@ -35,6 +35,10 @@ class Place:
     def sees(self, path: str) -> bool:
         return layout.split_project(path)[0] in ("", self.home.project_name)
 
+    def indexed(self) -> bool:
+        """False while a large home is first being read, when counting its entries would wait for that."""
+        return self.engine.index.using(lambda db: self.engine.index.sync(db, 1))
+
     def completions(self, start: str) -> list[str]:
         """Indexed terms for a half-typed word: those that go on from it, else the stem that it has run past."""
 

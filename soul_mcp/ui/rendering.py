@@ -18,6 +18,7 @@ def environment() -> Environment:
     )
     templates.filters.update(day=_day, moment=_moment, counted=_counted, label=_label, prose=_prose, marked=marked)
     templates.filters.update(time=parse_time, project=lambda path: layout.split_project(path)[0])
+    templates.filters["inside"] = lambda path: layout.split_project(path)[1]
     templates.tests.update(entries=layout.holds_entries, memory_file=layout.is_memory)
     return templates
 

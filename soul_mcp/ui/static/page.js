@@ -87,6 +87,8 @@ addEventListener("submit", (event) => {
 addEventListener("click", (event) => {
   const { target } = event;
   leaving = Boolean(target.closest(".editor a"));
+  // The second half of a double click would land on the next memory.
+  if (event.detail > 1 && target.closest("button")) event.preventDefault();
   if (!target.closest(".switcher")) one(".switcher").open = false;
   if (target.closest(".dismiss, .failed")) {
     event.preventDefault();
