@@ -65,7 +65,9 @@ class ModelConfig:
         cls, provider: str, api_key: str | None = None, model: str | None = None, base_url: str | None = None
     ) -> "ModelConfig":
         """Fill in from the environment. A vendor's key may follow its own base URL; ours never does."""
-        api_key = api_key or env("SOUL_API_KEY")
+        # SOUL_API_KEY is the key of SOUL_PROVIDER, and must not reach another vendor.
+        if (env("SOUL_PROVIDER") or provider).lower() == provider:
+            api_key = api_key or env("SOUL_API_KEY")
         inherited = not api_key and provider in VENDOR_KEYS
         if inherited:
             api_key = env(VENDOR_KEYS[provider])
