@@ -38,7 +38,9 @@ _TIMED = re.compile(
     r"\b(?:yesterday|today|tonight|tomorrow|ago|recently|(?:last|next|this) (?:week|month|year|night|\w+day|summer)"
     r"|since|(?:19|20)\d\d)"
 )
-_RULE = re.compile(r"(?:^|[:.!] )(?:please )?(?:always|never|from now on)\b(?! \w+(?:ed|ing)\b)|\b(?:i|we|user) prefers?\b")
+_RULE = re.compile(
+    r"(?:^|[:.!] )(?:please )?(?:always|never|from now on)\b(?! \w+(?:ed|ing)\b)|\b(?:i|we|user) prefers?\b"
+)
 _PERSONS = re.compile(r"\b(?:i|me|my|we|our|(your?))\b")
 _DATED_HEADING = re.compile(rb"^##[ \t]+\d{4}-\d\d-\d\d", re.M)
 _STARTERS = {text.strip() for text in layout.STARTERS.values()}

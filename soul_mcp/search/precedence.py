@@ -7,7 +7,6 @@ import numpy as np
 
 from soul_mcp.search import lookup, passages, weights, words
 from soul_mcp.search.catalog import Array, View
-from soul_mcp.search.query import Query
 
 if TYPE_CHECKING:
     from soul_mcp.search.vectors import Vectors
@@ -16,9 +15,12 @@ _COMPARED = 10
 
 
 def settle(
-    db: Connection, view: View, vectors: "Vectors | None", query: Query, ids: Array, score: Array, limit: int
+    db: Connection, view: View, vectors: "Vectors | None", present: bool, ids: Array, score: Array, limit: int
 ) -> list[int]:
-    """`ids`, which come best first, with each hit moved ahead of those that must yield to it."""
+    """`ids`, which come best first, with each hit moved ahead of those that must yield to it.
+
+    `present` says that the question is about how things are now.
+    """
     echo = view.traits[ids] & passages.ECHO > 0
     kept = np.arange(len(ids)) < max(limit, _COMPARED)
     kept[np.flatnonzero(~echo)[:1]] = True
@@ -31,15 +33,19 @@ def settle(
     states = (traits & (passages.QUESTION | passages.ASSISTANT) == 0) & (changed | ((speaker == 0) & ~echo))
     fact = (view.kind[ids] == passages.ENTRY) & (view.parts[ids] == 1) & (view.day[ids] > 0)
     same_voice = (speaker[:, None] == speaker) | (speaker == 0) | (speaker[:, None] == 0)
-    updates = later & (states & fact)[:, None] & fact & same_voice & (not query.wants_past)
-    updates &= score[:, None] + weights.LEAD * (1 + (changed & (speaker == 0)))[:, None] >= score
-    original = ~later & ~echo[:, None] & echo & ~updates.T
+    updates = later & (states & fact)[:, None] & fact & same_voice & present
+    announced = (changed & (speaker == 0))[:, None]
+    behind = score - score[:, None]
+    updates &= announced | (behind <= weights.LEAD)
+    original = ~later & ~echo[:, None] & echo
     if not np.tril(updates | original, -1).any():
         return list(ids.tolist())
 
     likeness = _likeness(db, vectors, ids)
-    enough = np.where(changed & (speaker == 0), weights.ALIKE_IF_CHANGED, weights.ALIKE)
-    ahead = (updates & (likeness >= enough[:, None])) | (original & (likeness >= weights.ALIKE_IF_CHANGED))
+    supersedes = (likeness >= weights.ALIKE_IF_CHANGED) & (behind <= weights.LEAD_IF_CHANGED * likeness)
+    updates &= np.where(announced, supersedes, likeness >= weights.ALIKE)
+    updates &= ~echo[:, None] | (likeness < weights.REPEATED)
+    ahead = updates | (original & ~updates.T & (likeness >= weights.ALIKE_ECHO))
     order: list[int] = []
     for hit, row in enumerate(ahead.tolist()):
         order.insert(next((at for at, other in enumerate(order) if row[other]), hit), hit)

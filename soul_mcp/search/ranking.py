@@ -52,13 +52,16 @@ class Ranking:
     def best(self, limit: int, vectors: "Vectors | None", meaning: Callable[[], Meaning]) -> list[int]:
         """Passage ids, best first, one for each record. `meaning` is called as late as can be."""
         found = self.candidates(limit, vectors, meaning)
-        lead, each, strict = weights.FLOORS["hybrid" if vectors else "lexical"]
-        if not len(found.ids) or found.relevance.max() < lead:
+        if not len(found.ids):
             return []
+        each, sure, strict = weights.FLOORS["hybrid" if vectors else "lexical"]
+        if found.relevance.max() < sure:
+            limit = min(limit, weights.FEW)
         score = found.score(bool(vectors))
         order = self._one_each(found.ids, np.argsort(-score, kind="stable"))
         order = order[found.relevance[order] >= (strict if self._strict else each)]
-        ids = precedence.settle(self._db, self._view, vectors, self._query, found.ids[order], score[order], limit)
+        present = self._dated is None and not self._query.wants_past
+        ids = precedence.settle(self._db, self._view, vectors, present, found.ids[order], score[order], limit)
         return ids[:limit]
 
     def candidates(self, limit: int, vectors: "Vectors | None", meaning: Callable[[], Meaning]) -> Candidates:
@@ -194,7 +197,8 @@ class Ranking:
 
     def _plainly_relevant(self, found: Candidates) -> Array:
         plain: Array = np.maximum(self._share(found.terms), found.signals["date"])
-        return plain
+        # One word in common is too little to speak up unasked.
+        return plain * np.minimum(found.terms.sum(0) / 2, 1) if self._strict else plain
 
     def _shortlist(self, found: Candidates, count: int, hybrid: bool) -> Array:
         """Those worth a closer look. Words and meaning count extra, to stand in for it."""

@@ -43,9 +43,14 @@ LENT_TOKEN_LOSS = 0.1
 EXACT_MATCH = 0.45
 
 # Relevance is the cosine plus `tokens`, or the share of the question's terms that a passage has.
-# The best hit must reach the first figure, and every hit the second. Strict recall asks the third of each.
-FLOORS = {"hybrid": (0.45, 0.3, 0.65), "lexical": (1e-6, 1e-6, 0.3)}
+# Below the first figure a passage is no hit. If none reaches the second, only a few are given.
+# Strict recall asks the third of every hit.
+FLOORS = {"hybrid": (0.44, 0.7, 0.8), "lexical": (1e-6, 0.0, 0.35)}
+FEW = 2
 
 # A later fact goes before an earlier one that it is this much like and trails by at most this score.
-# Less likeness will do if it says that something changed.
-ALIKE, ALIKE_IF_CHANGED, LEAD = 0.6, 0.35, 2.0
+ALIKE, LEAD = 0.5, 2.0
+# One that says that something changed has fewer words in common. It may trail by this much for each unit of likeness.
+ALIKE_IF_CHANGED, LEAD_IF_CHANGED = 0.4, 12.5
+# An original goes before an echo that is this much like it. From the second figure on, the echo is no news.
+ALIKE_ECHO, REPEATED = 0.35, 0.75
