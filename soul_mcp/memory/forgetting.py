@@ -27,7 +27,8 @@ def forget(writer: Writer, path: str, entry_id: str, heirs: list[tuple[str, str]
     """`heirs` are the entries that replace this one, by path and id. They take over what it replaced."""
 
     def edit(data: bytes | None) -> bytes:
-        data, lines, after = blocks.take(data or b"", {entry_id}, mark=_under_git(writer.root))
+        # Git's merge brings back deleted lines that touch the other side's new ones. A line left between stops that.
+        data, lines, after = blocks.take(data or b"", {entry_id}, mark=layout.is_under_git(writer.root))
         if not lines:
             raise unknown(entry_id)
         replaces = tuple(old for entry in entries.parse(lines, path) for old in entry.replaces)
@@ -40,11 +41,6 @@ def forget(writer: Writer, path: str, entry_id: str, heirs: list[tuple[str, str]
         return data
 
     writer.change(writer.root / path, edit, history=False)
-
-
-def _under_git(folder: Path) -> bool:
-    """A union merge brings back deleted lines that touch the other side's new ones. A line left between stops it."""
-    return any(os.path.exists(above / ".git") for above in (folder, *folder.parents))
 
 
 def _inherit(writer: Writer, path: str, heir: str, replaces: tuple[str, ...]) -> None:

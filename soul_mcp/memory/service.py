@@ -122,7 +122,7 @@ class Memory:
         with self._writer.lock(self._writer.root / path):
             if twin := self._heir(replaces, entry) if replaces else self._twin(path, entry):
                 return Stored(twin, path, True, secrets)
-            block = entries.render(entry)
+            block = entries.render(entry, text.count("\n") >= 3 and layout.is_under_git(self._writer.root))
             self._index.append(path, block, lambda: self._writer.append(self._writer.root / path, block))
             if self._home:
                 self._writer.history.note(path, entry.id, block)

@@ -25,7 +25,9 @@ class Block(NamedTuple):
 def listing(data: bytes) -> list[Block]:
     found, at = [], len(BOM) if data.startswith(BOM) else 0
     for start, end in entries.spans(data):
-        lines = data[start:end].rstrip(b"\r\n")
+        lines = data[start:end]
+        text = lines.rstrip()
+        lines = lines[: len(lines) - len(lines[len(text) :].lstrip(b" \t"))]
         found.append(Block(_id_of(lines), at, at := start + len(lines)))
     return found
 

@@ -54,8 +54,11 @@ def localize(when: datetime) -> datetime:
         return when.replace(tzinfo=UTC)
 
 
-def render(entry: Entry) -> bytes:
-    """The entry's lines. The closing line is unique, so that a line-wise merge keeps entries apart."""
+def render(entry: Entry, anchored: bool = False) -> bytes:
+    """The entry's lines. The first and last are unique, so that a line-wise merge keeps entries apart.
+
+    Git still weaves together two new entries that have four lines in a row in common. If `anchored`, none can.
+    """
     assert entry.when is not None
     stamp = localize(entry.when).isoformat(" ", "minutes")
     body, fields = entry.text, [f"id={entry.id}", f"tz={stamp[16:22]}"]
@@ -68,7 +71,13 @@ def render(entry: Entry) -> bytes:
     if body != body.strip() or _UNSAFE.search(body):
         fields.append("escaped")
         body = re.sub(r"\A\s|\s\Z", _reference, _UNSAFE.sub(_reference, re.sub(r"&(?=#)", _reference, body)))
+    if anchored:
+        body = re.sub(r"(?m)^((?:.*+\n){3}.*+)(\n?)", rf"\1{_anchor(entry.id)}\2", body)
     return f"## {stamp[:16]} <!-- {' '.join(fields)} -->\n{body}\n<!-- end {entry.id} -->\n".encode()
+
+
+def _anchor(entry_id: str) -> str:
+    return f" <!-- {entry_id} -->"
 
 
 def _percent(match: re.Match[str]) -> str:
@@ -109,7 +118,7 @@ def parse_block(block: bytes, name: object = "An entry") -> Entry | None:
     comment = _COMMENT.search(heading[6])
     fields = dict(word.partition("=")[::2] for word in comment[1].split()) if comment else {}
     title = _COMMENT.sub("", heading[6]).strip(" \t-–—:")
-    body = f"{title}\n{text[heading.end() :]}".strip()
+    body = f"{title}\n{text[heading.end() :]}".replace(_anchor(fields.get("id", "\0")), "").strip()
     if "escaped" in fields:
         body = re.sub(r"&#(\d{1,4}|12288|65279);", lambda match: chr(int(match[1])), body)
     if not body:

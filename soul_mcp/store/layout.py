@@ -10,6 +10,7 @@ from pathlib import Path
 from soul_mcp import limits
 from soul_mcp.exceptions import NotAllowed
 from soul_mcp.store import disk
+from soul_mcp.store.secrets import masked
 
 IDENTITY = "SOUL.md"
 MEMORY = "MEMORY.md"
@@ -56,6 +57,10 @@ def is_memory(path: str) -> bool:
 
 def holds_entries(path: str) -> bool:
     return is_memory(path) or split_project(path)[1].startswith("imports/")
+
+
+def is_under_git(folder: Path) -> bool:
+    return any(os.path.exists(os.path.join(above, ".git")) for above in (folder, *folder.parents))
 
 
 def walk(root: Path, under: str = "") -> Iterator[tuple[str, disk.Signature]]:
@@ -113,6 +118,8 @@ def confine(root: Path, path: str, folder: bool = False) -> Path:
     limits.check("path", len(parts), limits.PATH_DEPTH, "levels")
     if path.startswith(("/", "\\", "~")) or any(part.startswith(".") for part in parts):
         raise NotAllowed(f"path {path!r} is outside the home or hidden. Give one like knowledge/topic.md.")
+    if masked(path) != path:
+        raise NotAllowed("path holds what looks like a credential. Choose another name.")
     if any(_UNPORTABLE.search(part) for part in parts):
         raise NotAllowed(f"path {path!r} has a name that Windows cannot store. Use letters, digits and hyphens.")
     if not is_inside(root, root.joinpath(*parts)):

@@ -94,10 +94,12 @@ class Writer:
 
         `edit` runs again if another program changes the file meanwhile.
         """
+        large = layout.holds_entries(path.relative_to(self.root).as_posix())
+        limit = limits.ENTRY_FILE_BYTES if large else limits.NOTE_BYTES
         with self.lock(path) as (real, _):
             for _attempt in range(_ATTEMPTS):
                 seen = disk.signature_of(real)
-                old = read_bytes(real, limits.ENTRY_FILE_BYTES)
+                old = read_bytes(real, limit)
                 new = edit(old)
                 if new == old:
                     return new
