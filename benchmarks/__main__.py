@@ -1,0 +1,40 @@
+"""Times soul-mcp at several sizes, and measures its recall."""
+
+import argparse
+import json
+import tempfile
+from pathlib import Path
+
+from benchmarks import homes, quality, report, speed
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="make bench ARGS=...", description=__doc__)
+    parser.add_argument("sets", nargs="*", type=Path, help="labelled conversations, as JSON")
+    parser.add_argument("--only", choices=["speed", "recall"])
+    parser.add_argument("--homes", default="100,1000,10000,100000,vault", help="numbers of entries, or vault")
+    parser.add_argument("--distinct", type=int, default=4000, help="distinct texts in a home; each is embedded once")
+    parser.add_argument("--brief", action="store_true", help="time only the server's main calls")
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+
+    if options.only != "recall":
+        columns = {}
+        for size in options.homes.split(","):
+            with tempfile.TemporaryDirectory() as name:
+                folder, texts = Path(name).resolve(), homes.Texts(options.seed)
+                if size == "vault":
+                    title, pool = "10,000 notes", homes.write_vault(folder / "home", texts, 10_000, options.distinct)
+                else:
+                    title = f"{int(size):,}"
+                    pool = homes.write_entries(folder / "home", texts, int(size), options.distinct)
+                columns[title] = speed.Bench(folder, texts, pool).run(options.brief)
+        report.table("ms", columns)
+    if options.only != "speed":
+        with tempfile.TemporaryDirectory() as name:
+            sets = [json.loads(path.read_bytes()) for path in options.sets]
+            report.table("recall@10", quality.ablation(Path(name), sets))
+            report.table("unrelated facts", quality.unrelated_facts(Path(name)))
+
+
+main()

@@ -1,0 +1,81 @@
+"""Recall on labelled sets, and what each signal of the ranking is worth."""
+
+import contextlib
+import os
+import re
+from collections import defaultdict
+from dataclasses import replace
+from statistics import mean
+from unittest import mock
+
+from soul_mcp.config import Config
+from soul_mcp.memory.service import Memory
+from soul_mcp.search import weights
+from soul_mcp.search.dates import parse_when
+from soul_mcp.store.home import Home
+from tests.facts import rates, read_facts
+
+LIMIT = 10
+
+
+def found_ids(hits, memories):
+    """The memory that each hit is, or is an excerpt of. A hit counts for one memory only."""
+    found = set()
+    for hit in hits[:LIMIT]:
+        text = re.sub(r" \(\d{4}-\d\d-\d\d\)$", "", " ".join(hit.split())).strip("… ")
+        whole = {memory["id"] for memory in memories if memory["text"] == text}
+        found |= whole or set([memory["id"] for memory in memories if text and text[:200] in memory["text"]][:1])
+    return found
+
+
+def share_found(hits, memories, question):
+    return len(found_ids(hits, memories) & set(question["evidence"])) / len(set(question["evidence"]))
+
+
+def family(data):
+    return data["name"].partition("-")[0]
+
+
+def _facts():
+    memories, questions, _ = read_facts()
+    return {
+        "name": "facts",
+        "memories": [{"id": text, "text": text, "when": "2026-01-01"} for text in memories],
+        "questions": [{"question": question, "evidence": [wanted]} for question, wanted in questions],
+    }
+
+
+@contextlib.contextmanager
+def _opened(folder, name, hybrid):
+    with mock.patch.dict(os.environ, SOUL_CACHE=str(folder / "cache")):
+        config = Config.load(str(folder / name), "none")
+    config = config if hybrid else replace(config, embedding_model=None)
+    with contextlib.closing(Memory.of_home(Home.open(config), config)) as memory:
+        yield memory
+
+
+def ablation(folder, sets):
+    """recall@10 by ranking, then by family of sets."""
+    rankings = {"all signals": {}} | {f"without {name}": {name: (0, 0)} for name in weights.WEIGHTS}
+    shares = defaultdict(lambda: defaultdict(list))
+    for data in [*sets, _facts()]:
+        for hybrid in (True, False):
+            with _opened(folder, data["name"], hybrid) as memory:
+                for item in data["memories"]:
+                    memory.remember(item["text"], parse_when(item["when"], "when"))
+                memory.catch_up()
+                for ranking, change in rankings.items():
+                    with mock.patch.dict(weights.WEIGHTS, change):
+                        for question in data["questions"]:
+                            hits = [hit.text for hit in memory.recall(question["question"], LIMIT).hits]
+                            column = family(data) + ("" if hybrid else ", no model")
+                            shares[column][ranking].append(share_found(hits, data["memories"], question))
+    return {column: {row: mean(values) for row, values in rows.items()} for column, rows in shares.items()}
+
+
+def unrelated_facts(folder):
+    results = {}
+    for name, hybrid in (("hybrid", True), ("lexical", False)):
+        with _opened(folder, "rates", hybrid) as memory:
+            results[name] = rates(memory)
+    return results

@@ -1,0 +1,175 @@
+"""Times one home through every interface. Each figure is a median in milliseconds, unless its name says otherwise."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from pathlib import Path
+from statistics import median, quantiles
+from unittest import mock
+
+from benchmarks import homes
+from benchmarks.clients import Http, Stdio
+from soul_mcp import SoulAgent
+from soul_mcp.tools.toolbox import TOOLS
+from tests.harness import Endpoint
+
+SOUL = [sys.executable, "-m", "soul_mcp"]
+BARE = [sys.executable, str(Path(__file__).with_name("bare.py"))]
+
+
+def clean_environment():
+    dropped = "SOUL_(?!EMBEDDING)|ANTHROPIC_|OPENAI_|PYTHONDONTWRITEBYTECODE"
+    return {name: value for name, value in os.environ.items() if not re.match(dropped, name)}
+
+
+class Bench:
+    def __init__(self, folder, texts, pool):
+        self._folder, self._home, self._texts, self._pool = folder, folder / "home", texts, pool
+        self._env = clean_environment() | {"SOUL_CACHE": str(folder / "cache")}
+        self._where = ["--home", str(self._home), "--project", "none"]
+        self._serve = [*SOUL, "serve", *self._where]
+        self._samples = defaultdict(list)
+
+    def run(self, brief):
+        """`brief` takes only the figures that show how cost grows."""
+        self._server()
+        self._starts()
+        if not brief:
+            self._every_action()
+            self._commands()
+            self._python()
+            self._import()
+        return {name: median(values) for name, values in self._samples.items()}
+
+    def _time(self, name, work, *arguments, **fields):
+        started = time.perf_counter()
+        result = work(*arguments, **fields)
+        self._samples[name].append(1e3 * (time.perf_counter() - started))
+        return result
+
+    def _question(self):
+        return self._texts.question(self._texts.random.choice(self._pool))
+
+    def _recalls(self, server, name, count):
+        for _ in range(count):
+            self._time(name, server.act, "memory", "recall", query=self._question())
+
+    def _server(self):
+        with Stdio(self._serve, self._env) as server:
+            self._time("first recall, no index", server.act, "memory", "recall", query=self._question())
+            self._time("then until index_ready", server.settle)
+        with Stdio(self._serve, self._env) as server:
+            server.settle()
+            time.sleep(2)
+            self._recalls(server, "recall", 200)
+            self._samples["recall, p95"] = quantiles(self._samples["recall"], n=20)[-1:]
+            self._samples["resident MB"].append(server.rss_mb())
+            for _ in range(200):
+                self._time("remember", server.act, "memory", "remember", text=self._texts.sentence())
+            server.settle()
+            for action, fields in (("wake", dict), ("molt", lambda: {"summary": self._texts.sentence()})):
+                for _ in range(30):
+                    self._time(action, server.act, "context", action, **fields())
+            for word in ("zyxone", "zyxtwo", "zyxthree"):
+                self._time("outside edit, until found", self._edit, server, word)
+            server.settle()
+            time.sleep(2)
+            before = server.cpu_seconds()
+            time.sleep(5)
+            self._samples["idle CPU, %"].append((server.cpu_seconds() - before) / 5 * 100)
+
+    def _edit(self, server, word):
+        file = next(self._home.glob("notes/*/*.md"), self._home / "MEMORY.md")
+        data = file.read_bytes()
+        middle = data.index(b".\n", len(data) // 2)
+        file.write_bytes(data[:middle] + f" {word}".encode() + data[middle:])
+        while not any(word in hit["text"] for hit in server.act("memory", "recall", query=word)["hits"]):
+            time.sleep(0.01)
+
+    def _starts(self):
+        for _ in range(5):
+            with Stdio(BARE, self._env) as bare:
+                self._samples["start, bare SDK server"].append(1e3 * bare.startup)
+                for _ in range(100):
+                    self._time("empty call, bare SDK server", bare.call, "nothing", {})
+            started = time.perf_counter()
+            with Stdio(self._serve, self._env) as server:
+                self._samples["start to tools/list"].append(1e3 * server.startup)
+                server.act("memory", "recall", query=self._question())
+                self._samples["start to first recall"].append(1e3 * (time.perf_counter() - started))
+                for _ in range(100):
+                    self._time("soul settings", server.act, "soul", "settings")
+
+    def _every_action(self):
+        for name, client in (("stdio", Stdio), ("HTTP", Http)):
+            with Endpoint() as model, client(self._serve, self._env | model.env()) as server:
+                server.settle()
+                for turn in range(7):
+                    self._round(server, name, f"knowledge/bench-{name}-{turn}.md")
+        missing = {f"stdio: {tool} {action}" for tool in TOOLS for action in TOOLS[tool].actions} - self._samples.keys()
+        assert not missing, f"not timed: {missing}"
+
+    def _round(self, server, interface, path):
+        def act(tool, action, **fields):
+            return self._time(f"{interface}: {tool} {action}", server.act, tool, action, **fields)
+
+        for tool, actions in {
+            "psyche": "pad identity knowledge skills manual",
+            "soul": "flow dismiss settings manual",
+            "context": "wake rebuild manual",
+            "memory": "reset stats manual",
+            "files": "list",
+        }.items():
+            for action in actions.split():
+                act(tool, action)
+        act("memory", "recall", query=self._question())
+        act("soul", "inquiry", inquiry=self._question())
+        act("memory", "ask", question=self._question())
+        act("soul", "config", delay_seconds=self._texts.random.randint(30, 9999), consultation_past_count=None)
+        act("soul", "voice", set=None, prompt=None)
+        act("context", "molt", summary=self._texts.sentence())
+        entry = act("memory", "remember", text=self._texts.sentence())["id"]
+        for action in ("get", "forget", "restore"):
+            act("memory", action, id=entry)
+        version = act("files", "write", path=path, text=f"Draft: {self._texts.sentence()}")["version"]
+        act("files", "replace", path=path, old="Draft:", new="Final:")
+        act("files", "read", path=path)
+        act("files", "history", path=path)
+        act("files", "restore", path=path, version=version)
+        act("files", "delete", path=path)
+        server.settle()
+
+    def _command(self, name, *words, stdin=""):
+        argv = [*SOUL, *words, *self._where]
+        self._time(name, subprocess.run, argv, env=self._env, input=stdin.encode(), capture_output=True, check=True)
+
+    def _commands(self):
+        for _ in range(3):
+            self._command("command: remember", "remember", self._texts.sentence())
+            self._command("command: recall", "recall", self._question())
+            self._command("command: call context wake", "call", "context", "wake")
+            for event, fields in (("SessionStart", {}), ("UserPromptSubmit", {"prompt": self._question()})):
+                self._command(f"hook: {event}", "hook", stdin=json.dumps({"hook_event_name": event, **fields}))
+
+    def _python(self):
+        with mock.patch.dict(os.environ, self._env):
+            agent = SoulAgent(str(self._home / "SOUL.md"), str(self._home / "MEMORY.md"))
+        agent.recall(self._question())
+        for _ in range(30):
+            self._time("Python: recall", agent.recall, self._question())
+        for _ in range(30):
+            self._time("Python: remember", agent.remember, self._texts.sentence())
+        agent.close()
+
+    def _import(self):
+        homes.write_export(export := self._folder / "conversations.json", self._texts, 10_000)
+        with Stdio(self._serve, self._env) as server:
+            server.settle()
+            self._command("command: import of 10,000 messages", "import", str(export))
+            self._recalls(server, "recall while an import is embedded", 200)
+            busy = self._samples["recall while an import is embedded"]
+            self._samples["recall while an import is embedded, p95"] = quantiles(busy, n=20)[-1:]
