@@ -27,9 +27,10 @@ def chart(columns, rows):
         most = max(figures[row] for figures in columns.values()) or 1
         for place, (name, figures) in enumerate(columns.items()):
             y, width = top + 10 + 22 * place, max(200 * figures[row] / most, 1)
+            colour = "#b4bcc2" if place else "#1f7a6d"
             shapes += [
                 f'<text x="{left}" y="{y + 12}">{escape(name)}</text>',
-                f'<rect x="{left + 140}" y="{y}" width="{width:.1f}" height="15" fill="{"#b4bcc2" if place else "#1f7a6d"}"/>',
+                f'<rect x="{left + 140}" y="{y}" width="{width:.1f}" height="15" fill="{colour}"/>',
                 f'<text x="{left + 146 + width:.1f}" y="{y + 12}">{number(figures[row])}</text>',
             ]
     size = f'width="850" height="{(len(rows) + 1) // 2 * height + 10}"'

@@ -2,8 +2,11 @@
 
 import sys
 
+from soul_mcp.config import spare_blas_threads
+
 
 def main() -> None:
+    spare_blas_threads()
     arguments = sys.argv[1:]
     # A hook runs before every prompt, so it does not pay for the command-line library.
     if arguments[:1] == ["hook"] and not {"--help", "-h"} & set(arguments):

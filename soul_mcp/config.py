@@ -97,6 +97,11 @@ def index_settings() -> dict[str, str]:
     return settings
 
 
+def spare_blas_threads() -> None:
+    """Call before numpy is imported. Our matrices are small, and a pool of threads would only spin."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
 def uv_program() -> str:
     """uv tells the programs that it runs where it is."""
     return env("UV") or "uv"

@@ -1,5 +1,6 @@
 """The local ONNX model: a text's tokens as vectors."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,9 @@ class Embedder:
     def __init__(self, weights: Path, tokenizer: Path) -> None:
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        # A second thread takes a third off a short text; more gain little. It rests as soon as a run ends.
+        options.intra_op_num_threads = min(os.cpu_count() or 1, 2)
+        options.add_session_config_entry("session.force_spinning_stop", "1")
         options.enable_cpu_mem_arena = False
         options.log_severity_level = 4
         self._session = onnxruntime.InferenceSession(str(weights), options, providers=["CPUExecutionProvider"])

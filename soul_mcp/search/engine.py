@@ -11,12 +11,12 @@ from sqlite3 import Connection
 from typing import TYPE_CHECKING, TypeVar
 
 from soul_mcp.exceptions import Busy, SoulError
-from soul_mcp.search import lookup
 from soul_mcp.search.database import Database
 from soul_mcp.search.index import Index
 from soul_mcp.search.model import ModelSource
 from soul_mcp.search.results import Found, Mode, Scope
 from soul_mcp.search.watcher import Watcher
+from soul_mcp.search.worker import Worker
 from soul_mcp.store import disk
 
 if TYPE_CHECKING:
@@ -44,10 +44,9 @@ class Engine:
         self._background = background
         self._watcher = Watcher(index.root, self.changed) if watch else None
         self._searcher: Searcher | None = None
-        self._worker: threading.Thread | None = None
+        self._worker = Worker(self._work)
         self._lock = threading.Lock()
-        self._wanted = self._closed = False
-        self._scanned, self._searched = time.monotonic(), -math.inf
+        self._scanned = time.monotonic()
         _engines.add(self)
 
     @property
@@ -70,7 +69,6 @@ class Engine:
 
     def search(self, text: str, scope: Scope, limit: int, strict: bool, check: list[str]) -> Found:
         seconds = _STRICT_WAIT_SECONDS if strict else _WAIT_SECONDS
-        self._searched = time.monotonic()
 
         def work(db: Database) -> Found:
             deadline = time.monotonic() + seconds
@@ -85,12 +83,11 @@ class Engine:
                 elif not self._background:
                     self._embed(db, embedder, time.monotonic() + patient)
                 self.wake()
-            hits = searcher.search(text, scope, limit, strict, embedder)
-            with db.read() as connection:
-                problems = lookup.problems(connection, scope.projects)
+            hits, problems = searcher.search(text, scope, limit, strict, embedder)
             return Found(hits, "hybrid" if embedder else "lexical", complete, problems)
 
-        return self.index.using(work)
+        with self._worker.call():
+            return self.index.using(work)
 
     def survey(self, projects: tuple[str, ...] | None, check: list[str]) -> tuple[int, int, dict[int, int]]:
         """Live entries, notes, and entries by day ordinal."""
@@ -151,68 +148,47 @@ class Engine:
                 self._searcher = Searcher(db)
             return self._searcher
 
-    def _embed(self, db: Database, embedder: "Embedder", deadline: float) -> None:
-        """Both cores, unless someone is searching."""
-        searcher = self._searcher_of(db)
+    def _embed(self, db: Database, embedder: "Embedder", deadline: float, polite: bool = False) -> None:
+        def go_on() -> bool:
+            if polite:
+                self._worker.give_way()
+            return time.monotonic() < deadline and not self._worker.stopped
+
         with contextlib.suppress(Busy):
-            while time.monotonic() < deadline and not self._closed:
-                if not searcher.embed(embedder, hurry=not self._watcher or time.monotonic() - self._searched > 1):
-                    return
+            while self._searcher_of(db).embed(embedder, go_on):
+                pass
 
     def wake(self) -> None:
-        """Have the worker look for work. It lives only while there is some."""
-        with self._lock:
-            self._wanted = True
-            if self._background and not self._worker and not self._closed:
-                self._worker = threading.Thread(target=self._work, daemon=True)
-                self._worker.start()
+        if self._background:
+            self._worker.wake()
 
     def _work(self) -> None:
-        try:
-            while self._again():
-                # A failure here is met again, and reported, by the next call.
-                with contextlib.suppress(SoulError, OSError):
-                    self.index.using(self._round)
-        except BaseException:
-            self._worker = None
-            raise
-
-    def _again(self) -> bool:
-        # Writes often come in a row. Waiting takes them together and keeps out of their way.
-        time.sleep(0.05)
-        with self._lock:
-            again, self._wanted = self._wanted and not self._closed, False
-            if not again:
-                self._worker = None
-            return again
+        # A failure here is met again, and reported, by the next call.
+        with contextlib.suppress(SoulError, OSError):
+            self.index.using(self._round)
 
     def _round(self, db: Database) -> None:
-        if self._closed:
-            return
         if self._watcher:
             self._watcher.start()
         self.index.sync(db, math.inf)
-        while not self._closed and not self.index.post(db, 0.2):
+        while not self._worker.stopped and not self.index.post(db, 0.2):
             pass
         embedder = self._load(True, 0.2)
         if self.model and self.model.downloading:
-            self._wanted = True
+            self.wake()
         elif embedder and len(self._searcher_of(db).waiting(embedder)):
-            self._wanted = True
             try:
                 # One process embeds for all. The others wait their turn, in case it exits.
                 with disk.locked(self.index.path.with_suffix(".embedding"), 0) if db.path else contextlib.nullcontext():
-                    self._embed(db, embedder, time.monotonic() + 1)
+                    self._embed(db, embedder, time.monotonic() + 2, polite=True)
             except Busy:
                 time.sleep(0.5)
+            self.wake()
 
     def close(self) -> None:
-        self._closed = True
         if self._watcher:
             self._watcher.stop()
-        if worker := self._worker:
-            worker.join(1)
-        if not self._worker:
+        if self._worker.stop():
             self.index.close()
 
 

@@ -3,11 +3,15 @@
 import re
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from soul_mcp.search import passages, words
 from soul_mcp.search.catalog import Array
+
+if TYPE_CHECKING:
+    from soul_mcp.search.embedding import Embedder
 
 _MOST_TERMS = 256
 _WANTS_TIME = re.compile(r"^\W*(?:when|how long|since when)\b|\b(?:what|which) (?:day|date|month|year)\b")
@@ -40,12 +44,14 @@ class Meaning:
     terms: Array
 
     @classmethod
-    def of(cls, query: Query, vectors: Array, owners: list[str | None]) -> "Meaning":
-        """`owners` has the word of each token, None for a token that tells nothing."""
+    def of(cls, query: Query, embedder: "Embedder") -> "Meaning":
+        # Word by word, as the tokenizer does not say which word a token came from.
+        pieces = [(token, word) for word in query.text.split()[:256] for token in embedder.tokens(word[:400])]
+        vectors = embedder.run([token for token, _ in pieces])
+        telling = [at for at, (token, _) in enumerate(pieces[: len(vectors) - 2]) if embedder.tells(token)]
         column = {term: at for at, term in enumerate(query.terms)}
-        telling = [at for at, word in enumerate(owners[: len(vectors) - 2]) if word]
         terms = np.zeros((len(telling), len(column)), np.float32)
         for row, at in enumerate(telling):
-            terms[row, [column[term] for term in words.terms(owners[at] or "") if term in column]] = 1
+            terms[row, [column[term] for term in words.terms(pieces[at][1]) if term in column]] = 1
         whole = vectors.mean(0)
         return cls(whole / np.linalg.norm(whole), vectors[1:][telling], terms)

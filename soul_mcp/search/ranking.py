@@ -1,6 +1,5 @@
 """From a question to the passages that answer it: candidates, their signals, and a floor on relevance."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
 from itertools import pairwise
@@ -49,9 +48,9 @@ class Ranking:
         self._allowed = self._narrow(inside, scope)
         self._dated = None if strict else self._named_dates()
 
-    def best(self, limit: int, vectors: "Vectors | None", meaning: Callable[[], Meaning]) -> list[int]:
-        """Passage ids, best first, one for each record. `meaning` is called as late as can be."""
-        found = self.candidates(limit, vectors, meaning)
+    def best(self, limit: int, vectors: "Vectors | None", sense: Meaning | None) -> list[int]:
+        """Passage ids, best first, one for each record."""
+        found = self.candidates(limit, vectors, sense)
         if not len(found.ids):
             return []
         each, sure, strict = weights.FLOORS["hybrid" if vectors else "lexical"]
@@ -64,17 +63,16 @@ class Ranking:
         ids = precedence.settle(self._db, self._view, vectors, present, found.ids[order], score[order], limit)
         return ids[:limit]
 
-    def candidates(self, limit: int, vectors: "Vectors | None", meaning: Callable[[], Meaning]) -> Candidates:
+    def candidates(self, limit: int, vectors: "Vectors | None", sense: Meaning | None) -> Candidates:
         view, totals = self._view, self._matches.totals()
         if self._dated is not None:
             totals += self._dated * (totals.max() / 2 or 1)
         ids = self._top(totals * self._allowed, _BY_WORDS + 2 * limit)
         ids = np.concatenate([ids, view.previous[ids], view.next[ids], view.next[view.next[ids]]])
-        if not vectors:
+        if not vectors or not sense:
             found = self._describe(ids)
             return self._finish(found.only(self._shortlist(found, _SHORTLIST + limit, hybrid=False)), hybrid=False)
 
-        sense = meaning()
         worth = np.sqrt((sense.terms * self._matches.rarity).max(1, initial=0.01))
         asked = worth @ sense.tokens if len(worth) else sense.whole
         asked = vectors.distinctive(asked / np.linalg.norm(asked))
