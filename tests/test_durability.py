@@ -136,7 +136,9 @@ def test_an_entry_that_an_editor_saved_over_can_be_restored_and_purged(home, tmp
         stale = file.read_bytes()
         larks, heron = store(soul, "Larks sing.", tags=["birds"]), store(soul, "The code is heron.")
         file.write_bytes(stale)
-        store(soul, "Bats roost.")
+        # Enough to push both out of the log of recent entries.
+        for letter in "abcd":
+            store(soul, letter * 600_000)
         assert not texts(soul, "larks heron")
         assert "restore" in soul.call("memory", "get", id=larks)["message"]
         assert {entry.id for entry in Home.open(Config.load(str(home))).writer.history.all_forgotten()} == {

@@ -48,6 +48,7 @@ def test_any_entries_round_trip_however_the_file_is_saved(written, save, anchore
         save = "as written"
     read = entries.parse(SAVES[save](data))
     assert read == written
+    assert blocks.written_ids(SAVES[save](data)) == {entry.id for entry in written}
     assert [entry.when.utcoffset() for entry in read] == [entry.when.utcoffset() for entry in written]
 
 
@@ -140,8 +141,8 @@ for unit in ["#", "## ", "# a\n", " ", "\n", "-", "\r", "<!-- id=", "<!-- end a"
              "Bearer ", "sk-", "sk-ant-", "AKIA", "SG.", "secret_access_key", "[", "a: [\n"]:
     for opening in ("", "## 2020-01-01 ", "##", "---\n", "<!-- end a -->", "-----BEGIN PRIVATE KEY-----"):
         odd = opening + unit * (100_000 // len(unit)) + "!"
-        secrets.mask(odd), text.front_matter(odd), blocks.take(odd.encode(), {"a"})
-        entries.render(entries.Entry("a", odd, datetime.now()))
+        secrets.mask(odd), text.front_matter(odd), blocks.take(odd.encode(), {"a"}), blocks.written_ids(odd.encode())
+        entries.render(entries.Entry("a", odd, datetime.now()), anchored=True)
 """
 
 

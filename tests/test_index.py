@@ -225,6 +225,20 @@ def test_remember_does_not_read_a_file_that_is_indexed(home, monkeypatch):
         assert not read
 
 
+def test_entries_added_outside_are_indexed_without_parsing_the_rest(home, monkeypatch):
+    fill(home, 100)
+    file, parsed, spans = home / "MEMORY.md", [], entries.spans
+    with opened(home) as memory:
+        memory.remember("First.")
+        monkeypatch.setattr(entries, "spans", lambda data: parsed.append(len(data)) or spans(data))
+        file.write_bytes(file.read_bytes() + b"## 2024-05-02\nOwls hunt")
+        assert [hit.text for hit in memory.recall("owls").hits] == ["Owls hunt"] and max(parsed) < 100
+        file.write_bytes(file.read_bytes() + b" at night.")
+        assert [hit.text for hit in memory.recall("owls").hits] == ["Owls hunt at night."]
+        file.write_bytes(file.read_bytes().replace(b"Owls", b"Bats") + b"\n## 2024-05-03\nLarks sing.")
+        assert not memory.recall("owls").hits and memory.recall("bats").hits and memory.recall("larks").hits
+
+
 def test_a_large_file_takes_entries_while_its_index_is_held(home):
     fill(home, 15_000)
     with opened(home) as memory, opened(home) as other:

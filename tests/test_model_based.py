@@ -120,6 +120,15 @@ class Memories(RuleBasedStateMachine):
         file.with_suffix(".swp").write_bytes(entries.BOM + data.replace(b"\n", b"\r\n") if crlf else data.rstrip())
         file.with_suffix(".swp").replace(file)
 
+    @precondition(lambda self: self.rows)
+    @rule(pick=PICK, parts=TEXTS)
+    def pull_an_entry(self, pick, parts):
+        row = Row("".join(parts), self.tick(), self.rows[picked(self.rows, pick)].shared, set())
+        entry = entries.Entry(f"{row.when:%m%d%H}", row.text, row.when)
+        with self.file(row.shared).open("ab") as stream:
+            stream.write(b"\n" + entries.render(entry))
+        self.rows[entry.id] = row
+
     @rule()
     def restart(self):
         self.hosts.pop().close()

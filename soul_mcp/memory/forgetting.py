@@ -54,9 +54,7 @@ def restore(writer: Writer, entry_id: str) -> str:
         raise NotFound(f"No forgotten memory has the id {entry_id[:64]!r}. It is not forgotten, or was purged.")
 
     def edit(data: bytes | None) -> bytes:
-        data = data or b""
-        there = any(block.id == entry_id for block in blocks.listing(data))
-        return data if there else blocks.put(data, entry_id, gone.block.encode(), gone.after)
+        return blocks.put(data or b"", entry_id, gone.block.encode(), gone.after)
 
     with writer.lock(writer.root / gone.path):
         writer.change(writer.root / gone.path, edit, history=False)

@@ -13,24 +13,20 @@ from typing import TypeVar
 from soul_mcp import config as settings
 from soul_mcp import limits
 from soul_mcp.exceptions import Conflict, InvalidArgument, NotAllowed, NotFound, SoulError
-from soul_mcp.memory import forgetting
+from soul_mcp.memory import duplicates, forgetting
 from soul_mcp.search import lookup, passages
-from soul_mcp.search.database import Database
 from soul_mcp.search.engine import Engine
 from soul_mcp.search.index import Index
 from soul_mcp.search.model import model_source
 from soul_mcp.search.results import Found, Hit, Mode, Problem, Scope
-from soul_mcp.store import blocks, disk, entries, layout
+from soul_mcp.store import entries, layout
 from soul_mcp.store.entries import Entry
 from soul_mcp.store.home import Home
 from soul_mcp.store.secrets import mask, masked
-from soul_mcp.store.text import read_bytes, storage_errors
+from soul_mcp.store.text import storage_errors
 from soul_mcp.store.writer import Writer
 
 T = TypeVar("T")
-
-# Up to this size, indexing a file that changed is quicker than searching its bytes at every remember.
-_SMALL_FILE = limits.MIB
 
 
 @dataclass(frozen=True)
@@ -119,37 +115,19 @@ class Memory:
         if replaces and shared is None:
             project = layout.split_project(self._entry(replaces, "replaces").hit.path)[0]
             path = f"projects/{project}/{layout.MEMORY}" if project else self._shared
-        with self._writer.lock(self._writer.root / path):
-            if twin := self._heir(replaces, entry) if replaces else self._twin(path, entry):
+        file = self.file if path == self._own else self._writer.root / path
+        with self._writer.lock(file):
+            twins = [] if replaces else duplicates.candidates(self._index, path, entry)
+            if twin := self._heir(replaces, entry) if replaces else duplicates.twin(file, entry, twins):
                 return Stored(twin, path, True, secrets)
             block = entries.render(entry, text.count("\n") >= 3 and layout.is_under_git(self._writer.root))
-            self._index.append(path, block, lambda: self._writer.append(self._writer.root / path, block))
+            if twins is None:
+                self._writer.append(file, block)
+            else:
+                self._index.append(path, lambda: self._writer.append(file, block))
             if self._home:
                 self._writer.history.note(path, entry.id, block)
         return Stored(entry.id, path, False, secrets)
-
-    def _twin(self, path: str, entry: Entry) -> str | None:
-        """The id of a live entry of that file with the same text, tags and day."""
-
-        def indexed(db: Database) -> list[Hit] | None:
-            if not self._index.knows(db, path):
-                size = (disk.signature_of(self._writer.root / path) or (0,))[0]
-                if size > _SMALL_FILE or not (self._index.sync(db, 0.5, only=path) and self._index.knows(db, path)):
-                    return None
-            with db.read() as connection:
-                return lookup.twins(connection, path, entry)
-
-        found: Sequence[Hit | Entry] | None = self._index.using(indexed)
-        if found is None:
-            data = read_bytes(self._writer.root / path, limits.ENTRY_FILE_BYTES) or b""
-            clue = max(entries.render(entry).split(b"\n")[1:-2], key=len)
-            found = [
-                other
-                for other in blocks.holding(data, clue)
-                if _same(other, entry)
-                and not any(other.id in heir.replaces for heir in blocks.holding(data, other.id.encode()))
-            ]
-        return next((other.id for other in found if _same(other, entry)), None)
 
     def _heir(self, replaces: str, entry: Entry) -> str | None:
         """The id of an entry that has made this very replacement already."""
@@ -247,10 +225,10 @@ class Memory:
             with contextlib.closing(Index(file.parent, self._index.path.parents[1], file.name)) as alone:
                 if alone.stored():
                     alone.scrub()
+        self._writer.history.appended.clear()
         with storage_errors("purge", self._writer.history.folder):
             for entry in gone:
                 self._writer.history.forgotten_file(entry.id).unlink(missing_ok=True)
-        self._writer.history.appended.clear()
         return len(gone)
 
     def past_selves(self, query: str, limit: int) -> list[str]:
@@ -317,8 +295,3 @@ def _tags(tags: Sequence[str]) -> tuple[str, ...]:
     for tag in tags:
         require_text("A tag in tags", tag, limits.TAG_CHARS)
     return tuple(dict.fromkeys(masked(" ".join(tag.split())) for tag in tags))
-
-
-def _same(other: Hit | Entry, entry: Entry) -> bool:
-    days = [item.when and item.when.date() for item in (other, entry)]
-    return other.text == entry.text and set(other.tags) == set(entry.tags) and days[0] == days[1]

@@ -16,8 +16,10 @@ VERSION = 1
 UNDATED = -1e15
 
 _SCHEMA = """
+-- `length` and `crc` are of the bytes that were indexed.
 CREATE TABLE IF NOT EXISTS files (
-    id INTEGER PRIMARY KEY, path TEXT UNIQUE, project INT, signature TEXT, last INT DEFAULT 0, code TEXT, problem TEXT
+    id INTEGER PRIMARY KEY, path TEXT UNIQUE, project INT, signature TEXT, last INT DEFAULT 0, code TEXT, problem TEXT,
+    length INT DEFAULT 0, crc INT DEFAULT 0
 );
 CREATE INDEX IF NOT EXISTS faulty ON files (project) WHERE code IS NOT NULL;
 -- A record's passages have consecutive ids from `head`. `previous` and `sitting` are heads too.

@@ -1,6 +1,7 @@
 """The index of one folder or one file, kept in line with the markdown and healed when it breaks."""
 
 import contextlib
+import os
 import sqlite3
 import threading
 import time
@@ -14,6 +15,7 @@ from soul_mcp.search.database import Database
 from soul_mcp.store import disk, layout
 from soul_mcp.store.entries import stable_id
 from soul_mcp.store.text import storage_errors
+from soul_mcp.store.writer import Appended
 
 T = TypeVar("T")
 
@@ -73,9 +75,13 @@ class Index:
 
     def knows(self, db: Database, path: str) -> bool:
         with db.read() as connection:
-            return indexing.signatures(connection, path).get(path, "None") == str(disk.signature_of(self.root / path))
+            return self.is_current(connection, path)
 
-    def append(self, path: str, block: bytes, write: Callable[[], tuple[disk.Signature, disk.Signature]]) -> None:
+    def is_current(self, connection: sqlite3.Connection, path: str) -> bool:
+        signature = disk.signature_of(os.path.join(self.root, path))
+        return indexing.signatures(connection, path).get(path, "None") == str(signature)
+
+    def append(self, path: str, write: Callable[[], Appended]) -> None:
         """Call `write` once, and take in the entry without reading its file, or leave that to the next sync.
 
         The write happens inside the transaction, so that no sync finds the file ahead of its rows.
@@ -83,16 +89,19 @@ class Index:
         db = self._open()
         with contextlib.ExitStack() as transaction:
             try:
-                connection = transaction.enter_context(db.write(0.1)) if self.knows(db, path) else None
+                connection = transaction.enter_context(db.write(0.1))
             except (Busy, *_DAMAGE):
-                connection = None
-            if not connection:
                 write()
                 return
-            signatures = write()
+            appended = write()
             # The entry is on disk. Whatever the index makes of it, that must not be reported as failed.
             with contextlib.suppress(*_DAMAGE), transaction.pop_all():
-                indexing.Indexing(connection, self._dropped).append(path, block, *signatures)
+                indexing.Indexing(connection, self._dropped).append(path, appended)
+
+    def extend(self, db: Database, path: str) -> None:
+        """Take in a file's new entries, if that is all that changed and the index is free."""
+        with contextlib.suppress(Busy), db.write(0) as connection:
+            indexing.Indexing(connection, self._dropped).extend(path, self.root / path)
 
     def sync(self, db: Database, seconds: float, only: str | None = None) -> bool:
         """Bring the rows in line with what was marked, or with one file. False if time ran out first."""

@@ -1,21 +1,25 @@
 """Bringing the index's rows in line with a file, touching only the blocks that changed."""
 
+import contextlib
 import time
+import zlib
 from collections import defaultdict
 from pathlib import Path
 from sqlite3 import Connection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from soul_mcp import limits
 from soul_mcp.exceptions import NotText, SoulError
 from soul_mcp.search import passages, postings
 from soul_mcp.search.database import UNDATED
 from soul_mcp.search.passages import Record
-from soul_mcp.store import disk, layout
+from soul_mcp.store import disk, entries, layout
 from soul_mcp.store.text import read_bytes
+from soul_mcp.store.writer import Appended
 
 # Entries less than this far apart belong to one sitting.
 _SITTING_SECONDS = 3 * 3600
+_FILE = "SELECT signature, length, crc, id, project, last FROM files WHERE path = ?"
 _PLACE = "SELECT head, parts, time, previous, sitting, block FROM passages"
 
 
@@ -55,14 +59,36 @@ class Indexing:
         row = db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'passages'").fetchone()
         self._next: int = row[0] + 1 if row else 1
 
-    def append(self, path: str, block: bytes, before: disk.Signature, after: disk.Signature) -> None:
+    def append(self, path: str, appended: Appended) -> None:
         """Add an entry that was appended, if the index knew the file as it was just before."""
-        row = self._db.execute("SELECT id, project, signature, last FROM files WHERE path = ?", (path,)).fetchone()
-        if not row or row[2] != str(before) or not (record := passages.entry_record(path, block)):
-            return
-        last = _Place(*self._db.execute(f"{_PLACE} WHERE id = ?", (row[3],)).fetchone() or ())
-        head = self._add(row[0], row[1], record, passages.block_key(block), last).head
-        self._db.execute("UPDATE files SET signature = ?, last = ? WHERE id = ?", (str(after), head, row[0]))
+        row = self._db.execute(_FILE, (path,)).fetchone()
+        if row and row[0] == str(appended.before):
+            self._grow(path, row, appended.data, appended.after)
+
+    def extend(self, path: str, file: Path) -> bool:
+        """Add the entries at a file's end, if all before them is as it was. This costs one read, and no parsing."""
+        row, signature = self._db.execute(_FILE, (path,)).fetchone(), disk.signature_of(file)
+        if not (row and signature and row[1] and 0 < signature[0] - row[1] <= limits.MIB):
+            return False
+        with contextlib.suppress(SoulError):
+            data = read_bytes(file, limits.ENTRY_FILE_BYTES) or b""
+            tail = data[row[1] :]
+            same = zlib.crc32(memoryview(data)[: row[1]]) == row[2]
+            if same and b"\n" in data[row[1] - 1 : row[1] + 2] and entries.is_dated(tail.lstrip(b"\r\n")):
+                self._grow(path, row, tail, signature if disk.signature_of(file) == signature else None)
+                return True
+        return False
+
+    def _grow(self, path: str, row: tuple[Any, ...], tail: bytes, signature: disk.Signature | None) -> None:
+        _, length, crc, number, project, head = row
+        records = [(key, parse()) for key, parse in passages.blocks(path, tail, True)]
+        last = _Place(*self._db.execute(f"{_PLACE} WHERE id = ?", (head,)).fetchone() or ())
+        for key, record in records:
+            last = self._add(number, project, record, key, last) if record else last
+        self._db.execute(
+            "UPDATE files SET signature = ?, last = ?, length = ?, crc = ? WHERE id = ?",
+            (str(signature or ""), last.head, length + len(tail), zlib.crc32(tail, crc), number),
+        )
 
     def update(self, path: str, file: Path, holds_entries: bool, deadline: float) -> bool:
         """Index a file as it is now. False if the deadline came first; a later call goes on from there."""
@@ -70,10 +96,10 @@ class Indexing:
         self._db.execute("INSERT OR IGNORE INTO files (path, project) VALUES (?, ?)", (path, project))
         number, had = self._db.execute("SELECT id, signature FROM files WHERE path = ?", (path,)).fetchone()
         started, signature = time.time_ns(), disk.signature_of(file)
-        if had == str(signature):
+        if had == str(signature) or (holds_entries and self.extend(path, file)):
             return True
         known = self._places(number)
-        last, whole = _Place(), True
+        last, whole, data = _Place(), True, b""
         fault: SoulError | None = None
         try:
             data = read_bytes(file, limits.ENTRY_FILE_BYTES if holds_entries else limits.NOTE_BYTES) or b""
@@ -89,11 +115,12 @@ class Indexing:
                         fault = error
         except SoulError as error:
             # A file that could not be opened may open next time.
-            fault, steady = error, _code(error) != "unreadable"
+            fault, steady, data = error, _code(error) != "unreadable", b""
         self._remove([place for places in known.values() for place in places])
+        stamp, length = str(signature) if whole and steady else "", len(data) if whole else 0
         self._db.execute(
-            "UPDATE files SET signature = ?, last = ?, code = ?, problem = ? WHERE id = ?",
-            (str(signature) if whole and steady else "", last.head, fault and _code(fault), str(fault), number),
+            "UPDATE files SET signature = ?, last = ?, code = ?, problem = ?, length = ?, crc = ? WHERE id = ?",
+            (stamp, last.head, fault and _code(fault), str(fault), length, zlib.crc32(data), number),
         )
         return whole
 

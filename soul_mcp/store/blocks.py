@@ -11,6 +11,7 @@ from soul_mcp.store import entries
 from soul_mcp.store.entries import BOM, Entry
 
 _OURS = re.compile(rb"## \d{4}-\d\d-\d\d \d\d:\d\d <!-- id=([\w-]{1,64}) ")
+_WRITTEN = re.compile(rb"##(?<![^\r\n]##)[ \t]++\d{4}-\d\d?-\d[^\r\n]*?<!-- id=([\w-]++)")
 _CLOSING = re.compile(rb"<!-- end [\w-]+ -->[ \t]*")
 
 
@@ -30,6 +31,11 @@ def listing(data: bytes) -> list[Block]:
         lines = lines[: len(lines) - len(lines[len(text) :].lstrip(b" \t"))]
         found.append(Block(_id_of(lines), at, at := start + len(lines)))
     return found
+
+
+def written_ids(data: bytes) -> set[str]:
+    """The ids that stand in headings, found far sooner than by `listing`."""
+    return set(map(bytes.decode, _WRITTEN.findall(data.removeprefix(BOM))))
 
 
 def _id_of(lines: bytes) -> str:
@@ -87,6 +93,8 @@ def take(data: bytes, ids: Container[str], mark: bool = False) -> tuple[bytes, b
 def put(data: bytes, entry_id: str, lines: bytes, after: str) -> bytes:
     """Put back what `take` gave: over its closing line, else after the block `after`, else last."""
     blocks, top = listing(data), len(BOM) if data.startswith(BOM) else 0
+    if any(block.id == entry_id for block in blocks):
+        return data
     places = [(block.end, block.end) for block in blocks if block.id == after] if after else [(top, top)]
     if closing := _closing(lines):
         pattern = rb"(?:\r?\n|\r|\A)%s(?![^\r\n])" % re.escape(closing.lstrip(b"\r\n"))
@@ -97,7 +105,8 @@ def put(data: bytes, entry_id: str, lines: bytes, after: str) -> bytes:
         head, tail = data[: places[0][0]], data[places[0][1] :]
         gap = newline * 2 if head[top:] and lines[:1] not in b"\r\n" else b""
         end = newline * 2 if tail[:1] not in b"\r\n" and lines[-1:] not in b"\r\n" else b""
-        if _has(changed := head + gap + lines + end + tail, entry_id, blocks):
+        changed = head + gap + lines + end + tail
+        if (closing and entries.is_dated(lines.lstrip())) or _has(changed, entry_id, blocks):
             return changed
     head = data + (newline * (2 - data.endswith(b"\n")) if data[top:] else b"")
     lines = lines.strip(b"\r\n").replace(b"\r\n", b"\n").replace(b"\n", newline) + newline

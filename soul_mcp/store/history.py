@@ -49,7 +49,7 @@ class History:
     def __init__(self, root: Path) -> None:
         self._root = root
         self.folder = root / ".history"
-        self.appended = Log(self.folder / "appended.jsonl", limits.MIB)
+        self.appended = Log(self.folder / "appended.jsonl", limits.MIB, when_full=self._keep_dropped)
 
     def save(self, path: str, data: bytes) -> None:
         folder = self._folder_of(path)
@@ -75,6 +75,11 @@ class History:
         if len(block) <= limits.MIB:
             self.appended.add(id=entry_id, path=path, block=block.decode(), after=entry_id)
 
+    def _keep_dropped(self) -> None:
+        for entry in self._absent(self.appended.rows()):
+            if not self.forgotten_file(entry.id).exists():
+                self.keep(entry)
+
     def forgotten(self, entry_id: str) -> Forgotten | None:
         rows = self.appended.rows(clue=entry_id.encode(errors="replace"))
         gone = self._absent([*rows, _load(self.forgotten_file(entry_id))])
@@ -96,7 +101,8 @@ class History:
         for path in {entry.path for entry in kept.values()}:
             if self._is_entry_file(path):
                 data = read_bytes(self._root / path, limits.ENTRY_FILE_BYTES) or b""
-                present[path] = {block.id for block in blocks.listing(data)}
+                by_hand = any(entry.path == path and f"id={entry.id}" not in entry.block for entry in kept.values())
+                present[path] = {block.id for block in blocks.listing(data)} if by_hand else blocks.written_ids(data)
         return [entry for entry in kept.values() if entry.path in present and entry.id not in present[entry.path]]
 
     def _is_entry_file(self, path: str) -> bool:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -20,8 +21,10 @@ def now() -> str:
 class Log:
     """Two files of about `size` bytes: when the newer is full, it replaces the older."""
 
-    def __init__(self, path: Path, size: int = 0, read_only: bool = False) -> None:
-        self._size, self._read_only = size, read_only
+    def __init__(
+        self, path: Path, size: int = 0, read_only: bool = False, when_full: Callable[[], None] = lambda: None
+    ) -> None:
+        self._size, self._read_only, self._when_full = size, read_only, when_full
         self._lock = path.with_suffix(".lock")
         self.files = (path.with_suffix(".1.jsonl"), path)
 
@@ -36,7 +39,10 @@ class Log:
                 disk.write_all(descriptor, line.encode(errors="replace"))
                 size = os.fstat(descriptor).st_size
             if size > self._size:
-                os.replace(newer, older)
+                try:
+                    self._when_full()
+                finally:
+                    os.replace(newer, older)
 
     def rows(self, last: int = 0, clue: bytes = b"") -> list[dict[str, Any]]:
         """The last so many lines, or all, that hold `clue`, oldest first. One torn by a crash is passed over."""

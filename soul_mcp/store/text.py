@@ -43,7 +43,7 @@ def decode(data: bytes, name: object) -> str:
     if b"\0" not in data:
         with contextlib.suppress(UnicodeDecodeError):
             return plain_newlines(data.decode("utf-8-sig"))
-    raise NotText(f"{name} is not UTF-8 text. Save it as UTF-8; until then it is left alone.")
+    raise NotText(f"{name} is not UTF-8 text. Save it as UTF-8, with no NUL character; until then it is left alone.")
 
 
 def plain_newlines(text: str) -> str:

@@ -1,10 +1,12 @@
 """The one writer: locked, synced appends and atomic changes."""
 
 import contextlib
+import functools
 import os
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from soul_mcp import limits
 from soul_mcp.exceptions import Conflict, NotAllowed, NotText, SoulError, SoulMemoryError
@@ -15,6 +17,14 @@ from soul_mcp.store.text import read_bytes, storage_errors
 
 _ATTEMPTS = 8
 _PAGE = 4096
+
+
+class Appended(NamedTuple):
+    """The bytes that were added, and the file's signature before and after."""
+
+    before: disk.Signature
+    data: bytes
+    after: disk.Signature
 
 
 class Writer:
@@ -39,7 +49,7 @@ class Writer:
         if path in held:
             yield held[path]
             return
-        real, lock = self._locate(path)
+        real, lock = _locate(self.root, os.path.realpath(path))
         if layout.is_markdown(path.name) and not layout.is_markdown(real.name):
             raise NotAllowed(f"{path} is a link to {real}, which is not markdown. Remove the link.")
         with storage_errors("write", path), disk.locked(lock):
@@ -50,22 +60,14 @@ class Writer:
             finally:
                 del held[path]
 
-    def _locate(self, path: Path) -> tuple[Path, Path]:
-        real = Path(os.path.realpath(path))
-        # A MEMORY.md is also opened without its home, so its lock must be found from its own path alone.
-        alone = real.name.lower() == "memory.md" or not real.is_relative_to(self.root)
-        base = real.parent if alone else self.root
-        name = "/".join(real.parts[len(base.parts) :]).casefold()
-        return real, base.joinpath(".state", "locks", f"{stable_id(name)}.lock")
-
     def settle(self, path: Path) -> None:
         """Undo an append that a crash cut short, if there is one and the file can be written."""
-        if os.path.exists(f"{self._locate(path)[1]}.pending"):
+        if os.path.exists(f"{_locate(self.root, os.path.realpath(path))[1]}.pending"):
             with contextlib.suppress(SoulError), self.lock(path):
                 pass
 
-    def append(self, path: Path, block: bytes) -> tuple[disk.Signature, disk.Signature]:
-        """Add `block` after a blank line and sync it. Gives the file's signature before and after."""
+    def append(self, path: Path, block: bytes) -> Appended:
+        """Add `block` after a blank line and sync it."""
         with self.lock(path) as (real, lock):
             for _ in range(_ATTEMPTS):
                 with disk.opened(real, os.O_RDWR | os.O_APPEND) as descriptor:
@@ -87,7 +89,7 @@ class Writer:
             else:
                 raise _restless(path)
         self._changed(path)
-        return before, after
+        return Appended(before, data, after)
 
     def change(self, path: Path, edit: Callable[[bytes | None], bytes | None], history: bool = True) -> bytes | None:
         """Replace a file's content by `edit` of it, None meaning no file. Gives the new content.
@@ -117,6 +119,16 @@ class Writer:
     def _changed(self, path: Path) -> None:
         for listener in self.listeners:
             listener(path)
+
+
+@functools.lru_cache(64)
+def _locate(root: Path, real_path: str) -> tuple[Path, Path]:
+    """The file and its lock file."""
+    real = Path(real_path)
+    # A MEMORY.md is also opened without its home, so its lock must be found from its own path alone.
+    base = real.parent if layout.is_memory(real.name) or not real.is_relative_to(root) else root
+    name = "/".join(real.parts[len(base.parts) :]).casefold()
+    return real, base.joinpath(".state", "locks", f"{stable_id(name)}.lock")
 
 
 def _restless(path: Path) -> Conflict:
