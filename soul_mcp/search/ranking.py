@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from soul_mcp.search.vectors import Vectors
 
 # How many passages, beyond the number asked for, are taken by words and by meaning, then compared, then read.
-_BY_WORDS, _BY_MEANING, _SHORTLIST, _READ = 60, 120, 40, 12
+_BY_WORDS, _BY_MEANING, _SHORTLIST, _READ = 40, 80, 40, 12
 
 
 @dataclass
@@ -71,6 +71,7 @@ class Ranking:
         ids = np.concatenate([ids, view.previous[ids], view.next[ids], view.next[view.next[ids]]])
         if not vectors or not sense:
             found = self._describe(ids)
+            found.signals["sitting"] = _of_best(self._matches.in_sittings(found.ids))
             return self._finish(found.only(self._shortlist(found, _SHORTLIST + limit, hybrid=False)), hybrid=False)
 
         worth = np.sqrt((sense.terms * self._matches.rarity).max(1, initial=0.01))
@@ -174,7 +175,6 @@ class Ranking:
             named |= speaker == name
         signals = {
             "words": _of_best((scores * lent).max(1, initial=0).sum(0)),
-            "sitting": _of_best(matches.in_sittings(ids)),
             "date": self._dated[ids] if self._dated is not None else np.zeros(len(ids), bool),
             # What nobody is quoted for may as well be theirs, and is told on purpose.
             "speaker": named | (~talk & named.any()),
