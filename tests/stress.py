@@ -79,10 +79,15 @@ def edit(folder):
     for number in itertools.count():
         time.sleep(0.02)
         seen = disk.signature_of(file)
-        copy.write_bytes(f"# Edit {number}\n".encode() + file.read_bytes().partition(b"\n")[2])
+        data = file.read_bytes().partition(b"\n")[2]
+        copy.write_bytes(f"# Edit {number}\n".encode() + data)
         if careless := number % 20 == 19:
             time.sleep(0.05)
         if careless or disk.signature_of(file) == seen:
+            if not data.endswith(b"-->\n"):
+                # It has read part of an append that was under way.
+                for entry in entries.parse(data)[-1:]:
+                    (folder / f"{entry.id}.cut").touch()
             copy.replace(file)
 
 
@@ -136,22 +141,18 @@ def check(folder):
         # No lock is left held, and the next entry is whole.
         for shared in (False, True):
             memory.remember(text_of(f"last-{shared}"), shared=shared)
+        cut = {file.stem for file in folder.glob("*.cut")}
         found = entries.parse(memory.file.read_bytes())
-        for entry in entries.parse((home.root / "MEMORY.md").read_bytes()):
-            if entry.text == text_of(entry.text.partition(" ")[0]):
-                found.append(entry)
-            else:
-                # The editor read an append that was under way, and saved that.
-                assert not any(step.get("id") == entry.id for step in done), f"torn: {entry.id}"
-                counts["unacknowledged and cut short by the editor"] += 1
+        found += [entry for entry in entries.parse((home.root / "MEMORY.md").read_bytes()) if entry.id not in cut]
+        counts["read in part by the editor, and saved so"] = len(cut)
         by_id = {entry.id: entry for entry in found}
         assert len(by_id) == len({entry.text for entry in found}) == len(found), "an entry is doubled"
         assert all(entry.text == text_of(entry.text.partition(" ")[0]) for entry in found), "an entry is torn"
         replaced = {old for entry in found for old in entry.replaces}
         live = {hit.id for hit in memory.recent(10**6) if hit.id in by_id}
-        assert live == by_id.keys() - replaced or counts["unacknowledged and cut short by the editor"], "index differs"
+        assert live == by_id.keys() - replaced or cut, "the index differs from the files"
 
-        for step in (step for step in done if "id" in step):
+        for step in (step for step in done if "id" in step and step["id"] not in cut):
             entry, forget = by_id.get(step["id"]), forgets.get(step["id"])
             if entry:
                 assert entry.text == text_of(step["name"])

@@ -151,6 +151,13 @@ def test_an_entry_that_an_editor_saved_over_can_be_restored_and_purged(home, tmp
     assert not holding(tmp_path, "heron")
 
 
+def test_purge_erases_words_that_were_taken_out_by_hand(home, tmp_path):
+    with embed(home) as soul:
+        store(soul, "The code is heron.")
+    (home / "MEMORY.md").write_bytes((home / "MEMORY.md").read_bytes().replace(b"heron", b"private"))
+    assert purge(home) == 0 and not holding(tmp_path, "heron")
+
+
 def test_a_memory_file_that_is_not_utf8_is_named_and_never_rewritten(home):
     home.mkdir()
     file = home / "MEMORY.md"

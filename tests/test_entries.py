@@ -75,6 +75,12 @@ def test_what_is_written_by_hand_has_ids_that_last():
         assert entries.parse(save(data + b"\n" + entries.render(Entry("a", "More", NOON))))[:4] == read
 
 
+def test_files_with_byte_order_marks_can_be_joined():
+    written = [Entry(name, "Tea", NOON) for name in "ab"]
+    data = b"".join(BOM + entries.render(entry) for entry in written)
+    assert entries.parse(data) == written and blocks.written_ids(data) == {"a", "b"}
+
+
 def test_a_torn_tail_swallows_no_later_entry():
     torn, later = entries.render(Entry("a", "Crème\nbrûlée", NOON)), Entry("b", "Whole", NOON)
     for length in range(len(torn)):

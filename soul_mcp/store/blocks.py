@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections import Counter
 from collections.abc import Container
 from itertools import pairwise
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from soul_mcp.store import entries
 from soul_mcp.store.entries import BOM, Entry
 
 _OURS = re.compile(rb"## \d{4}-\d\d-\d\d \d\d:\d\d <!-- id=([\w-]{1,64}) ")
-_WRITTEN = re.compile(rb"##(?<![^\r\n]##)[ \t]++\d{4}-\d\d?-\d[^\r\n]*?<!-- id=([\w-]++)")
+_WRITTEN = re.compile(rb"##(?<![^\r\n\xbf]##)[ \t]++\d{4}-\d\d?-\d[^\r\n]*?<!-- id=([\w-]++)")
 _CLOSING = re.compile(rb"<!-- end [\w-]+ -->[ \t]*")
 
 
@@ -35,7 +36,7 @@ def listing(data: bytes) -> list[Block]:
 
 def written_ids(data: bytes) -> set[str]:
     """The ids that stand in headings, found far sooner than by `listing`."""
-    return set(map(bytes.decode, _WRITTEN.findall(data.removeprefix(BOM))))
+    return set(map(bytes.decode, _WRITTEN.findall(data)))
 
 
 def _id_of(lines: bytes) -> str:
@@ -116,7 +117,8 @@ def put(data: bytes, entry_id: str, lines: bytes, after: str) -> bytes:
 
 def _has(data: bytes, entry_id: str, others: list[Block]) -> bool:
     """Whether the entry is there, and has run into none of the others."""
-    return {block.id for block in listing(data)} >= {entry_id, *(other.id for other in others if other.id[0] != "#")}
+    wanted = Counter([entry_id, *(other.id for other in others if other.id[0] != "#")])
+    return Counter(block.id for block in listing(data)) >= wanted
 
 
 def inheriting(data: bytes, heir: str, replaces: tuple[str, ...]) -> bytes:

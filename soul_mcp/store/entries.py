@@ -18,7 +18,8 @@ _END = r"<!-- end [\w-]+ -->"
 _HEADING = re.compile(_DATED + r"(.*)\n?", re.A)
 _COMMENT = re.compile(r"<!--(?= id=)(.*?)(?:-->|$)")
 _CLOSING = re.compile(rf"^{_END}[ \t]*\Z", re.M | re.A)
-_BOUNDARY = re.compile(rf"\n(?:(?P<dated>{_DATED})|(?P<end>{_END}[ \t]*$)|##[ \t])".encode(), re.M)
+# Files that were joined can have a byte-order mark before a heading.
+_BOUNDARY = re.compile(rf"\n(?:(?P<dated>(?:\xef\xbb\xbf)?{_DATED})|(?P<end>{_END}[ \t]*$)|##[ \t])".encode(), re.M)
 # What a reader would take for structure, or an editor would quietly change.
 _UNSAFE = re.compile(rf"[\r\0\ufeff]|^(?={_DATED}|{_END}).", re.M | re.A)
 _HEADINGS_ONLY = re.compile(r"(?:\s*+(?:#+ [^\n]*+|-{3,}+))*+\s*+")
@@ -106,12 +107,12 @@ def spans(data: bytes) -> Iterator[tuple[int, int]]:
 
 def is_dated(lines: bytes) -> bool:
     """Whether these lines open with an entry's heading."""
-    return bool(re.match(_DATED.encode(), lines))
+    return bool(re.match(_DATED.encode(), lines.removeprefix(BOM)))
 
 
 def parse_block(block: bytes, name: object = "An entry") -> Entry | None:
     """The entry in one of `spans`, or None if it says nothing. Raises NotText."""
-    text = _CLOSING.sub("", decode(block, name).strip()).strip()
+    text = _CLOSING.sub("", decode(block.lstrip(), name).strip()).strip()
     heading = _HEADING.match(text)
     if not heading:
         return None if _HEADINGS_ONLY.fullmatch(text) else Entry(_written_id(text), text, None)
