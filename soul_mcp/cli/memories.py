@@ -148,7 +148,7 @@ def purge(yes: bool, home: str | None, as_json: bool) -> None:
         if opened.writer.history.all_forgotten() != forgotten:
             raise Conflict("The forgotten memories changed meanwhile. Nothing was erased; run purge again.")
     with contextlib.closing(Memory.of_home(opened, config)) as memory:
-        count = memory.purge() if forgotten else 0
+        count = memory.purge() if config.home.exists() else 0
     if as_json:
         emit({"status": "ok", "purged": count})
     else:
