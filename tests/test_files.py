@@ -217,3 +217,12 @@ def test_two_processes_edit_one_file(home):
         ]
         assert {edit.result()["status"] for edit in edits} == {"ok"}
     assert (home / "a.md").read_bytes() == "".join(f"[{number}]\n" for number in range(20)).encode()
+
+
+def test_a_rewrite_leaves_a_credential_that_the_person_wrote(soul, home):
+    theirs, new = "ghp_" + "a1" * 18, "ghp_" + "b2" * 18
+    (home / "note.md").write_bytes(f"Token: {theirs}\n".encode())
+    version = soul.ok("files", "read", path="note.md")["version"]
+    result = soul.ok("files", "write", path="note.md", text=f"Token: {theirs}\nOther: {new}\n", version=version)
+    assert result["secrets_masked"] == 1
+    assert (home / "note.md").read_bytes() == f"Token: {theirs}\nOther: [secret masked]\n".encode()

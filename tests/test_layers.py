@@ -14,7 +14,7 @@ LAYERS = [
     {"context"},
     {"voice"},
     {"tools"},
-    {"cli", "server", "agent", "ui", "hosts", "importers", "__init__", "__main__"},
+    {"cli", "server", "agent", "ui", "hosts", "importers", "listening", "__init__", "__main__"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 

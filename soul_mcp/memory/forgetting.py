@@ -47,8 +47,7 @@ def _inherit(writer: Writer, path: str, heir: str, replaces: tuple[str, ...]) ->
     writer.change(writer.root / path, lambda data: data and blocks.inheriting(data, heir, replaces), history=False)
 
 
-def restore(writer: Writer, entry_id: str) -> str:
-    """Gives the path of the file that has the entry again."""
+def restore(writer: Writer, entry_id: str) -> Forgotten:
     writer.require_writable()
     if not (gone := writer.history.forgotten(entry_id)):
         raise NotFound(f"No forgotten memory has the id {entry_id[:64]!r}. It is not forgotten, or was purged.")
@@ -60,7 +59,7 @@ def restore(writer: Writer, entry_id: str) -> str:
         writer.change(writer.root / gone.path, edit, history=False)
         with contextlib.suppress(OSError):
             writer.history.forgotten_file(entry_id).unlink()
-    return gone.path
+    return gone
 
 
 def erase_copies(home: Home, gone: list[Forgotten]) -> None:

@@ -84,8 +84,7 @@ class Memory:
     @classmethod
     def of_home(cls, home: Home, config: settings.Config, background: bool = False) -> "Memory":
         """With `background`, threads watch the folder and embed, from first use."""
-        model = model_source(config.embedding_model, config.cache) if config.embedding_model else None
-        return cls(home.writer, Engine(Index(home.root, config.cache), model, background, background), home)
+        return cls(home.writer, Engine.of_home(config, background), home)
 
     @classmethod
     def of_file(cls, path: Path) -> "Memory":
@@ -210,8 +209,10 @@ class Memory:
         return hit
 
     def restore(self, entry_id: str) -> Hit:
-        forgetting.restore(self._writer, entry_id)
-        return self.get(entry_id).hit
+        back = forgetting.restore(self._writer, entry_id)
+        # From its lines: the index may be busy, and the entry is back regardless.
+        entry = next(iter(entries.parse(back.block.encode())), Entry(entry_id, "", None))
+        return Hit(entry_id, masked(entry.text), entry.when, back.path, tuple(map(masked, entry.tags)))
 
     def purge(self) -> int:
         """Erase every forgotten entry from history, logs and index."""

@@ -152,17 +152,17 @@ class Database:
             blocked = self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
             self._writer.execute("PRAGMA busy_timeout = 0")
         if blocked:
-            raise _busy()
+            raise busy()
 
     @contextlib.contextmanager
     def _exclusively(self, statement: str, seconds: float) -> Iterator[None]:
         deadline = time.monotonic() + seconds
         if not self._writing.acquire(timeout=min(max(seconds, 0), 3600)):
-            raise _busy()
+            raise busy()
         try:
             while not self._tried(statement):
                 if time.monotonic() >= deadline:
-                    raise _busy()
+                    raise busy()
                 time.sleep(0.002)
             yield
         finally:
@@ -208,7 +208,7 @@ def _progress(db: sqlite3.Connection, least: int) -> int:
     return progress
 
 
-def _busy() -> Busy:
+def busy() -> Busy:
     return Busy("The index is being built. Nothing was changed; try again shortly.")
 
 

@@ -10,10 +10,12 @@ from collections.abc import Callable
 from sqlite3 import Connection
 from typing import TYPE_CHECKING, TypeVar
 
-from soul_mcp.exceptions import Busy, SoulError
+from soul_mcp.config import Config
+from soul_mcp.exceptions import Busy, NotFound, SoulError
+from soul_mcp.search import database, postings
 from soul_mcp.search.database import Database
 from soul_mcp.search.index import Index
-from soul_mcp.search.model import ModelSource
+from soul_mcp.search.model import ModelSource, model_source
 from soul_mcp.search.results import Found, Mode, Scope
 from soul_mcp.search.watcher import Watcher
 from soul_mcp.search.worker import Worker
@@ -49,21 +51,32 @@ class Engine:
         self._scanned = time.monotonic()
         _engines.add(self)
 
+    @classmethod
+    def of_home(cls, config: Config, background: bool) -> "Engine":
+        model = model_source(config.embedding_model, config.cache) if config.embedding_model else None
+        return cls(Index(config.home, config.cache), model, background, watch=background)
+
     @property
     def mode(self) -> Mode:
         return "hybrid" if self.model and self.model.embedder else "lexical"
 
     def changed(self, paths: set[str]) -> None:
         self.index.mark(paths)
-        self.wake()
+        with self._worker.call():
+            self.wake()
 
     def read(self, work: Callable[[Connection], T], check: list[str], seconds: float = _WAIT_SECONDS) -> T:
         """Do `work` on fresh rows. The files in `check` are looked at even before the watcher reports them."""
 
         def fresh(db: Database) -> T:
-            self._freshen(db, check, seconds)
+            complete = self._freshen(db, check, seconds)
             with db.read() as connection:
-                return work(connection)
+                try:
+                    return work(connection)
+                except NotFound:
+                    if complete:
+                        raise
+                    raise database.busy() from None
 
         return self.index.using(fresh)
 
@@ -110,6 +123,13 @@ class Engine:
         if not (ready := self.index.using(work)):
             self.wake()
         return ready
+
+    def indexed(self) -> bool:
+        """False while a large home is first being read, when counting its entries would wait for that."""
+        return self.index.using(lambda db: self.index.sync(db, 1))
+
+    def completions(self, start: str) -> list[str]:
+        return self.read(lambda db: postings.completions(db, start), [], 0)
 
     def catch_up(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds

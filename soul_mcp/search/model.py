@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from soul_mcp.config import absolute
+from soul_mcp.config import DEFAULT_EMBEDDING_MODEL, absolute
 from soul_mcp.store import disk
 from soul_mcp.store.entries import stable_id
 from soul_mcp.store.secrets import masked
@@ -71,10 +71,13 @@ class ModelSource:
 
         disable_progress_bars()
         logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-        folder = Path(hf_hub_download(self.name, _TOKENIZER, local_files_only=local)).parent
+        # The default model is public, so the user's token stays at home. Another may need it.
+        token = False if self.name == DEFAULT_EMBEDDING_MODEL else None
+        fetch = functools.partial(hf_hub_download, self.name, local_files_only=local, token=token)
+        folder = Path(fetch(_TOKENIZER)).parent
         for name in _WEIGHTS:
             with contextlib.suppress(errors.LocalEntryNotFoundError if local else errors.RemoteEntryNotFoundError):
-                hf_hub_download(self.name, name, local_files_only=local)
+                fetch(name)
                 _note(self._pointer, str(folder))
                 return folder
         raise FileNotFoundError("it has no ONNX weights")

@@ -62,3 +62,12 @@ def withdraw(db: Connection, passages: list[int]) -> None:
 
 def read(db: Connection, term: str) -> bytes:
     return b"".join([row[0] for row in db.execute("SELECT data FROM postings WHERE term = ?", (term,))])
+
+
+def completions(db: Connection, start: str) -> list[str]:
+    """Terms for a half-typed word: those that go on from it, else the stem that it has run past."""
+    longer = "SELECT DISTINCT term FROM postings WHERE term >= ?1 AND term < ?1 || char(1114111) LIMIT 8"
+    rows = db.execute(longer, (start,)).fetchall()
+    for end in range(len(start) - 1, max(len(start) - 5, 3), -1):
+        rows = rows or db.execute("SELECT term FROM postings WHERE term = ? LIMIT 1", (start[:end],)).fetchall()
+    return [row[0] for row in rows]

@@ -20,7 +20,7 @@ class Worker:
     def wake(self) -> None:
         """Have the work done once more, soon."""
         with self._lock:
-            self._wanted, self._last_call = True, time.monotonic()
+            self._wanted = True
             if not self._thread and not self.stopped:
                 self._thread = threading.Thread(target=self._run, daemon=True)
                 self._thread.start()

@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from soul_mcp import limits
 from soul_mcp.config import Config
-from soul_mcp.exceptions import InvalidArgument
+from soul_mcp.listening import listen
 from soul_mcp.server.app import build
 from soul_mcp.tools.toolbox import Toolbox
 
@@ -24,7 +24,10 @@ from soul_mcp.tools.toolbox import Toolbox
 def serve(config: Config, host: str, port: int) -> None:
     """Serve /mcp until interrupted."""
     token = config.token or secrets.token_urlsafe(32)
-    with contextlib.closing(Toolbox(config, background=True)) as toolbox, _listen(host, port) as listener:
+    with (
+        contextlib.closing(Toolbox(config, background=True)) as toolbox,
+        listen(host, port, "--http port or --host") as listener,
+    ):
         app = build(toolbox).streamable_http_app(
             max_request_body_size=limits.REQUEST_BYTES,
             # The guard checks instead: the SDK's fixed list cannot cover a machine's own addresses.
@@ -41,18 +44,6 @@ def serve(config: Config, host: str, port: int) -> None:
             timeout_graceful_shutdown=2,
         )
         uvicorn.Server(settings).run([listener])
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        raise InvalidArgument(
-            f"Cannot listen on {host} port {port}: {error.strerror or error}. Choose another --http port or --host."
-        ) from None
-    # Connections inherit this. Without it, each reply waits for a delayed acknowledgement.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
 
 
 def _announce(host: str, port: int, new_token: str | None, loopback: bool) -> None:

@@ -47,15 +47,18 @@ class Notes:
     def write(self, path: str, text: str, version: str | None = None) -> Saved:
         file = self._whole(path)
         limits.check("text", len(text), limits.TEXT_CHARS)
-        text, secrets = mask(text)
+        secrets = 0
 
         def edit(old: bytes | None) -> bytes:
+            nonlocal secrets
             old = old or b""
-            blank = decode(old, path).strip() in ("", (self._starter(file) or "").strip())
+            # A credential that the person put in the file is not ours to remove.
+            new, secrets = mask(text, spared=(had := decode(old, path)))
+            blank = had.strip() in ("", (self._starter(file) or "").strip())
             if version != version_of(old) and not (blank and version in (None, version_of(b""))):
                 why = "has changed since that version" if version else "already has content"
                 raise Conflict(f"{path} {why}. Read it, then write with its current `version`, or use `replace`.")
-            return (_BOM if old.startswith(_BOM) else b"") + _encode_like(old, text.removeprefix("\ufeff"))
+            return (_BOM if old.startswith(_BOM) else b"") + _encode_like(old, new.removeprefix("\ufeff"))
 
         return Saved(version_of(self._home.writer.change(file, edit) or b""), secrets)
 

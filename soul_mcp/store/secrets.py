@@ -31,20 +31,23 @@ _SHAPES = [
 ]
 
 
-def mask(text: str) -> tuple[str, int]:
-    """The text without its credentials, and how many there were."""
+def mask(text: str, spared: str = "") -> tuple[str, int]:
+    """The text without its credentials, and how many there were. Those that `spared` holds too are left."""
     total = 0
+
+    def hidden(match: re.Match[str]) -> str:
+        nonlocal total
+        if match[0] in spared:
+            return match[0]
+        total += 1
+        return match.groupdict().get("keep", "") + MASK
+
     for clues, pattern in _SHAPES:
         for clue in clues:
             if clue in text:
-                text, count = re.subn(pattern, _masked, text, flags=re.S | re.A)
-                total += count
+                text = re.sub(pattern, hidden, text, flags=re.S | re.A)
                 break
     return text, total
-
-
-def _masked(match: re.Match[str]) -> str:
-    return match.groupdict().get("keep", "") + MASK
 
 
 def masked(text: str) -> str:

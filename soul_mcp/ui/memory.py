@@ -21,7 +21,7 @@ def timeline(place: Place, query: Fields) -> Page:
         found, terms = _search(place, query["q"])
         return Page("search.html", {"found": found, "hits": paged(found.hits, query, _PAGE), "terms": terms})
     hits = place.memory.recent(_PAGE + 1, query.get("before"))
-    if not place.indexed():
+    if not place.engine.indexed():
         return Page("indexing.html", {})
     days = groupby(hits[:_PAGE], lambda hit: hit.when and hit.when.date())
     values = {
@@ -39,7 +39,7 @@ def _search(place: Place, text: str) -> tuple[Found, frozenset[str]]:
     if last := re.search(r"\b[^\W_]{2,64}\Z", text):
         typed = set(words.terms(last[0]))
         if not any(any(marks.spans(hit.text, typed & terms)) for hit in found.hits[:_PAGE]) and (
-            endings := place.completions("".join(words.split(last[0])).casefold())
+            endings := place.engine.completions("".join(words.split(last[0])).casefold())
         ):
             text = " ".join([text, *endings])[: limits.QUERY_CHARS]
             return place.memory.recall(text, limits.HITS), marks.terms_of(text)

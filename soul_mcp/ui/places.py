@@ -2,15 +2,12 @@
 
 import threading
 from dataclasses import dataclass
-from sqlite3 import Connection
 
 from soul_mcp.config import Config
 from soul_mcp.context.service import Context
 from soul_mcp.exceptions import NotFound
 from soul_mcp.memory.service import Memory
 from soul_mcp.search.engine import Engine
-from soul_mcp.search.index import Index
-from soul_mcp.search.model import model_source
 from soul_mcp.store import layout
 from soul_mcp.store.home import Home
 from soul_mcp.store.notes import Notes
@@ -35,30 +32,12 @@ class Place:
     def sees(self, path: str) -> bool:
         return layout.split_project(path)[0] in ("", self.home.project_name)
 
-    def indexed(self) -> bool:
-        """False while a large home is first being read, when counting its entries would wait for that."""
-        return self.engine.index.using(lambda db: self.engine.index.sync(db, 1))
-
-    def completions(self, start: str) -> list[str]:
-        """Indexed terms for a half-typed word: those that go on from it, else the stem that it has run past."""
-
-        def read(db: Connection) -> list[str]:
-            longer = "SELECT DISTINCT term FROM postings WHERE term >= ?1 AND term < ?1 || char(1114111) LIMIT 8"
-            stem = "SELECT term FROM postings WHERE term = ? LIMIT 1"
-            rows = db.execute(longer, (start,)).fetchall()
-            for end in range(len(start) - 1, max(len(start) - 5, 3), -1):
-                rows = rows or db.execute(stem, (start[:end],)).fetchall()
-            return [row[0] for row in rows]
-
-        return self.engine.read(read, [], 0)
-
 
 class Places:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._started_in = find_project(config)
-        model = model_source(config.embedding_model, config.cache) if config.embedding_model else None
-        self._engine = Engine(Index(config.home, config.cache), model, background=True, watch=True)
+        self._engine = Engine.of_home(config, background=True)
         self._lock = threading.Lock()
         self.first = self._place(self._started_in)
         self._open = {self.first.name: self.first}

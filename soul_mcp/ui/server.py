@@ -3,7 +3,6 @@
 import contextlib
 import re
 import secrets
-import socket
 from collections.abc import Callable
 
 import uvicorn
@@ -13,7 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from soul_mcp import limits
 from soul_mcp.config import Config
-from soul_mcp.exceptions import InvalidArgument
+from soul_mcp.listening import listen
 from soul_mcp.ui.app import build
 from soul_mcp.ui.places import Places
 
@@ -35,7 +34,7 @@ _HEADERS = {
 def serve(config: Config, port: int, announce: Callable[[str], None]) -> None:
     """Serve until interrupted. `announce` is given the link once it can be opened."""
     secret = secrets.token_urlsafe(24)
-    with contextlib.closing(Places(config)) as places, _listen(port) as listener:
+    with contextlib.closing(Places(config)) as places, listen("127.0.0.1", port, "--port") as listener:
         settings = uvicorn.Config(
             Guard(build(places, f"/{secret}"), secret),
             headers=list(_HEADERS.items()),
@@ -47,15 +46,6 @@ def serve(config: Config, port: int, announce: Callable[[str], None]) -> None:
         )
         announce(f"http://127.0.0.1:{listener.getsockname()[1]}/{secret}/")
         uvicorn.Server(settings).run([listener])
-
-
-def _listen(port: int) -> socket.socket:
-    try:
-        listener = socket.create_server(("127.0.0.1", port))
-    except OSError as error:
-        raise InvalidArgument(f"Cannot listen on port {port}: {error.strerror}. Choose another --port.") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
 
 
 class Guard:
