@@ -33,8 +33,9 @@ def main():
     if options.only != "speed":
         with tempfile.TemporaryDirectory() as name:
             sets = [json.loads(path.read_bytes()) for path in options.sets]
-            report.table("recall@10", quality.ablation(Path(name), sets))
-            report.table("unrelated facts", quality.unrelated_facts(Path(name)))
+            shares, rates = quality.measure(Path(name), sets)
+        report.table("recall@10", shares)
+        report.table("prompt hook", rates)
 
 
 main()

@@ -1,6 +1,7 @@
 """Recall on labelled sets, and what each signal of the ranking is worth."""
 
 import contextlib
+import functools
 import os
 import re
 from collections import defaultdict
@@ -9,13 +10,16 @@ from statistics import mean
 from unittest import mock
 
 from soul_mcp.config import Config
+from soul_mcp.hosts import hook
 from soul_mcp.memory.service import Memory
 from soul_mcp.search import weights
 from soul_mcp.search.dates import parse_when
+from soul_mcp.search.query import Meaning, Query
 from soul_mcp.store.home import Home
-from tests.facts import rates, read_facts
+from tests.facts import read_facts
 
 LIMIT = 10
+_RANKINGS = {"all signals": {}} | {f"without {name}": {name: (0, 0)} for name in weights.WEIGHTS}
 
 
 def found_ids(hits, memories):
@@ -54,28 +58,42 @@ def _opened(folder, name, hybrid):
         yield memory
 
 
-def ablation(folder, sets):
-    """recall@10 by ranking, then by family of sets."""
-    rankings = {"all signals": {}} | {f"without {name}": {name: (0, 0)} for name in weights.WEIGHTS}
-    shares = defaultdict(lambda: defaultdict(list))
+def _ablate(memory, data, shares):
+    for ranking, change in _RANKINGS.items():
+        with mock.patch.dict(weights.WEIGHTS, change):
+            for question in data["questions"]:
+                hits = [hit.text for hit in memory.recall(question["question"], LIMIT).hits]
+                shares[ranking].append(share_found(hits, data["memories"], question))
+
+
+def _prompt(memory, data, rates):
+    for question in data["questions"]:
+        hits = [hit.text for hit in hook.bearing_on(memory, question["question"])]
+        rates["related prompts that get nothing"].append(not hits)
+        rates["related prompts that get no evidence"].append(not share_found(hits, data["memories"], question))
+    for prompt in read_facts()[2]:
+        rates["unrelated prompts that get something"].append(bool(hook.bearing_on(memory, prompt)))
+
+
+def measure(folder, sets):
+    """recall@10 by ranking, and the prompt hook's errors. Each has a column for each family of sets."""
+    shares, rates = (defaultdict(lambda: defaultdict(list)) for _ in range(2))
     for data in [*sets, _facts()]:
         for hybrid in (True, False):
-            with _opened(folder, data["name"], hybrid) as memory:
+            with _opened(folder, data["name"], hybrid) as memory, _remembering_queries():
                 for item in data["memories"]:
                     memory.remember(item["text"], parse_when(item["when"], "when"))
                 memory.catch_up()
-                for ranking, change in rankings.items():
-                    with mock.patch.dict(weights.WEIGHTS, change):
-                        for question in data["questions"]:
-                            hits = [hit.text for hit in memory.recall(question["question"], LIMIT).hits]
-                            column = family(data) + ("" if hybrid else ", no model")
-                            shares[column][ranking].append(share_found(hits, data["memories"], question))
-    return {column: {row: mean(values) for row, values in rows.items()} for column, rows in shares.items()}
+                column = family(data) + ("" if hybrid else ", no model")
+                _ablate(memory, data, shares[column])
+                _prompt(memory, data, rates[column])
+    return [
+        {column: {row: float(mean(values)) for row, values in rows.items()} for column, rows in table.items()}
+        for table in (shares, rates)
+    ]
 
 
-def unrelated_facts(folder):
-    results = {}
-    for name, hybrid in (("hybrid", True), ("lexical", False)):
-        with _opened(folder, "rates", hybrid) as memory:
-            results[name] = rates(memory)
-    return results
+def _remembering_queries():
+    """Each question is asked once for each signal, and need be embedded only once."""
+    of = functools.cache(lambda text, embedder, of=Meaning.of: of(Query(text), embedder))
+    return mock.patch.object(Meaning, "of", lambda query, embedder: of(query.text, embedder))

@@ -198,6 +198,15 @@ def test_an_answer_is_found_by_the_question_before_it(memory):
     assert "User: Marigold, after all." in texts(memory, "name of the sailing boat")[:2]
 
 
+def test_a_stored_fact_is_not_buried_by_talk_on_its_subject(memory):
+    memory.remember("The boat is insured until March.", datetime(2024, 1, 1))
+    for number in range(12):
+        when = datetime(2025, 3, 1 + number)
+        memory.remember(f"User: I saw a boat, number {number}. Is a boat like that insured?", when)
+        memory.remember("Guide: I think my own boat was once insured.", when)
+    assert "The boat is insured until March." in texts(memory, "until when is the boat insured")[:1]
+
+
 def test_neighbours_of_a_plain_fact_are_no_hits(memory):
     assert texts(memory, "printer floor") == [OTHERS[0]]
 

@@ -10,12 +10,16 @@ import threading
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from soul_mcp import limits
 from soul_mcp.config import Config, absolute
 from soul_mcp.exceptions import InvalidArgument
 from soul_mcp.store.home import Home
+
+if TYPE_CHECKING:
+    from soul_mcp.memory.service import Memory
+    from soul_mcp.search.results import Hit
 
 WAKE_CHARS = 10_000
 PROMPT_CHARS = 2_000
@@ -86,8 +90,13 @@ def _read_event() -> dict[str, Any]:
     raise InvalidArgument("Standard input is not a Claude Code event. Send one JSON object.")
 
 
-def _has_topic(prompt: str) -> bool:
-    return not all(_STEERING.fullmatch(word) for word in re.findall(r"\w+", prompt.lower()))
+def bearing_on(memory: "Memory", prompt: str) -> "list[Hit]":
+    if all(_STEERING.fullmatch(word) for word in re.findall(r"\w+", prompt.lower())):
+        return []
+    if len(prompt) > (half := limits.QUERY_CHARS // 2 - 1) * 2:
+        # The question comes before or after whatever was pasted.
+        prompt = f"{prompt[:half]}\n{prompt[-half:]}"
+    return memory.recall(prompt, limit=_HITS, strict=True).hits
 
 
 def _within(cap: int, render: Callable[[int], str]) -> str:
@@ -150,11 +159,7 @@ class _Event:
         from soul_mcp.context import notification
         from soul_mcp.memory.quoting import quoted
 
-        prompt = self._text("prompt")
-        if len(prompt) > (half := limits.QUERY_CHARS // 2 - 1) * 2:
-            # The question comes before or after whatever was pasted.
-            prompt = f"{prompt[:half]}\n{prompt[-half:]}"
-        hits = self._memory.recall(prompt, limit=_HITS, strict=True).hits if _has_topic(prompt) else []
+        hits = bearing_on(self._memory, self._text("prompt"))
         voices = notification.take_for_hook(self._home, _NOTIFICATION_CHARS)
 
         def render(budget: int) -> str:

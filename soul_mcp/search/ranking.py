@@ -53,9 +53,11 @@ class Ranking:
         found = self.candidates(limit, vectors, sense)
         if not len(found.ids):
             return []
-        each, sure, strict = weights.FLOORS["hybrid" if vectors else "lexical"]
+        each, sure, strict, strict_talk = weights.FLOORS["hybrid" if vectors else "lexical"]
         if found.relevance.max() < sure:
             limit = min(limit, weights.FEW)
+        if self._strict and not (found.relevance >= np.where(found.signals["noted"], strict, strict_talk)).any():
+            return []
         score = found.score(bool(vectors))
         order = self._one_each(found.ids, np.argsort(-score, kind="stable"))
         order = order[found.relevance[order] >= (strict if self._strict else each)]
@@ -176,9 +178,10 @@ class Ranking:
         signals = {
             "words": _of_best((scores * lent).max(1, initial=0).sum(0)),
             "date": self._dated[ids] if self._dated is not None else np.zeros(len(ids), bool),
-            # What nobody is quoted for may as well be theirs, and is told on purpose.
+            # What nobody is quoted for may as well be theirs.
             "speaker": named | (~talk & named.any()),
-            "news": np.where(talk, (view.sitting[ids] == ids) / 2 + (traits & passages.ABOUT_SELF > 0) / 2, 0.5),
+            "news": (talk & (view.sitting[ids] == ids)) / 2 + (talk & (traits & passages.ABOUT_SELF > 0)) / 2,
+            "noted": ~talk,
             "rule": traits & passages.RULE > 0,
             "time": (traits & passages.TIMED > 0) & query.wants_time,
             "assistant": (traits & passages.ASSISTANT > 0) * (weights.ASSISTANT_WANTED if query.wants_assistant else 1),

@@ -24,6 +24,8 @@ WEIGHTS = {
     "assistant": (-2.8, -3.0),
     # Opens a sitting or speaks in the first person: where people tell their news.
     "news": (1.8, 2.0),
+    # Written down on purpose, not said in passing. It also makes up for having no turns around it to borrow from.
+    "noted": (3.0, 3.0),
     # Lays down a standing rule or preference, which matters whenever its subject comes up.
     "rule": (1.0, 1.0),
     # A logged question and answer, or a captured turn, which may only repeat another memory.
@@ -44,8 +46,9 @@ EXACT_MATCH = 0.45
 
 # Relevance is the cosine plus `tokens`, or the share of the question's terms that a passage has.
 # Below the first figure a passage is no hit. If none reaches the second, only a few are given.
-# Strict recall asks the third of every hit.
-FLOORS = {"hybrid": (0.44, 0.7, 0.8), "lexical": (1e-6, 0.0, 0.35)}
+# Strict recall asks the third of every hit. Talk is plentiful, so some of it resembles anything: if all the hits are
+# turns of talk, one must reach the fourth.
+FLOORS = {"hybrid": (0.44, 0.7, 0.8, 0.95), "lexical": (1e-6, 0.0, 0.35, 0.35)}
 FEW = 2
 
 # A later fact goes before an earlier one that it is this much like and trails by at most this score.
