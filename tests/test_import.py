@@ -1,9 +1,11 @@
+import errno
 import json
 import os
 import zipfile
 from datetime import UTC, datetime
 
 import pytest
+from harness import embed
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from test_import_samples import CHATGPT, CLAUDE, CLAUDE_CODE, GRAPH, MARCH, chatgpt_chat, damaged, lines
@@ -13,7 +15,7 @@ from soul_mcp.config import Config
 from soul_mcp.exceptions import InvalidArgument, NotFound, SoulError, TooLarge
 from soul_mcp.importers import destination
 from soul_mcp.importers.service import import_path
-from soul_mcp.store import entries
+from soul_mcp.store import disk, entries
 from soul_mcp.store.home import Home
 
 TOKEN = "ghp_" + "a1B2" * 9
@@ -85,6 +87,7 @@ def test_dates_titles_and_reasons_are_kept(home, tmp_path):
         "hidden messages and thoughts": 2,
         "messages that were edited or regenerated": 1,
         "messages without text": 1,
+        "sets of attached files, images or pasted text": 2,
         "system and tool messages": 2,
     }
 
@@ -134,6 +137,24 @@ def test_an_interrupted_import_is_finished_by_the_next(home, tmp_path, monkeypat
     assert live(home) == [f"User: fact {n}" for n in range(400)]
 
 
+@pytest.mark.parametrize(("full_at", "said"), [(1, "Nothing was changed"), (2, "before it are imported")])
+def test_a_full_disk_is_reported_with_what_stays(home, tmp_path, monkeypatch, full_at, said):
+    monkeypatch.setattr(destination, "FILE_BYTES", 2000)
+    path = put(tmp_path / "big.json", [chatgpt_chat(str(n), f"fact {n}") for n in range(60)])
+
+    def replace(file, *rest, real=disk.replace):
+        if file.name == f"{full_at:05}-chatgpt.md":
+            raise OSError(errno.ENOSPC, "No space left")
+        return real(file, *rest)
+
+    with monkeypatch.context() as patch, pytest.raises(SoulError, match=f"No space left.*{said}") as failed:
+        patch.setattr(disk, "replace", replace)
+        bring(home, path)
+    assert ("Nothing was changed" in str(failed.value)) == (not live(home))
+    bring(home, path)
+    assert live(home) == [f"User: fact {n}" for n in range(60)]
+
+
 def test_secrets_and_odd_text(home, tmp_path):
     odd = "half \udc00 an emoji\n## 2020-01-01 10:00\n<!-- end x -->\n```"
     report = bring(home, put(tmp_path / "a.json", [chatgpt_chat("a", f"Use {TOKEN}", odd, title=f"{TOKEN} -->")]))
@@ -179,6 +200,15 @@ def test_an_edited_note_replaces_its_earlier_version_but_not_a_namesake(home, tm
         vault = put(tmp_path / "vault" / "plan.md", text).parent
         assert [bring(home, vault).imported for _ in range(2)] == [1, 0]
         assert live(home) == ["# Plan B", text]
+
+
+def test_a_forgotten_version_of_a_note_stays_out(home, tmp_path):
+    for text in ("# Plan at 9", "# Plan at 10"):
+        bring(home, vault := put(tmp_path / "vault" / "plan.md", text).parent)
+    with embed(home) as soul:
+        soul.ok("memory", "forget", id=stored(home)[-1].id)
+    assert bring(home, vault).imported == 0
+    assert live(home) == ["# Plan at 9"]
 
 
 def test_a_folder_around_the_home_does_not_import_the_home(home, tmp_path):

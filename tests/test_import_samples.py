@@ -70,6 +70,7 @@ CLAUDE = [
             {
                 "sender": "assistant",
                 "text": "Pondering. Feed it daily.",
+                "attachments": [{"file_name": "schedule.txt", "extracted_content": "Every morning."}],
                 "content": [{"type": "thinking", "thinking": "Pondering."}, {"type": "text", "text": "Feed it daily."}],
             },
             {"sender": "assistant", "text": "Pondering.", "content": [{"type": "thinking", "thinking": "Pondering."}]},

@@ -12,6 +12,7 @@ _CITATION = re.compile("\ue200\\w*cite\ue202[^\ue200\ue201]*\ue201")
 _ECHO = re.compile(r"<(?:command-|local-command-|bash-|task-notification)|\[Request interrupted|Caveat: The messages")
 _INJECTED = re.compile(r"^<(system-reminder|ide_\w+)>.*?(?:</\1>|\Z)", re.S | re.M)
 
+_ATTACHMENTS = Skip("sets of attached files, images or pasted text")
 _EMPTY = Skip("empty conversations")
 _TOOLS = Skip("system and tool messages")
 _THOUGHTS = Skip("hidden messages and thoughts")
@@ -48,10 +49,10 @@ def chatgpt(chat: Record) -> Iterator[Item | Skip]:
     when = moment(chat.get("create_time")) or moment(chat.get("update_time"))
     for name in branch:
         message = messages[name]
-        content = mapping(message.get("content"))
+        content, metadata = mapping(message.get("content")), mapping(message.get("metadata"))
         when = moment(message.get("create_time")) or when
         if (
-            mapping(message.get("metadata")).get("is_visually_hidden_from_conversation")
+            metadata.get("is_visually_hidden_from_conversation")
             or content.get("content_type") in ("thoughts", "reasoning_recap")
             or message.get("channel") == "analysis"
         ):
@@ -59,10 +60,13 @@ def chatgpt(chat: Record) -> Iterator[Item | Skip]:
         elif message.get("recipient") not in (None, "all"):
             yield _TOOLS
         else:
-            parts = [string(part) or string(mapping(part).get("text")) for part in sequence(content.get("parts"))]
+            pieces = sequence(content.get("parts"))
+            parts = [string(part) or string(mapping(part).get("text")) for part in pieces]
             text = _CITATION.sub("", "\n\n".join(filter(None, parts)) or string(content.get("text")))
             role = mapping(message.get("author")).get("role")
             yield _turn(role, text, f"{chat_key} {name}", when, string(chat.get("title")))
+            if metadata.get("attachments") or any("asset_pointer" in mapping(part) for part in pieces):
+                yield _ATTACHMENTS
 
 
 def _branch(nodes: dict[str, Record], current: str) -> list[str]:
@@ -104,6 +108,8 @@ def claude(chat: Record) -> Iterator[Item | Skip]:
             texts = [string(message.get("text"))]
         key = f"{chat.get('uuid') or chat.get('created_at')} {message.get('uuid') or position}"
         yield _turn(message.get("sender"), "\n\n".join(texts), key, when, string(chat.get("name")))
+        if message.get("attachments") or message.get("files"):
+            yield _ATTACHMENTS
 
 
 def claude_code(row: Record) -> Iterator[Item | Skip]:

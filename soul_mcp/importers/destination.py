@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 
 from soul_mcp import limits
-from soul_mcp.exceptions import SoulMemoryError
+from soul_mcp.exceptions import SoulError
 from soul_mcp.importers.base import Item
 from soul_mcp.store import entries, layout
 from soul_mcp.store.entries import Entry, stable_id
@@ -33,8 +33,10 @@ class Destination:
         self._pending = bytearray()
         self._format = ""
         self._number = 0
+        self._begun = False
         self._new_ids: dict[tuple[str, str], str] = {}
-        self._known = _ids_in(home)
+        self._present, listed = _ids_in(home)
+        self._known = self._present | listed
         self._notes = _latest_notes(self.folder)
 
     def add(self, format: str, item: Item, otherwise: datetime) -> None:
@@ -53,8 +55,8 @@ class Destination:
                 entry_id = earlier_id
             else:
                 replaces = [earlier_id]
-                # A note that is changed back has the id of a version that was replaced.
-                entry_id = stable_id(entry_id, earlier_id) if entry_id in self._known else entry_id
+                # A note that is changed back has the id of a version that was replaced. A forgotten one stays out.
+                entry_id = stable_id(entry_id, earlier_id) if entry_id in self._present else entry_id
         if entry_id in self._known:
             self.duplicates += 1
             return
@@ -76,10 +78,15 @@ class Destination:
                 ids = b"\n".join(_ID.findall(self._pending)) + b"\n"
                 self._writer.change(_ledger(file), lambda _: ids, history=False)
                 self._writer.change(file, lambda old: (old or b"") + self._pending[1:], history=False)
-            except SoulMemoryError as error:
-                raise SoulMemoryError(
-                    f"{error} Any earlier files of this import stay; a new run adds the rest."
+            except SoulError as error:
+                if not self._begun:
+                    raise
+                cause = getattr(error.__cause__, "strerror", None) or error.code
+                raise type(error)(
+                    f"Could not write {file}: {cause}. The files before it are imported, and stay. "
+                    "Check the folder and the free space, then run the import again to add the rest."
                 ) from error
+            self._begun = True
         self._pending.clear()
 
 
@@ -107,13 +114,15 @@ def _ledger(file: Path) -> Path:
     return file.with_name(f".{file.stem}.ids")
 
 
-def _ids_in(home: Home) -> set[str]:
-    known: set[str] = set()
+def _ids_in(home: Home) -> tuple[set[str], set[str]]:
+    """The ids that imported files hold, and those that their ledgers list."""
+    present: set[str] = set()
+    listed: set[str] = set()
     for folder in {home.root, home.workdir}:
         for name, _ in layout.walk(folder, "imports"):
-            ids = _ID.findall(_read(folder / name)) + _read(_ledger(folder / name)).split()
-            known.update(found.decode(errors="replace") for found in ids)
-    return known
+            present.update(map(bytes.decode, _ID.findall(_read(folder / name))))
+            listed.update(_read(_ledger(folder / name)).decode(errors="replace").split())
+    return present, listed
 
 
 def _latest_notes(folder: Path) -> dict[str, tuple[str, str]]:
