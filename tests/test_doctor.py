@@ -80,6 +80,14 @@ def test_a_faulty_file_is_named(used, path, data, check, named):
     assert named in only_fault(used, check)
 
 
+def test_more_notes_than_a_catalogue_lists_are_no_fault(used):
+    (used / "knowledge").mkdir()
+    for number in range(120):
+        (used / "knowledge" / f"{number}.md").write_bytes(b"A note.")
+    assert not findings(used)
+    assert "of 120 files" in dict(findings(used, "note"))["context"]
+
+
 def test_a_home_that_is_a_file(home):
     home.write_bytes(b"")
     assert "not a folder" in only_fault(home, "home")

@@ -213,6 +213,20 @@ def test_broken_hook_settings_stop_the_server_entry_too():
     assert not file_of("claude-code").exists()
 
 
+@pytest.mark.parametrize("text", ["{}", '{\n  "theme": "x"\n}\n', '{\n  "mcpServers": {\n    // "old": {}\n  }\n}\n'])
+def test_uninstall_removes_the_list_that_install_began_unless_it_has_a_comment(text):
+    file = put(file_of("gemini"), text)
+    run("install", "gemini")
+    run("uninstall", "gemini")
+    assert file.read_text("utf-8") == text
+
+
+def test_a_file_for_servers_alone_keeps_its_list():
+    run("install", "claude-code", "--scope", "project")
+    run("uninstall", "claude-code", "--scope", "project")
+    assert json.loads(file_of("claude-code", "project").read_bytes()) == {"mcpServers": {}}
+
+
 def test_uninstall_leaves_another_server_of_our_name():
     file = put(file_of("cursor"), text := '{"mcpServers": {"soul": {"command": "music"}}}')
     run("uninstall", "cursor")

@@ -17,7 +17,6 @@ from soul_mcp.hosts import entry
 from soul_mcp.hosts.catalogue import HOSTS, hooks_file
 from soul_mcp.hosts.hostfile import HostFile, Json, in_repository
 from soul_mcp.hosts.install import model_of
-from soul_mcp.limits import BODY_CHARS
 from soul_mcp.memory.service import Memory
 from soul_mcp.providers.model import fault, require_sdk
 from soul_mcp.search.results import Problem
@@ -84,9 +83,10 @@ def _problem(problem: Problem) -> str:
 
 
 def _context(home: Home) -> Iterator[_Row]:
-    composed = compose(home, BODY_CHARS)
+    composed = compose(home)
     for problem in composed.problems:
-        yield "fault", _problem(problem)
+        # Any large collection of notes outgrows its catalogue, and nothing needs mending.
+        yield "note" if problem.code == "catalogue_cut" else "fault", _problem(problem)
     if not composed.problems:
         yield "ok", f"Identity, Pad and pins come to {len(composed.text):,} characters."
 

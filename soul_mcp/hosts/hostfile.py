@@ -10,6 +10,7 @@ from soul_mcp.config import absolute, cache_folder
 from soul_mcp.exceptions import Conflict, InvalidArgument
 from soul_mcp.hosts import jsonc
 from soul_mcp.store import disk
+from soul_mcp.store.layout import is_under_git
 from soul_mcp.store.text import decode, read_bytes, storage_errors
 
 Json = dict[str, Any]
@@ -29,7 +30,7 @@ def syntax_of(path: Path) -> Any:
 
 def in_repository(path: Path) -> bool:
     """Also true of a dotfile that is a link into one."""
-    return any(os.path.lexists(folder / ".git") for folder in (*path.parents, *absolute(path).parents))
+    return is_under_git(path.parent) or is_under_git(absolute(path).parent)
 
 
 class HostFile:

@@ -65,14 +65,23 @@ def install(host: Host, scope: str, wishes: Wishes, dry_run: bool = False) -> Re
 
 def uninstall(host: Host, scope: str, dry_run: bool = False) -> Report:
     file = HostFile(host.servers_file(scope))
-    others = {name: server for name, server in file.section(host.servers_key).items() if name != NAME}
-    value = file.value | {host.servers_key: others} if entry.installed_server(file, host) else file.value
-    plans = [_Plan(file, file.holding(value))]
+    plans = [_Plan(file, _without_server(file, host.servers_key) if entry.installed_server(file, host) else None)]
     if host.hooks:
         settings = HostFile(hooks_file(scope))
         value = entry.with_hooks(settings.value, {}, ()) if entry.installed_hooks(settings) else settings.value
         plans.append(_Plan(settings, settings.holding(value)))
     return Report(_carry_out(plans, dry_run))
+
+
+def _without_server(file: HostFile, key: str) -> bytes | None:
+    others = {name: server for name, server in file.section(key).items() if name != NAME}
+    emptied = file.holding(file.value | {key: others})
+    # A file made for servers alone is invalid without its list. In TOML an empty table has no lines anyway.
+    if others or file.path.name.endswith(("mcp.json", ".toml")):
+        return emptied
+    removed = file.holding({name: value for name, value in file.value.items() if name != key})
+    # A slash in the emptied list is a comment, such as a server that is commented out.
+    return removed if removed and emptied and removed.count(b"/") == emptied.count(b"/") else emptied
 
 
 def model_of(server: Json) -> ModelConfig | None:
