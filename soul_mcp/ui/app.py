@@ -39,7 +39,14 @@ _ACTIONS: dict[str, Callable[[Place, Fields], Done | Page]] = {
     "save": context.save,
     "revert": history.revert,
 }
-_STATUS = {"INVALID_ARGUMENT": 400, "NOT_ALLOWED": 403, "NOT_FOUND": 404, "CONFLICT": 409, "TOO_LARGE": 413}
+_STATUS = {
+    "INVALID_ARGUMENT": 400,
+    "NOT_ALLOWED": 403,
+    "NOT_FOUND": 404,
+    "CONFLICT": 409,
+    "TOO_LARGE": 413,
+    "BUSY": 503,
+}
 # Not guessed from the name: on Windows, the registry may call a script plain text.
 _STATIC = {"page.css": "text/css", "page.js": "text/javascript", "icon.svg": "image/svg+xml"}
 _NOTICE = ("did", "it", "masked")

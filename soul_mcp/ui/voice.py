@@ -8,12 +8,10 @@ from soul_mcp.ui.places import Place
 from soul_mcp.ui.replies import Fields, Page, paged
 
 _PAGE = 10
-# More than the log can hold.
-_ALL = 100_000
 
 
 def consultations(place: Place, query: Fields) -> Page:
-    rows = place.home.voice_log.rows(_ALL)[::-1]
+    rows = place.home.voice_log.rows()[::-1]
     page = paged(rows, query, _PAGE)
     shown = [
         {**row, "voices": [_voice(place, voice) for voice in _list(row, "voices") if isinstance(voice, dict)]}
