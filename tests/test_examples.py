@@ -19,6 +19,14 @@ def text_of(page):
     return (ROOT / page).read_text(encoding="utf-8")
 
 
+def links_in(text):
+    return re.findall(r"\]\(([^)]+)\)", text)
+
+
+def anchors_in(text):
+    return [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in re.findall(r"^#+ (.+)", text, re.M)]
+
+
 def calls_in(page):
     for line in re.findall(r"^[ \t]*(\w+\(action=.*)", text_of(page), re.M):
         match = re.fullmatch(r'(\w+)\(action="(\w+)", input=(\{.*\}), reasoning=(".*")(, summarize=true)?\)', line)
@@ -44,7 +52,7 @@ def test_a_pages_calls_run_in_order(home, page):
 
 
 @pytest.mark.parametrize("with_model", [False, True])
-def test_the_calls_of_the_specifications(home, with_model):
+def test_the_common_calls_with_and_without_a_model(home, with_model):
     calls = [
         ("psyche", envelope("pad")),
         ("context", envelope("rebuild")),
@@ -70,6 +78,17 @@ def test_the_reference_lists_every_action_with_its_fields():
             assert re.findall(r"`(\w+)\??`", rows[name]) == list(action.input.model_fields)
 
 
+def test_every_link_in_the_docs_leads_to_a_file_and_a_heading():
+    def resolves(page, link):
+        path, _, anchor = link.partition("#")
+        file = (ROOT / page).parent / path if path else ROOT / page
+        return file.is_file() and (not anchor or anchor in anchors_in(text_of(file)))
+
+    pages = [page for page in (*PAGES, "CHANGELOG.md") if page not in MANUALS]
+    links = [(page, link) for page in pages for link in links_in(text_of(page)) if "://" not in link]
+    assert links and [pair for pair in links if not resolves(*pair)] == []
+
+
 def test_every_manual_is_reached_from_an_action_by_links_that_a_model_can_follow(home):
     with embed(home) as soul:
         waiting = [row["comment"] for row in soul.ok("soul", "settings")["settings"]]
@@ -84,9 +103,8 @@ def test_every_manual_is_reached_from_an_action_by_links_that_a_model_can_follow
             path, _, anchor = link.partition("#")
             text = text_of(path)
             assert soul.resource(f"soul://{link}") == soul.ok("files", "read", path=link)["text"] == text
-            headings = [title.lower().replace(" ", "-") for title in re.findall(r"^#+ (.+)", text, re.M)]
-            assert text.startswith("---\nname: ") and anchor in ("", *headings), link
-            links = [path * to.startswith("#") + to for to in re.findall(r"\]\(([^)]+)\)", text)]
+            assert text.startswith("---\nname: ") and anchor in ("", *anchors_in(text)), link
+            links = [path * to.startswith("#") + to for to in links_in(text)]
             waiting += [to for to in links if to not in followed]
     assert sorted({link.partition("#")[0] for link in followed}) == MANUALS
     assert not home.exists()
