@@ -97,7 +97,9 @@ def _clean(text: str) -> tuple[str, int]:
 
 @functools.lru_cache(limits.TAGS)
 def _label(tag: str) -> str:
-    return " ".join(_clean(tag)[0].split())[: limits.PATH_CHARS]
+    """Short enough to search by and to correct. The hash keeps two long paths apart."""
+    label = " ".join(_clean(tag)[0].split())
+    return label if len(label) <= limits.TAG_CHARS else f"{label[: limits.TAG_CHARS - 13]}…{stable_id(label)}"
 
 
 def _number_of(file: Path) -> int:
