@@ -15,7 +15,8 @@ import threading
 import time
 from dataclasses import dataclass, field
 from functools import partial
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
 from unittest import mock
 
 from anyio.from_thread import start_blocking_portal
@@ -34,6 +35,14 @@ def command(home, *args):
 
 def envelope(action, /, **fields):
     return {"action": action, "input": fields, "reasoning": f"test {action}"}
+
+
+def put(path, content):
+    """Write text, bytes, or any other value as JSON, making the folders."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    text = content if isinstance(content, str | bytes) else json.dumps(content)
+    path.write_bytes(text.encode() if isinstance(text, str) else text)
+    return path
 
 
 def eventually(check, seconds=20):
@@ -168,9 +177,11 @@ class Endpoint:
         self.closed = threading.Event()
         self._answers = list(answers)
         self._lock = threading.Lock()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        # Not HTTPServer, whose look-up of the host's name can take half a minute on macOS.
+        self._server = ThreadingTCPServer(("127.0.0.1", 0), _Handler)
+        self._server.daemon_threads = True
         self._server.endpoint = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        self.url = f"http://127.0.0.1:{self._server.server_address[1]}"
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()

@@ -5,7 +5,7 @@ import zipfile
 from datetime import UTC, datetime
 
 import pytest
-from harness import embed
+from harness import embed, put
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from test_import_samples import CHATGPT, CLAUDE, CLAUDE_CODE, GRAPH, MARCH, chatgpt_chat, damaged, lines
@@ -32,13 +32,6 @@ def stored(home):
 def live(home):
     replaced = {old for entry in stored(home) for old in entry.replaces}
     return [entry.text for entry in stored(home) if entry.id not in replaced]
-
-
-def put(path, content):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    text = content if isinstance(content, str | bytes) else json.dumps(content)
-    path.write_bytes(text.encode() if isinstance(text, str) else text)
-    return path
 
 
 def pack(path, members):
@@ -200,6 +193,16 @@ def test_an_edited_note_replaces_its_earlier_version_but_not_a_namesake(home, tm
         vault = put(tmp_path / "vault" / "plan.md", text).parent
         assert [bring(home, vault).imported for _ in range(2)] == [1, 0]
         assert live(home) == ["# Plan B", text]
+
+
+def test_notes_with_long_paths_stay_apart_and_can_be_found_by_their_tags(home, tmp_path):
+    for name in "ab":
+        put(tmp_path / "vault" / f"{'x' * limits.TAG_CHARS}{name}.md", f"Plan {name}")
+    assert [bring(home, tmp_path / "vault").imported for _ in range(2)] == [2, 0]
+    with embed(home) as soul:
+        for entry in stored(home):
+            hits = soul.ok("memory", "recall", query="plan", tags=list(entry.tags))["hits"]
+            assert [hit["id"] for hit in hits] == [entry.id]
 
 
 def test_a_forgotten_version_of_a_note_stays_out(home, tmp_path):

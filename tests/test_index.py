@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 import pytest
 import watchfiles
-from harness import embed, eventually, serve
+from harness import embed, eventually, put, serve
 
 from soul_mcp.config import Config
 from soul_mcp.memory.service import Memory
@@ -18,11 +18,6 @@ from soul_mcp.store import entries, layout
 from soul_mcp.store.home import Home
 
 posix = pytest.mark.skipif(os.name == "nt", reason="Windows protects open files, and links need a privilege")
-
-
-def put(file, text):
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_bytes(text.encode())
 
 
 def paths(soul, query):

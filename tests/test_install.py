@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
-from harness import connect
+from harness import connect, put
 from hypothesis import given
 from hypothesis import strategies as st
 from mcp import StdioServerParameters
@@ -50,12 +50,6 @@ def run(*arguments, code=0):
 
 def file_of(name, scope=None):
     return HOSTS[name].servers_file(scope or HOSTS[name].default_scope)
-
-
-def put(path, text):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(text if isinstance(text, bytes) else text.encode())
-    return path
 
 
 def sample(name):

@@ -13,7 +13,7 @@ from datetime import date, datetime, timedelta
 from urllib.parse import urlencode, urlsplit
 
 import pytest
-from harness import PATIENCE, Endpoint, embed, eventually
+from harness import PATIENCE, Endpoint, embed, eventually, put
 
 from soul_mcp import limits
 from soul_mcp.store import entries
@@ -81,16 +81,11 @@ def opened(home, *args):
             process.kill()
 
 
-def put(home, path, data):
-    (home / path).parent.mkdir(parents=True, exist_ok=True)
-    (home / path).write_bytes(data.encode() if isinstance(data, str) else data)
-
-
 def fill(home, *texts):
     """Entries e0, e1 and so on, an hour apart, the last the newest."""
     start = datetime.now() - timedelta(hours=len(texts))
     made = [entries.Entry(f"e{at}", text, start + timedelta(hours=at)) for at, text in enumerate(texts)]
-    put(home, "MEMORY.md", b"\n".join(map(entries.render, made)))
+    put(home / "MEMORY.md", b"\n".join(map(entries.render, made)))
 
 
 def stored(home):
@@ -194,8 +189,8 @@ def test_paging_and_search(home):
 
 def test_projects_are_kept_apart(home, tmp_path):
     (checkout := tmp_path / "my app").mkdir()
-    put(home, "projects/a b#c-abcdef/MEMORY.md", "## 2024-01-01 10:00\nelsewhere\n")
-    put(home, "projects/a b#c-abcdef/system/pad_append.json", '["src/api.py"]')
+    put(home / "projects/a b#c-abcdef/MEMORY.md", "## 2024-01-01 10:00\nelsewhere\n")
+    put(home / "projects/a b#c-abcdef/system/pad_append.json", '["src/api.py"]')
     with opened(home, "--project", checkout) as site:
         site.post("memory", do="add", text="only here")
         page = site.post("memory", do="add", text="for all", shared="on")
@@ -211,10 +206,10 @@ def test_projects_are_kept_apart(home, tmp_path):
 
 
 def test_a_collision_loses_neither_text(home):
-    put(home, "system/pad.md", "first\n")
+    put(home / "system/pad.md", "first\n")
     with opened(home) as site:
         version = site.get("edit?file=pad").field("version")
-        put(home, "system/pad.md", "theirs\n")
+        put(home / "system/pad.md", "theirs\n")
         clash = site.post("edit?file=pad", do="save", file="pad", version=version, text="\nmine\n")
         assert (clash.status, clash.draft()) == (409, "\nmine\n")
         assert "<del>theirs</del>" in clash.text
@@ -233,7 +228,7 @@ def test_a_collision_loses_neither_text(home):
 def test_saving_keeps_line_ends_and_what_the_budget_cut(home):
     with opened(home) as site:
         for data in (b"a\nold\n", b"\xef\xbb\xbfa\r\nold\r\n", b"\n\nold", b"old\n" + b"filler line\n" * 9_000):
-            put(home, "SOUL.md", data)
+            put(home / "SOUL.md", data)
             form = site.get("edit?file=identity")
             text = form.draft().replace("old", "new")
             page = site.post("edit", do="save", file="identity", version=form.field("version"), text=text)
@@ -242,8 +237,8 @@ def test_saving_keeps_line_ends_and_what_the_budget_cut(home):
 
 
 def test_context_is_what_wake_gives_and_faults_are_named(home):
-    put(home, "system/pad_append.json", '["knowledge/plan.md", "gone.md"]')
-    put(home, "knowledge/plan.md", "# Plan\nShip it.\n")
+    put(home / "system/pad_append.json", '["knowledge/plan.md", "gone.md"]')
+    put(home / "knowledge/plan.md", "# Plan\nShip it.\n")
     with embed(home) as soul:
         wake = soul.ok("context", "wake")
     with opened(home) as site:
@@ -251,10 +246,11 @@ def test_context_is_what_wake_gives_and_faults_are_named(home):
         assert wake["context"].strip() in page
         assert wake["problems"][0]["message"] in page and "Edit the pins" in page
 
-        put(home, "SOUL.md", "caf\xe9".encode("latin-1"))
-        put(home, "MEMORY.md", "## 2024-01-01\nhello".encode("utf-16"))
+        put(home / "SOUL.md", "caf\xe9".encode("latin-1"))
+        put(home / "MEMORY.md", "## 2024-01-01\nhello".encode("utf-16"))
         put(
-            home, ".state/voice.jsonl", '{"voices": [3, {"sources": 1, "text": "\\ud800"}], "input_tokens": "x"}\n{}\n['
+            home / ".state/voice.jsonl",
+            '{"voices": [3, {"sources": 1, "text": "\\ud800"}], "input_tokens": "x"}\n{}\n[',
         )
         assert "not UTF-8" in site.send("GET", "edit?file=identity").text
         assert site.post("edit", do="save", file="identity", text="over it").draft() == "over it"

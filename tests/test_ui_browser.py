@@ -6,8 +6,9 @@ import shutil
 import sys
 
 import pytest
+from harness import put
 from playwright.sync_api import expect, sync_playwright
-from test_ui import HOSTILE, PAGES, fill, opened, put, stored
+from test_ui import HOSTILE, PAGES, fill, opened, stored
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "google-chrome", "chromium-browser"))), None)
 REQUIRED = os.environ.get("CI") and sys.platform == "linux"
@@ -83,7 +84,7 @@ def test_memory_changes_in_place_and_by_keyboard(home, browse):
 
 @pytest.mark.parametrize("scripts", [True, False])
 def test_forms_and_a_conflict(home, browse, scripts):
-    put(home, "system/pad.md", "\nfirst\n")
+    put(home / "system/pad.md", "\nfirst\n")
     page = browse(java_script_enabled=scripts)
     page.get_by_text("Add", exact=True).click()
     page.locator("#new").fill("A plain form.")
@@ -97,7 +98,7 @@ def test_forms_and_a_conflict(home, browse, scripts):
     page.get_by_role("link", name="Edit Pad").click()
     expect(page.locator("#editor")).to_have_value("\nfirst\n")
     page.locator("#editor").fill("mine\nin two lines\n")
-    put(home, "system/pad.md", "theirs\n")
+    put(home / "system/pad.md", "theirs\n")
     press(page, "Save")
     expect(page.locator("#theirs")).to_have_text("theirs")
     press(page, "Save mine over it")
@@ -114,7 +115,7 @@ def test_awkward_text_neither_runs_nor_widens_a_phone(home, browse):
     text = f"{HOSTILE} {'w' * 300}"
     fill(home, text)
     for path in ("system/pad.md", "journal/2025-01-01.md"):
-        put(home, path, text)
+        put(home / path, text)
     page = browse(viewport={"width": 340, "height": 700}, color_scheme="dark")
     page.get_by_role("searchbox").fill("script")
     expect(page.locator("#m-e0 mark")).to_have_count(2)

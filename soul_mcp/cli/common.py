@@ -90,7 +90,3 @@ def text_of(words: Sequence[str], what: str) -> str:
     data = sys.stdin.buffer.read(limits.REQUEST_BYTES + 1)
     limits.check("Standard input", len(data), limits.REQUEST_BYTES, "bytes or more")
     return decode(data, "Standard input").strip("\n")
-
-
-def counted(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 import click
 
 from soul_mcp import config
-from soul_mcp.cli.common import counted, emit, home_option, json_option, project_option, say
+from soul_mcp.cli.common import emit, home_option, json_option, project_option, say
 from soul_mcp.exceptions import InvalidArgument
 from soul_mcp.hosts.catalogue import HOSTS
+from soul_mcp.wording import counted
 
 if TYPE_CHECKING:
     from soul_mcp.hosts.install import Report

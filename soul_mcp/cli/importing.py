@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from soul_mcp.cli.common import EXIT_CODES, counted, emit, home_option, json_option, say, warn
+from soul_mcp.cli.common import EXIT_CODES, emit, home_option, json_option, say, warn
 from soul_mcp.config import Config, absolute, given
 from soul_mcp.exceptions import InvalidArgument, SoulError
+from soul_mcp.wording import counted
 
 if TYPE_CHECKING:
     from soul_mcp.importers.service import Progress, Report

@@ -8,11 +8,12 @@ import click
 
 from soul_mcp import limits
 from soul_mcp.cli.calls import Result, connected, envelope, memory_call, succeeded
-from soul_mcp.cli.common import counted, emit, home_option, json_option, project_option, say, text_of, warn
+from soul_mcp.cli.common import emit, home_option, json_option, project_option, say, text_of, warn
 from soul_mcp.config import Config
 from soul_mcp.exceptions import Conflict, InvalidArgument
 from soul_mcp.store.entries import parse_block
 from soul_mcp.store.home import Home
+from soul_mcp.wording import counted
 
 
 @click.command()

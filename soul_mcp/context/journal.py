@@ -1,6 +1,5 @@
 """The journal of the working directory: one file for each molt, holding the self of that time."""
 
-import contextlib
 import os
 import re
 import time
@@ -12,8 +11,8 @@ from soul_mcp.context.compose import self_paths
 from soul_mcp.context.pieces import fenced
 from soul_mcp.exceptions import InvalidArgument, NotFound, SoulError
 from soul_mcp.store import disk, layout
-from soul_mcp.store.entries import localize
 from soul_mcp.store.home import Home
+from soul_mcp.store.log import parse_time
 from soul_mcp.store.secrets import mask, masked
 from soul_mcp.store.text import decode, front_matter, plain_newlines, read_bytes, read_text
 
@@ -55,7 +54,7 @@ class Journal:
         fields, body = front_matter(decode(data, path))
         summary, _, rest = f"\n{body}\n".partition(f"\n{layout.JOURNAL_SELF}\n")
         sections = {title: text for title, _, text in _SECTION.findall(rest)}
-        when = _time(str(fields.get("date"))) or _time(path.rpartition("/")[2][:10])
+        when = parse_time(fields.get("date")) or parse_time(path.rpartition("/")[2][:10])
         return Molt(path, when, summary.strip(), sections.get("Pad", ""), sections.get("Identity", ""))
 
     def latest(self) -> str | None:
@@ -99,9 +98,3 @@ class Journal:
             return masked(read_text(self._home.root / path, limits.NOTE_BYTES // 3)).strip("\n")
         except SoulError:
             return "(This file could not be read.)"
-
-
-def _time(text: str) -> datetime | None:
-    with contextlib.suppress(ValueError):
-        return localize(datetime.fromisoformat(text))
-    return None

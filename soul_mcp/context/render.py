@@ -1,4 +1,4 @@
-"""A wake result as markdown, for the hook and the prompts."""
+"""A wake result as markdown, for the hook and the page."""
 
 from soul_mcp import limits
 from soul_mcp.context import notification

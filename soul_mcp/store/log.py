@@ -11,11 +11,20 @@ from typing import Any
 from soul_mcp import limits
 from soul_mcp.exceptions import SoulError
 from soul_mcp.store import disk
+from soul_mcp.store.entries import localize
 from soul_mcp.store.text import read_bytes, storage_errors
 
 
 def now() -> str:
     return datetime.now().astimezone().isoformat(timespec="milliseconds")
+
+
+def parse_time(text: object) -> datetime | None:
+    """None for anything but an ISO date or time."""
+    try:
+        return localize(datetime.fromisoformat(str(text)))
+    except ValueError:
+        return None
 
 
 class Log:

@@ -8,12 +8,11 @@ from pathlib import Path
 from soul_mcp import limits
 from soul_mcp.exceptions import Conflict, NotAllowed, NotFound
 from soul_mcp.store import layout
+from soul_mcp.store.entries import BOM
 from soul_mcp.store.history import Version, version_of
 from soul_mcp.store.home import Home
 from soul_mcp.store.secrets import mask
 from soul_mcp.store.text import decode, plain_newlines, read_bytes, storage_errors
-
-_BOM = b"\xef\xbb\xbf"
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ class Notes:
             if version != version_of(old) and not (blank and version in (None, version_of(b""))):
                 why = "has changed since that version" if version else "already has content"
                 raise Conflict(f"{path} {why}. Read it, then write with its current `version`, or use `replace`.")
-            return (_BOM if old.startswith(_BOM) else b"") + _encode_like(old, new.removeprefix("\ufeff"))
+            return (BOM if old.startswith(BOM) else b"") + _encode_like(old, new.removeprefix("\ufeff"))
 
         return Saved(version_of(self._home.writer.change(file, edit) or b""), secrets)
 
@@ -80,7 +79,7 @@ class Notes:
                     "Read the file and copy a unique passage."
                 )
             raw = data.decode()
-            begin = _skip(raw, int(data.startswith(_BOM)), start)
+            begin = _skip(raw, int(data.startswith(BOM)), start)
             end = _skip(raw, begin, len(wanted))
             changed = raw[:begin].encode() + _encode_like(data, new) + raw[end:].encode()
             limits.check(path, len(changed), max(limits.NOTE_BYTES, len(data)), "bytes")

@@ -7,10 +7,10 @@ from soul_mcp import limits
 from soul_mcp.exceptions import NotFound, SoulError
 from soul_mcp.store import entries, layout
 from soul_mcp.store.history import Forgotten, Version
+from soul_mcp.store.log import parse_time
 from soul_mcp.store.text import decode, read_bytes
 from soul_mcp.ui.diffs import difference
 from soul_mcp.ui.places import Place
-from soul_mcp.ui.rendering import parse_time
 from soul_mcp.ui.replies import Done, Fields, Page, paged, record
 
 _PAGE = 15

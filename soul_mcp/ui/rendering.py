@@ -7,9 +7,10 @@ from jinja2 import Environment, PackageLoader
 from markupsafe import Markup, escape
 
 from soul_mcp.store import layout
-from soul_mcp.store.entries import localize
+from soul_mcp.store.log import parse_time
 from soul_mcp.ui.marks import marked
 from soul_mcp.ui.places import SHARED
+from soul_mcp.wording import counted
 
 
 def environment() -> Environment:
@@ -21,14 +22,6 @@ def environment() -> Environment:
     templates.filters["inside"] = lambda path: layout.split_project(path)[1]
     templates.tests.update(entries=layout.holds_entries, memory_file=layout.is_memory)
     return templates
-
-
-def parse_time(text: object) -> datetime | None:
-    """None for what a log or a result gives in place of a time."""
-    try:
-        return localize(datetime.fromisoformat(str(text)))
-    except ValueError:
-        return None
 
 
 def _day(when: date | None) -> str:
@@ -44,8 +37,8 @@ def _moment(when: datetime | None) -> str:
 
 
 def _counted(number: object, noun: str, plural: str = "") -> str:
-    number = number if isinstance(number, int) else 0
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+    """A damaged log may hold anything in place of a number."""
+    return counted(number if isinstance(number, int) else 0, noun, plural)
 
 
 def _label(project: str) -> str:
