@@ -75,6 +75,18 @@ def test_what_is_written_by_hand_has_ids_that_last():
         assert entries.parse(save(data + b"\n" + entries.render(Entry("a", "More", NOON))))[:4] == read
 
 
+def test_a_days_section_ends_at_the_next_heading_and_a_logged_answer_does_not():
+    read = entries.parse(b"## 2024-05-01\nTea\n## Lessons\nRest\n## 2024-05-02 09:00\nA: Yes\n## Why\nIt is.")
+    assert [entry.text for entry in read] == ["Tea", "## Lessons\nRest", "A: Yes\n## Why\nIt is."]
+    assert read[1].when is None
+
+
+@pytest.mark.parametrize("time", [" 12:00 UTC", "T12:00:00Z"])
+def test_a_heading_may_say_that_it_is_in_utc(time):
+    (entry,) = entries.parse(f"## 2024-05-01{time}\nTea".encode())
+    assert (entry.text, entry.when) == ("Tea", NOON)
+
+
 def test_files_with_byte_order_marks_can_be_joined():
     written = [Entry(name, "Tea", NOON) for name in "ab"]
     data = b"".join(BOM + entries.render(entry) for entry in written)
@@ -118,6 +130,7 @@ def files(draw):
 
 
 @given(files(), st.booleans())
+@example(b"## 2024-05-01 12:00\r\nTea\r\n\r\n## 2024-05-02\r\nRain\r\n\r\n## People\r\nAna\r\n", False)
 @settings(max_examples=300)
 def test_taking_an_entry_changes_no_other_and_putting_it_back_restores_every_byte(data, mark):
     read = entries.parse(data)

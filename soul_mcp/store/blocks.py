@@ -65,6 +65,10 @@ def _closing(lines: bytes) -> bytes:
     return lines[max(at - 1 - lines.endswith(b"\r\n", 0, at), 0) :]
 
 
+def _end_of(entry_id: str) -> bytes:
+    return f"<!-- end {entry_id} -->".encode()
+
+
 def take(data: bytes, ids: Container[str], mark: bool = False) -> tuple[bytes, bytes, str]:
     """The file without any copy of these entries, the bytes that left, and the id of the block before them.
 
@@ -80,8 +84,11 @@ def take(data: bytes, ids: Container[str], mark: bool = False) -> tuple[bytes, b
             continue
         lines, end = data[block.start : block.end], block.end
         rest = data[following.start : following.end].strip()
-        joins = before and rest and not entries.is_dated(rest) and not _closing(data[before.start : before.end])
+        above = data[before.start : before.end] if before else b""
+        joins = above and rest and not entries.is_dated(rest) and not _closing(above)
         stays = _closing(lines) if mark or joins else b""
+        if joins and not stays and entries.is_dated(above.lstrip(), timed=True):
+            stays = (b"\r\n" if b"\r\n" in lines else b"\n") + _end_of(block.id)
         if not before and not stays and not mark:
             end = len(data) - len(data[end:].lstrip(b"\r\n"))
         after = after if taken or not before else before.id
@@ -97,10 +104,10 @@ def put(data: bytes, entry_id: str, lines: bytes, after: str) -> bytes:
     if any(block.id == entry_id for block in blocks):
         return data
     places = [(block.end, block.end) for block in blocks if block.id == after] if after else [(top, top)]
-    if closing := _closing(lines):
-        pattern = rb"(?:\r?\n|\r|\A)%s(?![^\r\n])" % re.escape(closing.lstrip(b"\r\n"))
-        if marker := re.search(pattern, data[top:]):
-            places.insert(0, (top + marker.start(), top + marker.end()))
+    closing = _closing(lines)
+    pattern = rb"(?:\r?\n|\r|\A)%s(?![^\r\n])" % re.escape(closing.lstrip(b"\r\n") or _end_of(entry_id))
+    if marker := re.search(pattern, data[top:]):
+        places.insert(0, (top + marker.start(), top + marker.end()))
     newline = b"\r\n" if b"\r\n" in data else b"\n"
     if places:
         head, tail = data[: places[0][0]], data[places[0][1] :]

@@ -15,7 +15,7 @@ from soul_mcp.store.text import decode
 BOM = b"\xef\xbb\xbf"
 _DATED = r"##[ \t]+(\d{4})-(\d\d?)-(\d\d?)(?:[ T]+(\d\d?):(\d\d)(?::\d\d)?)?(?!\d)"
 _END = r"<!-- end [\w-]+ -->"
-_HEADING = re.compile(_DATED + r"(.*)\n?", re.A)
+_HEADING = re.compile(_DATED + r"(?:(?<=:\d\d)(Z| ?UTC)(?![\w+-]))?(.*)\n?", re.A)
 _COMMENT = re.compile(r"<!--(?= id=)(.*?)(?:-->|$)")
 _CLOSING = re.compile(rf"^{_END}[ \t]*\Z", re.M | re.A)
 # Files that were joined can have a byte-order mark before a heading.
@@ -35,6 +35,11 @@ class Entry:
     tags: tuple[str, ...] = ()
     replaces: tuple[str, ...] = ()
     origin: str = ""
+
+
+def list_items(text: str) -> int:
+    """How many items of a list stand at the left margin."""
+    return len(re.findall(r"(?m)^(?:[-*+]|\d{1,3}[.)])[ \t]", text))
 
 
 def new_id() -> str:
@@ -99,15 +104,17 @@ def spans(data: bytes) -> Iterator[tuple[int, int]]:
             in_entry = False
         elif match["dated"] or not in_entry:
             cuts.append(start + match.start())
-            in_entry = bool(match["dated"])
+            # A logged answer may have headings of its own, but a heading with only a day is one section among others.
+            in_entry = is_dated(match["dated"] or b"", timed=True)
     for begin, end in pairwise([*cuts, len(data)]):
         if data[begin:end].strip():
             yield begin, end
 
 
-def is_dated(lines: bytes) -> bool:
-    """Whether these lines open with an entry's heading."""
-    return bool(re.match(_DATED.encode(), lines.removeprefix(BOM)))
+def is_dated(lines: bytes, timed: bool = False) -> bool:
+    """Whether these lines open with an entry's heading; if `timed`, with one that has a time."""
+    heading = re.match(_DATED.encode(), lines.removeprefix(BOM))
+    return bool(heading and (heading[4] or not timed))
 
 
 def parse_block(block: bytes, name: object = "An entry") -> Entry | None:
@@ -116,9 +123,9 @@ def parse_block(block: bytes, name: object = "An entry") -> Entry | None:
     heading = _HEADING.match(text)
     if not heading:
         return None if _HEADINGS_ONLY.fullmatch(text) else Entry(_written_id(text), text, None)
-    comment = _COMMENT.search(heading[6])
+    comment = _COMMENT.search(heading[7])
     fields = dict(word.partition("=")[::2] for word in comment[1].split()) if comment else {}
-    title = _COMMENT.sub("", heading[6]).strip(" \t-–—:")
+    title = _COMMENT.sub("", heading[7]).strip(" \t-–—:")
     body = f"{title}\n{text[heading.end() :]}".replace(_anchor(fields.get("id", "\0")), "").strip()
     if "escaped" in fields:
         body = re.sub(r"&#(\d{1,4}|12288|65279);", lambda match: chr(int(match[1])), body)
@@ -127,7 +134,7 @@ def parse_block(block: bytes, name: object = "An entry") -> Entry | None:
     return Entry(
         id=fields["id"] if re.fullmatch(r"[\w-]{1,64}", fields.get("id", ""), re.A) else _written_id(text),
         text=body,
-        when=_time(heading, fields.get("tz", "")),
+        when=_time(heading, fields.get("tz", "Z" if heading[6] else "")),
         tags=tuple(unquote(tag) for tag in fields.get("tags", "").split(",") if tag),
         replaces=tuple(filter(None, fields.get("replaces", "").split(","))),
         origin=fields.get("origin", ""),
