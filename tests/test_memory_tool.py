@@ -35,6 +35,20 @@ def test_filters(soul):
     assert len(texts(soul, "tea", limit=1)) == 1
 
 
+def test_one_item_of_a_hand_written_list_does_not_take_the_others_with_it(home):
+    home.mkdir(exist_ok=True)
+    (home / "MEMORY.md").write_bytes(written := b"## Likes\n- Coffee\n- Neovim\n\n## Pets\n- A cat\n")
+    with embed(home) as soul:
+        likes, pets = (soul.ok("memory", "recall", query=word)["hits"][0]["id"] for word in ("coffee", "cat"))
+        for action, fields in (("forget", {"id": likes}), ("remember", {"text": "Tea", "replaces": likes})):
+            refused = soul.call("memory", action, **fields)
+            assert refused["error_code"] == "NOT_ALLOWED" and "replace" in refused["message"]
+        assert (home / "MEMORY.md").read_bytes() == written
+        soul.ok("memory", "forget", id=pets)
+        soul.ok("memory", "remember", text="- Tea\n- Neovim", replaces=likes)
+        assert texts(soul, "neovim coffee cat") == ["- Tea\n- Neovim"]
+
+
 def test_get_shows_neighbours_and_what_was_replaced(soul):
     old = soul.ok("memory", "remember", text="Standup is at 9.", when="2026-01-01")["id"]
     before = soul.ok("memory", "remember", text="The team grew.", when="2026-01-02")["id"]

@@ -198,6 +198,16 @@ class Memory:
 
         return self._read(read)
 
+    def require_one_fact(self, entry_id: str, field: str) -> None:
+        """A free-form list is one entry, so dropping it for the sake of one item would lose the others."""
+        self.require_writable()
+        hit = self._entry(entry_id, field).hit
+        if hit.when is None and (count := entries.list_items(hit.text)) > 1:
+            raise NotAllowed(
+                f"{field} {entry_id} is a hand-written list of {count} items in {hit.path}, and all of them would go. "
+                "Change or remove just the lines you mean, with the files tool's replace or in an editor."
+            )
+
     def forget(self, entry_id: str) -> Hit:
         self.require_writable()
         hit = self._entry(entry_id, "id").hit

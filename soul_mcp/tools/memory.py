@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from soul_mcp import limits
 from soul_mcp.exceptions import NotAllowed
+from soul_mcp.store.entries import list_items
 from soul_mcp.store.state import Json
 from soul_mcp.tools import manuals
 from soul_mcp.tools.inputs import Input, Name, Offset, Query, Tags, Until, When, string
@@ -59,6 +60,9 @@ class Ask(Input):
 
 
 def remember(services: Services, input: Remember) -> Json:
+    # A new text that is a list too is the corrected list.
+    if input.replaces and list_items(input.text) < 2:
+        services.memory.require_one_fact(input.replaces, "replaces")
     stored = services.memory.remember(input.text, input.when, input.tags or (), input.replaces, input.shared)
     return present(id=stored.id, path=stored.path, duplicate=stored.duplicate, secrets_masked=stored.secrets_masked)
 
@@ -86,6 +90,7 @@ def get(services: Services, input: Get) -> Json:
 
 
 def forget(services: Services, input: Entry) -> Json:
+    services.memory.require_one_fact(input.id, "id")
     return _glimpse(services.memory.forget(input.id))
 
 
