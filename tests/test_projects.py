@@ -36,6 +36,13 @@ def test_worktrees_share_a_project_and_namesakes_do_not(home, tmp_path):
     assert seen(home, app, project="*") == {"shared", "work", "play"}
 
 
+def test_writing_the_homes_pad_in_a_project_says_where_the_projects_is(home, tmp_path):
+    with embed(home, cwd=checkout(tmp_path / "app")) as soul:
+        own = soul.ok("context", "wake")["pad_path"]
+        assert own in soul.ok("files", "write", path="system/pad.md", text="Goal")["message"]
+        assert "message" not in soul.ok("files", "write", path=own, text="Goal")
+
+
 def test_clones_share_a_project_however_they_spell_the_remote(home, tmp_path):
     seen(home, checkout(tmp_path / "a", "git@example.com:team/app.git"), "ours")
     assert seen(home, checkout(tmp_path / "b", "https://me@example.com/Team/app/")) == {"ours"}

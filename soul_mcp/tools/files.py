@@ -6,6 +6,7 @@ from pydantic import AfterValidator, Field
 
 from soul_mcp import limits
 from soul_mcp.exceptions import NotAllowed, NotFound
+from soul_mcp.store import layout
 from soul_mcp.store.history import version_of
 from soul_mcp.store.notes import Saved
 from soul_mcp.store.state import Json
@@ -73,11 +74,11 @@ def read(services: Services, input: Page) -> Json:
 
 
 def write(services: Services, input: Write) -> Json:
-    return _saved(services.notes.write(_own(input.path), input.text, input.version))
+    return _saved(services, input.path, services.notes.write(_own(input.path), input.text, input.version))
 
 
 def replace(services: Services, input: Replace) -> Json:
-    return _saved(services.notes.replace(_own(input.path), input.old, input.new))
+    return _saved(services, input.path, services.notes.replace(_own(input.path), input.old, input.new))
 
 
 def delete(services: Services, input: File) -> Json:
@@ -94,7 +95,7 @@ def history(services: Services, input: Page) -> Json:
 
 
 def restore(services: Services, input: Restore) -> Json:
-    return _saved(services.notes.restore(_own(input.path), input.version))
+    return _saved(services, input.path, services.notes.restore(_own(input.path), input.version))
 
 
 def _own(path: str) -> str:
@@ -103,8 +104,12 @@ def _own(path: str) -> str:
     return path
 
 
-def _saved(saved: Saved) -> Json:
-    return present(version=saved.version, secrets_masked=saved.secrets_masked)
+def _saved(services: Services, path: str, saved: Saved) -> Json:
+    result = present(version=saved.version, secrets_masked=saved.secrets_masked)
+    if services.home.project and path in (layout.PAD, layout.PINS):
+        own = services.home.relative(services.home.workdir / path)
+        result["message"] = f"Saved, but {path} is used only outside projects. This project's own is {own}."
+    return result
 
 
 TOOL = Tool(
