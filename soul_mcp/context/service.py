@@ -110,13 +110,7 @@ class Context:
         except SoulError as error:
             problems.append(Problem("memory_unavailable", "", str(error)))
             return [], []
-        return [hit_row(hit, _MEMORY_CHARS) for hit in recent], [hit_row(hit, 1_300) for hit in related]
-
-
-def hit_row(hit: Hit, characters: int) -> Json:
-    text = limits.fit(hit.text, characters)
-    row = {"id": hit.id, "text": text, "when": hit.when and hit.when.isoformat(timespec="minutes"), "path": hit.path}
-    return row | ({"excerpt": True} if hit.excerpt or text != hit.text else {})
+        return [hit.row(_MEMORY_CHARS) for hit in recent], [hit.row(1_300) for hit in related]
 
 
 def _last_molt(last: Molt | None, budget: int) -> Json | None:

@@ -30,7 +30,6 @@ class Matches:
         holders = np.bincount(self.term[opening], minlength=len(terms))
         records = np.count_nonzero(inside & view.first)
         self.rarity = np.log1p((records - holders + 0.5) / (holders + 0.5)).astype(np.float32)
-        self.known = holders > 0
         damping = _SATURATION * (1 - _LENGTH + _LENGTH * view.length[self.ids])
         self.score = self.rarity[self.term] * counts / (counts + damping)
 

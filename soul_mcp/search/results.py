@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
+from soul_mcp import limits
+
 Mode = Literal["hybrid", "lexical"]
 
 
@@ -28,6 +30,13 @@ class Hit:
     path: str
     tags: tuple[str, ...] = ()
     excerpt: bool = False
+
+    def row(self, characters: int | None = None) -> dict[str, object]:
+        """As a result shows it, with at most `characters` of its text."""
+        text = self.text if characters is None else limits.fit(self.text, characters)
+        when = self.when and self.when.isoformat(timespec="minutes")
+        cut = {"excerpt": True} if self.excerpt or text != self.text else {}
+        return {"id": self.id, "text": text, "when": when, "path": self.path, **cut}
 
 
 @dataclass(frozen=True)

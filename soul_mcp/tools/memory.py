@@ -135,14 +135,12 @@ def stats(services: Services, _: Input) -> Json:
     }
 
 
-def _row(hit: "Hit") -> Json:
-    when = hit.when and hit.when.isoformat(timespec="minutes")
-    return present(id=hit.id, text=hit.text, when=when, path=hit.path, tags=list(hit.tags), excerpt=hit.excerpt)
+def _row(hit: "Hit", characters: int | None = None) -> Json:
+    return present(**hit.row(characters), tags=list(hit.tags))
 
 
 def _glimpse(hit: "Hit") -> Json:
-    text = limits.fit(hit.text, _GLIMPSE)
-    return {**_row(hit), "text": text, **present(excerpt=text != hit.text)}
+    return _row(hit, _GLIMPSE)
 
 
 def _problems(problems: "list[Problem]") -> Json:

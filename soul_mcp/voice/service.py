@@ -5,7 +5,6 @@ import asyncio
 from soul_mcp import limits
 from soul_mcp.config import Config
 from soul_mcp.context import notification
-from soul_mcp.context.service import hit_row
 from soul_mcp.exceptions import InvalidArgument, SoulProviderError
 from soul_mcp.memory.service import Memory
 from soul_mcp.providers.model import Model, fault
@@ -39,7 +38,7 @@ class Voice:
             raise InvalidArgument("inquiry is blank. Ask a question.")
         limits.check("inquiry", len(question), limits.QUERY_CHARS)
         present = await asyncio.to_thread(gather, self._home, self._memory, question)
-        sources = [hit_row(hit, _SOURCE_CHARS) for hit in present.memories]
+        sources = [hit.row(_SOURCE_CHARS) for hit in present.memories]
         if self._model is None:
             return {
                 "status": "disabled",
