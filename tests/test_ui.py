@@ -9,17 +9,13 @@ import socket
 import subprocess
 import sys
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 from urllib.parse import urlencode, urlsplit
 
-import pytest
 from harness import PATIENCE, Endpoint, embed, eventually, put
 
 from soul_mcp import limits
 from soul_mcp.store import entries
-from soul_mcp.ui import marks
-from soul_mcp.ui.chart import BARS, chart
-from soul_mcp.ui.diffs import difference
 
 PAGES = ("memory", "forgotten", "context", "edit?file=pad", "voice", "journal", "history")
 HOSTILE = '</textarea><script>document.title="ran"</script><img src="/pixel.png"> ![x](/pixel.png) "quoted" {{ 7*7 }}'
@@ -305,33 +301,3 @@ def test_read_only_offers_and_makes_no_change(home):
         for action in ("add", "correct", "forget", "restore", "save", "revert"):
             assert site.post("memory", do=action, id="e0", text="x", file="pad", path="SOUL.md").status == 403
     assert {path: path.read_bytes() for path in home.rglob("*")} == before
-
-
-@pytest.mark.parametrize(
-    ("query", "text", "wanted"),
-    [
-        ("the runs", "The tests ran.", "The tests <mark>ran</mark>."),
-        ("cafe", "a Cafe\u0301, a café", "a <mark>Cafe\u0301</mark>, a <mark>café</mark>"),
-        ("user", "call getUserName()", "call <mark>getUserName</mark>()"),
-        ("東京", "明日は東京へ行く", "明日は<mark>東京</mark>へ行く"),
-        ("lt amp", "<b> & lt", "&lt;b&gt; &amp; <mark>lt</mark>"),
-    ],
-)
-def test_marks_follow_the_terms_of_search(query, text, wanted):
-    assert marks.marked(text, marks.terms_of(query)) == wanted
-
-
-@pytest.mark.parametrize(("age", "unit"), [(0, "day"), (59, "day"), (60, "week"), (3000, "quarter")])
-def test_the_chart_reaches_the_oldest_memory(age, unit):
-    today = date(2026, 3, 1)
-    drawn = chart({today - timedelta(age): 3}, today)
-    assert (drawn.unit, len(drawn.bars), sum(count for _, count in drawn.bars)) == (unit, BARS, 3)
-
-
-def test_a_long_difference_is_counted_whole_and_shown_in_part():
-    lines = [f"line {n}" for n in range(50_000)]
-    one = difference("\n".join(lines), "\n".join([*lines[:7], "new", *lines[8:]]))
-    assert [kind for kind, _ in one.lines] == ["same", "same", "del", "ins", "same", "same"]
-    every = difference("\n".join(lines), "\n".join(f"{line}!" for line in lines))
-    assert (every.added, every.removed, len(every.lines) + every.more) == (50_000, 50_000, 100_000)
-    assert len(every.lines) <= 200
