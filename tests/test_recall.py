@@ -152,6 +152,7 @@ def test_a_memory_is_found_before_it_is_embedded(opened, model_folder, home):
         ("I live in Oslo", "I moved to Lyon", "where do I live"),
         ("I live in Oslo", "I moved to Lyon", "Which city does the user live in?"),
         ("I drive a hatchback", "I sold the hatchback and bought a van", "what do I drive"),
+        ("I use Vim", "I switched to Emacs", "which editor do I use"),
         ("My phone is a Pixel 7", "I switched to an iPhone", "what phone do I have"),
         ("The stand-up is at 9", "The stand-up is at 10", "when is the stand-up"),
         ("We use MySQL for orders", "We migrated orders to Postgres", "which database do we use for orders"),
@@ -178,6 +179,22 @@ def test_a_later_fact_on_another_subject_does_not_rank_first(memory):
         memory.remember(text)
     assert "5433" in texts(memory, "which port is the staging database on")[0]
     assert "Oslo" in texts(memory, "where does my sister live")[0]
+
+
+def test_a_move_is_found_by_where_one_lives_and_not_taken_for_anothers(memory):
+    for text in ("I live in Oslo", "I moved to Lyon", "My brother moved to Bergen", "Edit src/user_store.py"):
+        memory.remember(text)
+    found = texts(memory, "Where does the user live?")
+    assert "I moved to Lyon" in found[:2] and found[0] != "Edit src/user_store.py"
+    assert "brother" not in texts(memory, "where do I live")[0]
+
+
+@pytest.mark.parametrize("path", ["2025-12-24-eve.md", "Daily/2025/12/24.md", "202512241230 Eve.md", "2025_12_24.md"])
+def test_a_note_has_the_date_of_its_name_and_its_inline_tags(opened, home, path):
+    (home / path).parent.mkdir(parents=True)
+    (home / path).write_bytes(b"# Eve\n\nBaked all day. #baking\n\n```c\n#include <x.h>\n```\n")
+    (hit,) = opened().recall("baked", tags=["baking"]).hits
+    assert (hit.when.date(), hit.tags) == (date(2025, 12, 24), ("baking",))
 
 
 def test_echoes_do_not_bury_the_original(memory):

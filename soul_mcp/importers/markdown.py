@@ -2,16 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from datetime import datetime
 from pathlib import PurePosixPath
 
 from soul_mcp.importers.base import Item, Skip
-from soul_mcp.search.dates import first_date
+from soul_mcp.search.dates import DAY, note_date
 from soul_mcp.store import entries, layout
 from soul_mcp.store.text import decode, front_matter
-
-# Also as Logseq, dated folders and Zettelkasten ids spell a day.
-_DAY = re.compile(r"(?<!\d)((?:19|20)\d\d)[-_./]?(\d\d)[-_./]?(\d\d)(?:\d{4}|\d{6})?(?!\d)")
 
 
 def notes(data: bytes, name: str) -> Iterator[Item | Skip]:
@@ -22,7 +18,7 @@ def notes(data: bytes, name: str) -> Iterator[Item | Skip]:
         yield Skip("empty notes")
         return
     stem = PurePosixPath(name).stem
-    when = _date(name, fields)
+    when = note_date(name, fields)
     written = fields.get("tags", [])
     tags = [tag.lstrip("#") for tag in (re.split(r"[,\s]+", written) if isinstance(written, str) else written)]
     found = entries.parse(text.encode(), name)
@@ -34,10 +30,5 @@ def notes(data: bytes, name: str) -> Iterator[Item | Skip]:
             yield Item(entry.text, key, entry.when or when, labels, False, entry.id, entry.replaces, entry.origin)
     else:
         # In a vault the file's name is often the only title.
-        titled = _DAY.fullmatch(stem) or stem.casefold() in body.lstrip().partition("\n")[0].casefold()
+        titled = DAY.fullmatch(stem) or stem.casefold() in body.lstrip().partition("\n")[0].casefold()
         yield Item(text if titled else f"{stem}\n\n{text}", stem, when, (name, *tags), whole_note=True)
-
-
-def _date(path: str, fields: dict[str, str | list[str]]) -> datetime | None:
-    places = fields.get("date"), PurePosixPath(path).name, fields.get("created"), path
-    return first_date(*(_DAY.sub(r"\1-\2-\3", str(place)) for place in places if place))

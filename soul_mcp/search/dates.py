@@ -3,7 +3,7 @@
 import calendar
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 
@@ -35,6 +35,8 @@ _RELATIVE = re.compile(
     rf"|(?P<within>(?:last|past) )?(?P<count>\d{{1,3}}|a|few|couple of|{'|'.join(_COUNTS)}) "
     r"(?P<unit>day|week|month|year)s?(?(within)| ago))\b"
 )
+# Also as Logseq, dated folders and Zettelkasten ids spell a day.
+DAY = re.compile(r"(?<!\d)((?:19|20)\d\d)[-_./]?(\d\d)[-_./]?(\d\d)(?:\d{4}|\d{6})?(?!\d)")
 # People tell of a day's events for some days after it.
 _TOLD_WITHIN = 3
 
@@ -61,9 +63,10 @@ def parse_when(text: str, field: str, end: bool = False) -> datetime:
         ) from None
 
 
-def first_date(*texts: str) -> datetime | None:
-    """The first ISO date, with its time if it has one, in any of `texts`."""
-    for text in texts:
+def note_date(path: str, fields: Mapping[str, object]) -> datetime | None:
+    """The first date, with its time if it has one, in a note's `date`, its name, its `created` or its folders."""
+    for place in fields.get("date"), path.rpartition("/")[2], fields.get("created"), path:
+        text = DAY.sub(r"\1-\2-\3", str(place))
         if match := re.search(r"(?<!\d)\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.]*(?:Z|[+-]\d\d:\d\d)?)?(?!\d)", text):
             with contextlib.suppress(InvalidArgument):
                 return parse_when(match[0], "date")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from soul_mcp import limits
 from soul_mcp.exceptions import NotText, SoulError
-from soul_mcp.search import passages, postings
+from soul_mcp.search import cues, passages, postings
 from soul_mcp.search.database import UNDATED
 from soul_mcp.search.passages import Record
 from soul_mcp.store import disk, entries, layout
@@ -146,7 +146,7 @@ class Indexing:
 
     def _add(self, file: int, project: int, record: Record, block: int, last: _Place) -> _Place:
         entry, head = record.entry, self._next
-        texts, speaker = passages.cut(entry.text), passages.speaker_of(entry.text)
+        texts, speaker = passages.cut(entry.text), cues.speaker_of(entry.text)
         speaker = speaker if record.kind == passages.ENTRY else ""
         when, day, stamp = UNDATED, 0, ""
         if entry.when:
@@ -162,7 +162,7 @@ class Indexing:
                 (
                     *(*common, block, entry.id, stamp, tags, head + part),
                     *(
-                        passages.traits(text, not part, speaker, entry.origin),
+                        cues.traits(text, not part, speaker, entry.origin),
                         len(text),
                         passages.digest(text.encode()),
                     ),

@@ -7,41 +7,20 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
-from soul_mcp.search import words
-from soul_mcp.search.dates import first_date
+from soul_mcp import limits
+from soul_mcp.search import cues
+from soul_mcp.search.dates import note_date
 from soul_mcp.store import entries, layout
 from soul_mcp.store.entries import Entry
 from soul_mcp.store.secrets import masked
 from soul_mcp.store.text import decode, front_matter
 
 ENTRY, NOTE, JOURNAL = range(3)
-QUESTION, ASSISTANT, ECHO, CHANGE, TIMED, EMBEDDED, ABOUT_SELF, RULE = (1 << bit for bit in range(8))
 
 PASSAGE_CHARS = 800
 _SHORTEST = 500
 _BREAKS = [re.compile(pattern) for pattern in (r"\n(?=#)", r"\n\n", r"\n|[.!?]\s|[。！？]", r"\s")]
-_SPEAKER = re.compile(r"\**([^\W\d_][\w.'-]{0,24})(?: [\w.'-]{1,24}){0,2}\**:\**\s")
-_ASSISTANTS = {"assistant", "ai", "agent", "bot", "claude", "chatgpt", "model"}
-_LABELS = frozenset(
-    """
-    bug chore context convention decided decision docs error fact feat feature fix goal gotcha idea important
-    issue learned lesson meeting note plan preference project recipe reminder rule status summary task tip todo
-    update warning
-    """.split()  # noqa: SIM905
-)
-_CHANGE = re.compile(
-    r"\b(?:now|no longer|any ?more|instead|these days|new|quit|left|sold|stopped|became|gave up|took over"
-    r"|(?:mov|relocat|switch|chang|updat|upgrad|migrat|renam|replac|reschedul|rais|lower|increas|reduc|promot"
-    r"|postpon|cancell?|join|start)ed)\b"
-)
-_TIMED = re.compile(
-    r"\b(?:yesterday|today|tonight|tomorrow|ago|recently|(?:last|next|this) (?:week|month|year|night|\w+day|summer)"
-    r"|since|(?:19|20)\d\d)"
-)
-_RULE = re.compile(
-    r"(?:^|[:.!] )(?:please )?(?:always|never|from now on)\b(?! \w+(?:ed|ing)\b)|\b(?:i|we|user) prefers?\b"
-)
-_PERSONS = re.compile(r"\b(?:i|me|my|we|our|(your?))\b")
+_INLINE_TAG = re.compile(r"(?<!\S)#([^\W\d][\w/-]*)")
 _DATED_HEADING = re.compile(rb"^##[ \t]+\d{4}-\d\d-\d\d", re.M)
 _STARTERS = {text.strip() for text in layout.STARTERS.values()}
 
@@ -87,7 +66,7 @@ def entry_record(path: str, block: bytes, holds_entries: bool = True) -> Record 
         return None
     if not holds_entries:
         return Record(_masked(entry), NOTE, _title(path))
-    return Record(_masked(entry), ENTRY)
+    return Record(_masked(entry), ENTRY, cues.implied(entry.text))
 
 
 def _note_record(path: str, data: bytes, journal: bool) -> Record | None:
@@ -98,8 +77,10 @@ def _note_record(path: str, data: bytes, journal: bool) -> Record | None:
     body = body.strip() or about
     if body in _STARTERS:
         return None
-    when = first_date(said.get("date", ""), path.rpartition("/")[2], said.get("created", ""))
-    tags = tuple(re.findall(r"[^\s,#\[\]]+", said.get("tags", ""))[:100])
+    when = note_date(path, fields)
+    inline = _INLINE_TAG.findall(re.sub(r"(?s)```.*?(?:```|\Z)", "", body))
+    named = re.findall(r"[^\s,#\[\]]+", said.get("tags", "")) + inline
+    tags = tuple(dict.fromkeys(tag[: limits.TAG_CHARS] for tag in named))[: limits.TAGS]
     ours = journal and layout.JOURNAL_SELF in text
     entry = _masked(Entry(entries.stable_id("note", path), body, when, tags))
     return Record(entry, JOURNAL if journal else NOTE, "" if ours else masked(f"{_title(path)} {about}"))
@@ -126,25 +107,3 @@ def cut(text: str) -> list[str]:
         passages.append(text[start:end])
         start = end
     return [*passages, text[start:]]
-
-
-def speaker_of(text: str) -> str:
-    """The first name in an opening like "Ana Lima: "."""
-    match = _SPEAKER.match(text)
-    name = words.split(match[1])[0].casefold() if match and words.split(match[1]) else ""
-    return "" if name in _LABELS else name
-
-
-def traits(passage: str, first: bool, speaker: str, origin: str) -> int:
-    text, assistant = passage.lower(), speaker in _ASSISTANTS
-    return (
-        QUESTION * ("?" in text or "？" in text)
-        | ASSISTANT * assistant
-        | ECHO * bool(origin in ("ask", "capture"))
-        | CHANGE * bool(first and _CHANGE.search(text))
-        | RULE * bool(first and not assistant and _RULE.search(text))
-        | TIMED * bool(first and _TIMED.search(text))
-        | ABOUT_SELF * (first and sum(-1 if other else 1 for other in _PERSONS.findall(text)) > 0)
-        # An assistant's long answer names its subject at the start; the rest is found by its words.
-        | EMBEDDED * (first or not assistant)
-    )

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from soul_mcp.search import lookup, passages, weights, words
+from soul_mcp.search import cues, lookup, passages, weights, words
 from soul_mcp.search.catalog import Array, View
 
 if TYPE_CHECKING:
@@ -15,25 +15,25 @@ _COMPARED = 10
 
 
 def settle(
-    db: Connection, view: View, vectors: "Vectors | None", present: bool, ids: Array, score: Array, limit: int
+    db: Connection, view: View, vectors: "Vectors | None", news: Array, ids: Array, score: Array, limit: int
 ) -> list[int]:
     """`ids`, which come best first, with each hit moved ahead of those that must yield to it.
 
-    `present` says that the question is about how things are now.
+    `news` says which of them may go before an earlier fact.
     """
-    echo = view.traits[ids] & passages.ECHO > 0
+    echo = view.traits[ids] & cues.ECHO > 0
     kept = np.arange(len(ids)) < max(limit, _COMPARED)
     kept[np.flatnonzero(~echo)[:1]] = True
-    ids, score, echo = ids[kept], score[kept], echo[kept]
+    ids, score, echo, news = ids[kept], score[kept], echo[kept], news[kept]
     traits, time, speaker = view.traits[ids], view.time[ids], view.speaker[ids]
 
     # In each matrix, the hit of the row is to go before the hit of the column.
     later = (time[:, None] > time) | ((time[:, None] == time) & (ids[:, None] > ids))
-    changed = traits & passages.CHANGE > 0
-    states = (traits & (passages.QUESTION | passages.ASSISTANT) == 0) & (changed | ((speaker == 0) & ~echo))
+    changed = traits & cues.CHANGE > 0
+    states = (traits & (cues.QUESTION | cues.ASSISTANT) == 0) & (changed | ((speaker == 0) & ~echo))
     fact = (view.kind[ids] == passages.ENTRY) & (view.parts[ids] == 1) & (view.day[ids] > 0)
     same_voice = (speaker[:, None] == speaker) | (speaker == 0) | (speaker[:, None] == 0)
-    updates = later & (states & fact)[:, None] & fact & same_voice & present
+    updates = later & (states & fact & news)[:, None] & fact & same_voice
     announced = (changed & (speaker == 0))[:, None]
     behind = score - score[:, None]
     updates &= announced | (behind <= weights.LEAD)
@@ -41,7 +41,9 @@ def settle(
     if not np.tril(updates | original, -1).any():
         return list(ids.tolist())
 
-    likeness = _likeness(db, vectors, ids)
+    texts = lookup.texts(db, ids.tolist())
+    likeness, whom = _likeness(vectors, ids, texts), np.array([cues.about_whom(text) for text in texts])
+    updates &= whom[:, None] == whom
     supersedes = (likeness >= weights.ALIKE_IF_CHANGED) & (behind <= weights.LEAD_IF_CHANGED * likeness)
     updates &= np.where(announced, supersedes, likeness >= weights.ALIKE)
     updates &= ~echo[:, None] | (likeness < weights.REPEATED)
@@ -52,11 +54,11 @@ def settle(
     return list(ids[order].tolist())
 
 
-def _likeness(db: Connection, vectors: "Vectors | None", ids: Array) -> Array:
+def _likeness(vectors: "Vectors | None", ids: Array, texts: list[str]) -> Array:
     """Cosines, or without vectors the share of the shorter text's terms that the other has too."""
     if vectors and vectors.row[ids].all():
         units = vectors.units(ids)
         cosines: Array = units @ units.T
         return cosines
-    terms = [set(words.key_terms(text)) for text in lookup.texts(db, ids.tolist())]
+    terms = [set(words.key_terms(text)) for text in texts]
     return np.array([[len(one & other) / max(min(len(one), len(other)), 1) for other in terms] for one in terms])

@@ -20,12 +20,14 @@ _WANTS_ASSISTANT = re.compile(
     r"|assistant|summar|recap)"
 )
 _WANTS_PAST = re.compile(r"\b(?:used? to|before|previous|formerly|originally|earlier|first|initial|old)")
+# An agent says "the user" where the person would say "I".
+_THE_USER = re.compile(r"\b(?:(?:does|did|is|was|has|would) the user(?= )|the user['’]s)\b", re.I)
 
 
 class Query:
     def __init__(self, text: str) -> None:
         self.text = text
-        said = (words.key_terms(text) or words.terms(text))[:_MOST_TERMS]
+        said = (words.key_terms(_THE_USER.sub(" ", text)) or words.terms(text))[:_MOST_TERMS]
         self.terms = list(dict.fromkeys(said))
         self.pairs = {pair for pair in pairwise(said) if pair[0] != pair[1]}
         self.names = {passages.name_key(word.casefold().partition("'")[0]) for word in words.split(text)[:200]} - {0}

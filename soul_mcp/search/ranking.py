@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from soul_mcp.search import dates, lookup, passages, precedence, weights, words
+from soul_mcp.search import cues, dates, lookup, passages, precedence, weights, words
 from soul_mcp.search.catalog import Array, View
 from soul_mcp.search.matching import Matches
 from soul_mcp.search.query import Meaning, Query
@@ -62,7 +62,8 @@ class Ranking:
         order = self._one_each(found.ids, np.argsort(-score, kind="stable"))
         order = order[found.relevance[order] >= (strict if self._strict else each)]
         present = self._dated is None and not self._query.wants_past
-        ids = precedence.settle(self._db, self._view, vectors, present, found.ids[order], score[order], limit)
+        news = present & (found.relevance[order] >= strict)
+        ids = precedence.settle(self._db, self._view, vectors, news, found.ids[order], score[order], limit)
         return ids[:limit]
 
     def candidates(self, limit: int, vectors: "Vectors | None", sense: Meaning | None) -> Candidates:
@@ -86,7 +87,7 @@ class Ranking:
         share, before, after = self._share(found.terms), view.previous[found.ids], view.next[found.ids]
         cosines = vectors.cosines(np.concatenate([found.ids, before, after]), np.array([asked, sense.whole]))
         own, asking, reply = cosines[:, 0].reshape(3, -1)
-        lent = weights.LENT_MEANING[0] * asking * (view.traits[before] & passages.QUESTION)
+        lent = weights.LENT_MEANING[0] * asking * (view.traits[before] & cues.QUESTION)
         # Until a passage is embedded, its words stand in for its meaning.
         own = np.where(vectors.row[found.ids] == 0, share / 2, own)
         found.signals["meaning"] = own + lent + weights.LENT_MEANING[1] * reply if len(worth) else share
@@ -168,7 +169,7 @@ class Ranking:
         # A long turn is about too much to tell what its neighbours mean.
         lent = np.array(weights.LENT, np.float32)[:, None] * (view.parts[around] == 1)
         lent[0] = 1
-        lent[1] *= np.where(view.traits[before] & passages.QUESTION, 1 / weights.LENT[1], 1)
+        lent[1] *= np.where(view.traits[before] & cues.QUESTION, 1 / weights.LENT[1], 1)
         scores = matches.of(around)
         traits, speaker = view.traits[ids], view.speaker[ids]
         talk = speaker != 0
@@ -180,12 +181,12 @@ class Ranking:
             "date": self._dated[ids] if self._dated is not None else np.zeros(len(ids), bool),
             # What nobody is quoted for may as well be theirs.
             "speaker": named | (~talk & named.any()),
-            "news": (talk & (view.sitting[ids] == ids)) / 2 + (talk & (traits & passages.ABOUT_SELF > 0)) / 2,
+            "news": (talk & (view.sitting[ids] == ids)) / 2 + (talk & (traits & cues.ABOUT_SELF > 0)) / 2,
             "noted": ~talk,
-            "rule": traits & passages.RULE > 0,
-            "time": (traits & passages.TIMED > 0) & query.wants_time,
-            "assistant": (traits & passages.ASSISTANT > 0) * (weights.ASSISTANT_WANTED if query.wants_assistant else 1),
-            "echo": traits & passages.ECHO > 0,
+            "rule": traits & cues.RULE > 0,
+            "time": (traits & cues.TIMED > 0) & query.wants_time,
+            "assistant": (traits & cues.ASSISTANT > 0) * (weights.ASSISTANT_WANTED if query.wants_assistant else 1),
+            "echo": traits & cues.ECHO > 0,
         }
         found = Candidates(ids, scores[:, 0] > 0, signals["words"], signals)
         plain = self._plainly_relevant(found)
@@ -215,7 +216,7 @@ class Ranking:
         before = view.previous[found.ids]
         before = before * (view.parts[before] == 1)
         both = vectors.best_matches(self._db, np.concatenate([found.ids, before]), sense.tokens)
-        loss = np.where(view.traits[before] & passages.QUESTION, 0, weights.LENT_TOKEN_LOSS)
+        loss = np.where(view.traits[before] & cues.QUESTION, 0, weights.LENT_TOKEN_LOSS)
         exact = sense.terms @ found.terms / np.maximum(sense.terms.sum(1, keepdims=True), 1) * weights.EXACT_MATCH
         best = np.fmax(np.fmax(both[:, :count], both[:, count:] - loss), exact)
         # A token that every candidate matches equally well tells none apart.

@@ -4,7 +4,7 @@ from sqlite3 import Connection, Cursor
 
 import numpy as np
 
-from soul_mcp.search import passages
+from soul_mcp.search import cues
 from soul_mcp.search.catalog import Array, View, grown
 from soul_mcp.search.embedding import Embedder, signs
 
@@ -39,7 +39,7 @@ class Vectors:
             joined = _JOINED.format("passages p CROSS JOIN vectors v")
             self._load(db.execute(f"{joined} AND p.id >= ?", (key, self._passages)))
             self._view, self._passages, self._last = view, view.count, max(last, self._last)
-            self._waiting = np.flatnonzero((view.traits & passages.EMBEDDED > 0) & (self.row[: view.count] == 0))
+            self._waiting = np.flatnonzero((view.traits & cues.EMBEDDED > 0) & (self.row[: view.count] == 0))
         return self._waiting
 
     def _load(self, cursor: Cursor) -> None:
