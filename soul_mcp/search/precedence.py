@@ -15,16 +15,23 @@ _COMPARED = 10
 
 
 def settle(
-    db: Connection, view: View, vectors: "Vectors | None", news: Array, ids: Array, score: Array, limit: int
+    db: Connection,
+    view: View,
+    vectors: "Vectors | None",
+    ids: Array,
+    score: Array,
+    clear: Array,
+    present: bool,
+    limit: int,
 ) -> list[int]:
     """`ids`, which come best first, with each hit moved ahead of those that must yield to it.
 
-    `news` says which of them may go before an earlier fact.
+    `clear` marks the clearly relevant. `present` says that the question is about how things are now.
     """
     echo = view.traits[ids] & cues.ECHO > 0
     kept = np.arange(len(ids)) < max(limit, _COMPARED)
     kept[np.flatnonzero(~echo)[:1]] = True
-    ids, score, echo, news = ids[kept], score[kept], echo[kept], news[kept]
+    ids, score, echo, clear = ids[kept], score[kept], echo[kept], clear[kept]
     traits, time, speaker = view.traits[ids], view.time[ids], view.speaker[ids]
 
     # In each matrix, the hit of the row is to go before the hit of the column.
@@ -33,7 +40,7 @@ def settle(
     states = (traits & (cues.QUESTION | cues.ASSISTANT) == 0) & (changed | ((speaker == 0) & ~echo))
     fact = (view.kind[ids] == passages.ENTRY) & (view.parts[ids] == 1) & (view.day[ids] > 0)
     same_voice = (speaker[:, None] == speaker) | (speaker == 0) | (speaker[:, None] == 0)
-    updates = later & (states & fact & news)[:, None] & fact & same_voice
+    updates = later & (states & fact)[:, None] & fact & same_voice & present
     announced = (changed & (speaker == 0))[:, None]
     behind = score - score[:, None]
     updates &= announced | (behind <= weights.LEAD)
@@ -44,7 +51,8 @@ def settle(
     texts = lookup.texts(db, ids.tolist())
     likeness, whom = _likeness(vectors, ids, texts), np.array([cues.about_whom(text) for text in texts])
     updates &= whom[:, None] == whom
-    supersedes = (likeness >= weights.ALIKE_IF_CHANGED) & (behind <= weights.LEAD_IF_CHANGED * likeness)
+    enough = np.where(clear, weights.ALIKE_IF_CLEAR, weights.ALIKE_IF_CHANGED)[:, None]
+    supersedes = (likeness >= enough) & (behind <= weights.LEAD_IF_CHANGED * likeness)
     updates &= np.where(announced, supersedes, likeness >= weights.ALIKE)
     updates &= ~echo[:, None] | (likeness < weights.REPEATED)
     ahead = updates | (original & ~updates.T & (likeness >= weights.ALIKE_ECHO))

@@ -62,9 +62,8 @@ class Ranking:
         order = self._one_each(found.ids, np.argsort(-score, kind="stable"))
         order = order[found.relevance[order] >= (strict if self._strict else each)]
         present = self._dated is None and not self._query.wants_past
-        news = present & (found.relevance[order] >= strict)
-        ids = precedence.settle(self._db, self._view, vectors, news, found.ids[order], score[order], limit)
-        return ids[:limit]
+        ids, clear = found.ids[order], found.relevance[order] >= strict
+        return precedence.settle(self._db, self._view, vectors, ids, score[order], clear, present, limit)[:limit]
 
     def candidates(self, limit: int, vectors: "Vectors | None", sense: Meaning | None) -> Candidates:
         view, totals = self._view, self._matches.totals()

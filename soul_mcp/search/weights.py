@@ -51,9 +51,11 @@ EXACT_MATCH = 0.45
 FLOORS = {"hybrid": (0.44, 0.7, 0.8, 0.95), "lexical": (1e-6, 0.0, 0.35, 0.35)}
 FEW = 2
 
-# A clearly relevant later fact goes before an earlier one that it is this much like and trails by at most this score.
+# A later fact goes before an earlier one that it is this much like and trails by at most this score.
 ALIKE, LEAD = 0.5, 2.0
 # One that says that something changed has fewer words in common. It may trail by this much for each unit of likeness.
-ALIKE_IF_CHANGED, LEAD_IF_CHANGED = 0.25, 13.0
+ALIKE_IF_CHANGED, LEAD_IF_CHANGED = 0.35, 13.0
+# If it is clearly relevant too, still less likeness will do.
+ALIKE_IF_CLEAR = 0.25
 # An original goes before an echo that is this much like it. From the second figure on, the echo is no news.
 ALIKE_ECHO, REPEATED = 0.35, 0.75
