@@ -28,7 +28,10 @@ def forget(writer: Writer, path: str, entry_id: str, heirs: list[tuple[str, str]
 
     def edit(data: bytes | None) -> bytes:
         # Git's merge brings back deleted lines that touch the other side's new ones. A line left between stops that.
-        data, lines, after = blocks.take(data or b"", {entry_id}, mark=layout.is_under_git(writer.root))
+        mark = layout.is_under_git(writer.root)
+        head, near, tail = blocks.around(data or b"", f"<!-- id={entry_id}")
+        near, lines, after = blocks.take(near, {entry_id}, mark)
+        data = head + near + tail
         if not lines:
             raise unknown(entry_id)
         replaces = tuple(old for entry in entries.parse(lines, path) for old in entry.replaces)
@@ -53,7 +56,10 @@ def restore(writer: Writer, entry_id: str) -> Forgotten:
         raise NotFound(f"No forgotten memory has the id {entry_id[:64]!r}. It is not forgotten, or was purged.")
 
     def edit(data: bytes | None) -> bytes:
-        return blocks.put(data or b"", entry_id, gone.block.encode(), gone.after)
+        head, near, tail = b"", data or b"", b""
+        if gone.after and f"<!-- id={entry_id}" in gone.block:
+            head, near, tail = blocks.around(near, f"<!-- id={gone.after}", entry_id)
+        return head + blocks.put(near, entry_id, gone.block.encode(), gone.after) + tail
 
     with writer.lock(writer.root / gone.path):
         writer.change(writer.root / gone.path, edit, history=False)

@@ -27,9 +27,13 @@ CREATE INDEX IF NOT EXISTS faulty ON files (project) WHERE code IS NOT NULL;
 CREATE TABLE IF NOT EXISTS passages (
     id INTEGER PRIMARY KEY AUTOINCREMENT, head INT, parts INT, file INT, project INT, kind INT, time REAL, day INT,
     speaker INT, traits INT, size INT, previous INT, sitting INT, ended REAL,
-    block INT, digest INT, entry TEXT, stamp TEXT, tags TEXT, label TEXT, text TEXT
+    segment INT, block INT, digest INT, entry TEXT, stamp TEXT, tags TEXT, label TEXT, text TEXT
 );
-CREATE INDEX IF NOT EXISTS by_file ON passages (file);
+CREATE INDEX IF NOT EXISTS by_file ON passages (file, segment);
+-- A segment whose bytes still have this digest need not be read. `first` and `last` are heads.
+CREATE TABLE IF NOT EXISTS segments (
+    file INT, key INT, digest INT, first INT, last INT, PRIMARY KEY (file, key)
+) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS by_digest ON passages (digest);
 CREATE INDEX IF NOT EXISTS by_entry ON passages (entry);
 CREATE INDEX IF NOT EXISTS by_time ON passages (project, kind, time) WHERE id = head;

@@ -19,8 +19,10 @@ from soul_mcp.store.writer import Appended
 
 # Entries less than this far apart belong to one sitting.
 _SITTING_SECONDS = 3 * 3600
+# Of a heading, as far as the end of its id.
+_HEADING_BYTES = 40
 _FILE = "SELECT signature, length, crc, id, project, last FROM files WHERE path = ?"
-_PLACE = "SELECT head, parts, time, previous, sitting, block FROM passages"
+_PLACE = "SELECT head, parts, time, previous, sitting, block, segment FROM passages"
 
 
 class _Place(NamedTuple):
@@ -32,11 +34,26 @@ class _Place(NamedTuple):
     previous: int = 0
     sitting: int = 0
     block: int = 0
+    segment: int = 0
 
     def links(self, head: int, when: float) -> tuple[int, int]:
         """`previous` and `sitting` for the record that follows this one."""
         together = when != UNDATED and abs(when - self.time) < _SITTING_SECONDS
         return (self.head, self.sitting) if together else (0, head)
+
+
+_Known = dict[int, list[_Place]]
+
+
+def _segments(data: bytes) -> dict[int, bytes]:
+    """A file's segments in order, each under a key made from its opening heading."""
+    parts: dict[int, bytes] = {}
+    for start, end in entries.segments(data):
+        key = passages.digest(data[start : start + _HEADING_BYTES]) if start else 0
+        while key in parts:
+            key = passages.digest(b"%d %d" % (key, start))
+        parts[key] = data[start:end]
+    return parts
 
 
 def signatures(db: Connection, under: str) -> dict[str, str]:
@@ -82,9 +99,10 @@ class Indexing:
     def _grow(self, path: str, row: tuple[Any, ...], tail: bytes, signature: disk.Signature | None) -> None:
         _, length, crc, number, project, head = row
         records = [(key, parse()) for key, parse in passages.blocks(path, tail, True)]
-        last = _Place(*self._db.execute(f"{_PLACE} WHERE id = ?", (head,)).fetchone() or ())
+        last = self._place(head)
+        self._db.execute("INSERT OR REPLACE INTO segments (file, key) VALUES (?, ?)", (number, last.segment))
         for key, record in records:
-            last = self._add(number, project, record, key, last) if record else last
+            last = self._add(number, project, record, key, last.segment, last) if record else last
         self._db.execute(
             "UPDATE files SET signature = ?, last = ?, length = ?, crc = ? WHERE id = ?",
             (str(signature or ""), last.head, length + len(tail), zlib.crc32(tail, crc), number),
@@ -98,25 +116,15 @@ class Indexing:
         started, signature = time.time_ns(), disk.signature_of(file)
         if had == str(signature) or (holds_entries and self.extend(path, file)):
             return True
-        known = self._places(number)
-        last, whole, data = _Place(), True, b""
-        fault: SoulError | None = None
+        fault: SoulError | None
         try:
             data = read_bytes(file, limits.ENTRY_FILE_BYTES if holds_entries else limits.NOTE_BYTES) or b""
             steady = disk.signature_of(file) == signature and (holds_entries or _settled(signature, started))
-            for key, parse in passages.blocks(path, data, holds_entries):
-                if known.get(key):
-                    last = self._relink(known[key].pop(), last)
-                elif whole := whole and (not last.head or time.monotonic() < deadline):
-                    try:
-                        if record := parse():
-                            last = self._add(number, project, record, key, last)
-                    except NotText as error:
-                        fault = error
+            last, whole, fault = self._follow(number, project, path, data, holds_entries, deadline)
         except SoulError as error:
             # A file that could not be opened may open next time.
             fault, steady, data = error, _code(error) != "unreadable", b""
-        self._remove([place for places in known.values() for place in places])
+            last, whole = self._empty(number), True
         stamp, length = str(signature) if whole and steady else "", len(data) if whole else 0
         self._db.execute(
             "UPDATE files SET signature = ?, last = ?, code = ?, problem = ?, length = ?, crc = ? WHERE id = ?",
@@ -124,27 +132,71 @@ class Indexing:
         )
         return whole
 
+    def _follow(
+        self, file: int, project: int, path: str, data: bytes, holds_entries: bool, deadline: float
+    ) -> tuple[_Place, bool, NotText | None]:
+        """Match the rows to `data`. Gives its last record, whether all were reached, and any block's fault."""
+        parts = _segments(data) if holds_entries else {0: data}
+        digests = {key: passages.digest(part) for key, part in parts.items()}
+        stored = self._db.execute("SELECT key, digest, first, last FROM segments WHERE file = ?", (file,)).fetchall()
+        same = {row[0]: row[2:] for row in stored if row[1] is not None and row[1] == digests.get(row[0])}
+        known: _Known = defaultdict(list)
+        for key in {row[0] for row in stored} - same.keys():
+            self._release(file, key, known)
+        last, whole, fault = _Place(), True, None
+        for key, part in parts.items():
+            if key in same:
+                opening = self._place(same[key][0])
+                if last.links(opening.head, opening.time) == (opening.previous, opening.sitting):
+                    last = self._place(same[key][1])
+                    continue
+                self._release(file, key, known)
+            first, sound = 0, True
+            for block, parse in passages.blocks(path, part, holds_entries):
+                before = last
+                if known.get(block):
+                    last = self._relink(known[block].pop(), key, last)
+                elif whole := whole and (not last.head or time.monotonic() < deadline):
+                    try:
+                        last = self._add(file, project, record, block, key, last) if (record := parse()) else last
+                    except NotText as error:
+                        fault, sound = error, False
+                first = first or (last.head if last is not before else 0)
+            digest = digests[key] if whole and sound and first else None
+            self._db.execute("INSERT INTO segments VALUES (?, ?, ?, ?, ?)", (file, key, digest, first, last.head))
+        self._remove([place for places in known.values() for place in places])
+        return last, whole, fault
+
     def delete(self, path: str) -> None:
         for (number,) in self._db.execute("DELETE FROM files WHERE path = ? RETURNING id", (path,)).fetchall():
-            self._remove([place for places in self._places(number).values() for place in places])
+            self._empty(number)
 
-    def _places(self, file: int) -> dict[int, list[_Place]]:
-        known = defaultdict(list)
-        for row in self._db.execute(f"{_PLACE} WHERE file = ? AND id = head ORDER BY id DESC", (file,)):
-            known[row[5]].append(_Place._make(row))
-        return known
+    def _empty(self, file: int) -> _Place:
+        self._db.execute("DELETE FROM segments WHERE file = ?", (file,))
+        self._remove([_Place._make(row) for row in self._db.execute(f"{_PLACE} WHERE file = ? AND id = head", (file,))])
+        return _Place()
 
-    def _relink(self, place: _Place, last: _Place) -> _Place:
-        previous, sitting = links = last.links(place.head, place.time)
-        if links == (place.previous, place.sitting):
+    def _place(self, head: int) -> _Place:
+        return _Place(*self._db.execute(f"{_PLACE} WHERE id = ?", (head,)).fetchone() or ())
+
+    def _release(self, file: int, segment: int, known: _Known) -> None:
+        """Give up a segment, and put its records among those that wait for their block to turn up."""
+        self._db.execute("DELETE FROM segments WHERE file = ? AND key = ?", (file, segment))
+        rows = f"{_PLACE} WHERE file = ? AND segment = ? AND id = head ORDER BY id DESC"
+        for place in map(_Place._make, self._db.execute(rows, (file, segment))):
+            known[place.block].append(place)
+
+    def _relink(self, place: _Place, segment: int, last: _Place) -> _Place:
+        previous, sitting = last.links(place.head, place.time)
+        if (previous, sitting, segment) == (place.previous, place.sitting, place.segment):
             return place
         self._db.execute(
-            "UPDATE passages SET previous = ?, sitting = ? WHERE id >= ? AND id < ?",
-            (previous, sitting, place.head, place.head + place.parts),
+            "UPDATE passages SET previous = ?, sitting = ?, segment = ? WHERE id >= ? AND id < ?",
+            (previous, sitting, segment, place.head, place.head + place.parts),
         )
-        return place._replace(previous=previous, sitting=sitting)
+        return place._replace(previous=previous, sitting=sitting, segment=segment)
 
-    def _add(self, file: int, project: int, record: Record, block: int, last: _Place) -> _Place:
+    def _add(self, file: int, project: int, record: Record, block: int, segment: int, last: _Place) -> _Place:
         entry, head = record.entry, self._next
         texts, speaker = passages.cut(entry.text), cues.speaker_of(entry.text)
         speaker = speaker if record.kind == passages.ENTRY else ""
@@ -156,11 +208,11 @@ class Indexing:
         common = (head, len(texts), file, project, record.kind, when, day, passages.name_key(speaker), *links)
         self._db.executemany(
             "INSERT INTO passages (head, parts, file, project, kind, time, day, speaker, previous, sitting, block,"
-            " entry, stamp, tags, id, traits, size, digest, label, text, ended)"
-            f" VALUES ({'?, ' * 20} (SELECT min(time) FROM replaced WHERE old = ?12))",
+            " entry, stamp, tags, segment, id, traits, size, digest, label, text, ended)"
+            f" VALUES ({'?, ' * 21} (SELECT min(time) FROM replaced WHERE old = ?12))",
             [
                 (
-                    *(*common, block, entry.id, stamp, tags, head + part),
+                    *(*common, block, entry.id, stamp, tags, segment, head + part),
                     *(
                         cues.traits(text, not part, speaker, entry.origin),
                         len(text),
@@ -175,7 +227,7 @@ class Indexing:
             if old != entry.id:
                 self._db.execute("INSERT INTO replaced VALUES (?, ?, ?)", (old, head, when))
         self._next += len(texts)
-        return _Place(head, len(texts), when, *links, block)
+        return _Place(head, len(texts), when, *links, block, segment)
 
     def _remove(self, places: list[_Place]) -> None:
         postings.withdraw(self._db, [place.head + part for place in places for part in range(place.parts)])

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from bisect import bisect
 from collections import Counter
 from collections.abc import Container
 from itertools import pairwise
@@ -32,6 +33,21 @@ def listing(data: bytes) -> list[Block]:
         lines = lines[: len(lines) - len(lines[len(text) :].lstrip(b" \t"))]
         found.append(Block(_id_of(lines), at, at := start + len(lines)))
     return found
+
+
+def around(data: bytes, *clues: str) -> tuple[bytes, bytes, bytes]:
+    """The file in three parts. The middle has every mention of these, with entries to spare on either side.
+
+    If the first is not mentioned, that is the whole file: an id made from an entry's words stands nowhere.
+    """
+    found = [(data.find(clue.encode()), data.rfind(clue.encode())) for clue in clues]
+    if found[0][0] < 0:
+        return b"", data, b""
+    first, last = min(first for first, _ in found if first >= 0), max(last for _, last in found)
+    starts = [start for start, _ in entries.segments(data)]
+    start = starts[max(bisect(starts, first) - 2, 0)]
+    end = [*starts, len(data), len(data)][bisect(starts, last) + 1]
+    return data[:start], data[start:end], data[end:]
 
 
 def written_ids(data: bytes) -> set[str]:

@@ -20,6 +20,7 @@ _COMMENT = re.compile(r"<!--(?= id=)(.*?)(?:-->|$)")
 _CLOSING = re.compile(rf"^{_END}[ \t]*\Z", re.M | re.A)
 # Files that were joined can have a byte-order mark before a heading.
 _BOUNDARY = re.compile(rf"\n(?:(?P<dated>(?:\xef\xbb\xbf)?{_DATED})|(?P<end>{_END}[ \t]*$)|##[ \t])".encode(), re.M)
+_SEGMENT = re.compile(rb"\n## \d{4}-\d\d-\d\d \d\d:\d\d <!-- id=[0-9a-f]{10}00 ")
 # What a reader would take for structure, or an editor would quietly change.
 _UNSAFE = re.compile(rf"[\r\0\ufeff]|^(?={_DATED}|{_END}).", re.M | re.A)
 _HEADINGS_ONLY = re.compile(r"(?:\s*+(?:#+ [^\n]*+|-{3,}+))*+\s*+")
@@ -109,6 +110,11 @@ def spans(data: bytes) -> Iterator[tuple[int, int]]:
     for begin, end in pairwise([*cuts, len(data)]):
         if data[begin:end].strip():
             yield begin, end
+
+
+def segments(data: bytes) -> list[tuple[int, int]]:
+    """Runs of some 256 entries that can each be read alone. Their ids set the cuts, so an edit moves no other."""
+    return list(pairwise([0, *(match.start() + 1 for match in _SEGMENT.finditer(data)), len(data)]))
 
 
 def is_dated(lines: bytes, timed: bool = False) -> bool:
