@@ -4,7 +4,7 @@ import re
 
 from soul_mcp.search import words
 
-QUESTION, ASSISTANT, ECHO, CHANGE, TIMED, EMBEDDED, ABOUT_SELF, RULE = (1 << bit for bit in range(8))
+QUESTION, ASSISTANT, ECHO, CHANGE, EMBEDDED, ABOUT_SELF, RULE = (1 << bit for bit in range(7))
 
 _SPEAKER = re.compile(r"\**([^\W\d_][\w.'-]{0,24})(?: [\w.'-]{1,24}){0,2}\**:\**\s")
 _ASSISTANTS = {"assistant", "ai", "agent", "bot", "claude", "chatgpt", "model"}
@@ -19,10 +19,6 @@ _CHANGE = re.compile(
     r"\b(?:now|no longer|any ?more|instead|these days|new|quit|left|sold|stopped|became|gave up|took over"
     r"|(?:mov|relocat|switch|chang|updat|upgrad|migrat|renam|replac|reschedul|rais|lower|increas|reduc|promot"
     r"|postpon|cancell?|join|start)ed)\b"
-)
-_TIMED = re.compile(
-    r"\b(?:yesterday|today|tonight|tomorrow|ago|recently|(?:last|next|this) (?:week|month|year|night|\w+day|summer)"
-    r"|since|(?:19|20)\d\d)"
 )
 _RULE = re.compile(
     r"(?:^|[:.!] )(?:please )?(?:always|never|from now on)\b(?! \w+(?:ed|ing)\b)|\b(?:i|we|user) prefers?\b"
@@ -66,7 +62,6 @@ def traits(passage: str, first: bool, speaker: str, origin: str) -> int:
         | ECHO * bool(origin in ("ask", "capture"))
         | CHANGE * bool(first and _CHANGE.search(text))
         | RULE * bool(first and not assistant and _RULE.search(text))
-        | TIMED * bool(first and _TIMED.search(text))
         | ABOUT_SELF * (first and sum(-1 if other else 1 for other in _PERSONS.findall(text)) > 0)
         # An assistant's long answer names its subject at the start; the rest is found by its words.
         | EMBEDDED * (first or not assistant)

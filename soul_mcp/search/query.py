@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from soul_mcp.search.embedding import Embedder
 
 _MOST_TERMS = 256
-_WANTS_TIME = re.compile(r"^\W*(?:when|how long|since when)\b|\b(?:what|which) (?:day|date|month|year)\b")
 _WANTS_ASSISTANT = re.compile(
     r"\b(?:did you|have you|you(?:'ve| had)? (?:said|told|gave|wrote|\w+ed)|your (?:advice|answer|suggestion)"
     r"|assistant|summar|recap)"
@@ -32,7 +31,6 @@ class Query:
         self.pairs = {pair for pair in pairwise(said) if pair[0] != pair[1]}
         self.names = {passages.name_key(word.casefold().partition("'")[0]) for word in words.split(text)[:200]} - {0}
         lower = text.lower()
-        self.wants_time = bool(_WANTS_TIME.search(lower))
         self.wants_assistant = bool(_WANTS_ASSISTANT.search(lower))
         self.wants_past = bool(_WANTS_PAST.search(lower))
 

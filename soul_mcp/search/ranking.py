@@ -183,7 +183,6 @@ class Ranking:
             "news": (talk & (view.sitting[ids] == ids)) / 2 + (talk & (traits & cues.ABOUT_SELF > 0)) / 2,
             "noted": ~talk,
             "rule": traits & cues.RULE > 0,
-            "time": (traits & cues.TIMED > 0) & query.wants_time,
             "assistant": (traits & cues.ASSISTANT > 0) * (weights.ASSISTANT_WANTED if query.wants_assistant else 1),
             "echo": traits & cues.ECHO > 0,
         }

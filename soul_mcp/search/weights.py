@@ -18,8 +18,6 @@ WEIGHTS = {
     "date": (2.0, 3.0),
     # Said by someone whom the question names.
     "speaker": (1.2, 1.3),
-    # Tells of a time, when the question asks for one.
-    "time": (1.2, 1.2),
     # Said by an assistant, unless the question asks what the assistant said.
     "assistant": (-2.8, -3.0),
     # Opens a sitting or speaks in the first person: where people tell their news.
