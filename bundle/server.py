@@ -1,5 +1,5 @@
 """What Claude Desktop starts. Its chats belong to no checkout."""
 
-from soul_mcp.cli.main import run
+from soul_mcp.__main__ import main
 
-run(["serve", "--project", "none"])
+main(["serve", "--project", "none"])

@@ -5,9 +5,9 @@ import sys
 from soul_mcp.config import spare_blas_threads
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     spare_blas_threads()
-    arguments = sys.argv[1:]
+    arguments = sys.argv[1:] if arguments is None else arguments
     # A hook runs before every prompt, so it does not pay for the command-line library.
     if arguments[:1] == ["hook"] and not {"--help", "-h"} & set(arguments):
         from soul_mcp.hosts import hook
