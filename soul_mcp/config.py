@@ -84,8 +84,8 @@ def cache_folder() -> Path:
     return absolute(env("SOUL_CACHE") or platformdirs.user_cache_dir("soul-mcp", appauthor=False))
 
 
-def embedding_model() -> str | None:
-    name = env("SOUL_EMBEDDING_MODEL") or DEFAULT_EMBEDDING_MODEL
+def embedding_model(name: str | None = None) -> str | None:
+    name = name or env("SOUL_EMBEDDING_MODEL") or DEFAULT_EMBEDDING_MODEL
     return None if name.lower() == "off" else name
 
 

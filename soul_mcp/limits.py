@@ -39,11 +39,16 @@ def to_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
+def size(value: object) -> int:
+    """The characters that `value` takes as JSON."""
+    return len(to_json(value))
+
+
 def fit(text: str, budget: int) -> str:
     """A start of `text` that takes at most `budget` characters inside a JSON string."""
     text = text[: max(budget, 0)]
-    while text and (size := len(to_json(text)) - 2) > budget:
-        text = text[: len(text) * budget // size]
+    while text and (taken := size(text) - 2) > budget:
+        text = text[: len(text) * budget // taken]
     return text
 
 

@@ -10,12 +10,14 @@ import click
 
 from soul_mcp.cli.common import (
     EXIT_CODES,
+    allow_option,
     answer_in_json,
     emit,
     fail,
     home_option,
     json_option,
     project_option,
+    read_only_option,
     text_of,
 )
 from soul_mcp.config import Config
@@ -65,8 +67,8 @@ def succeeded(result: Result) -> Result:
 @click.argument("fields", metavar="[JSON]", default="{}")
 @click.option("--reasoning", metavar="TEXT", default=_REASONING, help="The purpose of the call, for the activity log.")
 @click.option("--summarize", is_flag=True, help="Have the model shorten long prose in the result.")
-@click.option("--allow", metavar="DIR", multiple=True, help="Let pins reach into this folder too. Repeatable.")
-@click.option("--read-only", is_flag=True, help="Write nothing in the home.")
+@allow_option
+@read_only_option
 @home_option
 @project_option
 @json_option

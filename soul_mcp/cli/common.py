@@ -44,6 +44,10 @@ home_option = click.option("--home", metavar="DIR", help="The home folder. Defau
 project_option = click.option(
     "--project", metavar="DIR", help="The project's folder, or 'none'. Default: the git checkout you are in."
 )
+allow_option = click.option(
+    "--allow", metavar="DIR", multiple=True, help="Let pins reach into this folder too. Repeatable."
+)
+read_only_option = click.option("--read-only", is_flag=True, help="Write nothing in the home.")
 json_option = click.option(
     "--json", "as_json", is_flag=True, callback=_note_json, help="Print the result, or the error, as JSON."
 )

@@ -2,15 +2,15 @@
 
 import click
 
-from soul_mcp.cli.common import home_option, project_option
+from soul_mcp.cli.common import allow_option, home_option, project_option, read_only_option
 from soul_mcp.config import Config
 
 
 @click.command()
 @home_option
 @project_option
-@click.option("--allow", metavar="DIR", multiple=True, help="Let pins reach into this folder too. Repeatable.")
-@click.option("--read-only", is_flag=True, help="Write nothing in the home.")
+@allow_option
+@read_only_option
 @click.option(
     "--http", "port", metavar="PORT", type=click.IntRange(0, 65535), help="Serve /mcp on this port, not on stdio."
 )

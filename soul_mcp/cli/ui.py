@@ -2,7 +2,7 @@
 
 import click
 
-from soul_mcp.cli.common import emit, home_option, json_option, project_option, say
+from soul_mcp.cli.common import emit, home_option, json_option, project_option, read_only_option, say
 from soul_mcp.config import Config
 
 
@@ -10,7 +10,7 @@ from soul_mcp.config import Config
 @home_option
 @project_option
 @click.option("--allow", metavar="DIR", multiple=True, help="Let pins reach into this folder too, as for serve.")
-@click.option("--read-only", is_flag=True, help="Write nothing in the home.")
+@read_only_option
 @click.option("--port", metavar="PORT", type=click.IntRange(0, 65535), default=0, help="Default: a free one.")
 @click.option("--open", "launch", is_flag=True, help="Open the link in your browser.")
 @json_option

@@ -7,8 +7,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from soul_mcp import limits
-from soul_mcp.context.pieces import leading, one_line, read_start, size
+from soul_mcp.context.pieces import leading, one_line, read_start
 from soul_mcp.exceptions import NotText, SoulError
+from soul_mcp.limits import size
 from soul_mcp.search.results import Problem
 from soul_mcp.store import layout
 from soul_mcp.store.home import Home

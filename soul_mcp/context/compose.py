@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 from soul_mcp import limits
 from soul_mcp.context.catalogues import knowledge, skills, unreadable
-from soul_mcp.context.pieces import fenced, read_start, shares, size
+from soul_mcp.context.pieces import fenced, read_start, shares
 from soul_mcp.context.pins import pinned
 from soul_mcp.exceptions import SoulError
+from soul_mcp.limits import size
 from soul_mcp.search.results import Problem
 from soul_mcp.store import layout
 from soul_mcp.store.home import Home

@@ -3,8 +3,9 @@
 import threading
 
 from soul_mcp import limits
-from soul_mcp.context.pieces import shares, size
+from soul_mcp.context.pieces import shares
 from soul_mcp.exceptions import SoulError, SoulMemoryError
+from soul_mcp.limits import size
 from soul_mcp.memory.quoting import quote
 from soul_mcp.store import disk
 from soul_mcp.store.entries import new_id
@@ -102,16 +103,9 @@ def take_for_hook(home: Home, budget: int = RIDING_CHARS) -> Json | None:
     shown = Document(home.writer, home.notification.path.with_name("notification-shown.json"))
     try:
         found = read(home, budget)
-        if not found or _shown_id(shown) == found["id"]:
+        if not found or shown.read_or_empty().get("id") == found["id"]:
             return None
         shown.write({"id": found["id"]})
     except SoulError:
         return None
     return found
-
-
-def _shown_id(shown: Document) -> object:
-    try:
-        return shown.read().get("id")
-    except SoulError:
-        return None

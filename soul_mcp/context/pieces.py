@@ -13,10 +13,6 @@ from soul_mcp.store.text import decode, storage_errors
 T = TypeVar("T")
 
 
-def size(value: object) -> int:
-    return len(limits.to_json(value))
-
-
 def read_start(path: Path, characters: int) -> str:
     """A file's text with credentials masked; of a long file, a start of more than `characters`. Empty if missing."""
     # The margin keeps a credential that straddles the caller's cut whole, so that it is recognised.
@@ -55,7 +51,7 @@ def shares(needs: Sequence[int], budget: int) -> list[int]:
 def leading(items: Sequence[T], budget: int) -> list[T]:
     """As many of the first items as fit in a list."""
     for count, item in enumerate(items):
-        budget -= size(item) + 1
+        budget -= limits.size(item) + 1
         if budget < 0:
             return list(items[:count])
     return list(items)

@@ -9,8 +9,9 @@ from soul_mcp.context import notification
 from soul_mcp.context.catalogues import unreadable
 from soul_mcp.context.compose import Composition, compose, self_paths
 from soul_mcp.context.journal import Journal, Molt
-from soul_mcp.context.pieces import leading, shares, size
+from soul_mcp.context.pieces import leading, shares
 from soul_mcp.exceptions import SoulError
+from soul_mcp.limits import size
 from soul_mcp.memory.service import Memory
 from soul_mcp.search.results import Hit, Problem
 from soul_mcp.store.home import Home

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from soul_mcp import limits
-from soul_mcp.config import Config, absolute
+from soul_mcp.config import Config, absolute, embedding_model
 from soul_mcp.exceptions import InvalidArgument
 from soul_mcp.store.home import Home
 
@@ -118,8 +118,7 @@ class _Event:
         config = Config.load(options.home, options.project, options.allow, options.read_only, cwd)
         if options.cache:
             config = replace(config, cache=absolute(options.cache))
-        if model := options.embedding_model:
-            config = replace(config, embedding_model=None if model.lower() == "off" else model)
+        config = replace(config, embedding_model=embedding_model(options.embedding_model))
         self._capturing = options.capture
         self._home = Home.open(config)
         self._memory = Memory.of_home(self._home, config)

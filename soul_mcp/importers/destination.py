@@ -13,7 +13,7 @@ from soul_mcp.store import entries, layout
 from soul_mcp.store.entries import Entry, stable_id
 from soul_mcp.store.home import Home
 from soul_mcp.store.secrets import mask
-from soul_mcp.store.text import plain_newlines, read_bytes
+from soul_mcp.store.text import plain_newlines, read_entry_file
 
 FILE_BYTES = limits.MIB
 _ID = re.compile(rb"<!-- id=([0-9a-f]{12}) ")
@@ -107,10 +107,6 @@ def _number_of(file: Path) -> int:
     return int(digits) if digits.isdecimal() else 0
 
 
-def _read(file: Path) -> bytes:
-    return read_bytes(file, limits.ENTRY_FILE_BYTES) or b""
-
-
 def _ledger(file: Path) -> Path:
     """The ids that `file` was written with. While it exists, what was forgotten or purged from it stays out."""
     return file.with_name(f".{file.stem}.ids")
@@ -122,14 +118,16 @@ def _ids_in(home: Home) -> tuple[set[str], set[str]]:
     listed: set[str] = set()
     for folder in {home.root, home.workdir}:
         for name, _ in layout.walk(folder, "imports"):
-            present.update(map(bytes.decode, _ID.findall(_read(folder / name))))
-            listed.update(_read(_ledger(folder / name)).decode(errors="replace").split())
+            present.update(map(bytes.decode, _ID.findall(read_entry_file(folder / name))))
+            listed.update(read_entry_file(_ledger(folder / name)).decode(errors="replace").split())
     return present, listed
 
 
 def _latest_notes(folder: Path) -> dict[str, tuple[str, str]]:
     """For each note's path, the id and the hash of its text when this source was last imported."""
-    found = (entry for file in sorted(folder.glob("*-markdown.md")) for entry in entries.parse(_read(file), file))
+    found = (
+        entry for file in sorted(folder.glob("*-markdown.md")) for entry in entries.parse(read_entry_file(file), file)
+    )
     latest: dict[str, tuple[str, str] | None] = {}
     for entry in found:
         if entry.tags:

@@ -9,7 +9,7 @@ from soul_mcp.search.index import Index
 from soul_mcp.search.results import Hit
 from soul_mcp.store import blocks, disk, entries
 from soul_mcp.store.entries import Entry
-from soul_mcp.store.text import read_bytes
+from soul_mcp.store.text import read_entry_file
 
 # Up to this size, indexing a file that changed is quicker than searching its bytes at every remember.
 _SMALL_FILE = limits.MIB
@@ -38,7 +38,7 @@ def twin(file: Path, entry: Entry, indexed: list[Hit] | None) -> str | None:
     """The id of a live entry of that file with the same text, tags and day."""
     if indexed is not None:
         return next((hit.id for hit in indexed if _same(hit, entry)), None)
-    data = read_bytes(file, limits.ENTRY_FILE_BYTES) or b""
+    data = read_entry_file(file)
     for other in blocks.holding(data, max(entries.render(entry).split(b"\n")[1:-2], key=len)):
         heirs = blocks.holding(data, other.id.encode()) if _same(other, entry) else None
         if heirs is not None and not any(other.id in heir.replaces for heir in heirs):

@@ -17,13 +17,12 @@ from soul_mcp.memory import duplicates, forgetting
 from soul_mcp.search import lookup, passages
 from soul_mcp.search.engine import Engine
 from soul_mcp.search.index import Index
-from soul_mcp.search.model import model_source
 from soul_mcp.search.results import Found, Hit, Mode, Problem, Scope
 from soul_mcp.store import entries, layout
 from soul_mcp.store.entries import Entry
 from soul_mcp.store.home import Home
 from soul_mcp.store.secrets import mask, masked
-from soul_mcp.store.text import storage_errors
+from soul_mcp.store.text import is_unicode, storage_errors
 from soul_mcp.store.writer import Writer
 
 T = TypeVar("T")
@@ -61,10 +60,8 @@ def require_text(field: str, text: str, limit: int) -> None:
     if not isinstance(text, str) or not text.strip():
         raise InvalidArgument(f"{field} is blank or not text. Give some text.")
     limits.check(field, len(text), limit)
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        raise InvalidArgument(f"{field} holds half of a surrogate pair. Send valid Unicode.") from None
+    if not is_unicode(text):
+        raise InvalidArgument(f"{field} holds half of a surrogate pair. Send valid Unicode.")
 
 
 class Memory:
@@ -75,7 +72,7 @@ class Memory:
         self._project = home.project_name if home else ""
         self._projects = tuple(dict.fromkeys(("", self._project)))
         self._shared = engine.index.only or layout.MEMORY
-        self._own = f"projects/{self._project}/{layout.MEMORY}" if self._project else self._shared
+        self._own = self._file_of(self._project)
         self._files = list(dict.fromkeys((self._shared, self._own)))
         self.file = writer.root / self._own
         self._settled = False
@@ -88,9 +85,9 @@ class Memory:
 
     @classmethod
     def of_file(cls, path: Path) -> "Memory":
-        path, cache, name = settings.absolute(path), settings.cache_folder(), settings.embedding_model()
-        index = Index(path.parent, cache, only=path.name)
-        return cls(Writer(path.parent), Engine(index, model_source(name, cache) if name else None, True, False), None)
+        path = settings.absolute(path)
+        index = Index(path.parent, settings.cache_folder(), only=path.name)
+        return cls(Writer(path.parent), Engine(index, settings.embedding_model(), background=True, watch=False), None)
 
     def require_writable(self) -> None:
         self._writer.require_writable()
@@ -112,8 +109,7 @@ class Memory:
         entry = Entry(entries.new_id(), text, when, _tags(tags), (replaces,) if replaces else (), origin)
         path = self._shared if shared else self._own
         if replaces and shared is None:
-            project = layout.split_project(self._entry(replaces, "replaces").hit.path)[0]
-            path = f"projects/{project}/{layout.MEMORY}" if project else self._shared
+            path = self._file_of(layout.split_project(self._entry(replaces, "replaces").hit.path)[0])
         file = self.file if path == self._own else self._writer.root / path
         with self._writer.lock(file):
             twins = [] if replaces else duplicates.candidates(self._index, path, entry)
@@ -128,14 +124,19 @@ class Memory:
                 self._writer.history.note(path, entry.id, block)
         return Stored(entry.id, path, False, secrets)
 
+    def _file_of(self, project: str) -> str:
+        return f"projects/{project}/{layout.MEMORY}" if project else self._shared
+
     def _heir(self, replaces: str, entry: Entry) -> str | None:
         """The id of an entry that has made this very replacement already."""
-        heir = self._entry(replaces, "replaces").replaced_by
-        if heir and self.get(heir).hit.text != entry.text:
+        if not (heir := self._entry(replaces, "replaces").replaced_by):
+            return None
+        made = self.get(heir)
+        if made.hit.text != entry.text:
             raise Conflict(
                 f"replaces: {replaces} was already replaced by {heir}. Get that one, and replace it instead."
             )
-        if heir and (later := self.get(heir).replaced_by):
+        if later := made.replaced_by:
             raise Conflict(f"replaces: {replaces} is out of date; {later} came after it. Replace that one instead.")
         return heir
 
@@ -233,7 +234,7 @@ class Memory:
         self._index.scrub()
         for file in {settings.absolute(self._writer.root / entry.path) for entry in gone}:
             # SoulAgent keeps an index of the one file that it opens.
-            with contextlib.closing(Index(file.parent, self._index.path.parents[1], file.name)) as alone:
+            with contextlib.closing(Index(file.parent, self._index.cache, file.name)) as alone:
                 if alone.stored():
                     alone.scrub()
         self._writer.history.appended.clear()
@@ -251,12 +252,12 @@ class Memory:
         return list(dict.fromkeys(hit.path for hit in hits))[:limit]
 
     def days(self) -> dict[date, int]:
-        counts = self._engine.survey(self._projects, self._files)[2]
+        counts = self._engine.survey(lambda searcher: searcher.days(self._projects), self._files)
         return {date.fromordinal(day): count for day, count in counts.items()}
 
     def status(self) -> Status:
         engine = self._engine
-        count, notes, _ = engine.survey(self._projects, self._files)
+        count, notes = engine.survey(lambda searcher: searcher.counts(self._projects), self._files)
         problems = engine.read(lambda db: lookup.problems(db, self._projects), [], 0)
         ready = engine.ready()
         fault = engine.model.problem if engine.model else None

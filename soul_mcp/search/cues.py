@@ -44,13 +44,14 @@ def about_whom(text: str) -> str:
 
 def implied(text: str) -> str:
     """Words for the states that the changes in `text` lead to."""
-    return " ".join(state for state, change in _STATES.items() if change.search(f" {text[:1].lower()}{text[1:800]}"))
+    opening = f" {text[:1].lower()}{text[1:800]}"
+    return " ".join(state for state, change in _STATES.items() if change.search(opening))
 
 
 def speaker_of(text: str) -> str:
-    """The first name in an opening like "Ana Lima: "."""
+    """The first word of an opening label, as in "User: "."""
     match = _SPEAKER.match(text)
-    name = words.split(match[1])[0].casefold() if match and words.split(match[1]) else ""
+    name = next(iter(words.split(match[1])), "").casefold() if match else ""
     return "" if name in _LABELS else name
 
 

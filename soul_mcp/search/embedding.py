@@ -36,7 +36,7 @@ class Embedder:
         self.width: int = probe.shape[1]
         # Tells this model's vectors from another's, whatever either is called.
         self.key = passages.digest(
-            b"%d %d %d" % (weights.stat().st_size, tokenizer.stat().st_size, self.width) + _tail(weights)
+            b"%d %d %d" % (weights.stat().st_size, tokenizer.stat().st_size, self.width) + _sample(weights)
         )
 
     def tokens(self, text: str) -> list[int]:
@@ -65,7 +65,7 @@ class Embedder:
         return np.rint(mean * (127 / np.abs(mean).max())).astype(np.int8).tobytes(), signs(vectors[telling]).tobytes()
 
 
-def _tail(file: Path) -> bytes:
+def _sample(file: Path) -> bytes:
     with file.open("rb") as stream:
         stream.seek(file.stat().st_size // 2)
         return stream.read(1 << 16)

@@ -15,7 +15,7 @@ from soul_mcp.exceptions import Busy, NotFound, SoulError
 from soul_mcp.search import database, postings
 from soul_mcp.search.database import Database
 from soul_mcp.search.index import Index
-from soul_mcp.search.model import ModelSource, model_source
+from soul_mcp.search.model import model_source
 from soul_mcp.search.results import Found, Mode, Scope
 from soul_mcp.search.watcher import Watcher
 from soul_mcp.search.worker import Worker
@@ -41,8 +41,8 @@ _engines: "weakref.WeakSet[Engine]" = weakref.WeakSet()
 class Engine:
     """`background` allows a worker thread; `watch` also a watcher, for a process that must answer at once."""
 
-    def __init__(self, index: Index, model: ModelSource | None, background: bool, watch: bool) -> None:
-        self.index, self.model = index, model
+    def __init__(self, index: Index, model: str | None, background: bool, watch: bool) -> None:
+        self.index, self.model = index, model_source(model, index.cache) if model else None
         self._background = background
         self._watcher = Watcher(index.root, self.changed) if watch else None
         self._searcher: Searcher | None = None
@@ -53,8 +53,7 @@ class Engine:
 
     @classmethod
     def of_home(cls, config: Config, background: bool) -> "Engine":
-        model = model_source(config.embedding_model, config.cache) if config.embedding_model else None
-        return cls(Index(config.home, config.cache), model, background, watch=background)
+        return cls(Index(config.home, config.cache), config.embedding_model, background, watch=background)
 
     @property
     def mode(self) -> Mode:
@@ -62,6 +61,7 @@ class Engine:
 
     def changed(self, paths: set[str]) -> None:
         self.index.mark(paths)
+        # Counted as a call, so that the worker waits for a run of writes to end.
         with self._worker.call():
             self.wake()
 
@@ -102,12 +102,12 @@ class Engine:
         with self._worker.call():
             return self.index.using(work)
 
-    def survey(self, projects: tuple[str, ...] | None, check: list[str]) -> tuple[int, int, dict[int, int]]:
-        """Live entries, notes, and entries by day ordinal."""
+    def survey(self, count: "Callable[[Searcher], T]", check: list[str]) -> T:
+        """As `read`, for what the catalog can count."""
 
-        def work(db: Database) -> tuple[int, int, dict[int, int]]:
+        def work(db: Database) -> T:
             self._freshen(db, check, _WAIT_SECONDS)
-            return self._searcher_of(db).counts(projects)
+            return count(self._searcher_of(db))
 
         return self.index.using(work)
 

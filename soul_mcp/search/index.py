@@ -25,16 +25,12 @@ _DAMAGE = (sqlite3.Error, IndexError, KeyError, OverflowError, TypeError, ValueE
 _FILES_AT_ONCE = 200
 
 
-def index_path(cache: Path, root: Path, only: str = "") -> Path:
-    return cache / "index" / f"{stable_id(str(root), only)}-{database.VERSION}.sqlite"
-
-
 class Index:
     """`only` names the one file of `root` to index. Nothing is opened until it is needed."""
 
     def __init__(self, root: Path, cache: Path, only: str = "") -> None:
-        self.root, self.only = root, only
-        self.path = index_path(cache, root, only)
+        self.root, self.cache, self.only = root, cache, only
+        self.path = cache / "index" / f"{stable_id(str(root), only)}-{database.VERSION}.sqlite"
         self._database: Database | None = None
         self._opening, self._syncing = threading.Lock(), threading.Lock()
         self._dirty = {""}

@@ -14,7 +14,7 @@ from soul_mcp.search import cues, passages, postings
 from soul_mcp.search.database import UNDATED
 from soul_mcp.search.passages import Record
 from soul_mcp.store import disk, entries, layout
-from soul_mcp.store.text import read_bytes
+from soul_mcp.store.text import read_bytes, read_entry_file
 from soul_mcp.store.writer import Appended
 
 # Entries less than this far apart belong to one sitting.
@@ -58,13 +58,9 @@ def _segments(data: bytes) -> dict[int, bytes]:
 
 def signatures(db: Connection, under: str) -> dict[str, str]:
     """The indexed files at or below a path, each with the signature that it had."""
-    rows = db.execute(
-        "SELECT path, signature FROM files WHERE path = ?1 OR (path >= ?1 || '/' AND path < ?1 || '0')"
-        if under
-        else "SELECT path, signature FROM files WHERE ?1 = ''",
-        (under,),
-    )
-    return dict(rows.fetchall())
+    every = "SELECT path, signature FROM files"
+    below = f"{every} WHERE path = ?1 OR (path >= ?1 || '/' AND path < ?1 || '0')"
+    return dict((db.execute(below, (under,)) if under else db.execute(every)).fetchall())
 
 
 class Indexing:
@@ -88,7 +84,7 @@ class Indexing:
         if not (row and signature and row[1] and 0 < signature[0] - row[1] <= limits.MIB):
             return False
         with contextlib.suppress(SoulError):
-            data = read_bytes(file, limits.ENTRY_FILE_BYTES) or b""
+            data = read_entry_file(file)
             tail = data[row[1] :]
             same = zlib.crc32(memoryview(data)[: row[1]]) == row[2]
             if same and b"\n" in data[row[1] - 1 : row[1] + 2] and entries.is_dated(tail.lstrip(b"\r\n")):
@@ -124,7 +120,8 @@ class Indexing:
         except SoulError as error:
             # A file that could not be opened may open next time.
             fault, steady, data = error, _code(error) != "unreadable", b""
-            last, whole = self._empty(number), True
+            last, whole = _Place(), True
+            self._empty(number)
         stamp, length = str(signature) if whole and steady else "", len(data) if whole else 0
         self._db.execute(
             "UPDATE files SET signature = ?, last = ?, code = ?, problem = ?, length = ?, crc = ? WHERE id = ?",
@@ -171,10 +168,9 @@ class Indexing:
         for (number,) in self._db.execute("DELETE FROM files WHERE path = ? RETURNING id", (path,)).fetchall():
             self._empty(number)
 
-    def _empty(self, file: int) -> _Place:
+    def _empty(self, file: int) -> None:
         self._db.execute("DELETE FROM segments WHERE file = ?", (file,))
         self._remove([_Place._make(row) for row in self._db.execute(f"{_PLACE} WHERE file = ? AND id = head", (file,))])
-        return _Place()
 
     def _place(self, head: int) -> _Place:
         return _Place(*self._db.execute(f"{_PLACE} WHERE id = ?", (head,)).fetchone() or ())

@@ -56,7 +56,7 @@ def timeline(
         row
         for project in projects
         # Two ranges, as many entries can share one time.
-        for condition in (f"time = ?3 AND id {side} ?4", f"time {side} ?3 AND ?4 = ?4")
+        for condition in (f"time = ?3 AND id {side} ?4", f"time {side} ?3")
         for row in db.execute(
             f"{_TIMELINE} AND {condition} AND ended IS NULL ORDER BY time {order}, id {order} LIMIT ?5",
             (passages.name_key(project), kind, *place, limit),

@@ -1,4 +1,4 @@
-"""A file as records, and a record as passages with the traits that ranking reads."""
+"""A file as records, and a record as passages."""
 
 import hashlib
 import re

@@ -73,6 +73,8 @@ class Ranking:
         ids = np.concatenate([ids, view.previous[ids], view.next[ids], view.next[view.next[ids]]])
         if not vectors or not sense:
             found = self._describe(ids)
+            plain = self._plainly_relevant(found)
+            found.relevance = plain if self._strict else np.maximum(plain, found.signals["words"])
             found.signals["sitting"] = _of_best(self._matches.in_sittings(found.ids))
             return self._finish(found.only(self._shortlist(found, _SHORTLIST + limit, hybrid=False)), hybrid=False)
 
@@ -186,10 +188,7 @@ class Ranking:
             "assistant": (traits & cues.ASSISTANT > 0) * (weights.ASSISTANT_WANTED if query.wants_assistant else 1),
             "echo": traits & cues.ECHO > 0,
         }
-        found = Candidates(ids, scores[:, 0] > 0, signals["words"], signals)
-        plain = self._plainly_relevant(found)
-        found.relevance = plain if self._strict else np.maximum(plain, signals["words"])
-        return found
+        return Candidates(ids, scores[:, 0] > 0, np.zeros(len(ids)), signals)
 
     def _share(self, terms: Array) -> Array:
         share: Array = self._matches.rarity @ terms / max(self._matches.rarity.sum(), 1e-6)

@@ -65,12 +65,21 @@ class Searcher:
                 vectors.save(db, embedder.key, encoded)
         return bool(encoded)
 
-    def counts(self, projects: tuple[str, ...] | None) -> tuple[int, int, dict[int, int]]:
-        """Live entries, notes, and entries by day ordinal."""
+    def counts(self, projects: tuple[str, ...] | None) -> tuple[int, int]:
+        """Live entries, and notes."""
+        kinds, _ = self._live(projects)
+        entries = int(np.count_nonzero(kinds == passages.ENTRY))
+        return entries, len(kinds) - entries
+
+    def days(self, projects: tuple[str, ...] | None) -> dict[int, int]:
+        """Live entries by day ordinal."""
+        kinds, days = self._live(projects)
+        days, counts = np.unique(days[(kinds == passages.ENTRY) & (days > 0)], return_counts=True)
+        return dict(zip(days.tolist(), counts.tolist(), strict=True))
+
+    def _live(self, projects: tuple[str, ...] | None) -> tuple[Array, Array]:
+        """The kind and the day of each record that is not replaced."""
         with self.db.read() as db:
             view = self._catalog.view(db)
             live = view.within(projects) & view.first & (view.ended == np.inf)
-            entries = view.day[live & (view.kind == passages.ENTRY)]
-            days, counts = np.unique(entries[entries > 0], return_counts=True)
-            by_day = dict(zip(days.tolist(), counts.tolist(), strict=True))
-            return len(entries), int(live.sum()) - len(entries), by_day
+            return view.kind[live], view.day[live]

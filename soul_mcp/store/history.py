@@ -14,7 +14,7 @@ from soul_mcp.exceptions import NotText
 from soul_mcp.store import blocks, disk, layout
 from soul_mcp.store.entries import stable_id
 from soul_mcp.store.log import Log
-from soul_mcp.store.text import read_bytes, read_text
+from soul_mcp.store.text import read_entry_file, read_text
 
 
 def version_of(data: bytes) -> str:
@@ -31,7 +31,7 @@ class Version:
     file: Path
 
     def read(self) -> bytes:
-        return read_bytes(self.file, limits.ENTRY_FILE_BYTES) or b""
+        return read_entry_file(self.file)
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class History:
         present: dict[str, set[str]] = {}
         for path in {entry.path for entry in kept.values()}:
             if self._is_entry_file(path):
-                data = read_bytes(self._root / path, limits.ENTRY_FILE_BYTES) or b""
+                data = read_entry_file(self._root / path)
                 by_hand = any(entry.path == path and f"id={entry.id}" not in entry.block for entry in kept.values())
                 present[path] = {block.id for block in blocks.listing(data)} if by_hand else blocks.written_ids(data)
         return [entry for entry in kept.values() if entry.path in present and entry.id not in present[entry.path]]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from soul_mcp import limits
-from soul_mcp.exceptions import SoulMemoryError
+from soul_mcp.exceptions import SoulError, SoulMemoryError
 from soul_mcp.store.text import decode, read_bytes
 from soul_mcp.store.writer import Writer
 
@@ -23,6 +23,13 @@ class Document:
 
     def read(self) -> Json:
         return self._parse(read_bytes(self.path))
+
+    def read_or_empty(self) -> Json:
+        """For notes whose loss costs little, and which the next write mends."""
+        try:
+            return self.read()
+        except SoulError:
+            return {}
 
     def update(self, edit: Callable[[Json], Json]) -> Json:
         def change(old: bytes | None) -> bytes:

@@ -38,6 +38,19 @@ def read_bytes(path: Path, limit: int = limits.NOTE_BYTES) -> bytes | None:
             return None
 
 
+def read_entry_file(path: Path) -> bytes:
+    """Under the limit for files of entries. A missing file reads as empty."""
+    return read_bytes(path, limits.ENTRY_FILE_BYTES) or b""
+
+
+def is_unicode(text: str) -> bool:
+    """False for half a surrogate pair, which JSON can spell and UTF-8 cannot."""
+    try:
+        return text.isascii() or bool(text.encode())
+    except UnicodeEncodeError:
+        return False
+
+
 def decode(data: bytes, name: object) -> str:
     """UTF-8 text with plain line ends and no byte-order mark."""
     if b"\0" not in data:

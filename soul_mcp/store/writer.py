@@ -13,7 +13,7 @@ from soul_mcp.exceptions import Conflict, NotAllowed, NotText, SoulError, SoulMe
 from soul_mcp.store import disk, layout
 from soul_mcp.store.entries import stable_id
 from soul_mcp.store.history import History
-from soul_mcp.store.text import read_bytes, storage_errors
+from soul_mcp.store.text import read_bytes, read_entry_file, storage_errors
 
 _ATTEMPTS = 8
 _PAGE = 4096
@@ -83,7 +83,7 @@ class Writer:
                     before = before if after[0] == before[0] + len(data) else (0, 0, 0, 0)
                     break
                 # An editor renamed its own copy into place meanwhile.
-                if after and data.strip() in (read_bytes(real, limits.ENTRY_FILE_BYTES) or b""):
+                if after and data.strip() in read_entry_file(real):
                     before = (0, 0, 0, 0)
                     break
             else:

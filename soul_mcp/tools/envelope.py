@@ -11,7 +11,8 @@ from pydantic import ValidationError
 from soul_mcp import limits
 from soul_mcp.exceptions import InvalidArgument
 from soul_mcp.store.secrets import masked
-from soul_mcp.tools.inputs import Input, is_unicode
+from soul_mcp.store.text import is_unicode
+from soul_mcp.tools.inputs import Input
 from soul_mcp.tools.table import Action, Tool
 
 _REQUIRED = ("action", "input", "reasoning")

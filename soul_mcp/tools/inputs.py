@@ -6,20 +6,13 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, WithJsonSchema
 
 from soul_mcp import limits
+from soul_mcp.store.text import is_unicode
 
 
 class Input(BaseModel):
     """An input with no fields. Null in an optional field means the same as leaving it out."""
 
     model_config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False, frozen=True)
-
-
-def is_unicode(text: str) -> bool:
-    """False for half a surrogate pair, which JSON can spell and UTF-8 cannot."""
-    try:
-        return text.isascii() or bool(text.encode())
-    except UnicodeEncodeError:
-        return False
 
 
 def string(limit: int, blank: bool = False) -> AfterValidator:

@@ -85,7 +85,7 @@ def get(services: Services, input: Get) -> Json:
         replaces=[_glimpse(hit) for hit in detail.replaces[:_MOST_LISTED]],
         replaced_by=detail.replaced_by,
     )
-    room = limits.BODY_CHARS - len(limits.to_json(around))
+    room = limits.BODY_CHARS - limits.size(around)
     return {**_row(detail.hit), **text_page(detail.hit.text, input.offset, max(room, _GLIMPSE)), **around}
 
 
@@ -106,7 +106,7 @@ async def ask(services: Services, input: Ask) -> Json:
             "status": "disabled",
             "env_var": "SOUL_PROVIDER",
             "message": "No model is set, so nothing was sent or stored. Answer from the brief yourself; do not retry.",
-            "brief": limits.clip(brief, limits.BODY_CHARS - len(limits.to_json(sources))),
+            "brief": limits.clip(brief, limits.BODY_CHARS - limits.size(sources)),
             "sources": sources,
         }
     keep = input.remember is not False

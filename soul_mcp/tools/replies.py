@@ -10,7 +10,7 @@ from soul_mcp import limits
 from soul_mcp.exceptions import InvalidArgument, SoulError, SoulMemoryError
 from soul_mcp.store.secrets import masked
 from soul_mcp.store.state import Json
-from soul_mcp.tools.inputs import is_unicode
+from soul_mcp.store.text import is_unicode
 
 _CUT = "Text that ends in … was cut to fit. Ask for less, or read its source with memory get or files read."
 
@@ -32,7 +32,7 @@ def list_page(name: str, items: Sequence[object], offset: int | None) -> Json:
     start = end = min(offset or 0, len(items))
     room = limits.BODY_CHARS
     while end < len(items):
-        room -= len(limits.to_json(items[end])) + 1
+        room -= limits.size(items[end]) + 1
         if room < 0 and end > start:
             break
         end += 1
@@ -60,7 +60,7 @@ def capped(result: Json) -> Json:
     if len(text) <= limits.RESULT_CHARS and is_unicode(text):
         return result
     result = dict(json.loads(text.encode(errors="replace")))
-    while (excess := len(limits.to_json(result)) - limits.RESULT_CHARS) > 0:
+    while (excess := limits.size(result) - limits.RESULT_CHARS) > 0:
         result["truncated"] = _CUT
         size, holder, key = max(_parts(result), key=lambda part: part[0])
         if isinstance(holder[key], str):
@@ -74,6 +74,6 @@ def _parts(holder: Any) -> Iterator[tuple[int, Any, Any]]:
     """Each text, and each list of many items, with its size and its place."""
     for key, value in holder.items() if isinstance(holder, dict) else enumerate(holder):
         if isinstance(value, str) or (isinstance(value, list) and len(value) > 20):
-            yield len(limits.to_json(value)), holder, key
+            yield limits.size(value), holder, key
         elif isinstance(value, dict | list):
             yield from _parts(value)

@@ -2,7 +2,6 @@
 
 from soul_mcp import limits
 from soul_mcp.context.compose import compose, self_paths
-from soul_mcp.context.pieces import size
 from soul_mcp.context.render import render_wake
 from soul_mcp.exceptions import Conflict, InvalidArgument, NotFound
 from soul_mcp.store import layout
@@ -16,7 +15,7 @@ def overview(place: Place, _: Fields) -> Page:
     costs: dict[str, int] = {}
     for part in parts:
         costs[part.kind] = costs.get(part.kind, 0) + part.size
-    costs |= {key: size(wake[key]) for key in ("last_molt", "recent", "notification") if wake.get(key)}
+    costs |= {key: limits.size(wake[key]) for key in ("last_molt", "recent", "notification") if wake.get(key)}
     values = {"wake": wake, "carried": parts, "costs": costs, "budget": limits.BODY_CHARS, "whole": render_wake(wake)}
     return Page("context.html", values)
 

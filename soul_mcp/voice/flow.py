@@ -14,7 +14,7 @@ from soul_mcp.providers.model import Model
 from soul_mcp.store import disk
 from soul_mcp.store.entries import stable_id
 from soul_mcp.store.home import Home
-from soul_mcp.store.state import Document, Json
+from soul_mcp.store.state import Json
 from soul_mcp.store.text import storage_errors
 from soul_mcp.voice import settings
 from soul_mcp.voice.consultation import consult, flow_seats
@@ -54,7 +54,7 @@ class Flow:
             if timed and self._wait() > 0:
                 return
             # Counted as failed until it succeeds, so that a crash neither repeats it nor skips the back-off.
-            failures = _number(_read(self._home.flow_state), "failures") + 1
+            failures = _number(self._home.flow_state.read_or_empty(), "failures") + 1
             self._home.flow_state.write({"activity": self._activity()[0], "fired": time.time(), "failures": failures})
             self._task = asyncio.create_task(self._fire(chosen))
             release = held.pop_all()
@@ -83,7 +83,7 @@ class Flow:
 
     def _wait(self) -> float:
         """Seconds until a timed flow is due; infinite while nothing is new."""
-        state = _read(self._home.flow_state)
+        state = self._home.flow_state.read_or_empty()
         mark, active = self._activity()
         if mark in (None, state.get("activity")):
             return float("inf")
@@ -146,14 +146,6 @@ class Flow:
 def _today() -> str:
     # In UTC, so that processes in different time zones share one day.
     return datetime.now(UTC).date().isoformat()
-
-
-def _read(state: Document) -> Json:
-    """The timer's own notes. Losing them costs one flow at most, which rewrites them."""
-    try:
-        return state.read()
-    except SoulError:
-        return {}
 
 
 def _number(state: Json, key: str) -> float:

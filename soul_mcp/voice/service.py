@@ -44,7 +44,7 @@ class Voice:
                 "status": "disabled",
                 "env_var": "SOUL_PROVIDER",
                 "message": f"{_NO_MODEL} Do not retry: answer it yourself from `brief`, which is stored data.",
-                "brief": limits.clip(masked(present.brief), limits.BODY_CHARS - len(limits.to_json(sources))),
+                "brief": limits.clip(masked(present.brief), limits.BODY_CHARS - limits.size(sources)),
                 "sources": sources,
             }
         seat = present_seat(settings.load(self._home.settings), present, question)
