@@ -3,6 +3,7 @@ import re
 from pathlib import Path
 
 import pytest
+from harness import Endpoint
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -34,3 +35,9 @@ def isolated(tmp_path, monkeypatch):
 def home(tmp_path):
     """Where a home will be; it does not exist yet."""
     return tmp_path.resolve() / "home"
+
+
+@pytest.fixture
+def endpoint():
+    with Endpoint() as running:
+        yield running

@@ -45,6 +45,10 @@ def put(path, content):
     return path
 
 
+def texts(soul, query, **fields):
+    return [hit["text"] for hit in soul.ok("memory", "recall", query=query, **fields)["hits"]]
+
+
 def eventually(check, seconds=20):
     """The first true value of `check()`."""
     deadline = time.monotonic() + seconds

@@ -18,7 +18,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-from harness import Answer, Endpoint, command, connect, embed
+from harness import Answer, command, connect, embed, put
 from mcp import StdioServerParameters
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -41,40 +41,29 @@ def install(*arguments):
     return run(sys.executable, "-m", "soul_mcp", "install", *arguments)
 
 
-def write_json(path, value):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(value, indent=2), "utf-8")
-
-
 @pytest.fixture
 def home(tmp_path):
     return tmp_path.resolve() / "Wren's home (é) & co"
 
 
 @pytest.fixture
-def model():
-    with Endpoint() as endpoint:
-        yield endpoint
-
-
-@pytest.fixture
-def bare(model, tmp_path, monkeypatch):
+def bare(endpoint, tmp_path, monkeypatch):
     """A host's whole environment. The endpoint is its proxy too, and turns every other address down."""
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")
     return {
         "HOME": str(Path.home()),
         "PATH": os.pathsep.join([str(Path(shutil.which("node")).parent), os.defpath]),
-        "HTTPS_PROXY": model.url,
+        "HTTPS_PROXY": endpoint.url,
         "NO_PROXY": "127.0.0.1,localhost",
     }
 
 
 @pytest.fixture
-def claude(bare, model):
-    write_json(Path.home() / ".claude.json", {"projects": {str(Path.cwd()): {"hasTrustDialogAccepted": True}}})
+def claude(bare, endpoint):
+    put(Path.home() / ".claude.json", {"projects": {str(Path.cwd()): {"hasTrustDialogAccepted": True}}})
     env = bare | {
-        "ANTHROPIC_BASE_URL": model.url,
+        "ANTHROPIC_BASE_URL": endpoint.url,
         "ANTHROPIC_API_KEY": "scripted-key",
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     }
@@ -107,15 +96,15 @@ def calls(tool, arguments):
 
 @pytest.mark.parametrize("scope", ["user", "project"])
 def test_claude_code_connects(claude, home, scope):
-    write_json(Path(".claude/settings.local.json"), {"enabledMcpjsonServers": ["soul"]})
+    put(Path(".claude/settings.local.json"), {"enabledMcpjsonServers": ["soul"]})
     install("claude-code", "--home", home, "--scope", scope)
     (line,) = [line for line in claude("mcp", "list").splitlines() if line.startswith("soul:")]
     assert line.endswith(" Connected")
 
 
 def test_gemini_connects(bare, home):
-    write_json(Path.home() / ".gemini" / "trustedFolders.json", {str(Path.cwd()): "TRUST_FOLDER"})
-    write_json(Path.home() / ".gemini" / "settings.json", {"privacy": {"usageStatisticsEnabled": False}})
+    put(Path.home() / ".gemini" / "trustedFolders.json", {str(Path.cwd()): "TRUST_FOLDER"})
+    put(Path.home() / ".gemini" / "settings.json", {"privacy": {"usageStatisticsEnabled": False}})
     install("gemini", "--home", home, "--provider", "openai", "--no-key")
     (line,) = [line for line in run("gemini", "mcp", "list", env=bare).splitlines() if "soul:" in line]
     assert line.endswith(" Connected")
@@ -131,7 +120,7 @@ def test_codex_reads_the_entry(bare, home):
     assert "OPENAI_API_KEY" in server["transport"]["env_vars"]
 
 
-def test_a_claude_code_turn_and_a_compaction(claude, model, home):
+def test_a_claude_code_turn_and_a_compaction(claude, endpoint, home):
     with embed(home) as soul:
         # Too old to be among the recent memories of a wake, so only the prompt hook can bring it.
         soul.ok("memory", "remember", text=FACT, when="2020-01-01")
@@ -142,12 +131,12 @@ def test_a_claude_code_turn_and_a_compaction(claude, model, home):
     install("claude-code", "--home", home, "--capture")
 
     remember = {"action": "remember", "input": {"text": "The boat is called Petrel."}, "reasoning": "Keep a fact."}
-    model.script(calls("mcp__soul__memory", remember))
-    model.default = says("It is 6543.")
+    endpoint.script(calls("mcp__soul__memory", remember))
+    endpoint.default = says("It is 6543.")
     prompt = "Which port does the staging database listen on?"
     assert "It is 6543." in claude("-p", prompt, "--allowedTools", "mcp__soul")
 
-    request = model.requests[0]
+    request = endpoint.requests[0]
     assert all(text in request.text for text in (FACT, "I am Wren.", "That is all I am.", "Shelf 11"))
     sent = {tool["name"]: tool for tool in request.body["tools"]}
     for tool in tools:
@@ -156,7 +145,7 @@ def test_a_claude_code_turn_and_a_compaction(claude, model, home):
     memory = (home / "MEMORY.md").read_text("utf-8")
     assert all(text in memory for text in ("called Petrel.", f"User: {prompt}", "Assistant: It is 6543."))
 
-    model.default = says("<analysis>Working notes.</analysis>\n<summary>We found the port.</summary>")
+    endpoint.default = says("<analysis>Working notes.</analysis>\n<summary>We found the port.</summary>")
     claude("-p", "/compact", "--continue")
     (entry,) = (home / "journal").iterdir()
     assert "\n\nWe found the port.\n\n" in entry.read_text("utf-8")

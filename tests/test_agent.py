@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
-from harness import Answer, Endpoint
+from harness import Answer
 
 import soul_mcp
 from soul_mcp import AsyncSoulAgent, SoulAgent, SoulError, SoulImportError, SoulMemoryError, SoulProviderError
@@ -15,12 +15,11 @@ EXAMPLES = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs
 
 
 @pytest.fixture
-def model(monkeypatch):
-    with Endpoint() as endpoint:
-        for provider in ("anthropic", "openai"):
-            monkeypatch.setenv(f"{provider.upper()}_API_KEY", "scripted-key")
-            monkeypatch.setenv(f"{provider.upper()}_BASE_URL", endpoint.base_url(provider))
-        yield endpoint
+def model(endpoint, monkeypatch):
+    for provider in ("anthropic", "openai"):
+        monkeypatch.setenv(f"{provider.upper()}_API_KEY", "scripted-key")
+        monkeypatch.setenv(f"{provider.upper()}_BASE_URL", endpoint.base_url(provider))
+    return endpoint
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=range(len(EXAMPLES)))

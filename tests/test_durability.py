@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from harness import command, connect, embed, serve
+from harness import command, connect, embed, serve, texts
 from mcp import StdioServerParameters
 
 from soul_mcp import SoulAgent
@@ -23,10 +23,6 @@ import pathlib, sys
 files = [file for file in pathlib.Path(sys.argv[1]).rglob("*") if file.is_file() and not file.name.endswith("-shm")]
 print(*[file for file in files if sys.argv[2].encode() in file.read_bytes()])
 """
-
-
-def texts(soul, query, **fields):
-    return [hit["text"] for hit in soul.ok("memory", "recall", query=query, **fields)["hits"]]
 
 
 def store(soul, text, **fields):

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import Answer, Endpoint, embed
+from harness import Answer, Endpoint, embed, texts
 
 from soul_mcp import limits
 
@@ -12,10 +12,6 @@ from soul_mcp import limits
 def soul(home):
     with embed(home) as session:
         yield session
-
-
-def texts(soul, query, **fields):
-    return [hit["text"] for hit in soul.ok("memory", "recall", query=query, **fields)["hits"]]
 
 
 def test_remember_then_recall(soul):

@@ -18,12 +18,6 @@ both = pytest.mark.parametrize("provider", VENDORS)
 
 
 @pytest.fixture
-def endpoint():
-    with Endpoint() as running:
-        yield running
-
-
-@pytest.fixture
 def model(monkeypatch):
     def make(env):
         for name, value in env.items():
