@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import accumulate
 
 from soul_mcp.config import DEFAULT_EMBEDDING_MODEL, cache_folder
-from soul_mcp.search.model import model_source
+from soul_mcp.search.embedding.model import model_source
 from soul_mcp.store import entries
 
 

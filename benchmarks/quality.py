@@ -9,14 +9,15 @@ from dataclasses import replace
 from statistics import mean
 from unittest import mock
 
-from soul_mcp.config import Config
-from soul_mcp.hosts import hook
-from soul_mcp.memory.service import Memory
-from soul_mcp.search import weights
-from soul_mcp.search.dates import parse_when
-from soul_mcp.search.query import Meaning, Query
-from soul_mcp.store.home import Home
 from tests.facts import read_facts
+
+from soul_mcp.config import Config
+from soul_mcp.hooks import hook
+from soul_mcp.memory.service import Memory
+from soul_mcp.search.rank import weights
+from soul_mcp.search.rank.query import Meaning, Query
+from soul_mcp.search.text.dates import parse_when
+from soul_mcp.store.home import Home
 
 LIMIT = 10
 _RANKINGS = {"all signals": {}} | {f"without {name}": {name: (0, 0)} for name in weights.WEIGHTS}

@@ -10,7 +10,7 @@ def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     # A hook runs before every prompt, so it does not pay for the command-line library.
     if arguments[:1] == ["hook"] and not {"--help", "-h"} & set(arguments):
-        from soul_mcp.hosts import hook
+        from soul_mcp.hooks import hook
 
         hook.main(arguments[1:])
     else:

@@ -3,8 +3,8 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import Endpoint
 from hypothesis import HealthCheck, settings
+from support.harness import Endpoint
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -18,8 +18,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-from harness import Answer, command, connect, embed, put
 from mcp import StdioServerParameters
+from support.harness import Answer, command, connect, embed, put
 
 ROOT = Path(__file__).resolve().parent.parent
 FACT = "The staging database listens on port 6543."

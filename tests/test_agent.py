@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
-from harness import Answer
+from support.harness import Answer
 
 import soul_mcp
 from soul_mcp import AsyncSoulAgent, SoulAgent, SoulError, SoulImportError, SoulMemoryError, SoulProviderError

@@ -6,8 +6,8 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from harness import connect
 from mcp import StdioServerParameters
+from support.harness import connect
 
 build = runpy.run_path(str(Path(__file__).parent.parent / "bundle" / "build.py"))["build"]
 

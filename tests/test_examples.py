@@ -6,7 +6,7 @@ from pathlib import Path
 
 import jsonschema
 import pytest
-from harness import Endpoint, embed, envelope
+from support.harness import Endpoint, embed, envelope
 
 from soul_mcp.tools.toolbox import TOOLS
 

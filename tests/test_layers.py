@@ -13,8 +13,9 @@ LAYERS = [
     {"memory"},
     {"context"},
     {"voice"},
+    {"app"},
     {"tools"},
-    {"cli", "server", "agent", "ui", "hosts", "importers", "listening", "__init__", "__main__"},
+    {"cli", "server", "agent", "ui", "hooks", "install", "importers", "listening", "__init__", "__main__"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 

@@ -9,11 +9,11 @@ import click
 from soul_mcp import config
 from soul_mcp.cli.common import emit, home_option, json_option, project_option, say
 from soul_mcp.exceptions import InvalidArgument
-from soul_mcp.hosts.catalogue import HOSTS
+from soul_mcp.install.catalogue import HOSTS
 from soul_mcp.wording import counted
 
 if TYPE_CHECKING:
-    from soul_mcp.hosts.install import Report
+    from soul_mcp.install.install import Report
 
 _COLOURS = {"ok": "green", "note": None, "fault": "red"}
 
@@ -62,8 +62,8 @@ def install(
     The rest of the host's file stays as it is, and a backup is made. Run it again to change a setting: those
     that you leave out are kept.
     """
-    from soul_mcp.hosts import install as installer
-    from soul_mcp.hosts.entry import Wishes
+    from soul_mcp.install import install as installer
+    from soul_mcp.install.entry import Wishes
 
     host = HOSTS[name]
     if (model or base_url or no_key) and provider in (None, "none"):
@@ -93,7 +93,7 @@ def install(
 @json_option
 def uninstall(name: str, scope: str | None, dry_run: bool, as_json: bool) -> None:
     """Take the server and its hooks out of a host's settings."""
-    from soul_mcp.hosts import install as installer
+    from soul_mcp.install import install as installer
 
     host = HOSTS[name]
     report = installer.uninstall(host, scope or host.default_scope, dry_run)
@@ -127,7 +127,7 @@ def doctor(home: str | None, project: str | None, allow: tuple[str, ...], as_jso
 
     Every fault comes with its fix, and makes the exit code 1. No text is sent anywhere.
     """
-    from soul_mcp.hosts.doctor import examine
+    from soul_mcp.install.doctor import examine
 
     findings = examine(config.Config.load(home, project, allow))
     faults = sum(finding.level == "fault" for finding in findings)
@@ -154,7 +154,7 @@ def hook(arguments: tuple[str, ...]) -> None:
     --cache DIR              In place of SOUL_CACHE.
     --embedding-model NAME   In place of SOUL_EMBEDDING_MODEL.
     """
-    from soul_mcp.hosts.hook import main
+    from soul_mcp.hooks.hook import main
 
     main(list(arguments))
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from soul_mcp.importers.base import Item, Skip
-from soul_mcp.search.dates import DAY, note_date
+from soul_mcp.search.text.dates import DAY, note_date
 from soul_mcp.store import entries, layout
 from soul_mcp.store.text import decode, front_matter
 

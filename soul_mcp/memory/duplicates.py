@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from soul_mcp import limits
-from soul_mcp.search import lookup
-from soul_mcp.search.database import Database
-from soul_mcp.search.index import Index
+from soul_mcp.search.index import lookup
+from soul_mcp.search.index.database import Database
+from soul_mcp.search.index.files import Index
 from soul_mcp.search.results import Hit
 from soul_mcp.store import blocks, disk, entries
 from soul_mcp.store.entries import Entry

@@ -14,10 +14,11 @@ from soul_mcp import config as settings
 from soul_mcp import limits
 from soul_mcp.exceptions import Conflict, InvalidArgument, NotAllowed, NotFound, SoulError
 from soul_mcp.memory import duplicates, forgetting
-from soul_mcp.search import lookup, passages
 from soul_mcp.search.engine import Engine
-from soul_mcp.search.index import Index
+from soul_mcp.search.index import lookup
+from soul_mcp.search.index.files import Index
 from soul_mcp.search.results import Found, Hit, Mode, Problem, Scope
+from soul_mcp.search.text import passages
 from soul_mcp.store import entries, layout
 from soul_mcp.store.entries import Entry
 from soul_mcp.store.home import Home

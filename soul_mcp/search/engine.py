@@ -12,18 +12,18 @@ from typing import TYPE_CHECKING, TypeVar
 
 from soul_mcp.config import Config
 from soul_mcp.exceptions import Busy, NotFound, SoulError
-from soul_mcp.search import database, postings
-from soul_mcp.search.database import Database
-from soul_mcp.search.index import Index
-from soul_mcp.search.model import model_source
+from soul_mcp.search.embedding.model import model_source
+from soul_mcp.search.index import database, postings
+from soul_mcp.search.index.database import Database
+from soul_mcp.search.index.files import Index
+from soul_mcp.search.index.watcher import Watcher
 from soul_mcp.search.results import Found, Mode, Scope
-from soul_mcp.search.watcher import Watcher
 from soul_mcp.search.worker import Worker
 from soul_mcp.store import disk
 
 if TYPE_CHECKING:
-    from soul_mcp.search.embedding import Embedder
-    from soul_mcp.search.searcher import Searcher
+    from soul_mcp.search.embedding.embedder import Embedder
+    from soul_mcp.search.rank.searcher import Searcher
 
 T = TypeVar("T")
 
@@ -161,7 +161,7 @@ class Engine:
         return self.model.load(download, wait) if self.model else None
 
     def _searcher_of(self, db: Database) -> "Searcher":
-        from soul_mcp.search.searcher import Searcher
+        from soul_mcp.search.rank.searcher import Searcher
 
         with self._lock:
             if not self._searcher or self._searcher.db is not db:

@@ -29,7 +29,7 @@ def string(limit: int, blank: bool = False) -> AfterValidator:
 
 def moment(end: bool = False) -> BeforeValidator:
     def parse(value: object, info: ValidationInfo) -> datetime:
-        from soul_mcp.search.dates import parse_when
+        from soul_mcp.search.text.dates import parse_when
 
         if not isinstance(value, str) or not value.isascii() or len(value) > 64:
             raise ValueError("must be an ISO date or time, such as 2026-03-14 or 2026-03-14T09:30")

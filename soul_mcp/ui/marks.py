@@ -6,7 +6,7 @@ from itertools import groupby
 
 from markupsafe import Markup
 
-from soul_mcp.search import words
+from soul_mcp.search.text import words
 
 # Up to the next space or punctuation, so that accents and vowel signs stay with their letters.
 _RUN = re.compile(r"[^\s!-/:-@\[-^`{-~\u00a1-\u00bf\u2010-\u2027\u3001-\u303f\uff01-\uff0f]+(?:\+\+|#)?")

@@ -6,8 +6,8 @@ from datetime import date
 from itertools import groupby
 
 from soul_mcp import limits
-from soul_mcp.search import words
 from soul_mcp.search.results import Found
+from soul_mcp.search.text import words
 from soul_mcp.ui import marks
 from soul_mcp.ui.chart import chart
 from soul_mcp.ui.places import Place

@@ -1,0 +1,1 @@
+"""Answering a host's hook events."""

@@ -1,1 +1,0 @@
-"""Connecting hosts: their configuration files, the Claude Code hook, and checks of both."""

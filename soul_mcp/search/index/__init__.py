@@ -1,0 +1,1 @@
+"""The stored index, kept in line with the markdown."""

@@ -1,0 +1,314 @@
+"""What recall finds and in which order, by words alone and with the real embedding model."""
+
+import os
+import shutil
+from datetime import date, datetime, timedelta
+
+import pytest
+from support.facts import rates
+
+from soul_mcp.config import DEFAULT_EMBEDDING_MODEL, Config
+from soul_mcp.memory.service import Memory
+from soul_mcp.search.embedding.embedder import Embedder
+from soul_mcp.search.embedding.model import ModelSource
+from soul_mcp.search.text import dates, passages
+from soul_mcp.store.home import Home
+
+FILLER = "The committee reviewed the quarterly figures and found nothing unusual in section {}. "
+OTHERS = ["The printer is on the second floor.", "I like green tea.", "The build takes four minutes."]
+
+
+@pytest.fixture(scope="session")
+def model_folder(tmp_path_factory):
+    source = ModelSource(DEFAULT_EMBEDDING_MODEL, tmp_path_factory.mktemp("models"))
+    if not source.load(wait=300):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(source.problem or "The model did not arrive.")
+    return source.folder
+
+
+@pytest.fixture
+def opened(home, monkeypatch):
+    memories = []
+
+    def open_memory(model="off", background=False):
+        monkeypatch.setenv("SOUL_EMBEDDING_MODEL", str(model))
+        config = Config.load(str(home), "none")
+        memories.append(Memory.of_home(Home.open(config), config, background))
+        return memories[-1]
+
+    yield open_memory
+    for memory in memories:
+        memory.close()
+
+
+@pytest.fixture
+def hybrid(opened, model_folder):
+    return opened(model_folder)
+
+
+@pytest.fixture(params=["lexical", "hybrid"])
+def memory(request, opened):
+    memory = opened() if request.param == "lexical" else request.getfixturevalue("hybrid")
+    for text in OTHERS:
+        memory.remember(text, datetime(2020, 1, 1))
+    assert memory.recall("printer").mode == request.param
+    return memory
+
+
+@pytest.fixture
+def embedded(monkeypatch):
+    """The passages that the model is given."""
+    texts, encode = [], Embedder.encode
+    monkeypatch.setattr(Embedder, "encode", lambda self, text: texts.append(text) or encode(self, text))
+    return texts
+
+
+def texts(memory, query, **options):
+    return [hit.text for hit in memory.recall(query, **options).hits]
+
+
+def test_unrelated_facts_by_meaning(hybrid):
+    result = rates(hybrid)
+    assert result["found"] >= 0.96 and result["first"] >= 0.85, result
+    assert result["unrelated_hits"] <= 2, result
+    assert result["hook_missed"] <= 0.2 and result["hook_false"] <= 0.05, result
+
+
+def test_unrelated_facts_by_words(opened):
+    result = rates(opened())
+    assert result["found"] >= 0.7 and result["unrelated_hits"] <= 1 and result["hook_false"] <= 0.1, result
+
+
+@pytest.mark.parametrize(
+    ("text", "queries"),
+    [
+        ("周末我们去爬山了", ["爬山", "山"]),
+        ("来週は京都へ旅行に行きます", ["京都", "旅行"]),
+        ("ฉันชอบกินข้าวผัดมาก", ["ข้าวผัด"]),
+        ("주말에 등산을 갔다", ["등산"]),
+        ("मुझे किताबें पढ़ना पसंद है", ["किताबें"]),
+        ("Café Zürich", ["cafe zurich", "CAFÉ", "Zu\u0308rich"]),
+        ("Đà Nẵng 🎉", ["da nang", "🎉"]),
+        ("Я живу в Москве", ["москва", "МОСКВЕ"]),
+        ("parseConfigFile fails with ERR_4012", ["ERR_4012", "parse config", "4012", "parseconfigfile"]),
+        ("The children bought running shoes", ["child", "buy", "run"]),
+        ("The engine is written in C++", ["C++"]),
+        ("tier1-test reads a/b, but don't rely on it", ["tier1-test AND x", "a/b", "don't"]),
+        ("Ask IT for a laptop", ["IT"]),
+    ],
+)
+def test_a_text_is_found_by_its_words(memory, text, queries):
+    memory.remember("Мы были дома, 我们在家, and it is in C.")
+    memory.remember(text)
+    for query in queries:
+        assert texts(memory, query)[:1] == [text], query
+
+
+@pytest.mark.parametrize("query", ['"', "*", "(", "NEAR(", "%", "\\", "\0", "_"])
+def test_search_syntax_is_plain_text(memory, query):
+    assert texts(memory, query) == []
+
+
+def test_an_empty_home_has_no_hits(hybrid, home):
+    assert texts(hybrid, "anything from yesterday") == []
+    assert not home.exists()
+
+
+@pytest.mark.parametrize("place", ["first", "middle", "last"])
+def test_a_long_memory_gives_one_hit_with_the_excerpt_that_matters(opened, place):
+    memory, fact = opened(), "The vault combination is kept under the blue heron statue. "
+    parts = [FILLER.format(number) for number in range(12_000)]
+    parts.insert({"first": 0, "middle": 6000, "last": len(parts)}[place], fact)
+    memory.remember("".join(parts))
+    memory.remember("The committee meets in May.")
+    (hit,) = memory.recall("where is the vault combination").hits
+    assert fact.strip() in hit.text and hit.text in "".join(parts) and hit.excerpt
+    assert len(texts(memory, "committee")) == 2
+
+
+def test_a_fact_deep_in_a_note_is_found_by_meaning(hybrid, home):
+    home.mkdir()
+    note = [FILLER.format(number) for number in range(60)]
+    note.insert(40, "Our dog is terrified of fireworks. ")
+    (home / "minutes.md").write_text("".join(note), encoding="utf-8")
+    assert "fireworks" in texts(hybrid, "what scares the puppy")[0]
+
+
+def test_a_memory_is_found_before_it_is_embedded(opened, model_folder, home):
+    memory = opened(model_folder)
+    memory.remember("The printer is on the second floor.")
+    memory.catch_up()
+    for number in range(30):
+        opened().remember(FILLER.format(number))
+    opened().remember("The zebra enclosure closes at five.")
+    found = memory.recall("when does the zebra enclosure close", strict=True)
+    assert (found.mode, found.hits[0].text) == ("hybrid", "The zebra enclosure closes at five.")
+    assert not memory.status().index_ready
+
+
+@pytest.mark.parametrize(
+    ("earlier", "later", "query"),
+    [
+        ("I live in Oslo", "I moved to Lyon", "where do I live"),
+        ("I live in Oslo", "I moved to Lyon", "Which city does the user live in?"),
+        ("I drive a hatchback", "I sold the hatchback and bought a van", "what do I drive"),
+        ("I use Vim", "I switched to Emacs", "which editor do I use"),
+        ("My phone is a Pixel 7", "I switched to an iPhone", "what phone do I have"),
+        ("The stand-up is at 9", "The stand-up is at 10", "when is the stand-up"),
+        ("We use MySQL for orders", "We migrated orders to Postgres", "which database do we use for orders"),
+    ],
+)
+def test_a_later_fact_ranks_first(hybrid, earlier, later, query):
+    for text in (*OTHERS, earlier, later, "I switched to oat milk"):
+        hybrid.remember(text)
+    assert texts(hybrid, query)[:2] == [later, earlier]
+    assert texts(hybrid, query, limit=1) == [later]
+
+
+def test_later_means_dated_later_and_the_past_can_be_asked_for(memory):
+    memory.remember("The stand-up is at 10", datetime(2025, 6, 1))
+    memory.remember("The stand-up is at 9", datetime(2025, 1, 1))
+    assert texts(memory, "when is the stand-up")[0] == "The stand-up is at 10"
+    assert texts(memory, "when was the stand-up in January 2025")[0] == "The stand-up is at 9"
+
+
+def test_a_later_fact_on_another_subject_does_not_rank_first(memory):
+    for text in ("The staging database is on port 5433", "The production database is on port 5432"):
+        memory.remember(text)
+    for text in ("My sister lives in Oslo", "My brother moved to Lyon"):
+        memory.remember(text)
+    assert "5433" in texts(memory, "which port is the staging database on")[0]
+    assert "Oslo" in texts(memory, "where does my sister live")[0]
+
+
+def test_a_move_is_found_by_where_one_lives_and_not_taken_for_anothers(memory):
+    for text in ("I live in Oslo", "I moved to Lyon", "My brother moved to Bergen", "Edit src/user_store.py"):
+        memory.remember(text)
+    found = texts(memory, "Where does the user live?")
+    assert "I moved to Lyon" in found[:2] and found[0] != "Edit src/user_store.py"
+    assert "brother" not in texts(memory, "where do I live")[0]
+
+
+@pytest.mark.parametrize("path", ["2025-12-24-eve.md", "Daily/2025/12/24.md", "202512241230 Eve.md", "2025_12_24.md"])
+def test_a_note_has_the_date_of_its_name_and_its_inline_tags(opened, home, path):
+    (home / path).parent.mkdir(parents=True)
+    (home / path).write_bytes(b"# Eve\n\nBaked all day. #baking\n\n```c\n#include <x.h>\n```\n")
+    (hit,) = opened().recall("baked", tags=["baking"]).hits
+    assert (hit.when.date(), hit.tags) == (date(2025, 12, 24), ("baking",))
+
+
+def test_echoes_do_not_bury_the_original(memory):
+    fact = "The spare key is under the flowerpot."
+    memory.remember(fact, datetime(2025, 1, 1))
+    for number in range(15):
+        memory.remember(f"User: Where is the spare key?\nAssistant: The key is under the pot ({number}).", origin="ask")
+    memory.remember(f'Assistant: Where is the spare key? I recall: "{fact}"', origin="capture")
+    memory.remember(f'User: Where is the spare key, now. You said "{fact}"', origin="capture")
+    assert texts(memory, "Where is the spare key?")[0] == fact
+
+
+def test_an_answer_is_found_by_the_question_before_it(memory):
+    turns = ["User: Hello again.", "Guide: Hello.", "User: Nice weather.", "Guide: Indeed."]
+    turns += ["Guide: What did you name the sailing boat?", "User: Marigold, after all.", "Guide: Lovely."]
+    for turn in turns:
+        memory.remember(turn, datetime(2025, 3, 1, 10))
+    assert "User: Marigold, after all." in texts(memory, "name of the sailing boat")[:2]
+
+
+def test_a_stored_fact_is_not_buried_by_talk_on_its_subject(memory):
+    memory.remember("The boat is insured until March.", datetime(2024, 1, 1))
+    for number in range(12):
+        when = datetime(2025, 3, 1 + number)
+        memory.remember(f"User: I saw a boat, number {number}. Is a boat like that insured?", when)
+        memory.remember("Guide: I think my own boat was once insured.", when)
+    assert "The boat is insured until March." in texts(memory, "until when is the boat insured")[:1]
+
+
+def test_neighbours_of_a_plain_fact_are_no_hits(memory):
+    assert texts(memory, "printer floor") == [OTHERS[0]]
+
+
+@pytest.mark.parametrize(("days", "query"), [(1, "what did I cook yesterday"), (21, "what did I cook 3 weeks ago")])
+def test_a_relative_date_picks_its_day(memory, days, query):
+    for ago, dish in ((0, "soup"), (1, "risotto"), (21, "curry"), (60, "pasta")):
+        memory.remember(f"I cooked {dish}", datetime.now() - timedelta(ago))
+    assert memory.recall(query).hits[0].when.date() == date.today() - timedelta(days)
+
+
+def test_a_date_alone_finds_what_happened_then(memory):
+    memory.remember("Signed the lease", datetime(2024, 5, 8, 12))
+    assert texts(memory, "what happened on 8 May 2024")[0] == "Signed the lease"
+
+
+@pytest.mark.parametrize(
+    ("question", "first", "last"),
+    [
+        ("on 2024-05-08", "2024-05-08", "2024-05-08"),
+        ("on May 8th, 2024", "2024-05-08", "2024-05-08"),
+        ("the 8th of May", "2024-05-08", "2024-05-08"),
+        ("on 25.12.2023", "2023-12-25", "2023-12-25"),
+        ("in February", "2024-02-01", "2024-02-29"),
+        ("in 2023", "2023-01-01", "2023-12-31"),
+        ("winter 2023", "2023-12-01", "2024-02-29"),
+        ("last week", "2024-06-03", "2024-06-09"),
+        ("last month", "2024-05-01", "2024-05-31"),
+        ("last Wednesday", "2024-06-05", "2024-06-05"),
+        ("the past three days", "2024-06-09", "2024-06-12"),
+    ],
+)
+def test_periods_that_a_question_names(question, first, last):
+    (period,) = dates.periods(question, date(2024, 6, 12), range(2024, 2025))
+    assert [date.fromordinal(day).isoformat() for day in (period.first, period.last)] == [first, last]
+
+
+@pytest.mark.parametrize("question", ["may I ask", "port 2024", "on 31 February 2024", "999 days"])
+def test_what_only_looks_like_a_date(question):
+    assert dates.periods(question, date(2024, 6, 12), range(2024, 2025)) == []
+
+
+def test_filters(memory):
+    memory.remember("Budget for the roof", datetime(2025, 1, 10), ["House", "big plans"])
+    memory.remember("Budget for the trip", datetime(2025, 2, 10), ["travel"])
+    assert texts(memory, "budget", tags=["house", "big plans"]) == ["Budget for the roof"]
+    assert texts(memory, "budget", tags=["house", "travel"]) == []
+    assert texts(memory, "budget", since=datetime(2025, 2, 1)) == ["Budget for the trip"]
+    assert texts(memory, "budget", until=datetime(2025, 2, 1)) == ["Budget for the roof"]
+
+
+def test_an_edit_embeds_only_what_changed(hybrid, home, embedded):
+    for text in OTHERS:
+        hybrid.remember(text)
+    note = "".join(FILLER.format(number) for number in range(150))
+    (home / "minutes.md").write_text(note, encoding="utf-8")
+    hybrid.catch_up()
+    assert len(embedded) == len(OTHERS) + len(passages.cut(note.strip()))
+    embedded.clear()
+
+    file = home / "MEMORY.md"
+    file.write_bytes(file.read_bytes().replace(b"green tea", b"black tea"))
+    (home / "minutes.md").rename(home / "renamed.md")
+    hybrid.catch_up()
+    assert embedded == ["I like black tea."]
+
+    (home / "renamed.md").write_text(note.replace("section 9.", "section 9. A new remark was added."), encoding="utf-8")
+    hybrid.catch_up()
+    assert 1 <= len(embedded[1:]) <= 4
+
+
+def test_a_change_of_model_embeds_anew(opened, model_folder, tmp_path, embedded):
+    opened(model_folder).remember("I am allergic to peanuts")
+    assert texts(opened(model_folder), "dangerous food") and len(embedded) == 1
+    other = shutil.copytree(model_folder, tmp_path / "other")
+    with (other / "tokenizer.json").open("ab") as tokenizer:
+        tokenizer.write(b"\n")
+    assert texts(opened(other), "dangerous food") and len(embedded) == 2
+
+
+def test_a_model_that_cannot_be_loaded_leaves_recall_by_words(opened, tmp_path):
+    (tmp_path / "model.onnx").write_bytes(b"not a model")
+    (tmp_path / "tokenizer.json").write_bytes(b"{}")
+    memory = opened(tmp_path)
+    memory.remember("I am allergic to peanuts")
+    found, status = memory.recall("peanut"), memory.status()
+    assert (found.mode, len(found.hits), status.index_ready) == ("lexical", 1, True)
+    assert "could not be loaded" in status.model_problem

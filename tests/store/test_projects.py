@@ -1,0 +1,61 @@
+"""Which checkouts share a project."""
+
+import shutil
+
+import pytest
+from support.harness import embed, git
+
+pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+
+
+def checkout(folder, origin=None):
+    (folder / "src").mkdir(parents=True)
+    git(folder, "init"), git(folder, "commit", "--allow-empty", "-m", "Start")
+    if origin:
+        git(folder, "remote", "add", "origin", origin)
+    return folder
+
+
+def seen(home, folder, store=None, **fields):
+    with embed(home, cwd=folder) as soul:
+        if store:
+            soul.ok("memory", "remember", text=f"fact {store}", shared=store == "shared")
+        return {
+            hit["text"].removeprefix("fact ") for hit in soul.ok("memory", "recall", query="fact", **fields)["hits"]
+        }
+
+
+def test_worktrees_share_a_project_and_namesakes_do_not(home, tmp_path):
+    app, namesake = checkout(tmp_path / "work" / "app"), checkout(tmp_path / "play" / "app")
+    git(app, "worktree", "add", tmp_path / "hotfix")
+    seen(home, app, "shared"), seen(home, app, "work")
+    assert seen(home, namesake, "play") == {"shared", "play"}
+    assert seen(home, app / "src") == seen(home, tmp_path / "hotfix") == {"shared", "work"}
+    assert seen(home, tmp_path) == {"shared"}
+    assert seen(home, app, project="*") == {"shared", "work", "play"}
+
+
+def test_writing_the_homes_pad_in_a_project_says_where_the_projects_is(home, tmp_path):
+    with embed(home, cwd=checkout(tmp_path / "app")) as soul:
+        own = soul.ok("context", "wake")["pad_path"]
+        assert own in soul.ok("files", "write", path="system/pad.md", text="Goal")["message"]
+        assert "message" not in soul.ok("files", "write", path=own, text="Goal")
+
+
+def test_clones_share_a_project_however_they_spell_the_remote(home, tmp_path):
+    seen(home, checkout(tmp_path / "a", "git@example.com:team/app.git"), "ours")
+    assert seen(home, checkout(tmp_path / "b", "https://me@example.com/Team/app/")) == {"ours"}
+    assert not seen(home, checkout(tmp_path / "app", "https://example.com/others/app"))
+
+
+def test_a_checkout_keeps_its_project_when_it_gets_a_remote(home, tmp_path):
+    app = checkout(tmp_path / "app")
+    seen(home, app, "early")
+    git(app, "remote", "add", "origin", "https://example.com/team/app")
+    assert seen(home, app) == {"early"}
+
+
+def test_neither_the_users_folder_nor_the_home_is_a_project(home, tmp_path):
+    for folder in (tmp_path / "user", home):
+        seen(home, checkout(folder) / "src", folder.name)
+    assert not (home / "projects").exists()
