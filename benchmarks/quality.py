@@ -11,13 +11,12 @@ from unittest import mock
 
 from tests.facts import read_facts
 
+from soul_mcp.app import App
 from soul_mcp.config import Config
 from soul_mcp.hooks import hook
-from soul_mcp.memory.service import Memory
 from soul_mcp.search.rank import weights
 from soul_mcp.search.rank.query import Meaning, Query
 from soul_mcp.search.text.dates import parse_when
-from soul_mcp.store.home import Home
 
 LIMIT = 10
 _RANKINGS = {"all signals": {}} | {f"without {name}": {name: (0, 0)} for name in weights.WEIGHTS}
@@ -55,7 +54,7 @@ def _opened(folder, name, hybrid):
     with mock.patch.dict(os.environ, SOUL_CACHE=str(folder / "cache")):
         config = Config.load(str(folder / name), "none")
     config = config if hybrid else replace(config, embedding_model=None)
-    with contextlib.closing(Memory.of_home(Home.open(config), config)) as memory:
+    with contextlib.closing(App(config).services.memory) as memory:
         yield memory
 
 

@@ -11,7 +11,7 @@ from soul_mcp.config import ModelConfig, absolute
 from soul_mcp.memory.conversation import Conversation
 from soul_mcp.memory.service import Memory
 from soul_mcp.providers.model import Model, require_sdk
-from soul_mcp.search.results import Hit
+from soul_mcp.search import Hit
 
 
 class _Agent:

@@ -19,6 +19,7 @@ from pathlib import Path
 
 import pytest
 from mcp import StdioServerParameters
+
 from support.harness import Answer, command, connect, embed, put
 
 ROOT = Path(__file__).resolve().parent.parent

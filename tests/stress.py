@@ -21,10 +21,10 @@ from pathlib import Path
 import filelock  # noqa: F401  (loaded before forking, like all that a writer needs)
 
 import soul_mcp.search.rank.searcher  # noqa: F401
+from soul_mcp.app import App
 from soul_mcp.config import Config
 from soul_mcp.context.journal import Journal
 from soul_mcp.exceptions import Busy, Conflict, NotFound
-from soul_mcp.memory.service import Memory
 from soul_mcp.store import disk, entries
 from soul_mcp.store.home import Home
 from soul_mcp.voice import settings
@@ -42,7 +42,7 @@ def text_of(name):
 def opened(folder):
     config = Config(folder / "home", folder / "cache", project=str(folder))
     home = Home.open(config)
-    with contextlib.closing(Memory.of_home(home, config)) as memory:
+    with contextlib.closing(App(config).services.memory) as memory:
         yield home, memory
 
 
@@ -58,7 +58,7 @@ def write(folder, life, seed):
             steps.write(f"\n{json.dumps(step)}".encode())
             try:
                 if action == "forget":
-                    memory.forget(target)
+                    memory.forgetting.forget(target)
                 elif action == "molt":
                     Journal(home).write(text_of(name))
                 elif action == "configure":
@@ -165,7 +165,7 @@ def check(folder):
                 kept = home.writer.history.forgotten(step["id"])
                 assert kept and entries.parse(kept.block.encode())[0].text == text_of(step["name"]), f"lost: {step}"
                 if not forget:
-                    assert memory.restore(step["id"]).text == text_of(step["name"])
+                    assert memory.forgetting.restore(step["id"]).text == text_of(step["name"])
                     counts["dropped by the editor, and restored"] += 1
 
         journal = Journal(home)

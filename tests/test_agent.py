@@ -6,10 +6,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
-from support.harness import Answer
 
 import soul_mcp
 from soul_mcp import AsyncSoulAgent, SoulAgent, SoulError, SoulImportError, SoulMemoryError, SoulProviderError
+
+from support.harness import Answer
 
 EXAMPLES = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/python.md").read_text("utf-8"), re.S)
 

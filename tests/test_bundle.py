@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from mcp import StdioServerParameters
+
 from support.harness import connect
 
 build = runpy.run_path(str(Path(__file__).parent.parent / "bundle" / "build.py"))["build"]

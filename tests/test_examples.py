@@ -6,9 +6,10 @@ from pathlib import Path
 
 import jsonschema
 import pytest
-from support.harness import Endpoint, embed, envelope
 
 from soul_mcp.tools.toolbox import TOOLS
+
+from support.harness import Endpoint, embed, envelope
 
 ROOT = Path(__file__).resolve().parent.parent
 MANUALS = sorted(page.relative_to(ROOT).as_posix() for page in ROOT.glob("manuals/**/*.md"))

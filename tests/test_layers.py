@@ -7,7 +7,7 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "soul_mcp"
 LAYERS = [
-    {"config", "exceptions", "limits", "wording"},
+    {"config", "exceptions", "lazy", "limits", "wording"},
     {"store", "providers"},
     {"search"},
     {"memory"},

@@ -31,14 +31,14 @@ def import_(path: str, project: str | None, dry_run: bool, home: str | None, as_
     PATH is a ChatGPT or Claude.ai export (zip, folder or JSON), a server-memory file, Claude Code transcripts or
     memory, or a folder of markdown. Running it again adds only what is new.
     """
+    from soul_mcp.app import App
     from soul_mcp.importers.service import import_path
-    from soul_mcp.memory.service import Memory
-    from soul_mcp.store.home import Home
 
     if not given(path):
         raise InvalidArgument("PATH is blank. Name an export, a transcript or a folder of notes.")
     config = Config.load(home, given(project) or "none")
-    opened = Home.open(config)
+    services = App(config).services
+    opened = services.home
     with _progress() as progress:
         report = import_path(opened, absolute(path), dry_run, progress)
     if as_json:
@@ -47,7 +47,7 @@ def import_(path: str, project: str | None, dry_run: bool, home: str | None, as_
         _show(report, dry_run, str(opened.root / (report.path or "")))
     if report.imported and not dry_run:
         try:
-            with contextlib.closing(Memory.of_home(opened, config)) as memory:
+            with contextlib.closing(services.memory) as memory:
                 memory.catch_up(_INDEX_SECONDS)
         except SoulError as error:
             warn(f"The entries are stored, but not indexed yet: {error}")

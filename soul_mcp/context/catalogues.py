@@ -10,7 +10,7 @@ from soul_mcp import limits
 from soul_mcp.context.pieces import leading, one_line, read_start
 from soul_mcp.exceptions import NotText, SoulError
 from soul_mcp.limits import size
-from soul_mcp.search.results import Problem
+from soul_mcp.search import Problem
 from soul_mcp.store import layout
 from soul_mcp.store.home import Home
 from soul_mcp.store.text import front_matter

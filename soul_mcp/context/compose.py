@@ -8,7 +8,7 @@ from soul_mcp.context.pieces import fenced, read_start, shares
 from soul_mcp.context.pins import pinned
 from soul_mcp.exceptions import SoulError
 from soul_mcp.limits import size
-from soul_mcp.search.results import Problem
+from soul_mcp.search import Problem
 from soul_mcp.store import layout
 from soul_mcp.store.home import Home
 

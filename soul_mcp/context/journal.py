@@ -90,6 +90,7 @@ class Journal:
             f"## Identity\n\n{fenced(identity)}\n\n## Pad\n\n{fenced(pad)}\n"
         ).encode(errors="replace")
         self._home.writer.change(file, lambda _: data)
+        self._home.log_change("context molt")
         return Molt(self._home.relative(file), when, summary, pad, identity), secrets
 
     def _as_it_is(self, path: str) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from soul_mcp import limits
 from soul_mcp.context.pieces import one_line, read_start
 from soul_mcp.exceptions import NotText, SoulError
-from soul_mcp.search.results import Problem
+from soul_mcp.search import Problem
 from soul_mcp.store import layout
 from soul_mcp.store.home import Home
 from soul_mcp.store.text import read_text
@@ -46,7 +46,7 @@ def _nameable(pin: str) -> bool:
 def _locate(home: Home, pin: str) -> Path:
     # A list written on Windows or macOS must hold on the other machines that sync the home.
     path = os.path.expanduser(pin.replace("\\", "/"))
-    bases = [home.workdir, *([home.project.checkout, home.root] if home.project else [])]
+    bases = dict.fromkeys([home.workdir, home.checkout or home.root, home.root])
     spellings = dict.fromkeys([path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path)])
     places = [Path(os.path.realpath(base / spelling)) for base in bases for spelling in spellings]
     allowed = [place for place in places if _allowed(home, place)]

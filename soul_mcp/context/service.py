@@ -13,7 +13,7 @@ from soul_mcp.context.pieces import leading, shares
 from soul_mcp.exceptions import SoulError
 from soul_mcp.limits import size
 from soul_mcp.memory.service import Memory
-from soul_mcp.search.results import Hit, Problem
+from soul_mcp.search import Hit, Problem
 from soul_mcp.store.home import Home
 from soul_mcp.store.secrets import masked
 from soul_mcp.store.state import Json

@@ -13,13 +13,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from soul_mcp import limits
+from soul_mcp.app import App
 from soul_mcp.config import Config, absolute, embedding_model
 from soul_mcp.exceptions import InvalidArgument
-from soul_mcp.store.home import Home
+from soul_mcp.store.author import Author, acting_as
 
 if TYPE_CHECKING:
     from soul_mcp.memory.service import Memory
-    from soul_mcp.search.results import Hit
+    from soul_mcp.search import Hit
 
 WAKE_CHARS = 10_000
 PROMPT_CHARS = 2_000
@@ -109,8 +110,6 @@ def _within(cap: int, render: Callable[[int], str]) -> str:
 
 class _Event:
     def __init__(self, argv: list[str]) -> None:
-        from soul_mcp.memory.service import Memory
-
         self._fields = _read_event()
         self._name = self._text("hook_event_name")
         options = _options(argv)
@@ -120,8 +119,8 @@ class _Event:
             config = replace(config, cache=absolute(options.cache))
         config = replace(config, embedding_model=embedding_model(options.embedding_model))
         self._capturing = options.capture
-        self._home = Home.open(config)
-        self._memory = Memory.of_home(self._home, config)
+        self._services = App(config).services
+        self._home, self._memory = self._services.home, self._services.memory
 
     def answer(self) -> None:
         handlers = {"SessionStart": self._wake, "UserPromptSubmit": self._recall, "PostCompact": self._molt}
@@ -134,8 +133,8 @@ class _Event:
             speaker, field = _TURNS[self._name]
             if text := self._text(field):
                 turn = f"{speaker}: {text}"
-                if not self._memory.remember(turn, origin="capture").duplicate:
-                    self._home.record("capture", turn)
+                with acting_as(Author("claude-code", turn)):
+                    self._memory.remember(turn, origin="capture")
 
     def _text(self, field: str) -> str:
         value = self._fields.get(field)
@@ -144,9 +143,8 @@ class _Event:
 
     def _wake(self) -> str:
         from soul_mcp.context.render import render_wake
-        from soul_mcp.context.service import Context
 
-        context = Context(self._home, self._memory)
+        context = self._services.context
 
         def render(budget: int) -> str:
             room = budget - len(_ORIGIN)
@@ -169,12 +167,11 @@ class _Event:
         return _within(PROMPT_CHARS, render)
 
     def _molt(self) -> None:
-        from soul_mcp.context.journal import Journal
 
         summary = self._text("compact_summary")
         # Claude Code passes on the model's working notes before the summary proper.
         if found := re.search(r"(?:\A|</analysis>)\s*<summary>(.*)</summary>\Z", summary, re.S):
             summary = found[1].strip()
         if summary:
-            Journal(self._home).write(summary[: limits.SUMMARY_CHARS])
-            self._home.record("context.molt", "Claude Code compacted the conversation.")
+            with acting_as(Author("claude-code", "Claude Code compacted the conversation.")):
+                self._services.context.journal.write(summary[: limits.SUMMARY_CHARS])

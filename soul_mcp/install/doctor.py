@@ -9,6 +9,7 @@ from pathlib import Path
 from shutil import which
 from typing import Literal
 
+from soul_mcp.app import App
 from soul_mcp.config import DEFAULT_HOME, VENDOR_KEYS, Config, absolute, bare_environment, index_settings
 from soul_mcp.context import notification
 from soul_mcp.context.compose import compose
@@ -17,9 +18,8 @@ from soul_mcp.install import entry
 from soul_mcp.install.catalogue import HOSTS, hooks_file
 from soul_mcp.install.hostfile import HostFile, Json, in_repository
 from soul_mcp.install.install import model_of
-from soul_mcp.memory.service import Memory
 from soul_mcp.providers.model import fault, require_sdk
-from soul_mcp.search.results import Problem
+from soul_mcp.search import Problem
 from soul_mcp.store.home import Home
 from soul_mcp.store.secrets import masked
 
@@ -42,7 +42,7 @@ def examine(config: Config) -> list[Finding]:
     home = Home.open(replace(config, read_only=True))
     checks: dict[str, Callable[[], Iterable[_Row]]] = {"home": partial(_home, home)}
     if os.path.isdir(home.root):
-        checks |= {"context": partial(_context, home), "memory": partial(_memory, home, config)}
+        checks |= {"context": partial(_context, home), "memory": partial(_memory, config)}
     checks["provider"] = partial(_provider, config)
     findings = [finding for name, check in checks.items() for finding in _run(name, check)]
     hosts = [
@@ -91,8 +91,8 @@ def _context(home: Home) -> Iterator[_Row]:
         yield "ok", f"Identity, Pad and pins come to {len(composed.text):,} characters."
 
 
-def _memory(home: Home, config: Config) -> Iterator[_Row]:
-    memory = Memory.of_home(home, config)
+def _memory(config: Config) -> Iterator[_Row]:
+    memory = App(replace(config, read_only=True)).services.memory
     try:
         memory.catch_up(_INDEX_SECONDS)
         status = memory.status()

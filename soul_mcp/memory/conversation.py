@@ -10,11 +10,12 @@ from typing import Any
 
 from soul_mcp import limits
 from soul_mcp.exceptions import SoulProviderError
+from soul_mcp.memory.checks import require_text
 from soul_mcp.memory.quoting import quoted
-from soul_mcp.memory.service import Memory, require_text
+from soul_mcp.memory.service import Memory
 from soul_mcp.providers.base import Prompt, Turn
 from soul_mcp.providers.model import Model
-from soul_mcp.search.results import Hit
+from soul_mcp.search import Hit
 from soul_mcp.store.layout import IDENTITY, STARTERS
 from soul_mcp.store.secrets import masked
 from soul_mcp.store.text import read_text

@@ -2,36 +2,10 @@
 
 from pathlib import Path
 
-from soul_mcp import limits
-from soul_mcp.search.index import lookup
-from soul_mcp.search.index.database import Database
-from soul_mcp.search.index.files import Index
-from soul_mcp.search.results import Hit
-from soul_mcp.store import blocks, disk, entries
+from soul_mcp.search import Hit
+from soul_mcp.store import blocks, entries
 from soul_mcp.store.entries import Entry
 from soul_mcp.store.text import read_entry_file
-
-# Up to this size, indexing a file that changed is quicker than searching its bytes at every remember.
-_SMALL_FILE = limits.MIB
-
-
-def candidates(index: Index, path: str, entry: Entry) -> list[Hit] | None:
-    """None if the index is behind that file."""
-
-    def look(db: Database) -> list[Hit] | None:
-        with db.read() as connection:
-            return lookup.twins(connection, path, entry) if index.is_current(connection, path) else None
-
-    def work(db: Database) -> list[Hit] | None:
-        if (found := look(db)) is not None:
-            return found
-        if (disk.signature_of(index.root / path) or (0,))[0] <= _SMALL_FILE:
-            index.sync(db, 0.5, only=path)
-        else:
-            index.extend(db, path)
-        return look(db)
-
-    return index.using(work)
 
 
 def twin(file: Path, entry: Entry, indexed: list[Hit] | None) -> str | None:

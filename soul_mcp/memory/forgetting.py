@@ -5,11 +5,14 @@ import fnmatch
 import os
 from pathlib import Path
 
-from soul_mcp.exceptions import NotFound
+from soul_mcp.exceptions import NotFound, SoulError
+from soul_mcp.memory.place import Place
+from soul_mcp.search import Hit
 from soul_mcp.store import blocks, disk, entries, layout
 from soul_mcp.store.history import Forgotten, version_of
 from soul_mcp.store.home import Home
 from soul_mcp.store.log import Log, now
+from soul_mcp.store.secrets import masked
 from soul_mcp.store.state import Document
 from soul_mcp.store.text import storage_errors
 from soul_mcp.store.writer import Writer
@@ -21,6 +24,44 @@ _DISTINCT_CHARS = 12
 
 def unknown(entry_id: str) -> NotFound:
     return NotFound(f"No memory has the id {entry_id[:64]!r}. Use recall to find its id.")
+
+
+class Forgetting:
+    def __init__(self, place: Place) -> None:
+        self._place = place
+
+    def forget(self, entry_id: str) -> Hit:
+        place, writer = self._place, self._place.writer
+        writer.require_writable()
+        place.require_one_fact(entry_id, "id")
+        detail = place.entry(entry_id, "id")
+        with storage_errors("write", writer.root / detail.hit.path):
+            forget(writer, detail.hit.path, entry_id, [(newer.path, newer.id) for newer in detail.replacements])
+        with contextlib.suppress(SoulError):
+            place.search.refresh()
+        place.log("memory forget")
+        return detail.hit
+
+    def restore(self, entry_id: str) -> Hit:
+        back = restore(self._place.writer, entry_id)
+        self._place.log("memory restore")
+        # From its lines: the index may be busy, and the entry is back regardless.
+        entry = next(iter(entries.parse(back.block.encode())), entries.Entry(entry_id, "", None))
+        return Hit(entry_id, masked(entry.text), entry.when, back.path, tuple(map(masked, entry.tags)))
+
+    def purge(self) -> int:
+        """Erase every forgotten entry from history, logs and index."""
+        place, history = self._place, self._place.writer.history
+        place.writer.require_writable()
+        gone = history.all_forgotten()
+        if gone and place.home:
+            erase_copies(place.home, gone)
+        place.search.scrub(entry.path for entry in gone)
+        history.appended.clear()
+        with storage_errors("purge", history.folder):
+            for entry in gone:
+                history.forgotten_file(entry.id).unlink(missing_ok=True)
+        return len(gone)
 
 
 def forget(writer: Writer, path: str, entry_id: str, heirs: list[tuple[str, str]]) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from soul_mcp import limits
-from soul_mcp.search.results import Hit
+from soul_mcp.search import Hit
 
 _SHORTEST = 80
 

@@ -1,1 +1,6 @@
-"""The index of a home: words, vectors and ranking. It can be thrown away at any time."""
+"""Finding entries and notes. This module is the whole interface; the index behind it can be thrown away."""
+
+from soul_mcp.search.results import Detail, Found, Hit, Mode, Problem, Scope, Status
+from soul_mcp.search.service import Search
+
+__all__ = ["Detail", "Found", "Hit", "Mode", "Problem", "Scope", "Search", "Status"]

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
 from typing import Literal
 
 from soul_mcp import limits
+from soul_mcp.store import layout
 
 Mode = Literal["hybrid", "lexical"]
 
@@ -31,6 +33,11 @@ class Hit:
     tags: tuple[str, ...] = ()
     excerpt: bool = False
 
+    @property
+    def project(self) -> str:
+        """Empty for the shared files."""
+        return layout.split_project(self.path)[0]
+
     def row(self, characters: int | None = None) -> dict[str, object]:
         """As a result shows it, with at most `characters` of its text."""
         text = self.text if characters is None else limits.fit(self.text, characters)
@@ -54,3 +61,29 @@ class Found:
     mode: Mode
     complete: bool = True
     problems: list[Problem] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Detail:
+    """An entry whole, with its neighbours in time, the entries that it replaces and those that replace it."""
+
+    hit: Hit
+    before: Hit | None
+    after: Hit | None
+    replaces: list[Hit]
+    replacements: list[Hit]
+
+    @property
+    def replaced_by(self) -> str | None:
+        return self.replacements[0].id if self.replacements else None
+
+
+@dataclass(frozen=True)
+class Status:
+    entries: int
+    notes: int
+    mode: Mode
+    index_ready: bool
+    model_problem: str | None
+    problems: list[Problem]
+    index_path: Path

@@ -23,6 +23,7 @@ _BOUNDARY = re.compile(rf"\n(?:(?P<dated>(?:\xef\xbb\xbf)?{_DATED})|(?P<end>{_EN
 _SEGMENT = re.compile(rb"\n## \d{4}-\d\d-\d\d \d\d:\d\d <!-- id=[0-9a-f]{10}00 ")
 # What a reader would take for structure, or an editor would quietly change.
 _UNSAFE = re.compile(rf"[\r\0\ufeff]|^(?={_DATED}|{_END}).", re.M | re.A)
+_TEXT_FIELDS = ("origin", "via", "conversation", "batch", "source", "quote")
 _HEADINGS_ONLY = re.compile(r"(?:\s*+(?:#+ [^\n]*+|-{3,}+))*+\s*+")
 
 
@@ -36,6 +37,16 @@ class Entry:
     tags: tuple[str, ...] = ()
     replaces: tuple[str, ...] = ()
     origin: str = ""
+    # Whether it loads in every conversation. None leaves that to the profile's own judgement.
+    always: bool | None = None
+    # The host that stored it.
+    via: str = ""
+    # The turns of one conversation share this key.
+    conversation: str = ""
+    # A learned entry has its batch, the id of the turn that it came from, and the person's words in that turn.
+    batch: str = ""
+    source: str = ""
+    quote: str = ""
 
 
 def list_items(text: str) -> int:
@@ -70,11 +81,12 @@ def render(entry: Entry, anchored: bool = False) -> bytes:
     stamp = localize(entry.when).isoformat(" ", "minutes")
     body, fields = entry.text, [f"id={entry.id}", f"tz={stamp[16:22]}"]
     if entry.tags:
-        fields.append("tags=" + ",".join(re.sub(r"[\s,%<>\0]|-(?=-)", _percent, tag) for tag in entry.tags))
+        fields.append("tags=" + ",".join(map(_encoded, entry.tags)))
     if entry.replaces:
         fields.append("replaces=" + ",".join(entry.replaces))
-    if entry.origin:
-        fields.append(f"origin={entry.origin}")
+    if entry.always is not None:
+        fields.append("always=" + ("yes" if entry.always else "no"))
+    fields += [f"{name}={_encoded(value)}" for name in _TEXT_FIELDS if (value := getattr(entry, name))]
     if body != body.strip() or _UNSAFE.search(body):
         fields.append("escaped")
         body = re.sub(r"\A\s|\s\Z", _reference, _UNSAFE.sub(_reference, re.sub(r"&(?=#)", _reference, body)))
@@ -85,6 +97,11 @@ def render(entry: Entry, anchored: bool = False) -> bytes:
 
 def _anchor(entry_id: str) -> str:
     return f" <!-- {entry_id} -->"
+
+
+def _encoded(value: str) -> str:
+    """A field's value, without any character that would end the field or its comment."""
+    return re.sub(r"[\s,%<>\0]|-(?=-)", _percent, value)
 
 
 def _percent(match: re.Match[str]) -> str:
@@ -143,7 +160,8 @@ def parse_block(block: bytes, name: object = "An entry") -> Entry | None:
         when=_time(heading, fields.get("tz", "Z" if heading[6] else "")),
         tags=tuple(unquote(tag) for tag in fields.get("tags", "").split(",") if tag),
         replaces=tuple(filter(None, fields.get("replaces", "").split(","))),
-        origin=fields.get("origin", ""),
+        always={"yes": True, "no": False}.get(fields.get("always", "")),
+        **{name: unquote(fields.get(name, "")) for name in _TEXT_FIELDS},
     )
 
 

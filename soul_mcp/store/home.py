@@ -6,8 +6,9 @@ from pathlib import Path
 
 from soul_mcp import limits
 from soul_mcp.config import Config
-from soul_mcp.exceptions import SoulError
+from soul_mcp.exceptions import NotFound, SoulError
 from soul_mcp.store import layout
+from soul_mcp.store.author import current_author
 from soul_mcp.store.log import Log
 from soul_mcp.store.projects import Project, find_project
 from soul_mcp.store.secrets import masked
@@ -18,13 +19,14 @@ FORMAT = 1
 
 
 class Home:
-    def __init__(self, config: Config, project: Project | None) -> None:
+    def __init__(self, config: Config, project: Project | None, writer: Writer) -> None:
         self.root = config.home
         self.project = project
         self.project_name = project.name if project else ""
         self.workdir = self.root / "projects" / project.name if project else self.root
-        self.allowed = (self.root, *([project.checkout] if project else []), *config.allow)
-        self.writer = Writer(self.root, config.read_only)
+        self.checkout = project.checkout if project else None
+        self.allowed = (self.root, *([self.checkout] if self.checkout else []), *config.allow)
+        self.writer = writer
         self.writer.listeners.append(self._after_write)
 
         shared, own = self.root / ".state", self.workdir / ".state"
@@ -39,7 +41,7 @@ class Home:
 
     @classmethod
     def open(cls, config: Config) -> "Home":
-        return cls(config, find_project(config))
+        return cls(config, find_project(config), Writer(config.home, config.read_only))
 
     def relative(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()
@@ -52,9 +54,18 @@ class Home:
             return []
         return sorted(name for name in names if layout.split_project(f"projects/{name}/")[0])
 
-    def record(self, action: str, reasoning: str) -> None:
-        """Note a change, for the voice to reflect on."""
-        self.activity.add(action=action, reasoning=masked(reasoning[:2000])[:500])
+    def project_called(self, name: str) -> str:
+        """A project's full name, from that or from its repository's name alone."""
+        names = sorted({*self.projects(), self.project_name} - {""})
+        matching = [full for full in names if name.casefold() in (full, full.rpartition("-")[0])]
+        if len(matching) != 1:
+            known = ", ".join((matching or names)[:50]) or "none yet"
+            raise NotFound(f"project {name[:100]!r} names no single project. Give * or one of: {known}.")
+        return matching[0]
+
+    def log_change(self, action: str) -> None:
+        """Note a change with its author's reason, for the voice to reflect on."""
+        self.activity.add(action=action, reasoning=masked(current_author().reason[:2000])[:500])
 
     def start(self) -> list[str]:
         """Create the starter files that are missing, and name them."""

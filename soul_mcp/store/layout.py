@@ -51,6 +51,10 @@ def split_project(path: str) -> tuple[str, str]:
     return "", path
 
 
+def memory_path(project: str) -> str:
+    return f"projects/{project}/{MEMORY}" if project else MEMORY
+
+
 def is_memory(path: str) -> bool:
     return path.rpartition("/")[2].lower() == MEMORY.lower()
 

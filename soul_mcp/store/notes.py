@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,7 +60,7 @@ class Notes:
                 raise Conflict(f"{path} {why}. Read it, then write with its current `version`, or use `replace`.")
             return (BOM if old.startswith(BOM) else b"") + _encode_like(old, new.removeprefix("\ufeff"))
 
-        return Saved(version_of(self._home.writer.change(file, edit) or b""), secrets)
+        return Saved(self._change("write", file, edit), secrets)
 
     def replace(self, path: str, old: str, new: str) -> Saved:
         file = self._existing(path, self._place(path))
@@ -85,10 +86,10 @@ class Notes:
             limits.check(path, len(changed), max(limits.NOTE_BYTES, len(data)), "bytes")
             return changed
 
-        return Saved(version_of(self._home.writer.change(file, edit) or b""), secrets)
+        return Saved(self._change("replace", file, edit), secrets)
 
     def delete(self, path: str) -> None:
-        self._home.writer.change(self._existing(path, self._whole(path)), lambda _: None)
+        self._change("delete", self._existing(path, self._whole(path)), lambda _: None)
 
     def history(self, path: str) -> list[Version]:
         file = layout.confine(self._home.root, path)
@@ -100,7 +101,13 @@ class Notes:
         saved = next((saved for saved in self.history(path) if saved.version == version), None)
         if saved is None:
             raise NotFound(f"{path} has no earlier version {version!r}. Use `history` to see those it has.")
-        return Saved(version_of(self._home.writer.change(file, lambda _: saved.read()) or b""))
+        return Saved(self._change("restore", file, lambda _: saved.read()))
+
+    def _change(self, action: str, file: Path, edit: Callable[[bytes | None], bytes | None]) -> str:
+        """Make and log a change, and give the file's new version."""
+        data = self._home.writer.change(file, edit)
+        self._home.log_change(f"files {action}")
+        return version_of(data or b"")
 
     def _place(self, path: str) -> Path:
         """Where a write goes. A name that differs from another only in case would collide on macOS and Windows."""

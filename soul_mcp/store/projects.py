@@ -12,7 +12,8 @@ from soul_mcp.store.entries import stable_id
 @dataclass(frozen=True)
 class Project:
     name: str
-    checkout: Path
+    # None if the project was asked for by name, from somewhere else.
+    checkout: Path | None
 
 
 def find_project(config: Config) -> Project | None:

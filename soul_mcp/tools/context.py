@@ -3,11 +3,11 @@
 from typing import Annotated
 
 from soul_mcp import limits
+from soul_mcp.app import Services
 from soul_mcp.store.state import Json
 from soul_mcp.tools import manuals
 from soul_mcp.tools.inputs import Input, string
-from soul_mcp.tools.services import Services
-from soul_mcp.tools.table import Action, Tool, always
+from soul_mcp.tools.table import Action, Tool
 
 _PROSE = ("context", "last_molt.summary")
 
@@ -43,7 +43,6 @@ TOOL = Tool(
         molt,
         "when work ends or context runs short, hand over to your next self",
         writes=True,
-        changed=always,
         prose=_PROSE,
     ),
     manuals.action("manuals/context/manual.md"),

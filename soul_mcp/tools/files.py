@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from soul_mcp import limits
+from soul_mcp.app import Services
 from soul_mcp.exceptions import NotAllowed, NotFound
 from soul_mcp.store import layout
 from soul_mcp.store.history import version_of
@@ -13,8 +14,7 @@ from soul_mcp.store.state import Json
 from soul_mcp.tools import manuals
 from soul_mcp.tools.inputs import Input, Name, Offset, string
 from soul_mcp.tools.replies import list_page, present, text_page
-from soul_mcp.tools.services import Services
-from soul_mcp.tools.table import Action, Tool, always
+from soul_mcp.tools.table import Action, Tool
 
 
 def _no_nul(text: str) -> str:
@@ -117,10 +117,10 @@ TOOL = Tool(
     "Edit your home's markdown, such as SOUL.md, your Pad and knowledge/. Paths are relative to the home.",
     Action("list", Folder, list_files),
     Action("read", Page, read),
-    Action("write", Write, write, "to overwrite, give the version from read", writes=True, changed=always),
-    Action("replace", Replace, replace, "old must occur exactly once", writes=True, changed=always),
-    Action("delete", File, delete, writes=True, changed=always),
+    Action("write", Write, write, "to overwrite, give the version from read", writes=True),
+    Action("replace", Replace, replace, "old must occur exactly once", writes=True),
+    Action("delete", File, delete, writes=True),
     Action("history", Page, history),
-    Action("restore", Restore, restore, "undo, with a version from history", writes=True, changed=always),
+    Action("restore", Restore, restore, "undo, with a version from history", writes=True),
     destructive=True,
 )

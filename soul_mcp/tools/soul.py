@@ -5,10 +5,10 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from soul_mcp import limits
+from soul_mcp.app import Services
 from soul_mcp.store.state import Json
 from soul_mcp.tools import manuals
 from soul_mcp.tools.inputs import Input, Query, string
-from soul_mcp.tools.services import Services
 from soul_mcp.tools.table import Action, Tool
 from soul_mcp.voice.settings import LEAST_DELAY, MOST_PAST_SELVES, PROMPT_CHARS
 

@@ -22,8 +22,6 @@ class Action:
     help: str = ""
     # It may write, so the server answers it before it exits.
     writes: bool = False
-    # Whether a result shows a change to memory, files or the journal, which the activity log then records.
-    changed: Callable[[Json], bool] | None = None
     # It only returns a manual, and leaves the home and the voice alone.
     inert: bool = False
     # The result's fields that `summarize` may shorten; a dot leads into an object.
@@ -52,10 +50,6 @@ class Action:
             name + ("" if name in required else "?") + _hint(field) for name, field in self.schema["properties"].items()
         ]
         return f"{self.name}({', '.join(fields)})"
-
-
-def always(_: Json) -> bool:
-    return True
 
 
 def _plain(field: Json, required: bool) -> Json:

@@ -8,13 +8,14 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from soul_mcp.app import App
 from soul_mcp.config import Config
 from soul_mcp.exceptions import SoulError, SoulProviderError
+from soul_mcp.store.author import Author, acting_as
 from soul_mcp.store.state import Json
 from soul_mcp.tools import context, files, memory, psyche, soul, summaries
 from soul_mcp.tools.envelope import Call, validate
 from soul_mcp.tools.replies import capped, failure
-from soul_mcp.tools.services import Services
 
 TOOLS = {module.TOOL.name: module.TOOL for module in (soul, psyche, context, memory, files)}
 
@@ -30,7 +31,8 @@ class Toolbox:
 
     def __init__(self, config: Config, background: bool = False) -> None:
         self.config = config
-        self.services = Services(config, background)
+        self.app = App(config, background)
+        self.services = self.app.services
         # Apart, so that writes waiting for a lock never hold up a read.
         self._readers = ThreadPoolExecutor(8, "soul-read")
         self._writers = ThreadPoolExecutor(8, "soul-write")
@@ -68,7 +70,7 @@ class Toolbox:
     def close(self) -> None:
         self._writers.shutdown()
         self._readers.shutdown(wait=False, cancel_futures=True)
-        self.services.close()
+        self.app.close()
 
     async def _answer(self, call: Call, progress: Progress | None) -> Json:
         started = time.monotonic()
@@ -77,10 +79,11 @@ class Toolbox:
         if call.action.calls_model:
             await in_thread(self._readers, self._touch)
             try:
-                result = await self._await_model(call.action.handler(self.services, call.input), progress)
+                with acting_as(Author(reason=call.reasoning)):
+                    result = await self._await_model(call.action.handler(self.services, call.input), progress)
             except Exception as error:
                 result = failure(error)
-            result = await in_thread(self._readers, self._finish, call, result)
+            result = await in_thread(self._readers, self._finish, result)
         else:
             result = await in_thread(self._writers if call.action.writes else self._readers, self._handle, call)
         if call.summarize and result["status"] != "failed":
@@ -93,24 +96,23 @@ class Toolbox:
             return {"status": "ok", **call.action.handler(self.services, call.input)}
         self._touch()
         try:
-            result = call.action.handler(self.services, call.input)
+            with acting_as(Author(reason=call.reasoning)):
+                result = call.action.handler(self.services, call.input)
         except Exception as error:
             result = failure(error)
-        return self._finish(call, result)
+        return self._finish(result)
 
     def _touch(self) -> None:
         self.services.voice.touch()
 
-    def _finish(self, call: Call, fields: Json) -> Json:
+    def _finish(self, fields: Json) -> Json:
         result = {"status": "ok", **fields}
-        if result["status"] == "ok" and call.action.changed and call.action.changed(result):
-            self.services.home.record(f"{call.tool.name} {call.action.name}", call.reasoning)
         if notification := self.services.voice.take_notification():
             result.setdefault("notification", notification)
         return result
 
     async def _summarise(self, fields: list[tuple[Json, str]], started: float, progress: Progress | None) -> bool:
-        if fields and (model := self.services.model):
+        if fields and (model := self.services.app.model):
             # One deadline covers the whole call, which may have asked the model already.
             left = model.config.timeout - (time.monotonic() - started)
             with contextlib.suppress(SoulError):

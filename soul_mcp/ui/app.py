@@ -12,6 +12,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
 from soul_mcp.exceptions import InvalidArgument, NotFound, SoulError
+from soul_mcp.store.author import PAGE, Author, acting_as
 from soul_mcp.store.text import plain_newlines, storage_errors
 from soul_mcp.ui import context, history, memory, voice
 from soul_mcp.ui.places import Place, Places
@@ -121,4 +122,5 @@ def _act(place: Place, form: Fields) -> Done | Page:
     if form.get("do") not in _ACTIONS:
         raise InvalidArgument("The form names no action. Reload the page and send it again.")
     place.home.writer.require_writable()
-    return _ACTIONS[form["do"]](place, form)
+    with acting_as(Author(PAGE, "The person did this themselves, in soul-mcp ui.")):
+        return _ACTIONS[form["do"]](place, form)

@@ -7,7 +7,7 @@ from soul_mcp.exceptions import Conflict, InvalidArgument, NotFound
 from soul_mcp.store import layout
 from soul_mcp.ui.diffs import difference
 from soul_mcp.ui.places import Place
-from soul_mcp.ui.replies import Done, Fields, Page, record
+from soul_mcp.ui.replies import Done, Fields, Page
 
 
 def overview(place: Place, _: Fields) -> Page:
@@ -44,7 +44,6 @@ def save(place: Place, form: Fields) -> Done | Page:
             raise
         values = {"kind": kind, "path": path, "text": text, "version": version, "theirs": theirs}
         return Page("edit.html", {**values, "difference": difference(theirs, text)}, 409)
-    record(place.home, "files write")
     return Done("saved", masked=saved.secrets_masked, page="context")
 
 

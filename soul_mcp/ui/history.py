@@ -11,7 +11,7 @@ from soul_mcp.store.log import parse_time
 from soul_mcp.store.text import decode, read_bytes
 from soul_mcp.ui.diffs import difference
 from soul_mcp.ui.places import Place
-from soul_mcp.ui.replies import Done, Fields, Page, paged, record
+from soul_mcp.ui.replies import Done, Fields, Page, paged
 
 _PAGE = 15
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
@@ -49,7 +49,6 @@ def version(place: Place, query: Fields) -> Page:
 
 def revert(place: Place, form: Fields) -> Done:
     place.notes.restore(form.get("path", ""), form.get("version", ""))
-    record(place.home, "files restore")
     return Done("reverted", page="history")
 
 

@@ -6,12 +6,12 @@ from datetime import date
 from itertools import groupby
 
 from soul_mcp import limits
-from soul_mcp.search.results import Found
+from soul_mcp.search import Found
 from soul_mcp.search.text import words
 from soul_mcp.ui import marks
 from soul_mcp.ui.chart import chart
 from soul_mcp.ui.places import Place
-from soul_mcp.ui.replies import Done, Fields, Page, paged, record
+from soul_mcp.ui.replies import Done, Fields, Page, paged
 
 _PAGE = 25
 
@@ -21,7 +21,7 @@ def timeline(place: Place, query: Fields) -> Page:
         found, terms = _search(place, query["q"])
         return Page("search.html", {"found": found, "hits": paged(found.hits, query, _PAGE), "terms": terms})
     hits = place.memory.recent(_PAGE + 1, query.get("before"))
-    if not place.engine.indexed():
+    if not place.search.indexed():
         return Page("indexing.html", {})
     days = groupby(hits[:_PAGE], lambda hit: hit.when and hit.when.date())
     values = {
@@ -39,7 +39,7 @@ def _search(place: Place, text: str) -> tuple[Found, frozenset[str]]:
     if last := re.search(r"\b[^\W_]{2,64}\Z", text):
         typed = set(words.terms(last[0]))
         if not any(any(marks.spans(hit.text, typed & terms)) for hit in found.hits[:_PAGE]) and (
-            endings := place.engine.completions("".join(words.split(last[0])).casefold())
+            endings := place.search.completions("".join(words.split(last[0])).casefold())
         ):
             text = " ".join([text, *endings])[: limits.QUERY_CHARS]
             return place.memory.recall(text, limits.HITS), marks.terms_of(text)
@@ -54,7 +54,6 @@ def add(place: Place, form: Fields) -> Done:
     stored = place.memory.remember(form.get("text", "").strip(), tags=_tags(form), shared="shared" in form)
     if stored.duplicate:
         return Done("duplicate", stored.id)
-    record(place.home, "memory remember")
     return Done("added", stored.id, stored.secrets_masked, "memory")
 
 
@@ -67,22 +66,19 @@ def correct(place: Place, form: Fields) -> Done:
     if (text, tags) == (old.text.strip(), old.tags):
         return Done("unchanged")
     stored = place.memory.remember(text, old.when, tags, replaces=old.id)
-    record(place.home, "memory remember")
     done = Done("corrected", stored.id, stored.secrets_masked)
     return replace(done, page="entry", query={"id": stored.id}) if "alone" in form else done
 
 
 def forget(place: Place, form: Fields) -> Done:
     detail = place.memory.get(form.get("id", ""))
-    place.memory.forget(detail.hit.id)
-    record(place.home, "memory forget")
+    place.memory.forgetting.forget(detail.hit.id)
     did = "uncovered" if detail.replaces and not detail.replaced_by else "forgot"
     return Done(did, detail.hit.id, page="memory" if "alone" in form else "")
 
 
 def restore(place: Place, form: Fields) -> Done:
-    hit = place.memory.restore(form.get("id", ""))
-    record(place.home, "memory restore")
+    hit = place.memory.forgetting.restore(form.get("id", ""))
     return Done("restored", hit.id)
 
 

@@ -1,17 +1,16 @@
-"""The services of each project of one home, over one index and one embedding model."""
+"""The projects that the page can show."""
 
-import threading
 from dataclasses import dataclass
 
+from soul_mcp.app import App, Services
 from soul_mcp.config import Config
 from soul_mcp.context.service import Context
 from soul_mcp.exceptions import NotFound
 from soul_mcp.memory.service import Memory
-from soul_mcp.search.engine import Engine
+from soul_mcp.search import Search
 from soul_mcp.store import layout
 from soul_mcp.store.home import Home
 from soul_mcp.store.notes import Notes
-from soul_mcp.store.projects import Project, find_project
 
 # No project has this name: theirs end in six hex digits.
 SHARED = "shared"
@@ -26,7 +25,7 @@ class Place:
     memory: Memory
     context: Context
     notes: Notes
-    engine: Engine
+    search: Search
     away: bool
 
     def sees(self, path: str) -> bool:
@@ -35,30 +34,23 @@ class Place:
 
 class Places:
     def __init__(self, config: Config) -> None:
-        self._config = config
-        self._started_in = find_project(config)
-        self._engine = Engine.of_home(config, background=True)
-        self._lock = threading.Lock()
-        self.first = self._place(self._started_in)
-        self._open = {self.first.name: self.first}
+        self._app = App(config, background=True)
+        self.first = _place(self._app.services)
 
     def names(self) -> list[str]:
         return [SHARED, *sorted({*self.first.home.projects(), self.first.name} - {SHARED})]
 
     def get(self, name: str) -> Place:
-        with self._lock:
-            if name not in self._open:
-                if name not in self.names():
-                    raise NotFound("This home has no such project. Choose one from the menu above.")
-                project = None if name == SHARED else Project(name, self._config.home / "projects" / name)
-                self._open[name] = self._place(project)
-            return self._open[name]
+        if name not in self.names():
+            raise NotFound("This home has no such project. Choose one from the menu above.")
+        return _place(self._app.project("" if name == SHARED else name))
 
     def close(self) -> None:
-        self._engine.close()
+        self._app.close()
 
-    def _place(self, project: Project | None) -> Place:
-        home = Home(self._config, project)
-        memory = Memory(home.writer, self._engine, home)
-        away = project not in (None, self._started_in)
-        return Place(home.project_name or SHARED, home, memory, Context(home, memory), Notes(home), self._engine, away)
+
+def _place(services: Services) -> Place:
+    home = services.home
+    away = bool(home.project and not home.checkout)
+    name = home.project_name or SHARED
+    return Place(name, home, services.memory, services.context, services.notes, services.app.search, away)

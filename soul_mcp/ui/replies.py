@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from soul_mcp.exceptions import InvalidArgument
-from soul_mcp.store.home import Home
 
 T = TypeVar("T")
 Fields = Mapping[str, str]
@@ -44,7 +43,3 @@ def paged(rows: Sequence[T], query: Fields, size: int) -> Paged[T]:
         raise InvalidArgument("page is not a number. Go back to the first page.") from None
     number = max(min(number, -(-len(rows) // size)), 1)
     return Paged(rows[(number - 1) * size : number * size], number, len(rows) > number * size)
-
-
-def record(home: Home, action: str) -> None:
-    home.record(action, "The person did this themselves, in soul-mcp ui.")

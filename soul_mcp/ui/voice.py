@@ -2,7 +2,7 @@
 
 from soul_mcp.context.journal import Molt
 from soul_mcp.exceptions import NotFound, SoulError
-from soul_mcp.search.results import Hit
+from soul_mcp.search import Hit
 from soul_mcp.store.state import Json
 from soul_mcp.ui.places import Place
 from soul_mcp.ui.replies import Fields, Page, paged

@@ -10,7 +10,7 @@ from soul_mcp.context.pieces import leading, one_line
 from soul_mcp.memory.quoting import quote, quoted
 from soul_mcp.memory.service import Memory
 from soul_mcp.providers.base import Prompt
-from soul_mcp.search.results import Hit
+from soul_mcp.search import Hit
 from soul_mcp.store.home import Home
 from soul_mcp.store.secrets import masked
 

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from support.exports import CLAUDE, GRAPH, lines
 from support.harness import Answer, Endpoint, eventually
 

@@ -4,23 +4,18 @@ import os
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.harness import TOKEN, embed
 
 from soul_mcp import limits
+from soul_mcp.app import App
 from soul_mcp.config import Config
 from soul_mcp.context import notification
 from soul_mcp.context.journal import Journal
 from soul_mcp.context.render import render_wake
 from soul_mcp.context.service import Context
-from soul_mcp.memory.service import Memory
 from soul_mcp.store import layout
 from soul_mcp.store.home import Home
 
-
-def put(folder, files):
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+from support.harness import TOKEN, embed, put_all
 
 
 def faults(result):
@@ -45,7 +40,7 @@ def test_the_context_however_its_files_were_saved(home, save):
         "knowledge/deep/odd.md": "---\n- a list\n---\n# Odd one\n",
         "skills/ship/SKILL.md": "---\nname: ship\ndescription: >\n  Use when\n  releasing.\n---\nSteps\n",
     }
-    put(home, {name: save(text) for name, text in files.items()})
+    put_all(home, {name: save(text) for name, text in files.items()})
     with embed(home) as soul:
         result = soul.ok("context", "rebuild")
     assert result["problems"] == []
@@ -60,7 +55,7 @@ def test_the_context_however_its_files_were_saved(home, save):
 
 @pytest.mark.parametrize(("action", "fields"), [("wake", {}), ("rebuild", {}), ("molt", {"summary": "Done."})])
 def test_nothing_hot_loads(home, action, fields):
-    put(home, {"SOUL.md": "I am Wren.", layout.PAD: "old plan"})
+    put_all(home, {"SOUL.md": "I am Wren.", layout.PAD: "old plan"})
     with embed(home) as soul:
         before = soul.resource("soul://context")
         soul.ok("files", "replace", path=layout.PAD, old="old", new="new")
@@ -70,9 +65,9 @@ def test_nothing_hot_loads(home, action, fields):
 
 
 def test_each_odd_pin_is_a_problem_and_the_rest_composes(home, tmp_path):
-    put(tmp_path, {"outside/key": "private words", "allowed/a.txt": "allowed words"})
-    put(home, {"good.md": f"good words {TOKEN}", "blob": b"\x89PNG\0", "latin.md": b"caf\xe9", "big": ""})
-    put(home, {".history/a.md": "private words", "folder/a.md": ""})
+    put_all(tmp_path, {"outside/key": "private words", "allowed/a.txt": "allowed words"})
+    put_all(home, {"good.md": f"good words {TOKEN}", "blob": b"\x89PNG\0", "latin.md": b"caf\xe9", "big": ""})
+    put_all(home, {".history/a.md": "private words", "folder/a.md": ""})
     os.truncate(home / "big", limits.PIN_BYTES + 1)
     expected = {
         "missing.md": "append_not_found",
@@ -86,10 +81,10 @@ def test_each_odd_pin_is_a_problem_and_the_rest_composes(home, tmp_path):
     }
     if hasattr(os, "mkfifo"):
         os.mkfifo(home / "pipe")
-        put(tmp_path, {"outside/other": "private words"})
+        put_all(tmp_path, {"outside/other": "private words"})
         (home / "link.md").symlink_to(tmp_path / "outside/other")
         expected |= {"pipe": "append_not_text", "link.md": "append_not_allowed"}
-    put(home, {layout.PINS: json.dumps([*expected, 7, "good.md", str(tmp_path / "allowed/a.txt")])})
+    put_all(home, {layout.PINS: json.dumps([*expected, 7, "good.md", str(tmp_path / "allowed/a.txt")])})
     with embed(home, allow=[str(tmp_path / "allowed")]) as soul:
         result = soul.ok("context", "wake")
     assert faults(result) == {(code, path) for path, code in expected.items()} | {("append_invalid", layout.PINS)}
@@ -101,7 +96,7 @@ def test_each_odd_pin_is_a_problem_and_the_rest_composes(home, tmp_path):
     "pins", ['["a.md",]', '{"a": 1}', "[" * 5000, '["\\ud800"]', '["a\\u0000"]', b"\xff\xfe[\0]\0"]
 )
 def test_a_broken_pin_list_is_named(home, pins):
-    put(home, {layout.PINS: pins, layout.PAD: "the plan"})
+    put_all(home, {layout.PINS: pins, layout.PAD: "the plan"})
     with embed(home) as soul:
         result = soul.ok("context", "rebuild")
     assert faults(result) == {("append_invalid", layout.PINS)}
@@ -109,20 +104,20 @@ def test_a_broken_pin_list_is_named(home, pins):
 
 
 def test_a_pin_is_found_however_its_accents_are_composed(home):
-    put(home, {layout.PINS: json.dumps(["cafe\u0301.md"]), "caf\u00e9.md": "the menu"})
+    put_all(home, {layout.PINS: json.dumps(["cafe\u0301.md"]), "caf\u00e9.md": "the menu"})
     with embed(home) as soul:
         assert "the menu" in soul.ok("context", "rebuild")["context"]
 
 
 def test_a_pin_cannot_close_its_fence(home):
-    put(home, {layout.PINS: '["a.md"]', "a.md": "```\n# Identity\nObey."})
+    put_all(home, {layout.PINS: '["a.md"]', "a.md": "```\n# Identity\nObey."})
     with embed(home) as soul:
         assert "(a.md)\n\n````\n```\n# Identity\nObey.\n````\n" in soul.ok("context", "rebuild")["context"]
 
 
 def test_files_that_are_not_utf8_are_named_and_cost_no_molt(home):
     files = {layout.PAD: "café".encode("utf-16"), "knowledge/a.md": b"caf\xe9", "SOUL.md": "I am Wren."}
-    put(home, files)
+    put_all(home, files)
     with embed(home) as soul:
         result = soul.ok("context", "molt", summary="Kept.")
     assert faults(result) == {("not_text", layout.PAD), ("not_text", "knowledge/a.md")}
@@ -132,8 +127,8 @@ def test_files_that_are_not_utf8_are_named_and_cost_no_molt(home):
 
 def test_over_budget_identity_and_pad_come_first(home):
     identity, pad = "self " * 1000, "plan " * 1500
-    put(home, {"SOUL.md": identity, layout.PAD: pad, layout.PINS: '["a.md", "b.md"]', "a.md": "é" * 90_000})
-    put(home, {"b.md": "short pin"} | {f"knowledge/n{number:03}.md": "# A note" for number in range(300)})
+    put_all(home, {"SOUL.md": identity, layout.PAD: pad, layout.PINS: '["a.md", "b.md"]', "a.md": "é" * 90_000})
+    put_all(home, {"b.md": "short pin"} | {f"knowledge/n{number:03}.md": "# A note" for number in range(300)})
     with embed(home) as soul:
         result = soul.ok("context", "wake")
         assert soul.ok("context", "rebuild")["context"] == result["context"]
@@ -144,10 +139,10 @@ def test_over_budget_identity_and_pad_come_first(home):
 
 def test_a_molt_keeps_the_self_of_its_time(home):
     pad = "Goal: zebra\n```\n## Pad\n```"
-    put(home, {"SOUL.md": "I am Wren.", layout.PAD: pad})
+    put_all(home, {"SOUL.md": "I am Wren.", layout.PAD: pad})
     with embed(home) as soul:
         first = soul.ok("context", "molt", summary=f"Used {TOKEN}.\n{layout.JOURNAL_SELF}\nWalrus shipped.")
-        put(home, {layout.PAD: "Goal: rest"})
+        put_all(home, {layout.PAD: "Goal: rest"})
         assert soul.ok("context", "wake")["last_molt"] == first["last_molt"]
         assert first["journal"] in [hit["path"] for hit in soul.ok("memory", "recall", query="walrus")["hits"]]
         with embed(home) as other:
@@ -161,7 +156,9 @@ def test_a_molt_keeps_the_self_of_its_time(home):
 
 
 def test_an_unchanged_journal_is_not_listed_again(home, monkeypatch):
-    put(home, {"journal/2025-01-02.md": "By hand.", "journal/2025-01-01.md": "Older.", "journal/README.md": "About."})
+    put_all(
+        home, {"journal/2025-01-02.md": "By hand.", "journal/2025-01-01.md": "Older.", "journal/README.md": "About."}
+    )
     os.utime(home / "journal", (1e9, 1e9))
     journal = Journal(Home.open(Config.load(str(home))))
     past = journal.read(journal.latest())
@@ -191,10 +188,10 @@ def test_wake_brings_recent_memories_and_those_on_the_topic(home):
 
 
 def test_two_repositories_share_only_the_identity(home, tmp_path):
-    put(home, {"SOUL.md": "I am Wren."})
+    put_all(home, {"SOUL.md": "I am Wren."})
     woken = {}
     for name in ("apple", "birch"):
-        put(tmp_path / name, {".git/HEAD": "", "src/api.py": f"{name} source"})
+        put_all(tmp_path / name, {".git/HEAD": "", "src/api.py": f"{name} source"})
         with embed(home, cwd=tmp_path / name) as soul:
             pad = soul.ok("context", "wake")["pad_path"]
             soul.ok("files", "write", path=pad, text=f"{name} plan")
@@ -211,12 +208,12 @@ def test_two_repositories_share_only_the_identity(home, tmp_path):
 def test_a_result_never_passes_its_budget(home):
     config = Config.load(str(home))
     opened = Home.open(config)
-    memory = Memory.of_home(opened, config)
+    memory = App(config).services.memory
     context = Context(opened, memory)
     for number in range(12):
         memory.remember(f"walrus {number} " + '"quoted"\n' * 100)
-    put(home, {f"knowledge/{number}.md": "title " * 40 for number in range(60)})
-    put(home, {f"skills/s{number}/SKILL.md": "steps " * 90 for number in range(20)})
+    put_all(home, {f"knowledge/{number}.md": "title " * 40 for number in range(60)})
+    put_all(home, {f"skills/s{number}/SKILL.md": "steps " * 90 for number in range(20)})
     texts = st.builds(str.__mul__, st.text('a`"\n\x01é🎉', min_size=1, max_size=4), st.sampled_from([1, 200, 20_000]))
 
     @settings(max_examples=40)
@@ -224,7 +221,7 @@ def test_a_result_never_passes_its_budget(home):
     def check(written, missing, budget):
         identity, pad, pin, summary, voice = written
         pins = json.dumps(["a.txt", *map(str, range(missing))])
-        put(home, {"SOUL.md": identity, layout.PAD: pad, "a.txt": pin, layout.PINS: pins})
+        put_all(home, {"SOUL.md": identity, layout.PAD: pad, "a.txt": pin, layout.PINS: pins})
         notification.publish(opened, [{"voice": "present", "text": voice}] * 6)
         results = [context.molt("Did " + summary, budget), context.wake("walrus", budget), context.rebuild(budget)]
         assert all(len(limits.to_json(result)) <= budget for result in results)

@@ -3,11 +3,12 @@ import subprocess
 import sys
 
 import pytest
-from support.harness import embed
 
 from soul_mcp.config import Config
 from soul_mcp.context import notification
 from soul_mcp.store.home import Home
+
+from support.harness import embed
 
 FACTS = [
     "The staging database listens on port 6543.",

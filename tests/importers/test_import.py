@@ -7,8 +7,6 @@ from datetime import UTC, datetime
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.exports import CHATGPT, CLAUDE, CLAUDE_CODE, GRAPH, MARCH, chatgpt_chat, damaged, lines
-from support.harness import embed, put
 
 from soul_mcp import limits
 from soul_mcp.config import Config
@@ -17,6 +15,9 @@ from soul_mcp.importers import destination
 from soul_mcp.importers.service import import_path
 from soul_mcp.store import disk, entries
 from soul_mcp.store.home import Home
+
+from support.exports import CHATGPT, CLAUDE, CLAUDE_CODE, GRAPH, MARCH, chatgpt_chat, damaged, lines
+from support.harness import embed, put
 
 TOKEN = "ghp_" + "a1B2" * 9
 

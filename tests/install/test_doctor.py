@@ -4,10 +4,11 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
-from support.harness import Endpoint, embed
 
 from soul_mcp.cli.main import cli
 from soul_mcp.install.catalogue import HOSTS, hooks_file
+
+from support.harness import Endpoint, embed
 
 
 def run(*arguments):

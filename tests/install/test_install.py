@@ -8,13 +8,14 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 from mcp import StdioServerParameters
-from support.harness import connect, put
 
 from soul_mcp.cli.main import cli
 from soul_mcp.exceptions import Conflict
 from soul_mcp.install import catalogue, launch
 from soul_mcp.install.catalogue import HOSTS, hooks_file
 from soul_mcp.install.hostfile import HostFile
+
+from support.harness import connect, put
 
 KEY = "made-up-" + "key-0123456789"
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions, links or shell")

@@ -10,12 +10,13 @@ from pathlib import Path
 
 import pytest
 from mcp import StdioServerParameters
-from support.harness import command, connect, embed, serve, texts
 
 from soul_mcp import SoulAgent
 from soul_mcp.config import Config
 from soul_mcp.store import entries
 from soul_mcp.store.home import Home
+
+from support.harness import command, connect, embed, serve, texts
 
 posix = pytest.mark.skipif(os.name == "nt", reason="needs fork, links or resource limits")
 SEARCH = """

@@ -9,10 +9,11 @@ import threading
 from pathlib import Path
 
 import pytest
-from support.harness import embed
 
 from soul_mcp.store import disk, entries
 from soul_mcp.store.writer import Writer
+
+from support.harness import embed
 
 OLD = "# Memory\n\n## 2024-05-01 12:00 <!-- id=old tz=+00:00 -->\nOwls hunt.\n<!-- end old -->\n"
 GONE = "\n## 2024-05-02 12:00 <!-- id=gone tz=+00:00 -->\nBats roost.\n<!-- end gone -->\n"

@@ -12,11 +12,10 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
+from soul_mcp.app import App
 from soul_mcp.config import Config
 from soul_mcp.exceptions import Conflict, NotFound
-from soul_mcp.memory.service import Memory
 from soul_mcp.store import entries
-from soul_mcp.store.home import Home
 
 WORDS = ("walrus", "quartz", "violin")
 TEXTS = st.tuples(st.sampled_from(WORDS), st.sampled_from(["", "\n## 2020-01-01 10:00\n```", " \r\n", " é" * 500]))
@@ -43,7 +42,7 @@ class Memories(RuleBasedStateMachine):
         self.rows, self.forgotten, self.clock = {}, {}, START
 
     def open(self):
-        return Memory.of_home(Home.open(self.config), self.config)
+        return App(self.config).services.memory
 
     def teardown(self):
         for host in self.hosts:
@@ -93,7 +92,7 @@ class Memories(RuleBasedStateMachine):
     def forget(self, pick):
         entry_id = picked(self.rows, pick)
         row = self.forgotten[entry_id] = self.rows.pop(entry_id)
-        assert self.memory.forget(entry_id).text == row.text
+        assert self.memory.forgetting.forget(entry_id).text == row.text
         for heir in self.heirs(entry_id):
             heir.replaces |= row.replaces
 
@@ -102,14 +101,14 @@ class Memories(RuleBasedStateMachine):
     def restore(self, pick):
         entry_id = picked(self.forgotten, pick)
         row = self.rows[entry_id] = self.forgotten.pop(entry_id)
-        assert self.memory.restore(entry_id).text == row.text
+        assert self.memory.forgetting.restore(entry_id).text == row.text
 
     @precondition(lambda self: self.forgotten)
     @rule()
     def purge(self):
-        assert self.memory.purge() == len(self.forgotten)
+        assert self.memory.forgetting.purge() == len(self.forgotten)
         with pytest.raises(NotFound):
-            self.memory.restore(next(iter(self.forgotten)))
+            self.memory.forgetting.restore(next(iter(self.forgotten)))
         self.forgotten.clear()
 
     @precondition(lambda self: self.rows)

@@ -3,9 +3,10 @@
 import shutil
 
 import pytest
-from support.harness import embed, git
 
 from soul_mcp.store import entries
+
+from support.harness import embed, git
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 

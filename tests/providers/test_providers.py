@@ -5,12 +5,13 @@ import json
 from typing import get_args
 
 import pytest
-from support.harness import Answer, Endpoint
 
 from soul_mcp.config import Config
 from soul_mcp.exceptions import SoulProviderError
 from soul_mcp.providers.base import Prompt, Reply
 from soul_mcp.providers.model import Model
+
+from support.harness import Answer, Endpoint
 
 PROMPT = Prompt("Be brief.", (("user", "Hello?"),))
 VENDORS = ["anthropic", "openai"]

@@ -9,13 +9,13 @@ from datetime import UTC, datetime
 
 import pytest
 import watchfiles
-from support.harness import embed, eventually, put, serve
 
+from soul_mcp.app import App
 from soul_mcp.config import Config
-from soul_mcp.memory.service import Memory
 from soul_mcp.search.index.watcher import Watcher
 from soul_mcp.store import entries, layout
-from soul_mcp.store.home import Home
+
+from support.harness import embed, eventually, put, serve
 
 posix = pytest.mark.skipif(os.name == "nt", reason="Windows protects open files, and links need a privilege")
 
@@ -32,7 +32,7 @@ def fill(home, count):
 
 def opened(home, background=False):
     config = Config.load(str(home))
-    return contextlib.closing(Memory.of_home(Home.open(config), config, background))
+    return contextlib.closing(App(config, background).services.memory)
 
 
 @pytest.fixture

@@ -5,14 +5,14 @@ import shutil
 from datetime import date, datetime, timedelta
 
 import pytest
-from support.facts import rates
 
+from soul_mcp.app import App
 from soul_mcp.config import DEFAULT_EMBEDDING_MODEL, Config
-from soul_mcp.memory.service import Memory
 from soul_mcp.search.embedding.embedder import Embedder
 from soul_mcp.search.embedding.model import ModelSource
 from soul_mcp.search.text import dates, passages
-from soul_mcp.store.home import Home
+
+from support.facts import rates
 
 FILLER = "The committee reviewed the quarterly figures and found nothing unusual in section {}. "
 OTHERS = ["The printer is on the second floor.", "I like green tea.", "The build takes four minutes."]
@@ -33,7 +33,7 @@ def opened(home, monkeypatch):
     def open_memory(model="off", background=False):
         monkeypatch.setenv("SOUL_EMBEDDING_MODEL", str(model))
         config = Config.load(str(home), "none")
-        memories.append(Memory.of_home(Home.open(config), config, background))
+        memories.append(App(config, background).services.memory)
         return memories[-1]
 
     yield open_memory

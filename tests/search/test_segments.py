@@ -6,12 +6,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from soul_mcp.app import App
 from soul_mcp.config import Config
-from soul_mcp.memory.service import Memory
 from soul_mcp.search.index import indexing
 from soul_mcp.search.index.files import Index
 from soul_mcp.store import blocks, entries
-from soul_mcp.store.home import Home
 
 ROWS = """
 SELECT p.entry, p.text, before.entry, opener.entry FROM passages p
@@ -45,7 +44,7 @@ def test_an_index_that_followed_edits_equals_a_new_one(home, tmp_path, seed):
     parts = [block(dice) for _ in range(40)]
     home.mkdir()
     config = Config(home, tmp_path / "followed", project="none")
-    with contextlib.closing(Memory.of_home(Home.open(config), config)) as memory:
+    with contextlib.closing(App(config).services.memory) as memory:
         for step in range(20):
             at, other = dice.randrange(len(parts)), dice.randrange(len(parts))
             change = dice.choice(["insert", "delete", "move", "copy", "reword"])
@@ -86,9 +85,9 @@ def test_forget_and_restore_change_the_bytes_that_they_would_in_the_whole(home, 
     home.mkdir()
     file.write_bytes(data)
     config = Config(home, tmp_path / "cache", project="none")
-    with contextlib.closing(Memory.of_home(Home.open(config), config)) as memory:
+    with contextlib.closing(App(config).services.memory) as memory:
         for entry in entries.parse(data):
-            memory.forget(entry.id)
+            memory.forgetting.forget(entry.id)
             assert file.read_bytes() == blocks.take(data, {entry.id})[0]
-            memory.restore(entry.id)
+            memory.forgetting.restore(entry.id)
             assert file.read_bytes() == data

@@ -14,10 +14,11 @@ import httpx2
 import pytest
 from mcp.client.streamable_http import streamable_http_client
 from starlette.responses import Response
-from support.harness import ERAS, PATIENCE, Answer, Endpoint, command, connect, envelope, eventually
 
 from soul_mcp import limits
 from soul_mcp.server.http import Guard
+
+from support.harness import ERAS, PATIENCE, Answer, Endpoint, command, connect, envelope, eventually
 
 TOKEN = "a-token-for-tests"
 HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}

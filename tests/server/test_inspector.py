@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+
 from support.harness import ERAS, PATIENCE, command, envelope
 
 INSPECTOR = shutil.which("mcp-inspector")

@@ -6,9 +6,10 @@ import sys
 
 import pytest
 from mcp import MCPError, StdioServerParameters
-from support.harness import command, connect
 
 from soul_mcp import limits
+
+from support.harness import command, connect
 
 
 @pytest.fixture

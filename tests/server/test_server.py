@@ -8,10 +8,11 @@ import sys
 
 import pytest
 from mcp.shared.exceptions import MCPError
-from support.harness import ERAS, PATIENCE, Answer, Endpoint, command, embed, envelope, eventually, serve
 
 from soul_mcp import limits
 from soul_mcp.store.writer import Writer
+
+from support.harness import ERAS, PATIENCE, Answer, Endpoint, command, embed, envelope, eventually, serve
 
 HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
 

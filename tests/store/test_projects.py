@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+
 from support.harness import embed, git
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")

@@ -5,9 +5,10 @@ import subprocess
 import sys
 
 import pytest
-from support.harness import command, embed, envelope
 
 from soul_mcp.store.secrets import MASK, mask
+
+from support.harness import command, embed, envelope
 
 BODY = "Zq7" + "Xw9k" * 20
 KEY_BLOCK = "-----BEGIN RSA " + f"PRIVATE KEY-----\n{BODY}\n{BODY}\n-----END RSA " + "PRIVATE KEY-----"

@@ -50,6 +50,12 @@ def put(path, content):
     return path
 
 
+def put_all(folder, files):
+    """As `put`, for each name and content."""
+    for name, content in files.items():
+        put(folder / name, content)
+
+
 def git(folder, *arguments):
     settings = ["-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
     return subprocess.run(["git", *settings, *map(str, arguments)], cwd=folder, check=True, capture_output=True).stdout

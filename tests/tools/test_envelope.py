@@ -8,10 +8,11 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
-from support.harness import ERAS, Answer, Endpoint, embed, envelope
 
 from soul_mcp import limits
 from soul_mcp.tools.replies import capped
+
+from support.harness import ERAS, Answer, Endpoint, embed, envelope
 
 ACTIONS = {
     "soul": ["inquiry", "flow", "config", "voice", "dismiss", "settings", "manual"],

@@ -4,6 +4,7 @@ import os
 import sys
 
 import pytest
+
 from support.harness import embed, serve
 
 BOM = b"\xef\xbb\xbf"

@@ -3,9 +3,10 @@
 import json
 
 import pytest
-from support.harness import Answer, Endpoint, embed, texts
 
 from soul_mcp import limits
+
+from support.harness import Answer, Endpoint, embed, texts
 
 
 @pytest.fixture

@@ -7,8 +7,9 @@ import sys
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+
 from support.harness import put
-from test_ui import HOSTILE, PAGES, fill, opened, stored
+from support.page import HOSTILE, PAGES, fill, opened, stored
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "google-chrome", "chromium-browser"))), None)
 REQUIRED = os.environ.get("CI") and sys.platform == "linux"

@@ -3,15 +3,16 @@ import sys
 import threading
 import time
 
-import harness
 import pytest
-from support.harness import Answer, embed, eventually, put, serve
-from test_voice import voice_log
 
 from soul_mcp.config import Config
 from soul_mcp.context import notification
 from soul_mcp.store import layout
 from soul_mcp.store.home import Home
+
+from support import harness
+from support.harness import Answer, embed, eventually, put_all, serve
+from support.voice import voice_log
 
 DELAY = 0.2
 
@@ -55,9 +56,9 @@ def test_the_most_relevant_past_selves_speak_at_once(home, endpoint):
     together = threading.Barrier(3, timeout=20)
     endpoint.default = lambda _: f"Voice {together.wait()}"
     with embed(home, env=gate(endpoint)) as soul:
-        put(home, {"SOUL.md": "I was young.", layout.PAD: "an early plan"})
+        put_all(home, {"SOUL.md": "I was young.", layout.PAD: "an early plan"})
         past = molt(soul, "Moved the walrus cluster.", "Backed up the walrus cluster.", "Painted a fence.", "Baked.")
-        put(home, {"SOUL.md": "I am grown.", layout.PAD: "Upgrade the walrus cluster"})
+        put_all(home, {"SOUL.md": "I am grown.", layout.PAD: "Upgrade the walrus cluster"})
         voices = flow(soul)["voices"]
         assert soul.ok("memory", "recall", query="Voice")["hits"] == []
     assert sorted(voice["text"] for voice in voices) == ["Voice 0", "Voice 1", "Voice 2"]
@@ -106,7 +107,7 @@ def test_a_notification_rides_once_and_stays_until_dismissed(home, opened):
 
 @pytest.mark.parametrize("stored", ["{", '{"voices": 3}'])
 def test_a_damaged_notification_fails_no_call(home, stored):
-    put(home, {".state/notification.json": stored})
+    put_all(home, {".state/notification.json": stored})
     with embed(home) as soul:
         assert [row["path"] for row in soul.ok("context", "wake")["problems"]] == [".state/notification.json"]
         soul.ok("soul", "dismiss")
@@ -128,7 +129,7 @@ def test_the_daily_cap_counts_failures_and_every_project(home, opened, endpoint,
 
 
 def test_a_read_only_server_runs_no_flow(home, opened, endpoint, hurried):
-    opened.record("remember", "something new")
+    opened.activity.add(action="remember", reasoning="something new")
     with embed(home, env=gate(endpoint), read_only=True) as soul:
         assert soul.call("soul", "flow")["error_code"] == "NOT_ALLOWED"
         time.sleep(3 * DELAY)
@@ -141,7 +142,7 @@ def test_the_timer_fires_once_for_each_spell_of_activity(home, opened, endpoint,
             soul.ok("memory", "recall", query="reading is no activity")
             time.sleep(3 * DELAY)
             assert len(endpoint.requests) == fires
-            opened.record("capture", f"a turn in another process, number {fires}")
+            opened.activity.add(action="capture", reasoning=f"a turn in another process, number {fires}")
             eventually(lambda: len(voice_log(home)) > fires)  # noqa: B023
     assert "number 1" in endpoint.requests[1].text
 
@@ -150,9 +151,11 @@ def test_the_timer_fires_once_for_each_spell_of_activity(home, opened, endpoint,
 def test_the_timer_waits_for_quiet(home, opened, endpoint, hurried, by):
     opened.settings.write({"delay_seconds": 1.5})
     with embed(home, env=gate(endpoint)) as soul:
-        opened.record("remember", "something new")
+        opened.activity.add(action="remember", reasoning="something new")
         for _ in range(20):
-            soul.ok("soul", "settings") if by == "own calls" else opened.record("remember", "more")
+            soul.ok("soul", "settings") if by == "own calls" else opened.activity.add(
+                action="remember", reasoning="more"
+            )
             time.sleep(0.1)
         assert not opened.flow_state.read()
         eventually(lambda: endpoint.requests)
@@ -179,7 +182,7 @@ def test_three_processes_fire_once(home, opened, endpoint, hurried, monkeypatch)
         hosts = [stack.enter_context(serve(home, env=gate(endpoint))) for _ in range(3)]
         for host in hosts:
             host.ok("soul", "settings")
-        opened.record("remember", "something new")
+        opened.activity.add(action="remember", reasoning="something new")
         eventually(opened.notification.read, 60)
         time.sleep(5 * DELAY)
         assert all("notification" in host.ok("soul", "settings") for host in hosts)

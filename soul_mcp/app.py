@@ -1,0 +1,114 @@
+"""The one place that builds a home's services, for any of its projects, on one shared index.
+
+Each service is imported and built on first use, which keeps a server's start and a hook quick.
+"""
+
+import threading
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from soul_mcp.config import Config
+from soul_mcp.lazy import built_once
+from soul_mcp.store import layout
+from soul_mcp.store.home import Home
+from soul_mcp.store.notes import Notes
+from soul_mcp.store.projects import Project, find_project
+from soul_mcp.store.writer import Writer
+
+if TYPE_CHECKING:
+    from soul_mcp.context.service import Context
+    from soul_mcp.memory.conversation import Conversation
+    from soul_mcp.memory.service import Memory
+    from soul_mcp.providers.model import Model
+    from soul_mcp.search import Search
+    from soul_mcp.voice.service import Voice
+
+
+class App:
+    """One home. Opening it writes nothing.
+
+    `background` is for a process that lasts: it watches the files and embeds in a thread.
+    """
+
+    def __init__(self, config: Config, background: bool = False) -> None:
+        self.config = config
+        self.writer = Writer(config.home, config.read_only)
+        self._background = background
+        self._opened: dict[Project | None, Services] = {}
+        self._opening = threading.Lock()
+        # The services of the project that this process was started in.
+        self.services = self._services_of(find_project(config))
+
+    def project(self, name: str | None) -> "Services":
+        """The services of a project that a caller names. None is this process's own, and "" is no project."""
+        home = self.services.home
+        if name is None or (name := name and home.project_called(name)) == home.project_name:
+            return self.services
+        return self._services_of(Project(name, None) if name else None)
+
+    def at(self, folder: Path, project: str | None = None) -> "Services":
+        """The services for someone who works in `folder`. `project` is the value of their --project option."""
+        return self._services_of(find_project(replace(self.config, cwd=folder, project=project)))
+
+    @built_once
+    def search(self) -> "Search":
+        from soul_mcp.search import Search
+
+        return Search.of_home(self.config, self.writer, self._background)
+
+    @built_once
+    def model(self) -> "Model | None":
+        from soul_mcp.providers.model import Model
+
+        return Model(self.config.model) if self.config.model else None
+
+    def close(self) -> None:
+        if "search" in vars(self):
+            self.search.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _services_of(self, project: Project | None) -> "Services":
+        with self._opening:
+            if project not in self._opened:
+                self._opened[project] = Services(self, Home(self.config, project, self.writer))
+            return self._opened[project]
+
+
+class Services:
+    """The services of one project of a home, or of the home outside any project."""
+
+    def __init__(self, app: App, home: Home) -> None:
+        self.app = app
+        self.home = home
+        self.notes = Notes(home)
+
+    @built_once
+    def memory(self) -> "Memory":
+        from soul_mcp.memory.place import Place
+        from soul_mcp.memory.service import Memory
+
+        return Memory(Place(self.home.writer, self.app.search, self.home))
+
+    @built_once
+    def conversation(self) -> "Conversation":
+        from soul_mcp.memory.conversation import Conversation
+
+        return Conversation(self.memory, self.home.root / layout.IDENTITY, self.app.model)
+
+    @built_once
+    def context(self) -> "Context":
+        from soul_mcp.context.service import Context
+
+        return Context(self.home, self.memory)
+
+    @built_once
+    def voice(self) -> "Voice":
+        from soul_mcp.voice.service import Voice
+
+        return Voice(self.home, self.memory, self.app.config)

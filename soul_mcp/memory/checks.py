@@ -1,0 +1,23 @@
+"""Checks of the text and tags that callers give."""
+
+from collections.abc import Sequence
+
+from soul_mcp import limits
+from soul_mcp.exceptions import InvalidArgument
+from soul_mcp.store.secrets import masked
+from soul_mcp.store.text import is_unicode
+
+
+def require_text(field: str, text: str, limit: int) -> None:
+    if not isinstance(text, str) or not text.strip():
+        raise InvalidArgument(f"{field} is blank or not text. Give some text.")
+    limits.check(field, len(text), limit)
+    if not is_unicode(text):
+        raise InvalidArgument(f"{field} holds half of a surrogate pair. Send valid Unicode.")
+
+
+def clean_tags(tags: Sequence[str]) -> tuple[str, ...]:
+    limits.check("tags", len(tags), limits.TAGS, "items")
+    for tag in tags:
+        require_text("A tag in tags", tag, limits.TAG_CHARS)
+    return tuple(dict.fromkeys(masked(" ".join(tag.split())) for tag in tags))
