@@ -39,13 +39,13 @@ class Toolbox:
         self._writing = 0
         self._model_waits: set[asyncio.Timeout] = set()
 
-    async def call(self, tool: str, arguments: object, progress: Progress | None = None) -> Json:
-        """The result of one call. A failure is a result too; only cancellation raises."""
+    async def call(self, tool: str, arguments: object, progress: Progress | None = None, via: str = "") -> Json:
+        """The result of one call by the host named `via`. A failure is a result too; only cancellation raises."""
         try:
             call = validate(TOOLS, tool, arguments)
             self._writing += call.action.writes
             try:
-                return capped(await self._answer(call, progress))
+                return capped(await self._answer(call, Author(via, call.reasoning), progress))
             finally:
                 self._writing -= call.action.writes
         except Exception as error:
@@ -72,31 +72,32 @@ class Toolbox:
         self._readers.shutdown(wait=False, cancel_futures=True)
         self.app.close()
 
-    async def _answer(self, call: Call, progress: Progress | None) -> Json:
+    async def _answer(self, call: Call, author: Author, progress: Progress | None) -> Json:
         started = time.monotonic()
         in_thread = asyncio.get_running_loop().run_in_executor
         result: Json
         if call.action.calls_model:
             await in_thread(self._readers, self._touch)
             try:
-                with acting_as(Author(reason=call.reasoning)):
+                with acting_as(author):
                     result = await self._await_model(call.action.handler(self.services, call.input), progress)
             except Exception as error:
                 result = failure(error)
             result = await in_thread(self._readers, self._finish, result)
         else:
-            result = await in_thread(self._writers if call.action.writes else self._readers, self._handle, call)
+            threads = self._writers if call.action.writes else self._readers
+            result = await in_thread(threads, self._handle, call, author)
         if call.summarize and result["status"] != "failed":
             fields = summaries.long_fields(result, call.action.prose)
             result["summarized"] = await self._summarise(fields, started, progress)
         return result
 
-    def _handle(self, call: Call) -> Json:
+    def _handle(self, call: Call, author: Author) -> Json:
         if call.action.inert:
             return {"status": "ok", **call.action.handler(self.services, call.input)}
         self._touch()
         try:
-            with acting_as(Author(reason=call.reasoning)):
+            with acting_as(author):
                 result = call.action.handler(self.services, call.input)
         except Exception as error:
             result = failure(error)
