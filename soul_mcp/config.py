@@ -13,6 +13,7 @@ from soul_mcp.exceptions import InvalidArgument
 
 DEFAULT_HOME = "~/.soul"
 DEFAULT_EMBEDDING_MODEL = "Xenova/all-MiniLM-L6-v2"
+DEFAULT_MULTILINGUAL_MODEL = "ibm-granite/granite-embedding-97m-multilingual-r2"
 PROVIDERS = ("anthropic", "openai", "openai-compatible")
 VENDOR_KEYS = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
 _VENDOR_URLS = {"anthropic": "ANTHROPIC_BASE_URL", "openai": "OPENAI_BASE_URL"}
@@ -48,6 +49,21 @@ def _number(name: str, default: float, least: float) -> float:
     return value
 
 
+def _switch(name: str) -> bool:
+    return (env(name) or "").lower() in {"1", "true", "yes", "on"}
+
+
+def _own_key() -> str | None:
+    """The key in SOUL_API_KEY, or else in the file that SOUL_API_KEY_FILE names."""
+    if (key := env("SOUL_API_KEY")) or not (file := env("SOUL_API_KEY_FILE")):
+        return key
+    try:
+        return given(absolute(file).read_text(encoding="utf-8-sig"))
+    except (OSError, UnicodeError):
+        # Memory needs no key, so the server starts. `ModelConfig.key_file` lets a model call name the cause.
+        return None
+
+
 @dataclass(frozen=True)
 class ModelConfig:
     """Where text may be sent. `base_url` None means the vendor's own address."""
@@ -59,6 +75,10 @@ class ModelConfig:
     timeout: float
     # Whether the key came from the vendor's own variable, so that its other variables apply too.
     inherited: bool = False
+    # The most tokens that a reply may take, its thinking included. None leaves that to the provider's module.
+    max_tokens: int | None = None
+    # The file that should hold the key, if one is named.
+    key_file: str | None = None
 
     @classmethod
     def resolve(
@@ -66,13 +86,16 @@ class ModelConfig:
     ) -> "ModelConfig":
         """Fill in from the environment. A vendor's key may follow its own base URL; ours never does."""
         # SOUL_API_KEY is the key of SOUL_PROVIDER, and must not reach another vendor.
-        if (env("SOUL_PROVIDER") or provider).lower() == provider:
-            api_key = api_key or env("SOUL_API_KEY")
-        inherited = not api_key and provider in VENDOR_KEYS
+        key_file = None
+        if not api_key and (env("SOUL_PROVIDER") or provider).lower() == provider:
+            api_key, key_file = _own_key(), env("SOUL_API_KEY_FILE")
+        inherited = not api_key and not key_file and provider in VENDOR_KEYS
         if inherited:
             api_key = env(VENDOR_KEYS[provider])
             base_url = base_url or env(_VENDOR_URLS[provider])
-        return cls(provider, model, base_url, api_key, _number("SOUL_TIMEOUT", 50, 0.01), inherited)
+        timeout = _number("SOUL_TIMEOUT", 50, 0.01)
+        max_tokens = int(_number("SOUL_MAX_TOKENS", 1, 1)) if env("SOUL_MAX_TOKENS") else None
+        return cls(provider, model, base_url, api_key, timeout, inherited, max_tokens, key_file)
 
 
 def inherited_headers(variable: str) -> list[str]:
@@ -84,6 +107,18 @@ def cache_folder() -> Path:
     return absolute(env("SOUL_CACHE") or platformdirs.user_cache_dir("soul-mcp", appauthor=False))
 
 
+def config_folder() -> Path:
+    """Our own folder for what is private to this user and must outlast the cache, such as an API key."""
+    # The data folder, since people keep their whole configuration folder in a dotfiles repository.
+    return absolute(platformdirs.user_data_dir("soul-mcp", appauthor=False))
+
+
+def multilingual_model() -> str | None:
+    """The model that a home changes to once it needs other languages. None if the person has chosen a model."""
+    name = env("SOUL_MULTILINGUAL_MODEL") or DEFAULT_MULTILINGUAL_MODEL
+    return None if env("SOUL_EMBEDDING_MODEL") or name.lower() == "off" else name
+
+
 def embedding_model(name: str | None = None) -> str | None:
     name = name or env("SOUL_EMBEDDING_MODEL") or DEFAULT_EMBEDDING_MODEL
     return None if name.lower() == "off" else name
@@ -92,14 +127,21 @@ def embedding_model(name: str | None = None) -> str | None:
 def index_settings() -> dict[str, str]:
     """Those that are set, in a form that means the same from any working directory."""
     settings = {"SOUL_CACHE": str(cache_folder())} if env("SOUL_CACHE") else {}
-    if model := env("SOUL_EMBEDDING_MODEL"):
-        settings["SOUL_EMBEDDING_MODEL"] = str(absolute(model)) if absolute(model).is_dir() else model
+    for name in ("SOUL_EMBEDDING_MODEL", "SOUL_MULTILINGUAL_MODEL"):
+        if model := env(name):
+            settings[name] = str(absolute(model)) if absolute(model).is_dir() else model
     return settings
 
 
 def spare_blas_threads() -> None:
     """Call before numpy is imported. Our matrices are small, and a pool of threads would only spin."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def turn_off_telemetry() -> None:
+    """Call before onnxruntime or the hub's client is imported: they read these variables once, as they load."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 
 def uv_program() -> str:
@@ -122,8 +164,10 @@ class Config:
     allow: tuple[Path, ...] = ()
     read_only: bool = False
     embedding_model: str | None = None
+    multilingual_model: str | None = None
     model: ModelConfig | None = None
     flow_enabled: bool = False
+    learn_enabled: bool = False
     flow_daily_calls: int = 60
     token: str | None = field(default=None, repr=False)
 
@@ -145,10 +189,12 @@ class Config:
             allow=tuple(absolute(folder) for folder in allow if given(folder)),
             read_only=read_only,
             embedding_model=embedding_model(),
+            multilingual_model=multilingual_model(),
             model=ModelConfig.resolve(provider.lower(), None, env("SOUL_MODEL"), env("SOUL_BASE_URL"))
             if provider
             else None,
-            flow_enabled=(env("SOUL_FLOW_ENABLED") or "").lower() in {"1", "true", "yes", "on"},
+            flow_enabled=_switch("SOUL_FLOW_ENABLED"),
+            learn_enabled=_switch("SOUL_LEARN_ENABLED"),
             flow_daily_calls=int(_number("SOUL_FLOW_DAILY_CALLS", 60, 0)),
             token=env("SOUL_TOKEN"),
         )

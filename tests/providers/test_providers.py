@@ -29,7 +29,7 @@ def model(monkeypatch):
 
 
 def ask(model, prompt=PROMPT):
-    return asyncio.run(model.complete(prompt))
+    return model.complete(prompt)
 
 
 def inherited(other):
@@ -51,9 +51,9 @@ def inherited(other):
 
 
 @pytest.mark.parametrize("provider", [*VENDORS, "openai-compatible"])
-def test_success(provider, endpoint, model):
+async def test_success(provider, endpoint, model):
     endpoint.script("Đà Nẵng 🎉")
-    assert ask(model(endpoint.env(provider))) == Reply("Đà Nẵng 🎉", 11, 7)
+    assert await ask(model(endpoint.env(provider))) == Reply("Đà Nẵng 🎉", 11, 7)
     (request,) = endpoint.requests
     assert request.text.split() == ["Be", "brief.", "Hello?"]
     assert request.headers["authorization"] == "Bearer scripted-key"
@@ -63,11 +63,11 @@ def test_success(provider, endpoint, model):
 
 
 @both
-def test_the_default_model_is_one_that_the_sdk_knows(provider, endpoint, model):
+async def test_the_default_model_is_one_that_the_sdk_knows(provider, endpoint, model):
     from anthropic.types import Model as AnthropicModel
     from openai.types import ChatModel
 
-    ask(model(endpoint.env(provider, SOUL_MODEL="")))
+    await ask(model(endpoint.env(provider, SOUL_MODEL="")))
     known = get_args(get_args(AnthropicModel)[0] if provider == "anthropic" else ChatModel)
     assert endpoint.requests[0].body["model"] in known
 
@@ -87,83 +87,80 @@ def test_the_default_model_is_one_that_the_sdk_knows(provider, endpoint, model):
         (Answer(body=b'{"content":[{"type":"text","text":5}],"choices":[{"message":{"content":5}}]}'), "be read", 1),
     ],
 )
-def test_failures(provider, answer, words, tries, endpoint, model):
+async def test_failures(provider, answer, words, tries, endpoint, model):
     endpoint.default = answer
     with pytest.raises(SoulProviderError, match=words) as raised:
-        ask(model(endpoint.env(provider)))
+        await ask(model(endpoint.env(provider)))
     assert "scripted-key" not in str(raised.value)
     assert len(endpoint.requests) == tries
 
 
 @both
-def test_a_passing_fault_is_retried_and_a_cut_off_reply_is_marked(provider, endpoint, model):
+async def test_a_passing_fault_is_retried_and_a_cut_off_reply_is_marked(provider, endpoint, model):
     endpoint.script(Answer(status=429, headers={"Retry-After": "0.01"}), Answer("Half a", cut_off=True))
-    assert ask(model(endpoint.env(provider))) == Reply("Half a", 11, 7, cut_off=True)
+    assert await ask(model(endpoint.env(provider))) == Reply("Half a", 11, 7, cut_off=True)
 
 
 @both
-def test_a_hang_ends_at_the_deadline(provider, endpoint, model):
-    ask(model(endpoint.env(provider)))
+async def test_a_hang_ends_at_the_deadline(provider, endpoint, model):
+    await ask(model(endpoint.env(provider)))
     endpoint.default = Answer(hang=True)
     with pytest.raises(SoulProviderError, match="SOUL_TIMEOUT"):
-        ask(model({"SOUL_TIMEOUT": "1"}))
-    assert endpoint.requests[1].dropped.wait(20)
+        await ask(model({"SOUL_TIMEOUT": "1"}))
+    assert await asyncio.to_thread(endpoint.requests[1].dropped.wait, 20)
 
 
 @both
-def test_cancelling_drops_the_request(provider, endpoint, model):
+async def test_cancelling_drops_the_request(provider, endpoint, model):
     endpoint.default = Answer(hang=True)
 
-    async def cancel():
-        task = asyncio.create_task(model(endpoint.env(provider)).complete(PROMPT))
-        while not (endpoint.requests or task.done()):
-            await asyncio.sleep(0.01)
-        task.cancel()
-        await asyncio.wait([task])
-        assert task.cancelled()
-        assert await asyncio.to_thread(endpoint.requests[0].dropped.wait, 20)
-
-    asyncio.run(cancel())
+    task = asyncio.create_task(model(endpoint.env(provider)).complete(PROMPT))
+    while not (endpoint.requests or task.done()):
+        await asyncio.sleep(0.01)
+    task.cancel()
+    await asyncio.wait([task])
+    assert task.cancelled()
+    assert await asyncio.to_thread(endpoint.requests[0].dropped.wait, 20)
 
 
 @pytest.mark.parametrize(
     ("provider", "key"), [("openai-compatible", ""), *((name, "ours") for name in [*VENDORS, "openai-compatible"])]
 )
-def test_nothing_inherited_goes_to_our_endpoint(provider, key, endpoint, model):
+async def test_nothing_inherited_goes_to_our_endpoint(provider, key, endpoint, model):
     with Endpoint() as other:
-        ask(model(inherited(other) | endpoint.env(provider, SOUL_API_KEY=key)))
+        await ask(model(inherited(other) | endpoint.env(provider, SOUL_API_KEY=key)))
     assert not other.requests
     assert "inherited" not in json.dumps(endpoint.requests[0].headers)
     assert endpoint.requests[0].headers["authorization"] == f"Bearer {key or 'none'}"
 
 
 @both
-def test_our_key_never_goes_to_an_inherited_address(provider, endpoint, model, monkeypatch):
+async def test_our_key_never_goes_to_an_inherited_address(provider, endpoint, model, monkeypatch):
     monkeypatch.setattr(f"soul_mcp.providers.{provider}_wire._VENDOR_URL", endpoint.base_url(provider))
     with Endpoint() as other:
-        ask(model(inherited(other) | endpoint.env(provider, SOUL_BASE_URL="")))
+        await ask(model(inherited(other) | endpoint.env(provider, SOUL_BASE_URL="")))
     assert (len(endpoint.requests), len(other.requests)) == (1, 0)
 
 
 @both
-def test_a_vendors_key_goes_with_its_own_address_and_headers(provider, endpoint, model):
-    ask(model(inherited(endpoint) | {"SOUL_PROVIDER": provider}))
+async def test_a_vendors_key_goes_with_its_own_address_and_headers(provider, endpoint, model):
+    await ask(model(inherited(endpoint) | {"SOUL_PROVIDER": provider}))
     assert endpoint.requests[0].headers["x-team"] == "inherited-team"
 
 
 @both
-def test_a_redirect_is_not_followed(provider, endpoint, model):
+async def test_a_redirect_is_not_followed(provider, endpoint, model):
     with Endpoint() as other:
         endpoint.script(Answer(status=307, headers={"Location": other.url + "/v1/messages"}))
         with pytest.raises(SoulProviderError, match=r"307.*SOUL_BASE_URL"):
-            ask(model(endpoint.env(provider)))
+            await ask(model(endpoint.env(provider)))
     assert not other.requests
 
 
-def test_credentials_are_masked_both_ways(endpoint, model):
+async def test_credentials_are_masked_both_ways(endpoint, model):
     token = "ghp_" + "a1B2" * 9
     endpoint.script(f"Use {token}")
-    reply = ask(model(endpoint.env()), Prompt(f"Know {token}", (("user", f"See {token}"),)))
+    reply = await ask(model(endpoint.env()), Prompt(f"Know {token}", (("user", f"See {token}"),)))
     assert token not in reply.text + endpoint.requests[0].text
 
 
@@ -171,10 +168,10 @@ def test_credentials_are_masked_both_ways(endpoint, model):
     "content",
     ["<think>a draft</think>\n\nYes.", [{"type": "thinking", "thinking": []}, {"type": "text", "text": "Yes."}]],
 )
-def test_the_habits_of_compatible_servers(content, endpoint, model):
+async def test_the_habits_of_compatible_servers(content, endpoint, model):
     body = {"choices": [{"message": {"content": content}}], "usage": {"prompt_tokens": None}}
     endpoint.script(Answer(body=json.dumps(body).encode()))
-    assert ask(model(endpoint.env())) == Reply("Yes.")
+    assert await ask(model(endpoint.env())) == Reply("Yes.")
 
 
 @pytest.mark.parametrize(
@@ -188,7 +185,89 @@ def test_the_habits_of_compatible_servers(content, endpoint, model):
         ({"SOUL_API_KEY": "abc…"}, "Copy it again"),
     ],
 )
-def test_incomplete_settings_name_their_fix(change, words, endpoint, model):
+async def test_incomplete_settings_name_their_fix(change, words, endpoint, model):
     with pytest.raises(SoulProviderError, match=words):
-        ask(model(endpoint.env() | change))
+        await ask(model(endpoint.env() | change))
     assert not endpoint.requests
+
+
+def answer_with(provider, **fields):
+    text = {"content": [{"type": "text", "text": "Yes."}]}
+    choice = {"choices": [{"message": {"content": "Yes."}}]}
+    return Answer(body=json.dumps((text if provider == "anthropic" else choice) | fields).encode())
+
+
+@pytest.mark.parametrize(
+    ("provider", "usage", "counts"),
+    [
+        (
+            "anthropic",
+            {"input_tokens": 5, "cache_read_input_tokens": 900, "cache_creation_input_tokens": 40, "output_tokens": 7},
+            (945, 7, 900),
+        ),
+        ("anthropic", {"input_tokens": 5, "cache_read_input_tokens": None, "output_tokens": 0}, (5, 0, None)),
+        ("anthropic", None, (None, None, None)),
+        (
+            "openai",
+            {"prompt_tokens": 945, "completion_tokens": 7, "prompt_tokens_details": {"cached_tokens": 900}},
+            (945, 7, 900),
+        ),
+        ("openai", {"prompt_tokens": 5, "completion_tokens": 7, "prompt_tokens_details": None}, (5, 7, None)),
+        ("openai", None, (None, None, None)),
+        ("openai-compatible", {"total_tokens": 12}, (None, None, None)),
+    ],
+)
+async def test_usage_as_each_vendor_reports_it(provider, usage, counts, endpoint, model):
+    endpoint.script(answer_with(provider, **({"usage": usage} if usage else {})))
+    assert await ask(model(endpoint.env(provider))) == Reply("Yes.", *counts)
+
+
+async def test_openai_is_told_to_keep_nothing(endpoint, model):
+    await ask(model(endpoint.env("openai")))
+    assert endpoint.requests[0].body["store"] is False
+
+
+@both
+async def test_thinking_that_spends_the_budget_is_named_and_the_budget_can_be_set(provider, endpoint, model):
+    endpoint.script(Answer("", cut_off=True))
+    with pytest.raises(SoulProviderError, match=r"thinking.*SOUL_MAX_TOKENS"):
+        await ask(model(endpoint.env(provider)))
+    await ask(model({"SOUL_MAX_TOKENS": "40000"}))
+    field = "max_tokens" if provider == "anthropic" else "max_completion_tokens"
+    assert [request.body[field] for request in endpoint.requests] == [16_000, 40_000]
+
+
+@both
+async def test_an_error_sent_with_status_200_is_quoted(provider, endpoint, model):
+    endpoint.script(Answer(body=b'{"error": {"message": "No credits are left."}}'))
+    with pytest.raises(SoulProviderError, match="No credits are left") as raised:
+        await ask(model(endpoint.env(provider)))
+    assert "SOUL_BASE_URL" not in str(raised.value)
+
+
+@both
+async def test_a_schema_is_enforced_where_it_can_be_and_else_asked_for_in_words(provider, endpoint, model):
+    schema = {"type": "object", "properties": {"fact": {"type": "string"}}, "required": ["fact"]}
+    endpoint.script(Answer("unknown field", status=400), "{}")
+    assert (await ask(model(endpoint.env(provider)), Prompt("Be brief.", PROMPT.turns, schema))).text == "{}"
+    enforced, in_words = endpoint.requests
+    if provider == "anthropic":
+        assert enforced.body["output_config"]["format"]["schema"] == schema
+    else:
+        assert enforced.body["response_format"]["json_schema"]["schema"] == schema
+    assert not {"output_config", "response_format"} & in_words.body.keys()
+    assert '"fact"' in in_words.text
+
+
+async def test_a_model_with_a_small_context_gets_a_smaller_budget(endpoint, model):
+    endpoint.default = lambda request: Answer(status=400) if request.body["max_tokens"] > 4096 else "Yes."
+    assert (await ask(model(endpoint.env()))).text == "Yes."
+
+
+async def test_the_key_can_come_from_a_file(endpoint, model, tmp_path):
+    env = endpoint.env("openai", SOUL_API_KEY="", SOUL_API_KEY_FILE=str(tmp_path / "key"), OPENAI_API_KEY="inherited")
+    with pytest.raises(SoulProviderError, match="key file"):
+        await ask(model(env))
+    (tmp_path / "key").write_bytes(b"\xef\xbb\xbffrom-the-file\r\n")
+    await ask(model(env))
+    assert [request.headers["authorization"] for request in endpoint.requests] == ["Bearer from-the-file"]
