@@ -6,10 +6,11 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from itertools import pairwise
 from urllib.parse import quote, unquote
 
+from soul_mcp.store.dates import localize as localize
 from soul_mcp.store.text import decode
 
 BOM = b"\xef\xbb\xbf"
@@ -23,7 +24,7 @@ _BOUNDARY = re.compile(rf"\n(?:(?P<dated>(?:\xef\xbb\xbf)?{_DATED})|(?P<end>{_EN
 _SEGMENT = re.compile(rb"\n## \d{4}-\d\d-\d\d \d\d:\d\d <!-- id=[0-9a-f]{10}00 ")
 # What a reader would take for structure, or an editor would quietly change.
 _UNSAFE = re.compile(rf"[\r\0\ufeff]|^(?={_DATED}|{_END}).", re.M | re.A)
-_TEXT_FIELDS = ("origin", "via", "conversation", "batch", "source", "quote")
+_TEXT_FIELDS = ("origin", "via", "conversation", "title", "batch", "source", "quote")
 _HEADINGS_ONLY = re.compile(r"(?:\s*+(?:#+ [^\n]*+|-{3,}+))*+\s*+")
 
 
@@ -47,6 +48,8 @@ class Entry:
     batch: str = ""
     source: str = ""
     quote: str = ""
+    # The title of the chat that an imported turn belongs to.
+    title: str = ""
 
 
 def list_items(text: str) -> int:
@@ -60,16 +63,6 @@ def new_id() -> str:
 
 def stable_id(*parts: str) -> str:
     return hashlib.blake2b("\0".join(parts).encode(errors="replace"), digest_size=6).hexdigest()
-
-
-def localize(when: datetime) -> datetime:
-    """A time without an offset is the machine's local time; UTC where the platform cannot tell."""
-    if when.tzinfo:
-        return when
-    try:
-        return when.astimezone()
-    except (OSError, OverflowError, ValueError):
-        return when.replace(tzinfo=UTC)
 
 
 def render(entry: Entry, anchored: bool = False) -> bytes:

@@ -28,7 +28,16 @@ def find_project(config: Config) -> Project | None:
     checkout = next((folder for folder in (start, *start.parents) if _read(folder / ".git") is not None), None)
     if checkout is None or checkout in (absolute("~"), config.home) or start.is_relative_to(config.home):
         return None
-    return _named(checkout, config.home)
+    return _named(_superproject(checkout, config.home), config.home)
+
+
+def _superproject(checkout: Path, home: Path) -> Path:
+    """The outermost checkout that has this one as a submodule, or else this one."""
+    for folder in checkout.parents:
+        listed = re.findall(r"^\s*path *= *\"?(.+?)[\"/\s]*$", _read(folder / ".gitmodules") or "", re.M)
+        if checkout.relative_to(folder).as_posix() in listed and folder not in (absolute("~"), home):
+            checkout = folder
+    return checkout
 
 
 def _named(checkout: Path, home: Path) -> Project:

@@ -5,10 +5,10 @@ import contextlib
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, timedelta
 
 from soul_mcp.exceptions import InvalidArgument
-from soul_mcp.store.entries import localize
+from soul_mcp.store.dates import parse_when as parse_when
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
@@ -48,19 +48,6 @@ class Period:
     first: int
     last: int
     told: int
-
-
-def parse_when(text: str, field: str, end: bool = False) -> datetime:
-    """An ISO date or time. With `end`, a bare date is its last moment."""
-    text = text.strip()
-    with contextlib.suppress(ValueError):
-        return localize(datetime.combine(date.fromisoformat(text), time.max if end else time.min))
-    try:
-        return localize(datetime.fromisoformat(text))
-    except ValueError:
-        raise InvalidArgument(
-            f"{field} is {text[:60]!r}, which is no ISO date or time. Write it like 2026-03-14 or 2026-03-14T09:30."
-        ) from None
 
 
 def note_date(path: str, fields: Mapping[str, object]) -> datetime | None:

@@ -1,0 +1,168 @@
+"""Which files the person keeps from the agent: by `.soulignore`, by Obsidian's exclusions, or by `private: true`.
+
+Paths are relative to the home, with forward slashes. Rules ignore case, as macOS and Windows do.
+"""
+
+import contextlib
+import json
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from soul_mcp import limits
+from soul_mcp.exceptions import NotAllowed, SoulError
+from soul_mcp.store import disk, layout
+from soul_mcp.store.text import read_text
+
+SOULIGNORE = ".soulignore"
+OBSIDIAN_SETTINGS = ".obsidian/app.json"
+RULE_FILES = (SOULIGNORE, OBSIDIAN_SETTINGS)
+
+# Given a path below the rule's folder: True if it is excluded, False if it is let in again, None if it is not named.
+Rule = Callable[[str], bool | None]
+
+_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*+---[ \t]*[\r\n]")
+_CLOSING_OR_MARK = rb"""(?ix) [\r\n] (?: (?:---|\.\.\.) [ \t]* (?:[\r\n]|\Z)
+    | (?P<mark> [ \t]*+ ["']?private["']? [ \t]*+ : [ \t]*+ ["']? (?:true|yes|on|1) \b ) )"""
+_START_BYTES = 4096
+
+
+def is_private(root: Path, path: str) -> bool:
+    """Whether the file is private in any of the three ways. To ask about many files, keep one `Exclusions`."""
+    return Exclusions(root).is_private(path)
+
+
+def require_public(root: Path, path: str) -> None:
+    if is_private(root, path):
+        raise NotAllowed(
+            f"{path} is private, by {SOULIGNORE}, Obsidian's excluded files or its own front matter. "
+            "Only the person can change that, in an editor."
+        )
+
+
+def is_marked_private(data: bytes) -> bool:
+    """Whether a file that starts with these bytes has `private: true` in its front matter."""
+    opening = _OPENING.match(data)
+    found = opening and re.compile(_CLOSING_OR_MARK).search(data, opening.end() - 1)
+    return bool(found and found["mark"])
+
+
+def is_rule_file(path: str) -> bool:
+    """Whether a change to this path can change what is excluded."""
+    return f"/{path}".endswith(tuple(f"/{name}" for name in (*RULE_FILES, ".obsidian")))
+
+
+class Exclusions:
+    """The rules of `root` and of the folders below it. Each folder's rules are read once, when first needed.
+
+    `faults` names each rule file that cannot be read, with what to do. Until then it excludes all notes below it.
+    """
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._rules: dict[str, list[Rule]] = {}
+        self._excluded_folders: dict[str, bool] = {"": False}
+        self._signatures: dict[str, disk.Signature | None] = {}
+        self.faults: dict[str, str] = {}
+
+    def is_private(self, path: str) -> bool:
+        """Whether the rules exclude the file, or its front matter says that it is private."""
+        target = layout.link_target(self._root, path)
+        return self.excludes(path) or self.excludes(target) or _starts_private(self._root / path)
+
+    def excludes(self, path: str) -> bool:
+        """Whether the rules exclude this path. The file is not opened. A folder's path ends in a slash."""
+        if not path or layout.is_record(path):
+            return False
+        folder, slash, _name = path.rstrip("/").rpartition("/")
+        folder += slash
+        if folder not in self._excluded_folders:
+            self._excluded_folders[folder] = self.excludes(folder)
+        if self._excluded_folders[folder]:
+            return True
+        # As in git, the rules of the nearest folder win.
+        for start in reversed([0, *(slash.end() for slash in re.finditer("/", folder))]):
+            for rule in self._rules_of(folder[:start]):
+                if (verdict := rule(_comparable(path[start:]))) is not None:
+                    return verdict
+        return False
+
+    def walk(self, under: str = "") -> Iterator[tuple[str, disk.Signature]]:
+        """As `layout.walk`, without what the rules exclude. No file is opened, so `private: true` is not seen."""
+        self._rules_of("")
+        return layout.walk(self._root, under, self.excludes)
+
+    def changed(self) -> bool:
+        """Whether the root's rules, or any others that were read, have changed since. This costs a few stat calls."""
+        return any(_signature(self._root / name) != known for name, known in list(self._signatures.items()))
+
+    def _rules_of(self, folder: str) -> list[Rule]:
+        if folder not in self._rules:
+            # Obsidian's come first, so that a negation in .soulignore cannot let in what Obsidian excludes.
+            found = (self._read_rule(folder, name) for name in (OBSIDIAN_SETTINGS, SOULIGNORE))
+            self._rules[folder] = [rule for rule in found if rule]
+        return self._rules[folder]
+
+    def _read_rule(self, folder: str, name: str) -> Rule | None:
+        path = folder + name
+        signature = _signature(self._root / path)
+        if signature or not folder:
+            self._signatures[path] = signature
+        if not signature:
+            return None
+        try:
+            return parse_rule(name, read_text(self._root / path, limits.MIB))
+        except (SoulError, ValueError) as error:
+            self.faults[path] = f"{path} cannot be read, so every note below it counts as private. {error}"
+            return lambda below: None if below.endswith("/") or layout.is_own_file(folder + below) else True
+
+
+def parse_rule(name: str, text: str) -> Rule:
+    """The rule in one of `RULE_FILES`. Raises ValueError."""
+    return _gitignore_rule(text) if name == SOULIGNORE else _obsidian_rule(text)
+
+
+def _gitignore_rule(text: str) -> Rule:
+    from pathspec import GitIgnoreSpec
+
+    # On Windows people write Private\Diary.md. A backslash before a letter escapes nothing in git's syntax.
+    lines = [re.sub(r"\\(?=\w|$)", "/", line.strip()) for line in _comparable(text).splitlines()]
+    patterns = GitIgnoreSpec.from_lines(re.sub(r"^(!?)\./", r"\1/", line) for line in lines)
+    return lambda path: patterns.check_file(path).include
+
+
+def _obsidian_rule(text: str) -> Rule:
+    """Each of Obsidian's filters is the start of a path, or a regular expression between slashes."""
+    settings = json.loads(text.strip() or "{}")
+    filters = settings.get("userIgnoreFilters") if isinstance(settings, dict) else None
+    patterns = []
+    for written in filters if isinstance(filters, list) else ():
+        written = unicodedata.normalize("NFC", str(written).strip())
+        is_regex = len(written) > 2 and written[0] == written[-1] == "/"
+        try:
+            if written:
+                patterns.append(re.compile(written[1:-1] if is_regex else "^" + re.escape(written), re.I))
+        except re.error as error:
+            raise ValueError(f"The excluded pattern {written} is not understood ({error}). Simplify it.") from None
+    return lambda path: any(pattern.search(path) for pattern in patterns) or None
+
+
+def _comparable(text: str) -> str:
+    return unicodedata.normalize("NFC", text).lower()
+
+
+def _signature(file: Path) -> disk.Signature | None:
+    with contextlib.suppress(OSError):
+        return disk.signature_of(file)
+    return None
+
+
+def _starts_private(file: Path) -> bool:
+    """A file that cannot be opened is not private. Whoever reads it reports that."""
+    with contextlib.suppress(OSError):
+        if file.is_file():
+            with file.open("rb") as stream:
+                start = stream.read(_START_BYTES)
+                return bool(_OPENING.match(start)) and is_marked_private(start + stream.read(limits.MIB))
+    return False
