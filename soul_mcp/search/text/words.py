@@ -1,97 +1,162 @@
-"""Text as search terms: folded, stemmed, identifiers taken apart, scripts without spaces in pairs."""
+"""Text as search terms.
+
+Every word gives plain terms: without case or accents, stemmed by its script, and with identifiers taken apart. Scripts
+without spaces give pairs of characters. In a Latin-script language other than English, a word also gives its stem in
+that language, marked with the language so that it cannot match an English word by chance.
+"""
 
 import re
 import unicodedata
 from functools import lru_cache
+from typing import NamedTuple
 
-import Stemmer
+from soul_mcp.search.text import english, languages
 
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003134f"
-_PICTURES = "\u2600-\u27bf\U0001f300-\U0001faff"
-# Python's \w leaves out the vowel signs of Indic scripts.
-_WORD = re.compile(
-    rf"[{_UNSPACED}]+|[{_PICTURES}]|(?:[^\W{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+(?:'[a-z]{{1,2}}\b|\+\+|#)?"
-)
-_ASCII_WORD = re.compile(r"\w+(?:'[a-z]{1,2}\b|\+\+|#)?", re.A)
-_ACCENTS = re.compile("[\u00ad\u0300-\u036f\u0591-\u05c7\u064b-\u0652\ufe0f]")
-_PLAIN = str.maketrans("đĐøØłŁı’", "dDoOlLi'")
-_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
-_LONGEST = 64
-_ENGLISH, _RUSSIAN = Stemmer.Stemmer("english", 0), Stemmer.Stemmer("russian", 0)
+_HAN, _HANGUL = "\u3400-\u9fff", "\uac00-\ud7af"
+_UNSPACED = f"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff{_HAN}{_HANGUL}\U00020000-\U0003134f"
+_EMOJI = "\u2600-\u27bf\U0001f300-\U0001faff"
+# Python's \w leaves out accents and vowel signs that are characters of their own.
+_MARKS = "\u00ad\u0300-\u036f\u0591-\u05bd\u05c1\u05c2\u064b-\u0652\u0900-\u0963\u0966-\u0dff"
+# As in "don't", "C++" and "C#".
+_ENDING = r"(?:'[a-z]{1,2}\b|\+\+|#)?"
+_WORD = re.compile(rf"[{_UNSPACED}]+|[{_EMOJI}]|(?:[^\W{_UNSPACED}]|[{_MARKS}])+{_ENDING}")
+_ASCII_WORD = re.compile(rf"\w+{_ENDING}", re.A)
+_UNSPACED_RUN = re.compile(f"[{_UNSPACED}]")
+# One Han character is often a word. So is the first syllable of a Korean word, when a particle follows it.
+_WORD_OF_ONE_CHARACTER = re.compile(f"[{_HAN}]|^[{_HANGUL}]")
+# The mark on the Cyrillic "й" is no accent: it makes another letter.
+_ACCENTS = re.compile("[\u00ad\u0300-\u0305\u0307-\u036f\u0591-\u05c7\u0640\u064b-\u0652]|(?<![иИ])\u0306")
+_STRUCK_LETTERS = str.maketrans("đĐøØłŁı", "dDoOlLi")
+_IDENTIFIER_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+_LONGEST_WORD, _MOST_PARTS = 64, 8
 
-_IRREGULAR = {
-    form: forms.split("/")[0]
-    for forms in """
-    become/became begin/began/begun break/broke/broken bring/brought build/built buy/bought catch/caught
-    child/children choose/chose/chosen come/came draw/drew/drawn drink/drank/drunk drive/drove/driven
-    eat/ate/eaten fall/fell/fallen feed/fed feel/felt fight/fought find/found fly/flew/flown foot/feet
-    forget/forgot/forgotten get/got/gotten give/gave/given go/went/gone grow/grew/grown hear/heard hide/hid/hidden
-    hold/held keep/kept know/knew/known lead/led learn/learnt leave/left lend/lent lose/lost make/made man/men
-    mean/meant meet/met mouse/mice pay/paid person/people ride/rode/ridden run/ran say/said see/saw/seen sell/sold
-    send/sent shoot/shot sing/sang/sung sit/sat sleep/slept speak/spoke/spoken spend/spent stand/stood
-    steal/stole/stolen swim/swam/swum take/took/taken teach/taught tell/told think/thought throw/threw/thrown
-    tooth/teeth understand/understood wake/woke/woken wear/wore/worn win/won woman/women write/wrote/written
-    """.split()  # noqa: SIM905
-    for form in forms.split("/")
-}
+# The shortest word that is taken for a compound: in a language that forms them, and in a text of unknown language.
+_COMPOUND_LETTERS, _COMPOUND_LETTERS_IF_UNKNOWN = 8, 13
+_SHORTEST_PART, _LONGEST_PART = 4, 12
 
-STOP_WORDS = frozenset(
-    """
-    a about after again all also am an and any are as at be because been before being between both but by can
-    could did do does doing during each for from had has have having he her here hers herself him himself his how
-    i if in into is it its itself just kind many me might more most much my myself no nor not of off on once only
-    or other our ours out over own please same she should so some such than that the their theirs them then there
-    these they this those through to too type under until up us very was we were what when where which while who
-    whom whose why will with would you your yours
-    """.split()  # noqa: SIM905
-)
+
+class SearchWord(NamedTuple):
+    """One thing that a query looks for. A passage has it if it has any of `terms`, of which the plain one is first."""
+
+    terms: tuple[str, ...]
+    is_common: bool = False
 
 
 def split(text: str) -> list[str]:
     """The words of `text`, without accents but still in their case."""
     if text.isascii():
         return _ASCII_WORD.findall(text)
-    bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", text))
-    return _WORD.findall(unicodedata.normalize("NFC", bare).translate(_PLAIN))
+    return [bare for word in _written_words(text) if (bare := _without_accents(word))]
+
+
+def _written_words(text: str) -> list[str]:
+    if text.isascii():
+        return _ASCII_WORD.findall(text)
+    return _WORD.findall(unicodedata.normalize("NFKC", text).replace("’", "'"))
+
+
+def _without_accents(word: str) -> str:
+    if word.isascii():
+        return word
+    bare = _ACCENTS.sub("", unicodedata.normalize("NFD", word))
+    return unicodedata.normalize("NFC", bare).translate(_STRUCK_LETTERS)
 
 
 def is_stop_word(word: str) -> bool:
     word = word.lower()
-    return word.partition("'")[0] in STOP_WORDS or word.endswith("n't")
+    return word.partition("'")[0] in english.STOP_WORDS or word.endswith("n't")
 
 
 def terms(text: str) -> list[str]:
-    return [term for word in split(text) for term in terms_of(word)]
+    """All the terms under which `text` is indexed."""
+    written = _written_words(text)
+    found = [term for word in written for term in terms_of(word)]
+    language = languages.language_of(text)
+    if language != "english":
+        found += [term for word in written for term in _terms_in_language(word, language)]
+    return found
 
 
 def key_terms(text: str) -> list[str]:
-    """The terms that say what `text` is about. An acronym such as IT or US is no stop word."""
-    return [term for word in split(text) for term in _key_terms_of(word)]
+    """The plain terms that say what `text` is about, in order."""
+    return [term for word in _written_words(text) for term in _key_terms_of(word)]
+
+
+def search_words(query: str) -> list[SearchWord]:
+    """What `query` looks for, in order. Stop words are left out, unless it has no other words."""
+    written = _written_words(query)
+    language = languages.language_of(query)
+    may_be_foreign = language != "english" or not query.isascii()
+    common = languages.common_words(language) if may_be_foreign else frozenset()
+    found = []
+    for word in [word for word in written if _key_terms_of(word)] or written:
+        plain_terms = terms_of(word)
+        if len(plain_terms) == 1:
+            # A few words are too few to tell one language from its neighbours, so every stem is tried.
+            stems = _stems_in_all_languages(word) if may_be_foreign else ()
+            found.append(SearchWord((*plain_terms, *stems), word.lower() in common))
+        else:
+            found += [SearchWord((term,), term in common) for term in plain_terms]
+    return found
 
 
 @lru_cache(maxsize=1 << 13)
 def _key_terms_of(word: str) -> tuple[str, ...]:
-    return () if is_stop_word(word) and word not in ("IT", "US", "WHO") else terms_of(word)
+    return () if is_stop_word(word) and word not in english.ACRONYMS else terms_of(word)
 
 
 @lru_cache(maxsize=1 << 15)
 def terms_of(word: str) -> tuple[str, ...]:
-    if re.match(f"[{_UNSPACED}]", word):
+    """The plain terms of one word."""
+    if _UNSPACED_RUN.match(word):
         pairs = [word[at : at + 2] for at in range(len(word) - 1)]
-        # One Han character is often a word; one letter of the other scripts is not.
-        return (*pairs, *re.findall("[\u3400-\u9fff]", word)) if pairs else (word,)
+        return (*pairs, *_WORD_OF_ONE_CHARACTER.findall(word)) if pairs else (word,)
     if not word.endswith("n't"):
         word = word.partition("'")[0]
-    word = word[:_LONGEST]
-    parts = _PART.findall(word) if word.isascii() else word.split("_")
-    whole = word.strip("_")
-    return tuple(dict.fromkeys(_stem(part) for part in (whole, *parts[:8]) if part))
+    word = _without_accents(word[:_LONGEST_WORD])
+    parts = _IDENTIFIER_PART.findall(word) if word.isascii() else word.split("_")
+    return tuple(dict.fromkeys(_plain_stem(part) for part in (word.strip("_"), *parts[:_MOST_PARTS]) if part))
 
 
-def _stem(word: str) -> str:
+def _plain_stem(word: str) -> str:
     word = word.casefold()
-    stemmer = _RUSSIAN if "а" <= word[0] <= "я" else _ENGLISH
-    return str(stemmer.stemWord(_IRREGULAR.get(word, word)))
+    return languages.stem(english.BASE_FORMS.get(word, word), languages.language_of_script(word))
+
+
+def _is_latin_word(word: str) -> bool:
+    return word.isalpha() and len(word) <= _LONGEST_WORD and _without_accents(word[0].casefold()).isascii()
+
+
+def _marked_stem(word: str, language: str) -> str:
+    return _marked(languages.stem(word.lower(), language), language)
+
+
+def _marked(stem: str, language: str) -> str:
+    # No word starts with a colon, so these terms never complete a half-typed word.
+    return f":{language[:3]}:{_without_accents(stem)}"
+
+
+@lru_cache(maxsize=1 << 10)
+def _stems_in_all_languages(word: str) -> tuple[str, ...]:
+    return tuple(_marked_stem(word, language) for language in languages.LATIN_LANGUAGES) if _is_latin_word(word) else ()
+
+
+@lru_cache(maxsize=1 << 13)
+def _terms_in_language(word: str, language: str | None) -> tuple[str, ...]:
+    """The stem of `word`, and the parts that it may be a compound of."""
+    if not _is_latin_word(word):
+        return ()
+    if language is None:
+        # A very long word with no capitals inside is most likely a compound, and most likely German.
+        is_compound = len(word) >= _COMPOUND_LETTERS_IF_UNKNOWN and word[1:].islower()
+        return _terms_in_language(word, "german") if is_compound else ()
+    stem = languages.stem(word.lower(), language)
+    parts = [stem]
+    if language in languages.COMPOUNDING_LANGUAGES and len(word) >= _COMPOUND_LETTERS:
+        # Without a dictionary the joint is unknown, so each start and each end counts as a part.
+        for length in range(_SHORTEST_PART, min(len(stem) - _SHORTEST_PART, _LONGEST_PART) + 1):
+            parts += [stem[:length], stem[-length:]]
+    return tuple(_marked(part, language) for part in dict.fromkeys(parts))
 
 
 def tag_term(tag: str) -> str:
