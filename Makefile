@@ -1,34 +1,31 @@
-# Each target runs in the locked environment. To use another, set RUN: make test RUN=
-RUN ?= uv run --no-sync
-READY = $(if $(RUN),.venv/installed)
+# Each target runs with the versions that pyproject.toml pins. To use another environment, set RUN: make test RUN=
+RUN ?= uv run
 
-.PHONY: test stress hosts bench bench-peers bundle lock
+.PHONY: test stress hosts wheels bench bench-peers bundle lock
 
-test: $(READY)
+test:
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy
-	$(RUN) pytest
+	$(RUN) pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
-stress: $(READY)
+stress:
 	$(RUN) python tests/stress.py --kills 1000
 
-hosts: $(READY)
+hosts:
 	$(RUN) pytest tests/real_hosts.py
 
-bench: $(READY)
+wheels:
+	$(RUN) python scripts/check_wheels.py
+
+bench:
 	$(RUN) python -m benchmarks $(ARGS)
 
-bench-peers: $(READY)
+bench-peers:
 	$(RUN) python -m benchmarks.peers $(ARGS)
 
-bundle: $(READY)
+bundle:
 	$(RUN) python bundle/build.py
 
 lock:
-	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --group dev pyproject.toml -o requirements.lock
-
-.venv/installed: requirements.lock pyproject.toml
-	uv venv --quiet --allow-existing
-	uv pip install --quiet --python .venv -r requirements.lock -e .
-	touch $@
+	uv run --no-project --with tomlkit python scripts/lock.py $(ARGS)

@@ -20,6 +20,8 @@ def contents() -> dict[str, bytes]:
     pyproject = tomlkit.parse((ROOT / "pyproject.toml").read_bytes())
     # uv would install the development tools on the user's machine.
     del pyproject["dependency-groups"]
+    # One bundle serves every machine, and older Macs have no onnxruntime for a later Python.
+    pyproject["project"]["requires-python"] = ">=3.11,<3.14"
     project = pyproject.unwrap()["project"]
     manifest = json.loads((ROOT / "bundle" / "manifest.json").read_bytes())
     manifest |= {key: project[key] for key in ("version", "description", "license")}

@@ -31,4 +31,6 @@ jobs:
         run: choco install make --no-progress
       - run: python -m pip install uv
       - run: npm install --global @modelcontextprotocol/inspector@2.12
+      - if: runner.os == 'Linux'
+        run: make wheels
       - run: make test
