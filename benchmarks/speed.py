@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median, quantiles
 from unittest import mock
 
-from tests.harness import Endpoint
+from tests.support.harness import Endpoint
 
 from benchmarks import homes
 from benchmarks.clients import Http, Stdio
