@@ -1,0 +1,58 @@
+"""Which turns have been reviewed. Each applied batch leaves one small file, which holds ids and no text.
+
+A batch of recorded turns is noted in .state/, and expires as they do. Any other batch is noted in .reviewed/, which
+travels with the home, so that a second clone does not pay to review the same imports.
+"""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from soul_mcp.store.state import Document
+from soul_mcp.store.writer import Writer
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """What is kept of an applied batch. `reviewed` names its turns or groups, and `facts` the entries that it added."""
+
+    batch: str
+    source: str
+    project: str
+    when: str
+    via: str
+    reviewed: list[str]
+    facts: list[str]
+
+
+class Reviewed:
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self.expiring_folder = writer.root / ".state" / "learning" / "reviewed"
+        self._lasting_folder = writer.root / ".reviewed"
+        # A receipt never changes, so each is read once.
+        self._receipts: dict[Path, Receipt] = {}
+
+    def add(self, receipt: Receipt, expires: bool) -> None:
+        folder = self.expiring_folder if expires else self._lasting_folder
+        Document(self._writer, folder / f"{receipt.source}-{receipt.batch}.json").write(asdict(receipt))
+
+    def ids(self, source: str) -> set[str]:
+        return {reviewed for receipt in self.receipts(source) for reviewed in receipt.reviewed}
+
+    def receipts(self, source: str = "*") -> list[Receipt]:
+        folders = (self.expiring_folder, self._lasting_folder)
+        files = [file for folder in folders for file in folder.glob(f"{source}-*.json")]
+        return [receipt for file in files if (receipt := self._read(file))]
+
+    def _read(self, file: Path) -> Receipt | None:
+        """None for a damaged file, whose turns then come up for review again."""
+        if file not in self._receipts:
+            stored = Document(self._writer, file).read_or_empty()
+            try:
+                texts = [str(stored[name]) for name in ("batch", "source", "project", "when", "via")]
+                reviewed, facts = (list(map(str, stored[name])) for name in ("reviewed", "facts"))
+            except (KeyError, TypeError):
+                return None
+            batch, source, project, when, via = texts
+            self._receipts[file] = Receipt(batch, source, project, when, via, reviewed, facts)
+        return self._receipts[file]
