@@ -111,4 +111,4 @@ class Services:
     def voice(self) -> "Voice":
         from soul_mcp.voice.service import Voice
 
-        return Voice(self.home, self.memory, self.app.config)
+        return Voice(self.home, self.memory, self.context, self.app.model, self.app.config)

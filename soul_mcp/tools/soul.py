@@ -1,5 +1,6 @@
 """soul: the inner voice."""
 
+from dataclasses import asdict
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -10,7 +11,15 @@ from soul_mcp.store.state import Json
 from soul_mcp.tools import manuals
 from soul_mcp.tools.inputs import Input, Query, string
 from soul_mcp.tools.table import Action, Tool
-from soul_mcp.voice.settings import LEAST_DELAY, MOST_PAST_SELVES, PROMPT_CHARS
+from soul_mcp.voice.service import FLOW_GATE, PROVIDER, Advice
+from soul_mcp.voice.settings import AVAILABLE, LEAST_DELAY, MOST_PAST_SELVES, PROMPT_CHARS, Settings, check_prompt
+
+_MANUAL = "manuals/soul/manual.md"
+_SOURCE_CHARS = 200
+_WHY_DISABLED = {
+    FLOW_GATE: f"Flow is off. Only the person can turn it on, by launching the server with {FLOW_GATE}=1.",
+    PROVIDER: f"No model is set up: the server was launched without {PROVIDER}.",
+}
 
 
 class Inquiry(Input):
@@ -34,33 +43,74 @@ class ChooseVoice(Input):
 
     @model_validator(mode="after")
     def _prompt_goes_with_custom(self) -> Self:
-        if (self.set == "custom") != (self.prompt is not None):
-            raise ValueError('needs a `prompt` when `set` is "custom", and a null `prompt` otherwise')
+        check_prompt(self.set, self.prompt)
         return self
 
 
 async def inquiry(services: Services, input: Inquiry) -> Json:
-    return await services.voice.inquiry(input.inquiry)
+    answer = await services.voice.inquiry(input.inquiry)
+    sources = [hit.row(_SOURCE_CHARS) for hit in answer.sources]
+    if isinstance(answer, Advice):
+        return {"voice": answer.text, "sources": sources} | ({"cut_off": True} if answer.cut_off else {})
+    # The brief has the memories' texts already.
+    sources = [{key: source[key] for key in ("id", "when", "path")} for source in sources]
+    return {
+        "status": "disabled",
+        "env_var": PROVIDER,
+        "message": f"{_WHY_DISABLED[PROVIDER]} Do not retry: answer it yourself, as `brief` describes.",
+        "brief": limits.clip(answer.text, limits.BODY_CHARS - limits.size(sources)),
+        "sources": sources,
+    }
 
 
 async def flow(services: Services, _: Input) -> Json:
-    return await services.voice.flow()
+    if disabled := await services.voice.start_flow():
+        message = f"{_WHY_DISABLED[disabled.variable]} Do not retry; `inquiry` is available."
+        return {"status": "disabled", "enabled": False, "env_var": disabled.variable, "message": message}
+    return {"enabled": True, "message": "Started. Carry on: the voices arrive as `notification` on a later result."}
 
 
 def configure(services: Services, input: Configure) -> Json:
-    return services.voice.configure(input.delay_seconds, input.consultation_past_count)
+    old, new = services.voice.configure(input.delay_seconds, input.consultation_past_count)
+    result = {"old": _pace(old), "new": _pace(new), "flow_enabled": services.voice.flow_enabled}
+    if services.voice.flow_enabled:
+        return result
+    return result | {"env_var": FLOW_GATE, "message": f"Saved. {_WHY_DISABLED[FLOW_GATE]}"}
+
+
+def _pace(chosen: Settings) -> Json:
+    return {"delay_seconds": chosen.delay_seconds, "consultation_past_count": chosen.consultation_past_count}
 
 
 def voice(services: Services, input: ChooseVoice) -> Json:
-    return services.voice.voice(input.set, input.prompt)
+    if input.set is None:
+        chosen, secrets = services.voice.settings(), 0
+    else:
+        chosen, secrets = services.voice.choose_voice(input.set, input.prompt)
+    result = {"current": chosen.voice, "available": AVAILABLE, "prompt": chosen.instruction}
+    return result | ({"secrets_masked": secrets} if secrets else {})
 
 
 def dismiss(services: Services, _: Input) -> Json:
-    return services.voice.dismiss()
+    return {"dismissed": services.voice.dismiss()}
 
 
 def settings(services: Services, _: Input) -> Json:
-    return services.voice.settings()
+    chosen = services.voice.settings()
+    current = {"flow_enabled": services.voice.flow_enabled, **asdict(chosen)}
+    current["voice_prompt"] = chosen.voice_prompt and "<redacted>"
+    default = {"flow_enabled": False, **asdict(Settings())}
+    rows = [
+        {
+            "key": key,
+            "current": value,
+            "default": default[key],
+            "configurable": key != "flow_enabled",
+            "comment": f"{_MANUAL}#{key.replace('_', '-')}",
+        }
+        for key, value in current.items()
+    ]
+    return {"settings": rows}
 
 
 TOOL = Tool(
@@ -84,5 +134,5 @@ TOOL = Tool(
     ),
     Action("dismiss", Input, dismiss, "clear the notification", writes=True),
     Action("settings", Input, settings),
-    manuals.action("manuals/soul/manual.md"),
+    manuals.action(_MANUAL),
 )

@@ -1,92 +1,54 @@
-"""Asking the voices, and logging what each said and cost."""
+"""Asking the voices at once, and logging what each was given and said."""
 
 import asyncio
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from datetime import datetime
 
 from soul_mcp import limits
-from soul_mcp.context.journal import Journal
 from soul_mcp.exceptions import SoulError
-from soul_mcp.memory.service import Memory
-from soul_mcp.providers.base import NoAnswer, Prompt
+from soul_mcp.jobs.usage import Usage
 from soul_mcp.providers.model import Model
 from soul_mcp.store.home import Home
 from soul_mcp.store.secrets import masked
-from soul_mcp.store.state import Json
-from soul_mcp.voice import material
-from soul_mcp.voice.settings import Settings
+from soul_mcp.voice import log
+from soul_mcp.voice.log import Answer, Consultation
+from soul_mcp.voice.prompts import Request
 
-VOICE_CHARS = 16_000
-
-
-@dataclass(frozen=True)
-class Seat:
-    """One voice of a consultation. `prompt` is an error if the voice's material could not be read."""
-
-    prompt: Prompt | SoulError
-    sources: tuple[str, ...] = ()
-    past_self: str | None = None
+_ANSWER_CHARS = 16_000
+_LOGGED_QUESTION_CHARS = 2_000
+# If another process holds the log's lock for longer, the answer goes out and the line is written afterwards.
+_LOG_WAIT_SECONDS = 1.0
+# The log has a thread of its own, so that writes waiting for its lock hold up no other work.
+_log_writer = ThreadPoolExecutor(1, "soul-voice-log")
 
 
-def present_seat(settings: Settings, present: material.Present, question: str) -> Seat:
-    prompt = material.present_prompt(settings.instruction, present, question)
-    return Seat(prompt, tuple(hit.id for hit in present.memories))
+async def consult(home: Home, model: Model, kind: str, question: str, requests: list[Request | Answer]) -> list[Answer]:
+    """One answer for each request. A voice that cannot be asked comes in as an Answer with its error."""
+    answers = [request if isinstance(request, Answer) else _unanswered(request) for request in requests]
 
-
-def flow_seats(home: Home, memory: Memory, settings: Settings) -> list[Seat]:
-    """The present self, then the past selves, most relevant first."""
-    present = material.gather(home, memory, None)
-    seats = [present_seat(settings, present, material.FLOW_QUESTION)]
-    count = settings.consultation_past_count
-    for path in memory.past_selves(present.topic, count) if count else ():
+    async def ask(number: int, request: Request) -> None:
         try:
-            seats.append(Seat(material.past_prompt(settings.instruction, Journal(home).read(path), present), (), path))
+            # A flow does not retry, because each of its calls has to be counted against the daily cap.
+            reply = await model.complete(request.prompt, retry=kind != "flow")
         except SoulError as error:
-            seats.append(Seat(error, (), path))
-    return seats
-
-
-async def consult(home: Home, model: Model, kind: str, question: str, seats: list[Seat]) -> list[Json]:
-    """Ask every seat at once. Each gives its row of the voice log, with `text` or `error`."""
-    voices: list[Json] = [
-        {
-            "voice": "past" if seat.past_self else "present",
-            "past_self": seat.past_self,
-            "sources": list(seat.sources),
-            "input_tokens": 0,
-            "output_tokens": 0,
-        }
-        for seat in seats
-    ]
-
-    async def ask(seat: Seat, voice: Json) -> None:
-        try:
-            if isinstance(seat.prompt, SoulError):
-                raise seat.prompt
-            # A flow's retries would escape the daily cap.
-            reply = await model.complete(seat.prompt, retry=kind != "flow")
-        except SoulError as error:
-            spent = error.reply if isinstance(error, NoAnswer) else None
-            voice["error"] = str(error)
+            answers[number] = replace(answers[number], error=str(error), usage=Usage.of(error))
         else:
-            spent = reply
-            voice["text"] = limits.fit(reply.text, VOICE_CHARS)
-            voice["cut_off"] = reply.cut_off or voice["text"] != reply.text
-        if spent:
-            voice.update(input_tokens=spent.input_tokens, output_tokens=spent.output_tokens)
+            text = limits.fit(reply.text, _ANSWER_CHARS)
+            cut_off = reply.cut_off or text != reply.text
+            answers[number] = replace(answers[number], text=text, error=None, cut_off=cut_off, usage=Usage.of(reply))
 
     try:
-        await asyncio.gather(*map(ask, seats, voices))
+        await asyncio.gather(*(ask(number, one) for number, one in enumerate(requests) if isinstance(one, Request)))
     finally:
-        # Not in a thread: a cancelled consultation may have cost tokens too, and can await nothing more.
-        home.voice_log.add(
-            kind=kind,
-            question=limits.clip(masked(question), 2_000),
-            provider=model.config.provider,
-            model=model.config.model,
-            voices=[
-                voice if "text" in voice else {"error": "Cancelled before it answered."} | voice for voice in voices
-            ],
-            input_tokens=sum(voice["input_tokens"] for voice in voices),
-            output_tokens=sum(voice["output_tokens"] for voice in voices),
-        )
-    return voices
+        # A cancelled consultation may have cost tokens, so it is logged too.
+        question = limits.clip(masked(question), _LOGGED_QUESTION_CHARS)
+        done = Consultation(kind, datetime.now(), question, model.config.provider, model.config.model, answers)
+        logged = _log_writer.submit(log.add, home, done)
+    await asyncio.wait([asyncio.wrap_future(logged)], timeout=_LOG_WAIT_SECONDS)
+    return answers
+
+
+def _unanswered(request: Request) -> Answer:
+    error = "Cancelled before it answered."
+    return Answer(request.past_self, error=error, sources=request.sources, given=request.given)

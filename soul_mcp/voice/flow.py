@@ -1,153 +1,75 @@
-"""When a flow may fire: after quiet, on new activity, in one process, within the day's allowance."""
+"""The flow: a background job that consults the present and past selves, and leaves a notification."""
 
 import asyncio
-import contextlib
-import logging
 import time
-from datetime import UTC, datetime
 
 from soul_mcp import limits
 from soul_mcp.context import notification
-from soul_mcp.exceptions import Busy, NotAllowed, SoulError
+from soul_mcp.context.service import Context
+from soul_mcp.exceptions import SoulError
+from soul_mcp.jobs.cap import DailyCap
+from soul_mcp.jobs.runner import Activity
 from soul_mcp.memory.service import Memory
 from soul_mcp.providers.model import Model
-from soul_mcp.store import disk
+from soul_mcp.store.dates import parse_time
 from soul_mcp.store.entries import stable_id
 from soul_mcp.store.home import Home
-from soul_mcp.store.state import Json
-from soul_mcp.store.text import storage_errors
-from soul_mcp.voice import settings
-from soul_mcp.voice.consultation import consult, flow_seats
-from soul_mcp.voice.material import FLOW_QUESTION
+from soul_mcp.voice import material, prompts, settings
+from soul_mcp.voice.consultation import consult
+from soul_mcp.voice.log import Answer
+from soul_mcp.voice.prompts import FLOW_QUESTION, Request
 
-_LONGEST_BACK_OFF = 24 * 3600
-_log = logging.getLogger(__name__)
+# The last line of the activity log may be damaged, so a few are read.
+_ACTIVITY_ROWS = 3
 
 
 class Flow:
-    """Exists only behind an open gate."""
+    busy_message = "A flow is already running. Its voices will arrive as a notification."
 
-    def __init__(self, home: Home, memory: Memory, model: Model, daily_calls: int) -> None:
+    def __init__(self, home: Home, memory: Memory, context: Context, model: Model, cap: DailyCap) -> None:
         self._home = home
         self._memory = memory
+        self._context = context
         self._model = model
-        self._daily_calls = daily_calls
-        self._lock = home.flow_state.path.with_suffix(".lock")
-        self._touched = time.time()
-        self._task: asyncio.Task[None] | None = None
+        self._cap = cap
+        self.state = home.flow_state
+        self.lock = home.flow_state.path.with_suffix(".lock")
+        # When this server last had a call of any kind.
+        self.last_call = time.time()
 
-    def touch(self) -> None:
-        self._touched = time.time()
+    def activity(self) -> Activity | None:
+        for row in reversed(self._home.activity.rows(_ACTIVITY_ROWS)):
+            if when := parse_time(row.get("when")):
+                delay = settings.load(self._home.settings).delay_seconds
+                return Activity(stable_id(limits.to_json(row)), (self.last_call, when.timestamp()), delay)
+        return None
 
-    def start(self, timed: bool = False) -> None:
-        """Begin a consultation in the background. A timed one begins only if it is still due under the lock."""
-        self._home.writer.require_writable()
+    async def work(self) -> bool:
+        try:
+            requests = await asyncio.to_thread(lambda: self._within_cap(self._requests()))
+            answers = await consult(self._home, self._model, "flow", FLOW_QUESTION, requests)
+        except SoulError as error:
+            answers = [Answer(error=str(error))]
+        await asyncio.to_thread(notification.publish, self._home, [answer.row() for answer in answers])
+        return any(answer.text for answer in answers)
+
+    def _requests(self) -> list[Request | Answer]:
+        """The present self, then the past selves, most relevant first."""
         chosen = settings.load(self._home.settings)
-        if self._calls_left(self._home.flow_budget.read()) <= 0:
-            raise self._spent()
-        with contextlib.ExitStack() as held:
+        present = material.gather(self._home, self._memory, self._context, None)
+        requests: list[Request | Answer] = [prompts.for_present_self(chosen.instruction, present, FLOW_QUESTION)]
+        count = chosen.consultation_past_count
+        molts = self._memory.past_selves(present.topic, count + bool(present.own_molt)) if count else []
+        for path in [path for path in molts if path != present.own_molt][:count]:
             try:
-                with storage_errors("lock", self._lock):
-                    held.enter_context(disk.locked(self._lock, 0))
-            except Busy:
-                raise Busy("A flow is already running. Its voices will arrive as a notification.") from None
-            if timed and self._wait() > 0:
-                return
-            # Counted as failed until it succeeds, so that a crash neither repeats it nor skips the back-off.
-            failures = _number(self._home.flow_state.read_or_empty(), "failures") + 1
-            self._home.flow_state.write({"activity": self._activity()[0], "fired": time.time(), "failures": failures})
-            self._task = asyncio.create_task(self._fire(chosen))
-            release = held.pop_all()
-            self._task.add_done_callback(lambda _: release.close())
+                requests.append(prompts.for_past_self(chosen.instruction, self._context.journal.read(path), present))
+            except SoulError as error:
+                requests.append(Answer(path, error=str(error)))
+        return requests
 
-    async def finish(self) -> None:
-        if self._task:
-            await self._task
-
-    async def run(self) -> None:
-        """No delay is shorter than one nap, so another process's activity or setting is never seen late."""
-        try:
-            await asyncio.sleep(settings.LEAST_DELAY)
-            while True:
-                wait: float = settings.LEAST_DELAY
-                # Busy, the day's calls spent, or a damaged file that `flow` and `settings` report when asked.
-                with contextlib.suppress(SoulError):
-                    if (due := self._wait()) <= 0:
-                        self.start(timed=True)
-                    else:
-                        wait = min(wait, due)
-                await asyncio.sleep(wait)
-        finally:
-            if self._task:
-                self._task.cancel()
-
-    def _wait(self) -> float:
-        """Seconds until a timed flow is due; infinite while nothing is new."""
-        state = self._home.flow_state.read_or_empty()
-        mark, active = self._activity()
-        if mark in (None, state.get("activity")):
-            return float("inf")
-        delay = settings.load(self._home.settings).delay_seconds
-        back_off = min(delay * 2 ** min(_number(state, "failures"), 20), _LONGEST_BACK_OFF)
-        now = time.time()
-        # A time in the future was written by a wrong clock, and must not silence the flow until then.
-        waits = ((self._touched, delay), (active, delay), (_number(state, "fired"), back_off))
-        return max((since + length - now for since, length in waits if since <= now), default=0)
-
-    def _activity(self) -> tuple[str | None, float]:
-        """A mark of the newest activity of any process, and its time."""
-        for row in reversed(self._home.activity.rows(3)):
-            with contextlib.suppress(KeyError, TypeError, ValueError):
-                return stable_id(limits.to_json(row)), datetime.fromisoformat(row["when"]).timestamp()
-        return None, 0
-
-    async def _fire(self, chosen: settings.Settings) -> None:
-        try:
-            seats = await asyncio.to_thread(flow_seats, self._home, self._memory, chosen)
-            granted = await asyncio.to_thread(self._reserve, len(seats))
-            voices = await consult(self._home, self._model, "flow", FLOW_QUESTION, seats[:granted])
-            voices += [
-                {"voice": "past", "past_self": seat.past_self, "error": str(self._spent())} for seat in seats[granted:]
-            ]
-        except SoulError as error:
-            voices = [{"voice": "present", "error": str(error)}]
-        try:
-            if any("text" in voice for voice in voices):
-                self._home.flow_state.update(lambda state: state | {"failures": 0})
-            notification.publish(self._home, voices)
-        except SoulError as error:
-            _log.warning("The flow's voices could not be saved. %s", error)
-
-    def _reserve(self, wanted: int) -> int:
-        """Count up to `wanted` calls against today before any is made."""
-        granted = 0
-
-        def edit(budget: Json) -> Json:
-            nonlocal granted
-            left = self._calls_left(budget)
-            if left <= 0:
-                raise self._spent()
-            granted = min(wanted, left)
-            return {"day": _today(), "calls": self._daily_calls - left + granted}
-
-        self._home.flow_budget.update(edit)
-        return granted
-
-    def _calls_left(self, budget: Json) -> int:
-        return self._daily_calls - (int(_number(budget, "calls")) if budget.get("day") == _today() else 0)
-
-    def _spent(self) -> NotAllowed:
-        return NotAllowed(
-            f"Today's {self._daily_calls} flow calls are spent (SOUL_FLOW_DAILY_CALLS). "
-            "Flow resumes at midnight UTC; `inquiry` still works."
-        )
-
-
-def _today() -> str:
-    # In UTC, so that processes in different time zones share one day.
-    return datetime.now(UTC).date().isoformat()
-
-
-def _number(state: Json, key: str) -> float:
-    value = state.get(key)
-    return value if isinstance(value, int | float) and 0 <= value < 1e12 else 0
+    def _within_cap(self, requests: list[Request | Answer]) -> list[Request | Answer]:
+        """Reserve the calls. The requests for which none is left become errors."""
+        wanted = [request for request in requests if isinstance(request, Request)]
+        left_out = wanted[self._cap.reserve(len(wanted)) :]
+        spent = str(self._cap.spent_error())
+        return [Answer(request.past_self, error=spent) if request in left_out else request for request in requests]

@@ -1,108 +1,123 @@
-"""The soul tool's actions."""
+"""The inner voice of one project: inquiries, the flow, and their settings."""
 
 import asyncio
+import time
+from dataclasses import dataclass
 
 from soul_mcp import limits
 from soul_mcp.config import Config
 from soul_mcp.context import notification
-from soul_mcp.exceptions import InvalidArgument, SoulProviderError
+from soul_mcp.context.service import Context
+from soul_mcp.exceptions import SoulProviderError
+from soul_mcp.jobs.cap import DailyCap
+from soul_mcp.jobs.runner import Runner
+from soul_mcp.memory.checks import require_text
 from soul_mcp.memory.service import Memory
 from soul_mcp.providers.model import Model, fault
+from soul_mcp.search import Hit
 from soul_mcp.store.home import Home
-from soul_mcp.store.secrets import mask, masked
+from soul_mcp.store.secrets import mask
 from soul_mcp.store.state import Json
-from soul_mcp.voice import settings
-from soul_mcp.voice.consultation import consult, present_seat
+from soul_mcp.voice import material, prompts, settings
+from soul_mcp.voice.consultation import consult
 from soul_mcp.voice.flow import Flow
-from soul_mcp.voice.material import gather
+from soul_mcp.voice.settings import Settings
 
-_GATE = "SOUL_FLOW_ENABLED"
-_GATE_SHUT = f"Flow is off. Only the person can turn it on, by launching the server with {_GATE}=1."
-_NO_MODEL = "No model is set up: the server was launched without SOUL_PROVIDER."
-_SOURCE_CHARS = 200
+FLOW_GATE = "SOUL_FLOW_ENABLED"
+PROVIDER = "SOUL_PROVIDER"
+
+
+@dataclass(frozen=True)
+class Advice:
+    """The voice's answer to an inquiry, and the memories that were found for it."""
+
+    text: str
+    cut_off: bool
+    sources: list[Hit]
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What a model would have been given, had one been set up."""
+
+    text: str
+    sources: list[Hit]
+
+
+@dataclass(frozen=True)
+class Disabled:
+    """The flow did not start, because `variable` was not set when the server was launched."""
+
+    variable: str
 
 
 class Voice:
-    def __init__(self, home: Home, memory: Memory, config: Config) -> None:
+    def __init__(self, home: Home, memory: Memory, context: Context, model: Model | None, config: Config) -> None:
         self._home = home
         self._memory = memory
-        self._gate_open = config.flow_enabled
-        self._model = Model(config.model) if config.model else None
-        self._flow = (
-            Flow(home, memory, self._model, config.flow_daily_calls) if self._gate_open and self._model else None
-        )
+        self._context = context
+        self._model = model
         self._inbox = notification.Inbox(home)
+        self.flow_enabled = config.flow_enabled
+        cap = DailyCap(home.flow_budget, config.flow_daily_calls)
+        self._flow = Flow(home, memory, context, model, cap) if config.flow_enabled and model else None
+        self._runner = Runner(self._flow, cap) if self._flow else None
 
-    async def inquiry(self, question: str) -> Json:
-        if not question.strip():
-            raise InvalidArgument("inquiry is blank. Ask a question.")
-        limits.check("inquiry", len(question), limits.QUERY_CHARS)
-        present = await asyncio.to_thread(gather, self._home, self._memory, question)
-        sources = [hit.row(_SOURCE_CHARS) for hit in present.memories]
+    async def inquiry(self, question: str) -> Advice | Brief:
+        require_text("inquiry", question, limits.QUERY_CHARS)
+        instruction = (await asyncio.to_thread(self.settings)).instruction
+        present = await asyncio.to_thread(material.gather, self._home, self._memory, self._context, question)
         if self._model is None:
-            return {
-                "status": "disabled",
-                "env_var": "SOUL_PROVIDER",
-                "message": f"{_NO_MODEL} Do not retry: answer it yourself from `brief`, which is stored data.",
-                "brief": limits.clip(masked(present.brief), limits.BODY_CHARS - limits.size(sources)),
-                "sources": sources,
-            }
-        seat = present_seat(settings.load(self._home.settings), present, question)
-        [voice] = await consult(self._home, self._model, "inquiry", question, [seat])
-        if "error" in voice:
-            raise SoulProviderError(voice["error"])
-        return {"voice": voice["text"], "sources": sources} | ({"cut_off": True} if voice["cut_off"] else {})
+            return Brief(prompts.brief(instruction, present), present.memories)
+        request = prompts.for_present_self(instruction, present, question)
+        [answer] = await consult(self._home, self._model, "inquiry", question, [request])
+        if answer.text is None:
+            raise SoulProviderError(answer.error)
+        return Advice(answer.text, answer.cut_off, present.memories)
 
-    async def flow(self) -> Json:
-        if self._flow is None or self._model is None:
-            variable, why = ("SOUL_PROVIDER", _NO_MODEL) if self._gate_open else (_GATE, _GATE_SHUT)
-            message = f"{why} Do not retry; `inquiry` is available."
-            return {"status": "disabled", "enabled": False, "env_var": variable, "message": message}
+    async def start_flow(self) -> Disabled | None:
+        if self._runner is None or self._model is None:
+            return Disabled(PROVIDER if self.flow_enabled else FLOW_GATE)
         if problem := fault(self._model.config):
             raise SoulProviderError(problem)
-        self._flow.start()
-        return {"enabled": True, "message": "Started. Carry on: the voices arrive as `notification` on a later result."}
+        self._home.writer.require_writable()
+        # Damaged settings are reported now, and not later in the notification.
+        await asyncio.to_thread(self.settings)
+        await self._runner.start()
+        return None
 
     async def finish(self) -> None:
-        """Wait for a flow that this process started, for a caller that would otherwise exit under it."""
-        if self._flow:
-            await self._flow.finish()
+        """Wait for a flow that this process started. A command calls this so as not to exit in the middle of one."""
+        if self._runner:
+            await self._runner.finish()
 
     async def run(self) -> None:
-        if self._flow and not self._home.writer.read_only:
-            await self._flow.run()
+        """Start a flow whenever one is due, until cancelled."""
+        if self._runner and not self._home.writer.read_only:
+            await self._runner.run_when_due(settings.LEAST_DELAY)
 
     def touch(self) -> None:
+        """Note that the server has had a call, which puts off the next flow."""
         if self._flow:
-            self._flow.touch()
+            self._flow.last_call = time.time()
 
-    def configure(self, delay_seconds: float | None, consultation_past_count: int | None) -> Json:
+    def settings(self) -> Settings:
+        return settings.load(self._home.settings)
+
+    def configure(self, delay_seconds: float | None, consultation_past_count: int | None) -> tuple[Settings, Settings]:
+        """The settings before and after. None keeps a value."""
         given = {"delay_seconds": delay_seconds, "consultation_past_count": consultation_past_count}
-        changes = {key: value for key, value in given.items() if value is not None}
-        if not changes:
-            raise InvalidArgument("delay_seconds and consultation_past_count are both null. Give at least one.")
-        old, new = (
-            {key: getattr(state, key) for key in given} for state in settings.store(self._home.settings, changes)
-        )
-        note = {} if self._gate_open else {"env_var": _GATE, "message": f"Saved. {_GATE_SHUT}"}
-        return {"old": old, "new": new, "flow_enabled": self._gate_open, **note}
+        return settings.store(self._home.settings, {key: value for key, value in given.items() if value is not None})
 
-    def voice(self, set: str | None, prompt: str | None) -> Json:
-        secrets = 0
-        if set is None and prompt is None:
-            chosen = settings.load(self._home.settings)
-        else:
-            if prompt is not None:
-                prompt, secrets = mask(prompt)
-            chosen = settings.store(self._home.settings, {"voice": set, "voice_prompt": prompt})[1]
-        result = {"current": chosen.voice, "available": settings.AVAILABLE, "prompt": chosen.instruction}
-        return result | ({"secrets_masked": secrets} if secrets else {})
+    def choose_voice(self, name: str, prompt: str | None) -> tuple[Settings, int]:
+        """The new settings, and how many credentials were masked in the prompt."""
+        prompt, secrets = (None, 0) if prompt is None else mask(prompt)
+        _, chosen = settings.store(self._home.settings, {"voice": name, "voice_prompt": prompt})
+        return chosen, secrets
 
-    def dismiss(self) -> Json:
-        return {"dismissed": notification.dismiss(self._home)}
-
-    def settings(self) -> Json:
-        return {"settings": settings.inventory(settings.load(self._home.settings), self._gate_open)}
+    def dismiss(self) -> bool:
+        """Clear the notification. False if there was none."""
+        return notification.dismiss(self._home)
 
     def take_notification(self) -> Json | None:
         return self._inbox.take()

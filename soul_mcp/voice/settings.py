@@ -1,4 +1,4 @@
-"""The voice's stored settings, and the profiles that it can speak in."""
+"""The voice's stored settings, and the manners that it can speak in."""
 
 import sys
 from dataclasses import dataclass, fields
@@ -25,6 +25,8 @@ AVAILABLE = [*BUILT_IN, "custom"]
 
 @dataclass(frozen=True)
 class Settings:
+    """Making one checks its values, whether they come from a call or from the stored file."""
+
     delay_seconds: float = 1800
     consultation_past_count: int = 2
     voice: str = "inner"
@@ -38,15 +40,19 @@ class Settings:
             raise InvalidArgument(f"consultation_past_count must be an integer from 0 to {MOST_PAST_SELVES}.")
         if self.voice not in AVAILABLE:
             raise InvalidArgument(f"set must name a voice: {', '.join(AVAILABLE)}.")
-        if self.voice != "custom":
-            if prompt is not None:
-                raise InvalidArgument('prompt goes only with set "custom". Send null, or choose that voice.')
-        elif not (isinstance(prompt, str) and prompt.strip() and len(prompt) <= PROMPT_CHARS):
-            raise InvalidArgument(f"prompt must hold 1 to {PROMPT_CHARS:,} characters for the custom voice.")
+        check_prompt(self.voice, prompt)
 
     @property
     def instruction(self) -> str:
         return self.voice_prompt or BUILT_IN[self.voice]
+
+
+def check_prompt(voice: str | None, prompt: object) -> None:
+    if voice != "custom":
+        if prompt is not None:
+            raise InvalidArgument('`prompt` goes only with `set` "custom". Send null, or choose that voice.')
+    elif not (isinstance(prompt, str) and prompt.strip() and len(prompt) <= PROMPT_CHARS):
+        raise InvalidArgument(f"`prompt` must hold 1 to {PROMPT_CHARS:,} characters for the custom voice.")
 
 
 def load(document: Document) -> Settings:
@@ -55,6 +61,7 @@ def load(document: Document) -> Settings:
 
 def store(document: Document, changes: Json) -> tuple[Settings, Settings]:
     """Apply all of `changes` or none. Gives the settings before and after."""
+    # Bad values are refused before the file is touched.
     Settings(**changes)
     before = Settings()
 
@@ -74,18 +81,3 @@ def _parse(document: Document, stored: Json) -> Settings:
         raise SoulMemoryError(
             f"{document.path} holds a bad value: {error} Correct it, or delete the file to return to the defaults."
         ) from None
-
-
-def inventory(settings: Settings, flow_enabled: bool) -> list[Json]:
-    current = {"flow_enabled": flow_enabled, **vars(settings), "voice_prompt": settings.voice_prompt and "<redacted>"}
-    default = {"flow_enabled": False, **vars(Settings())}
-    return [
-        {
-            "key": key,
-            "current": value,
-            "default": default[key],
-            "configurable": key != "flow_enabled",
-            "comment": f"manuals/soul/manual.md#{key.replace('_', '-')}",
-        }
-        for key, value in current.items()
-    ]

@@ -33,7 +33,7 @@ def test_an_inquiry_sees_the_files_as_they_are(home, provider):
     row = voice_log(home)[0]
     assert (row["kind"], row["input_tokens"], row["output_tokens"]) == ("inquiry", 11, 7)
     assert (row["voices"][0]["text"], row["voices"][0]["sources"]) == ("Test the walrus.", [fact])
-    assert "no backup" not in json.dumps(row) and TOKEN not in json.dumps(row) + first.text
+    assert TOKEN not in json.dumps(row) + first.text
 
 
 def test_an_inherited_key_is_no_consent(home, monkeypatch):
@@ -72,7 +72,8 @@ def test_a_large_home_makes_a_small_prompt(home):
 
 
 @pytest.mark.parametrize(
-    ("answer", "tokens"), [(Answer(""), 7), (Answer(refusal=True), 7), (Answer(status=401), 0), (Answer(body=b"{"), 0)]
+    ("answer", "tokens"),
+    [(Answer(""), 7), (Answer(refusal=True), 7), (Answer(status=401), None), (Answer(body=b"{"), None)],
 )
 def test_garbage_is_an_error_and_changes_no_file(home, answer, tokens):
     put_all(home, {layout.PAD: "the plan"})
