@@ -14,12 +14,12 @@ from tests.facts import read_facts
 from soul_mcp.app import App
 from soul_mcp.config import Config
 from soul_mcp.hooks import hook
-from soul_mcp.search.rank import weights
+from soul_mcp.search.rank import tuning
 from soul_mcp.search.rank.query import Meaning, Query
 from soul_mcp.search.text.dates import parse_when
 
 LIMIT = 10
-_RANKINGS = {"all signals": {}} | {f"without {name}": {name: (0, 0)} for name in weights.WEIGHTS}
+_RANKINGS = {"all signals": {}} | {f"without {name}": {name: 0} for name in tuning.ENGLISH.weights}
 
 
 def found_ids(hits, memories):
@@ -60,7 +60,7 @@ def _opened(folder, name, hybrid):
 
 def _ablate(memory, data, shares):
     for ranking, change in _RANKINGS.items():
-        with mock.patch.dict(weights.WEIGHTS, change):
+        with mock.patch.dict(tuning.ENGLISH.weights, change), mock.patch.dict(tuning.NO_MODEL.weights, change):
             for question in data["questions"]:
                 hits = [hit.text for hit in memory.recall(question["question"], LIMIT).hits]
                 shares[ranking].append(share_found(hits, data["memories"], question))

@@ -1,6 +1,6 @@
 """A question, read for its terms, the people it names and what kind of answer it wants."""
 
-import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING
@@ -8,31 +8,25 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from soul_mcp.search.index.catalog import Array
-from soul_mcp.search.text import passages, words
+from soul_mcp.search.text import english, passages, words
 
 if TYPE_CHECKING:
     from soul_mcp.search.embedding.embedder import Embedder
 
 _MOST_TERMS = 256
-_WANTS_ASSISTANT = re.compile(
-    r"\b(?:did you|have you|you(?:'ve| had)? (?:said|told|gave|wrote|\w+ed)|your (?:advice|answer|suggestion)"
-    r"|assistant|summar|recap)"
-)
-_WANTS_PAST = re.compile(r"\b(?:used? to|before|previous|formerly|originally|earlier|first|initial|old)")
-# An agent says "the user" where the person would say "I".
-_THE_USER = re.compile(r"\b(?:(?:does|did|is|was|has|would) the user(?= )|the user['’]s)\b", re.I)
 
 
 class Query:
-    def __init__(self, text: str) -> None:
-        self.text = text
-        said = (words.key_terms(_THE_USER.sub(" ", text)) or words.terms(text))[:_MOST_TERMS]
+    def __init__(self, text: str, also: Sequence[str] = (), embedder: "Embedder | None" = None) -> None:
+        self.text = text = " ".join([text, *also])
+        said = (words.key_terms(english.THE_USER.sub(" ", text)) or words.terms(text))[:_MOST_TERMS]
         self.terms = list(dict.fromkeys(said))
         self.pairs = {pair for pair in pairwise(said) if pair[0] != pair[1]}
         self.names = {passages.name_key(word.casefold().partition("'")[0]) for word in words.split(text)[:200]} - {0}
         lower = text.lower()
-        self.wants_assistant = bool(_WANTS_ASSISTANT.search(lower))
-        self.wants_past = bool(_WANTS_PAST.search(lower))
+        self.wants_assistant = bool(english.ASKS_FOR_ASSISTANT.search(lower))
+        self.wants_past = bool(english.ASKS_ABOUT_PAST.search(lower))
+        self.meaning = Meaning.of(self, embedder) if embedder and self.terms else None
 
 
 @dataclass(frozen=True)

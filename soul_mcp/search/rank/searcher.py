@@ -10,10 +10,10 @@ import numpy as np
 from soul_mcp.search.index import lookup
 from soul_mcp.search.index.catalog import Array, Catalog, View
 from soul_mcp.search.index.database import Database
-from soul_mcp.search.rank.query import Meaning, Query
-from soul_mcp.search.rank.ranking import Ranking
+from soul_mcp.search.rank import Query, rank
+from soul_mcp.search.rank.matching import Matches
 from soul_mcp.search.results import Hit, Problem, Scope
-from soul_mcp.search.text import passages
+from soul_mcp.search.text import passages, words
 
 if TYPE_CHECKING:
     from soul_mcp.search.embedding.embedder import Embedder
@@ -33,12 +33,13 @@ class Searcher:
     def search(
         self, text: str, scope: Scope, limit: int, strict: bool, embedder: "Embedder | None"
     ) -> tuple[list[Hit], list[Problem]]:
-        query = Query(text)
-        meaning = Meaning.of(query, embedder) if embedder and query.terms else None
+        query = Query(text, (), embedder)
         with self.db.read() as db:
             view = self._catalog.view(db)
             vectors = self._follow(db, view, embedder)[0] if embedder else None
-            ids = Ranking(db, view, query, scope, strict).best(limit, vectors, meaning) if query.terms else []
+            inside = view.within(scope.projects)
+            ranked = rank(db, view, vectors, query, inside, _narrow(db, view, inside, scope), limit, strict)
+            ids = [hit.passage for hit in ranked]
             # A copied file holds the same entries again.
             hits = {hit.id: hit for hit in lookup.hits(db, ids)}
             return list(hits.values()), lookup.problems(db, scope.projects)
@@ -84,3 +85,17 @@ class Searcher:
             view = self._catalog.view(db)
             live = view.within(projects) & view.first & (view.ended == np.inf)
             return view.kind[live], view.day[live]
+
+
+def _narrow(db: Connection, view: View, inside: Array, scope: Scope) -> Array:
+    until = scope.until.timestamp() if scope.until else None
+    allowed: Array = inside & (view.ended == np.inf if until is None else view.ended > until)
+    if until is not None:
+        allowed &= (view.time <= until) & (view.day > 0)
+    if scope.since:
+        allowed &= view.time >= scope.since.replace(second=0, microsecond=0).timestamp()
+    if scope.journal_only:
+        allowed &= view.kind == passages.JOURNAL
+    for tag in scope.tags:
+        allowed &= Matches(db, view, [words.tag_term(" ".join(tag.split()))], inside).totals() > 0
+    return allowed

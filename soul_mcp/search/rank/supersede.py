@@ -7,7 +7,7 @@ import numpy as np
 
 from soul_mcp.search.index import lookup
 from soul_mcp.search.index.catalog import Array, View
-from soul_mcp.search.rank import weights
+from soul_mcp.search.rank.tuning import Tuning
 from soul_mcp.search.text import cues, passages, words
 
 if TYPE_CHECKING:
@@ -16,10 +16,11 @@ if TYPE_CHECKING:
 _COMPARED = 10
 
 
-def settle(
+def supersede(
     db: Connection,
     view: View,
     vectors: "Vectors | None",
+    tuning: Tuning,
     ids: Array,
     score: Array,
     clear: Array,
@@ -45,7 +46,7 @@ def settle(
     updates = later & (states & fact)[:, None] & fact & same_voice & present
     announced = (changed & (speaker == 0))[:, None]
     behind = score - score[:, None]
-    updates &= announced | (behind <= weights.LEAD)
+    updates &= announced | (behind <= tuning.lead)
     original = ~later & ~echo[:, None] & echo
     if not np.tril(updates | original, -1).any():
         return list(ids.tolist())
@@ -53,11 +54,11 @@ def settle(
     texts = lookup.texts(db, ids.tolist())
     likeness, whom = _likeness(vectors, ids, texts), np.array([cues.about_whom(text) for text in texts])
     updates &= whom[:, None] == whom
-    enough = np.where(clear, weights.ALIKE_IF_CLEAR, weights.ALIKE_IF_CHANGED)[:, None]
-    supersedes = (likeness >= enough) & (behind <= weights.LEAD_IF_CHANGED * likeness)
-    updates &= np.where(announced, supersedes, likeness >= weights.ALIKE)
-    updates &= ~echo[:, None] | (likeness < weights.REPEATED)
-    ahead = updates | (original & ~updates.T & (likeness >= weights.ALIKE_ECHO))
+    enough = np.where(clear, tuning.alike_if_clear, tuning.alike_if_changed)[:, None]
+    supersedes = (likeness >= enough) & (behind <= tuning.lead_if_changed * likeness)
+    updates &= np.where(announced, supersedes, likeness >= tuning.alike)
+    updates &= ~echo[:, None] | (likeness < tuning.repeated)
+    ahead = updates | (original & ~updates.T & (likeness >= tuning.alike_echo))
     order: list[int] = []
     for hit, row in enumerate(ahead.tolist()):
         order.insert(next((at for at, other in enumerate(order) if row[other]), hit), hit)
