@@ -11,12 +11,11 @@ from pathlib import Path
 from statistics import median, quantiles
 from unittest import mock
 
-from tests.support.harness import Endpoint
-
 from benchmarks import homes
 from benchmarks.clients import Http, Stdio
 from soul_mcp import SoulAgent
 from soul_mcp.tools.toolbox import TOOLS
+from tests.support.harness import Endpoint
 
 SOUL = [sys.executable, "-m", "soul_mcp"]
 BARE = [sys.executable, str(Path(__file__).with_name("bare.py"))]

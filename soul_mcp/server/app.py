@@ -14,6 +14,7 @@ from mcp.shared.exceptions import MCPError
 
 from soul_mcp import limits
 from soul_mcp.exceptions import InvalidArgument, NotFound, TooLarge
+from soul_mcp.server.clients import host_called
 from soul_mcp.server.guidance import INSTRUCTIONS, PROMPTS
 from soul_mcp.store.text import front_matter
 from soul_mcp.tools import manuals
@@ -69,7 +70,9 @@ class _Handlers:
         return types.ListToolsResult(tools=self._tools)
 
     async def call_tool(self, request: Request, params: types.CallToolRequestParams) -> types.CallToolResult:
-        result = await self._toolbox.call(params.name, params.arguments or {}, request.session.report_progress)
+        session = request.session
+        via = host_called(session.client_params.client_info.name) if session.client_params else ""
+        result = await self._toolbox.call(params.name, params.arguments or {}, session.report_progress, via)
         return types.CallToolResult(
             content=[types.TextContent(text=limits.to_json(result))],
             structured_content=result,

@@ -1,4 +1,4 @@
-"""JSON-RPC messages as lines of bytes, with an answer for each request that cannot be read."""
+"""Reading requests line by line, with a cap on their size and a reason for each line that is refused."""
 
 import json
 import re
@@ -6,58 +6,49 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 import mcp.types as types
+import pydantic_core
 
 from soul_mcp import limits
 
-_EDGE = 512
+# A refused line is never parsed, so its id is looked for in this many bytes at either end.
+_EDGE_BYTES = 512
 _ID = rb'"id"\s*:\s*(-?[1-9]\d{0,30}|0|"[ !#-\[\]-~]*")'
-_MEMBER = rb'"\w+"\s*:\s*"[^"\\]*"'
-_ID_FIRST = re.compile(rb"\s*\{\s*(?:%s\s*,\s*)*?%s" % (_MEMBER, _ID))
-_ID_LAST = re.compile(rb"%s(?:\s*,\s*%s)*\s*\}\s*\Z" % (_ID, _MEMBER))
+_TEXT_MEMBER = rb'"\w+"\s*:\s*"[^"\\]*"'
+_ID_FIRST = re.compile(rb"\s*\{\s*(?:%s\s*,\s*)*?%s" % (_TEXT_MEMBER, _ID))
+_ID_LAST = re.compile(rb"%s(?:\s*,\s*%s)*\s*\}\s*\Z" % (_ID, _TEXT_MEMBER))
+
+_TOO_LONG = f"TOO_LARGE: the request has more than {limits.REQUEST_BYTES:,} bytes. Split or shorten it."
+_TOO_DEEP = "TOO_LARGE: the request is nested too deeply. Send the fields of `input` as plain values."
+_BROKEN_TEXT = "INVALID_ARGUMENT: the request has a lone surrogate or a byte that is not UTF-8. Send whole characters."
+_NOT_JSON = "INVALID_ARGUMENT: the line is not a JSON-RPC 2.0 message. Send one JSON object per line."
 
 
-class Refusal(types.JSONRPCError):
-    """The answer to a line that was not passed on."""
-
-
-def read(wire: BinaryIO) -> Iterator[types.JSONRPCMessage]:
-    while line := wire.readline(limits.REQUEST_BYTES + 1):
+def read(source: BinaryIO) -> Iterator[str | types.JSONRPCError]:
+    """Each line that the SDK can parse. In place of any other line comes the error that answers it."""
+    while line := source.readline(limits.REQUEST_BYTES + 1):
+        start, end = line[:_EDGE_BYTES], line[-_EDGE_BYTES:]
         if len(line) > limits.REQUEST_BYTES:
-            head, tail = line[:_EDGE], line[-_EDGE:]
-            while not tail.endswith(b"\n") and (line := wire.readline(limits.MIB)):
-                tail = (tail + line)[-_EDGE:]
-            reason = f"TOO_LARGE: the request has more than {limits.REQUEST_BYTES:,} bytes. Split or shorten it."
-            yield _refusal(types.INVALID_REQUEST, reason, head, tail)
+            while not end.endswith(b"\n") and (more := source.readline(limits.MIB)):
+                end = (end + more)[-_EDGE_BYTES:]
+            yield _refusal(types.INVALID_REQUEST, _TOO_LONG, start, end)
         elif not line.isspace():
-            yield _parse(line)
+            line = line.removeprefix(b"\xef\xbb\xbf")
+            fault = _fault(line)
+            yield _refusal(types.PARSE_ERROR, fault, start, end) if fault else line.decode()
 
 
-def _parse(line: bytes) -> types.JSONRPCMessage:
-    code = types.PARSE_ERROR
+def _fault(line: bytes) -> str | None:
+    """Why the line is no JSON object. The SDK would drop it in silence, or answer without naming the cause."""
     try:
-        # The standard parser lets broken characters through, so that the envelope can name the field holding them.
-        value = json.loads(line.decode("utf-8-sig", "surrogateescape"))
-        code = types.INVALID_REQUEST
-        if isinstance(value, dict) and "method" in value and value.get("id") is not None:
-            return types.JSONRPCRequest.model_validate(value)
-        return types.jsonrpc_message_adapter.validate_python(value)
-    except RecursionError:
-        reason = "TOO_LARGE: the request is nested too deeply. Send the fields of `input` as plain values."
-    except ValueError:
-        reason = "INVALID_ARGUMENT: the line is not a JSON-RPC 2.0 message. Send one JSON object per line."
-    return _refusal(code, reason, line[:_EDGE], line[-_EDGE:])
+        return None if isinstance(pydantic_core.from_json(line), dict) else _NOT_JSON
+    except ValueError as error:
+        if "recursion" in str(error):
+            return _TOO_DEEP
+        return _BROKEN_TEXT if re.search("surrogate|unicode|hex escape", str(error)) else _NOT_JSON
 
 
-def _refusal(code: int, reason: str, head: bytes, tail: bytes) -> Refusal:
+def _refusal(code: int, reason: str, start: bytes, end: bytes) -> types.JSONRPCError:
     # Clients put the id before or after the parameters. Without it, the caller would wait for its timeout.
-    found = _ID_FIRST.match(head) or _ID_LAST.search(tail)
+    found = _ID_FIRST.match(start) or _ID_LAST.search(end)
     error = types.ErrorData(code=code, message=reason)
-    return Refusal(jsonrpc="2.0", id=json.loads(found[1]) if found else None, error=error)
-
-
-def render(message: types.JSONRPCMessage) -> bytes:
-    try:
-        return message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n"
-    except ValueError:
-        # An id or a method name with a lone surrogate can only be echoed as an escape.
-        return json.dumps(message.model_dump(by_alias=True, exclude_unset=True)).encode() + b"\n"
+    return types.JSONRPCError(jsonrpc="2.0", id=json.loads(found[1]) if found else None, error=error)

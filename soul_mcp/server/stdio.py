@@ -1,25 +1,24 @@
 """The server on standard input and output.
 
-The SDK's transport goes to a worker thread and back for every read, write and flush, reads lines of any length,
-and drops the calls in flight when input ends. This one has a thread for each direction instead.
+This is the SDK's transport with two additions: a cap on the size of a request, and answers to the calls that are still
+under way when input ends.
 """
 
 import asyncio
 import contextlib
 import gc
 import os
-import queue
-import sys
 import threading
-from typing import Self
+from collections.abc import AsyncIterator
+from typing import Any, Self, cast
 
 import mcp.types as types
+from mcp.server.stdio import stdio_server
 from mcp.shared.message import SessionMessage
 
 from soul_mcp.config import Config
 from soul_mcp.server import lines
 from soul_mcp.server.app import build
-from soul_mcp.store.disk import write_all
 from soul_mcp.tools.toolbox import Toolbox
 
 # Once input ends, these add up to less than the two seconds after which hosts kill a server.
@@ -27,20 +26,36 @@ _CALL_SECONDS = 0.7
 _ANSWER_SECONDS = 0.1
 _FLUSH_SECONDS = 0.4
 _CLOSE_SECONDS = 0.3
-_TICK = 0.02
+_POLL_SECONDS = 0.02
 
 
 def serve(config: Config) -> None:
     """Serve until standard input ends, then end the process."""
     toolbox = Toolbox(config, background=True)
     server = build(toolbox)
-    # What has been imported lives for good, so collections need not walk it.
+    # What has been imported lives for good, so garbage collections need not walk it.
     gc.freeze()
 
+    async def exchange(streams: _DrainingStreams) -> None:
+        try:
+            # Of its input, the transport only ever asks for the next line.
+            async with stdio_server(stdin=cast(Any, streams.lines())) as (streams.incoming, streams.outgoing):
+                await server.run(streams, streams, server.create_initialization_options())
+                await streams.outgoing.aclose()
+        except* OSError:
+            # The host has gone and cannot be answered. The writes that it asked for are still finished.
+            await toolbox.drain()
+        finally:
+            streams.drained.set()
+
     async def run() -> None:
-        wire = _Wire(toolbox, *_claim_standard_streams())
-        await server.run(wire, wire, server.create_initialization_options())
-        wire.flush()
+        streams = _DrainingStreams(toolbox)
+        exchanging = asyncio.create_task(exchange(streams))
+        await streams.drained.wait()
+        # The last answer cannot leave if the host has stopped reading.
+        await asyncio.wait([exchanging], timeout=_FLUSH_SECONDS)
+        if exchanging.done():
+            exchanging.result()
         closing = threading.Thread(target=toolbox.close, daemon=True)
         closing.start()
         closing.join(_CLOSE_SECONDS)
@@ -50,86 +65,66 @@ def serve(config: Config) -> None:
     asyncio.run(run())
 
 
-def _claim_standard_streams() -> tuple[int, int]:
-    """Private copies of both. The originals lead elsewhere, so that no library can read or print on the wire."""
-    source, sink = os.dup(0), os.dup(1)
-    with open(os.devnull, "r+b") as nothing:
-        os.dup2(nothing.fileno(), 0)
-        os.dup2(2 if sys.stderr else nothing.fileno(), 1)
-    if sys.platform == "win32":
-        import msvcrt
+class _DrainingStreams:
+    """Stands between the transport's two streams and the server, and delays the end of input until all is answered."""
 
-        msvcrt.setmode(source, os.O_BINARY)
-        msvcrt.setmode(sink, os.O_BINARY)
-    return source, sink
+    incoming: Any
+    outgoing: Any
 
-
-class _Wire:
-    """The SDK's read stream and write stream in one."""
-
-    def __init__(self, toolbox: Toolbox, source: int, sink: int) -> None:
+    def __init__(self, toolbox: Toolbox) -> None:
         self._toolbox = toolbox
-        self._loop = asyncio.get_running_loop()
-        self._inbox: asyncio.Queue[types.JSONRPCMessage | None] = asyncio.Queue()
-        self._outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._unanswered: set[object] = set()
-        self._lines_written = 0
-        self._writer = threading.Thread(target=self._write, args=(sink,), daemon=True)
-        self._writer.start()
-        threading.Thread(target=self._read, args=(source,), daemon=True).start()
+        self.drained = asyncio.Event()
 
-    def _read(self, source: int) -> None:
-        try:
-            with contextlib.suppress(OSError), open(source, "rb", buffering=1 << 16) as wire:
-                for message in lines.read(wire):
-                    if isinstance(message, lines.Refusal):
-                        self._outbox.put(lines.render(message))
-                    else:
-                        self._loop.call_soon_threadsafe(self._inbox.put_nowait, message)
-        finally:
-            self._loop.call_soon_threadsafe(self._inbox.put_nowait, None)
+    async def lines(self) -> AsyncIterator[str]:
+        """Standard input, read by a thread that cannot hold up the process's exit."""
+        loop = asyncio.get_running_loop()
+        arrived: asyncio.Queue[str | types.JSONRPCError | None] = asyncio.Queue()
 
-    def _write(self, sink: int) -> None:
-        while line := self._outbox.get():
-            # A host that has gone closes standard input too, which ends the server.
-            with contextlib.suppress(OSError):
-                write_all(sink, line)
-            self._lines_written += 1
+        def read() -> None:
+            try:
+                with contextlib.suppress(OSError), open(0, "rb", closefd=False) as source:
+                    for line in lines.read(source):
+                        loop.call_soon_threadsafe(arrived.put_nowait, line)
+            finally:
+                loop.call_soon_threadsafe(arrived.put_nowait, None)
 
-    def flush(self) -> None:
-        """Wait for the last answers to leave, for as long as the host keeps reading them."""
-        self._outbox.put(b"")
-        written = -1
-        while self._writer.is_alive() and written != self._lines_written:
-            written = self._lines_written
-            self._writer.join(_FLUSH_SECONDS)
+        threading.Thread(target=read, daemon=True).start()
+        while line := await arrived.get():
+            if isinstance(line, str):
+                yield line
+            else:
+                await self.outgoing.send(SessionMessage(line))
 
-    async def receive(self) -> SessionMessage:
-        message = await self._inbox.get()
-        if message is None:
-            self._inbox.put_nowait(None)
-            await self._answered(_CALL_SECONDS)
+    async def receive(self) -> SessionMessage | Exception:
+        item: SessionMessage | Exception | None = await anext(self.incoming, None)
+        if item is None:
+            await self._wait_for_answers(_CALL_SECONDS)
             await self._toolbox.drain()
-            await self._answered(_ANSWER_SECONDS)
+            await self._wait_for_answers(_ANSWER_SECONDS)
+            self.drained.set()
             raise StopAsyncIteration
-        if isinstance(message, types.JSONRPCRequest):
-            self._unanswered.add(message.id)
-        elif isinstance(message, types.JSONRPCNotification) and message.method == "notifications/cancelled":
-            with contextlib.suppress(TypeError):
-                self._unanswered.discard((message.params or {}).get("requestId"))
-        return SessionMessage(message)
-
-    async def _answered(self, seconds: float) -> None:
-        # Counted in turns of the loop, so that on a stalled machine every call still reaches the toolbox.
-        for _ in range(round(seconds / _TICK)):
-            if not self._unanswered:
-                return
-            await asyncio.sleep(_TICK)
+        match item:
+            case SessionMessage(message=types.JSONRPCRequest(id=request)):
+                self._unanswered.add(request)
+            case SessionMessage(message=types.JSONRPCNotification(method="notifications/cancelled") as notice):
+                with contextlib.suppress(TypeError):
+                    self._unanswered.discard((notice.params or {}).get("requestId"))
+        return item
 
     async def send(self, item: SessionMessage, /) -> None:
-        self._outbox.put(lines.render(item.message))
+        await self.outgoing.send(item)
         if isinstance(item.message, types.JSONRPCResponse | types.JSONRPCError):
             self._unanswered.discard(item.message.id)
+
+    async def _wait_for_answers(self, seconds: float) -> None:
+        """Wait until every request is answered, or until no answer has left for this long."""
+        idle_turns = 0
+        # Counted in turns of the loop, so that on a stalled machine every call still reaches the toolbox.
+        while self._unanswered and idle_turns < seconds / _POLL_SECONDS:
+            waiting = len(self._unanswered)
+            await asyncio.sleep(_POLL_SECONDS)
+            idle_turns = idle_turns + 1 if len(self._unanswered) == waiting else 0
 
     __anext__ = receive
 
@@ -137,7 +132,7 @@ class _Wire:
         return self
 
     async def aclose(self) -> None:
-        """The descriptors close with the process."""
+        """`serve` closes the transport's streams."""
 
     async def __aenter__(self) -> Self:
         return self

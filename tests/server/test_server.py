@@ -171,15 +171,20 @@ def test_a_model_call_reports_progress_and_can_be_cancelled(home, era):
 
 def test_broken_input_gets_an_answer_and_the_server_lives(home):
     with raw(home) as host:
+        for tool, action, fields in [
+            ("memory", "remember", {"text": "half \ud83c"}),
+            ("memory", "remember", {"text": "x", "tags": ["\udc00"]}),
+            ("memory", "remember", {"text": "x", "\ud800": 1}),
+            ("files", "replace", {"path": "a.md", "old": "\ud800", "new": ""}),
+            ("soul", "voice", {"set": "\ud800", "prompt": "\ud800"}),
+        ]:
+            host.call(1, tool, action, **fields)
+            reply = host.reply()
+            assert reply["id"] == 1 and "lone surrogate" in reply["error"]["message"]
         for tool, action, fields, named in [
-            ("memory", "remember", {"text": "half \ud83c"}, "input.text"),
-            ("memory", "remember", {"text": "x", "tags": ["\udc00"]}, "input.tags"),
-            ("memory", "remember", {"text": "x", "\ud800": 1}, "input."),
-            ("files", "replace", {"path": "a.md", "old": "\ud800", "new": ""}, "input.old"),
-            ("soul", "voice", {"set": "\ud800", "prompt": "\ud800"}, "input.prompt"),
             ("soul", "config", {"delay_seconds": float("nan"), "consultation_past_count": 1}, "input.delay_seconds"),
             ("soul", "config", {"delay_seconds": float("inf"), "consultation_past_count": 1}, "input.delay_seconds"),
-            ("memory", "remember", {"text": json.loads("[" * 400 + "]" * 400)}, "input.text"),
+            ("memory", "remember", {"text": json.loads("[" * 100 + "]" * 100)}, "input.text"),
         ]:
             host.call(1, tool, action, **fields)
             result = host.result()
@@ -189,7 +194,7 @@ def test_broken_input_gets_an_answer_and_the_server_lives(home):
         id_first = json.dumps({"jsonrpc": "2.0", "id": 7, "method": "tools/call", "params": call}).encode()
         id_last = json.dumps({"method": "tools/call", "params": call, "jsonrpc": "2.0", "id": 7}).encode()
         host.write(id_first.replace(b"@", b"caf\xe9"))
-        assert "input.text" in host.result()["message"]
+        assert "not UTF-8" in host.reply()["error"]["message"]
         for line, value, code in [
             (id_first, b"[" * 200_000 + b"]" * 200_000, "TOO_LARGE"),
             (id_last, b'"' + b"x" * (limits.REQUEST_BYTES + 5) + b'"', "TOO_LARGE"),
@@ -277,3 +282,13 @@ def test_a_host_that_stops_reading_leaves_no_orphan(home):
             host.request(number, "tools/list")
         host.process.stdin.close()
         assert host.process.wait(PATIENCE) == 0
+
+
+@pytest.mark.parametrize("era", ERAS)
+@pytest.mark.parametrize(
+    ("client", "via"), [("gemini-cli-mcp-client", "gemini"), ("My Agent --> 2", "my-agent-2"), ("page", "mcp-page")]
+)
+def test_an_entry_records_its_host(home, era, client, via):
+    with embed(home, era=era, client=client) as soul:
+        soul.ok("memory", "remember", text="The gate sticks.")
+    assert f" via={via} " in (home / "MEMORY.md").read_text(encoding="utf-8")

@@ -24,6 +24,7 @@ from unittest import mock
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
+from mcp.types import Implementation
 
 from soul_mcp.config import Config
 
@@ -143,14 +144,17 @@ def serve(home, *args, env=None, cwd=None, era="legacy"):
 
 
 @contextlib.contextmanager
-def embed(home, *, env=None, cwd=None, era="legacy", background=False, **flags):
+def embed(home, *, env=None, cwd=None, era="legacy", background=False, client="test", **flags):
     """The server in this process, which starts far sooner. `flags` are `project`, `allow` and `read_only`."""
     from soul_mcp.server.app import build
     from soul_mcp.tools.toolbox import Toolbox
 
     with mock.patch.dict(os.environ, env or {}):
         config = Config.load(str(home), cwd=cwd, **flags)
-    with contextlib.closing(Toolbox(config, background)) as toolbox, connect(build(toolbox), era) as session:
+    with (
+        contextlib.closing(Toolbox(config, background)) as toolbox,
+        connect(build(toolbox), era, client_info=Implementation(name=client, version="1")) as session,
+    ):
         yield session
 
 
