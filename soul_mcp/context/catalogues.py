@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections import Counter
+from collections import Counter, deque
 from dataclasses import dataclass, field
 
 from soul_mcp import limits
@@ -11,88 +11,100 @@ from soul_mcp.context.pieces import leading, one_line, read_start
 from soul_mcp.exceptions import NotText, SoulError
 from soul_mcp.limits import size
 from soul_mcp.search import Problem
-from soul_mcp.store import layout
+from soul_mcp.store import layout, privacy
 from soul_mcp.store.home import Home
 from soul_mcp.store.text import front_matter
 
-_LINES = 100
+_MOST_LINES = 100
+# Kept free for the sentence about the files that have no line.
+_REST_CHARS = 320
+_FOLDERS_NAMED = 5
+_FOLDERS_CHARS = 200
+# A skill's description says when to use it, so it gets more room.
+_ABOUT_CHARS = {"skills": 400, "knowledge": 140}
+_PROBLEM_CHARS = 600
 
 
 @dataclass
 class Catalogue:
-    """`lines` describe the first of `paths`."""
+    """The files of skills/ or knowledge/. The first of `paths` each have one of `lines`."""
 
     folder: str
-    paths: list[str]
+    paths: list[str] = field(default_factory=list)
     lines: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
 
     def text(self, budget: int) -> tuple[str, int]:
-        """The lines that fit, then a count of the rest by folder; and how many files that rest is."""
-        if len(self.lines) == len(self.paths) and size(whole := "\n".join(self.lines)) <= budget:
+        """The lines that fit, then a count of the other files by folder; and how many those are."""
+        whole = "\n".join(self.lines)
+        if len(self.lines) == len(self.paths) and size(whole) <= budget:
             return whole, 0
-        lines = leading(self.lines, budget - 320)
+        lines = leading(self.lines, budget - _REST_CHARS)
         rest = Counter(path.rpartition("/")[0] for path in self.paths[len(lines) :])
-        where = ", ".join(f"{count:,} in {folder}/" for folder, count in rest.most_common(5))
+        where = ", ".join(f"{count:,} in {folder}/" for folder, count in rest.most_common(_FOLDERS_NAMED))
         note = f"{rest.total():,} more are not listed; memory `recall` and files `list` reach them"
-        note += "." if self.folder == "skills" else f" ({one_line(where, 200)})."
+        note += "." if self.folder == "skills" else f" ({one_line(where, _FOLDERS_CHARS)})."
         return "\n".join([*lines, note]), rest.total()
 
 
 def skills(home: Home, budget: int) -> Catalogue:
-    names = sorted(entry.name for entry in _entries(home, "skills"))
-    paths = [path for name in names if os.path.isfile(home.root / (path := f"skills/{name}/SKILL.md"))]
-    return _describe(home, Catalogue("skills", paths), budget)
+    paths = sorted(f"skills/{child.name}/SKILL.md" for child in _children(home, "skills"))
+    return _catalogue(home, "skills", [path for path in paths if os.path.isfile(home.root / path)], budget)
 
 
 def knowledge(home: Home, budget: int) -> Catalogue:
     """The project's notes before the shared ones, and shallow ones before deep ones."""
     paths: list[str] = []
-    for top in dict.fromkeys([home.relative(home.workdir / "knowledge"), "knowledge"]):
-        folders = [top]
-        for folder in folders:
-            files, below = [], []
-            for entry in _entries(home, folder):
-                if entry.is_dir(follow_symlinks=False):
-                    below.append(f"{folder}/{entry.name}")
-                elif layout.is_markdown(entry.name):
-                    files.append(f"{folder}/{entry.name}")
-            paths += sorted(files)
-            folders += sorted(below) if folder.count("/") < limits.PATH_DEPTH else []
-    return _describe(home, Catalogue("knowledge", paths), budget)
+    for project in dict.fromkeys([home.project_name, ""]):
+        folders = deque([layout.in_project(project, "knowledge")])
+        while folders:
+            folder = folders.popleft()
+            for child in sorted(_children(home, folder), key=lambda child: child.name):
+                if not child.is_dir(follow_symlinks=False):
+                    paths += [f"{folder}/{child.name}"] if layout.is_markdown(child.name) else []
+                elif folder.count("/") < limits.PATH_DEPTH:
+                    folders.append(f"{folder}/{child.name}")
+    return _catalogue(home, "knowledge", paths, budget)
 
 
-def _entries(home: Home, folder: str) -> list[os.DirEntry[str]]:
-    with contextlib.suppress(OSError), os.scandir(home.root / folder) as entries:
-        return [entry for entry in entries if not layout.is_skipped(entry.name)]
+def _children(home: Home, folder: str) -> list[os.DirEntry[str]]:
+    with contextlib.suppress(OSError), os.scandir(home.root / folder) as children:
+        return [child for child in children if not layout.is_skipped(child.name)]
     return []
 
 
-def _describe(home: Home, catalogue: Catalogue, budget: int) -> Catalogue:
-    for path in catalogue.paths[:_LINES]:
-        if budget <= 0:
-            break
-        name = one_line(path, limits.PATH_CHARS)
-        try:
-            about = _about(read_start(layout.confine(home.root, path), 0), catalogue.folder == "skills")
-        except SoulError as error:
-            about = ""
-            catalogue.problems.append(unreadable(name, error))
-        catalogue.lines.append(f"- {name}: {about}" if about else f"- {name}")
-        budget -= size(catalogue.lines[-1])
+def _catalogue(home: Home, folder: str, paths: list[str], budget: int) -> Catalogue:
+    """Private files and conflict copies are left out."""
+    catalogue, exclusions = Catalogue(folder), privacy.Exclusions(home.root)
+    for path in paths:
+        gets_line = budget > 0 and len(catalogue.lines) < _MOST_LINES
+        # A file that is only counted is not opened.
+        if exclusions.is_private(path) if gets_line else exclusions.excludes(path):
+            continue
+        if gets_line and layout.is_conflict_copy(path):
+            continue
+        catalogue.paths.append(path)
+        if gets_line:
+            name, about = one_line(path, limits.PATH_CHARS), ""
+            try:
+                about = _about(read_start(layout.confine(home.root, path), 0), folder)
+            except SoulError as error:
+                catalogue.problems.append(unreadable(name, error))
+            catalogue.lines.append(f"- {name}: {about}" if about else f"- {name}")
+            budget -= size(catalogue.lines[-1])
     return catalogue
 
 
-def _about(text: str, skill: bool) -> str:
+def _about(text: str, folder: str) -> str:
+    """The title and description of the front matter, or else the first line."""
     fields, body = front_matter(text)
-    title, description = (
-        value if isinstance(value := fields.get(key, ""), str) else " ".join(value)
-        for key in ("name" if skill else "title", "description")
-    )
-    first = re.search(r"[^\s#].*", body)
-    said = " — ".join(filter(None, (title, description))) or (first[0] if first else "")
-    return one_line(said, 400 if skill else 140)
+    values = [fields.get(name, "") for name in ("name" if folder == "skills" else "title", "description")]
+    about = " — ".join(value if isinstance(value, str) else " ".join(value) for value in values if value)
+    if not about and (first_line := re.search(r"[^\s#].*", body)):
+        about = first_line[0]
+    return one_line(about, _ABOUT_CHARS[folder])
 
 
 def unreadable(path: str, error: SoulError) -> Problem:
-    return Problem("not_text" if isinstance(error, NotText) else "unreadable", path, one_line(str(error), 600))
+    code = "not_text" if isinstance(error, NotText) else "unreadable"
+    return Problem(code, path, one_line(str(error), _PROBLEM_CHARS))

@@ -1,86 +1,125 @@
-"""The pin list, and the files that it names."""
+"""The pin lists that load in a conversation, and the files that they name."""
 
-import json
 import os
 import unicodedata
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from soul_mcp import limits
 from soul_mcp.context.pieces import one_line, read_start
 from soul_mcp.exceptions import NotText, SoulError
 from soul_mcp.search import Problem
-from soul_mcp.store import layout
+from soul_mcp.store import layout, privacy
 from soul_mcp.store.home import Home
+from soul_mcp.store.pins import ADVICE, parse_pins, split_pins
 from soul_mcp.store.text import read_text
 
-_SHAPE = 'Write a JSON array of paths, such as ["knowledge/plan.md"], or [] for none.'
+# These hold forgotten entries and the voice's private prompt.
+_NEVER_PINNED = {".history", ".state"}
+_MESSAGE_CHARS = 400
+
+
+@dataclass(frozen=True)
+class Pin:
+    """`path` is as the list spells it. `size` is in bytes, and 0 if a `problem` keeps the file from loading."""
+
+    path: str
+    listed_in: str
+    file: Path
+    size: int = 0
+    problem: Problem | None = None
 
 
 def pinned(home: Home, characters: int) -> Iterator[tuple[str, str] | Problem]:
-    """Each pin as its name and text, or as its fault."""
-    where = home.relative(home.workdir / layout.PINS)
-    try:
-        pins = json.loads(read_text(home.root / where, limits.PIN_BYTES).strip() or "[]")
-    except (SoulError, ValueError, RecursionError) as error:
-        yield Problem("append_invalid", where, f"The pin list cannot be read ({error}). {_SHAPE}")
-        return
-    if not isinstance(pins, list):
-        yield Problem("append_invalid", where, f"The pin list is not an array. {_SHAPE}")
-        return
-    if len(pins) > limits.PINS:
-        yield Problem("append_too_large", where, f"Only the first {limits.PINS} of {len(pins)} pins count. Drop some.")
+    """Each pin as its path and the start of its text, or as the reason why it does not load."""
+    for pin in list_pins(home):
+        if isinstance(pin, Problem):
+            yield pin
+        else:
+            yield pin.problem or _read(pin, characters)
+
+
+def list_pins(home: Home) -> Iterator[Pin | Problem]:
+    """The project's pins and then the shared ones, each file once, and any fault of the lists themselves."""
     seen: set[Path] = set()
-    for number, pin in enumerate(pins[: limits.PINS], 1):
-        if not (isinstance(pin, str) and pin.strip() and len(pin) <= limits.PATH_CHARS and _nameable(pin)):
-            yield Problem("append_invalid", where, f"Item {number} of the pin list is not a path. {_SHAPE}")
-        elif (file := _locate(home, pin)) not in seen:
-            seen.add(file)
-            yield _read(home, pin, file, characters)
+    for project in dict.fromkeys([home.project_name, ""]):
+        listed_in = layout.in_project(project, layout.PINS)
+        paths, problems = _load_list(home, listed_in)
+        yield from problems
+        for path in paths:
+            pin = _describe(home, path, project)
+            if pin.file not in seen:
+                seen.add(pin.file)
+                yield pin
 
 
-def _nameable(pin: str) -> bool:
-    return not any(char < " " or "\ud800" <= char <= "\udfff" for char in pin)
+def read_pins(home: Home) -> list[str]:
+    """The paths in this project's own list. Raises InvalidArgument if that does not load whole."""
+    return parse_pins(read_text(home.workdir / layout.PINS, limits.PIN_BYTES))
 
 
-def _locate(home: Home, pin: str) -> Path:
+def _load_list(home: Home, listed_in: str) -> tuple[list[str], list[Problem]]:
+    try:
+        paths, faults = split_pins(read_text(home.root / listed_in, limits.PIN_BYTES))
+    except SoulError as error:
+        message = str(error) if ADVICE in str(error) else f"{error} {ADVICE}"
+        return [], [Problem("append_invalid", listed_in, message)]
+    problems = [Problem("append_invalid", listed_in, fault) for fault in faults]
+    if len(paths) > limits.PINS:
+        message = f"Only the first {limits.PINS} of {len(paths)} pins count. Drop some."
+        problems.append(Problem("append_too_large", listed_in, message))
+    return paths[: limits.PINS], problems
+
+
+def _describe(home: Home, path: str, project: str) -> Pin:
+    file = _locate(home, path, project)
+    size = os.path.getsize(file) if os.path.exists(file) else None
+    if not _is_allowed(home, file):
+        code = "append_not_allowed"
+        message = (
+            "It is not among the files of the home, the project's checkout or an --allow folder. "
+            "Unpin it, or start the server with --allow and its folder."
+        )
+    elif _is_private(home, file):
+        code, message = "append_not_allowed", "It is a private file, so it is not loaded. Unpin it."
+    elif size is None:
+        code, message = "append_not_found", "There is no such file. Correct the path or unpin it."
+    elif size > limits.PIN_BYTES:
+        code = "append_too_large"
+        message = f"It has {size:,} bytes; the limit is {limits.PIN_BYTES:,}. Pin a shorter file."
+    else:
+        return Pin(path, layout.in_project(project, layout.PINS), file, size)
+    return Pin(path, layout.in_project(project, layout.PINS), file, problem=Problem(code, path, message))
+
+
+def _locate(home: Home, pin: str, project: str) -> Path:
+    """A shared pin means the same file in every project. A project's pin is first looked for in the project."""
+    bases = [home.workdir, home.checkout or home.root, home.root] if project else [home.root]
     # A list written on Windows or macOS must hold on the other machines that sync the home.
-    path = os.path.expanduser(pin.replace("\\", "/"))
-    bases = dict.fromkeys([home.workdir, home.checkout or home.root, home.root])
+    path = os.path.expanduser(pin.strip().replace("\\", "/"))
     spellings = dict.fromkeys([path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path)])
     places = [Path(os.path.realpath(base / spelling)) for base in bases for spelling in spellings]
-    allowed = [place for place in places if _allowed(home, place)]
+    allowed = [place for place in places if _is_allowed(home, place)]
     return next((place for place in (*allowed, *places) if os.path.exists(place)), places[0])
 
 
-def _allowed(home: Home, file: Path) -> bool:
-    # These hold forgotten entries and the voice's private prompt.
-    if file.is_relative_to(home.root) and {".history", ".state"} & {
-        part.lower() for part in file.relative_to(home.root).parts
-    }:
+def _is_allowed(home: Home, file: Path) -> bool:
+    if file.is_relative_to(home.root) and _NEVER_PINNED & {part.lower() for part in file.relative_to(home.root).parts}:
         return False
     return any(file.is_relative_to(folder) for folder in home.allowed)
 
 
-def _read(home: Home, pin: str, file: Path, characters: int) -> tuple[str, str] | Problem:
-    if not _allowed(home, file):
-        return Problem(
-            "append_not_allowed",
-            pin,
-            "It is not among the files of the home, the project's checkout or an --allow folder. "
-            "Unpin it, or start the server with --allow and its folder.",
-        )
-    if not os.path.exists(file):
-        return Problem("append_not_found", pin, "There is no such file. Correct the path or unpin it.")
+def _is_private(home: Home, file: Path) -> bool:
+    """The rules of a checkout or an allowed folder count as those of the home do."""
+    folders = [folder for folder in home.allowed if folder in file.parents]
+    return any(privacy.is_private(folder, file.relative_to(folder).as_posix()) for folder in folders)
+
+
+def _read(pin: Pin, characters: int) -> tuple[str, str] | Problem:
     try:
-        if (length := file.stat().st_size) > limits.PIN_BYTES:
-            return Problem(
-                "append_too_large",
-                pin,
-                f"It has {length:,} bytes; the limit is {limits.PIN_BYTES:,}. Pin a shorter file.",
-            )
-        return pin, read_start(file, characters)
+        return pin.path, read_start(pin.file, characters)
     except NotText:
-        return Problem("append_not_text", pin, "It is not a UTF-8 text file. Save it as one, or unpin it.")
+        return Problem("append_not_text", pin.path, "It is not a UTF-8 text file. Save it as one, or unpin it.")
     except (SoulError, OSError) as error:
-        return Problem("append_unreadable", pin, one_line(str(error), 400))
+        return Problem("append_unreadable", pin.path, one_line(str(error), _MESSAGE_CHARS))

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from soul_mcp.importers.base import Item, Skip
-from soul_mcp.search.text.dates import DAY, note_date
 from soul_mcp.store import entries, layout
+from soul_mcp.store.dates import localize
+from soul_mcp.store.markdown import read_note
 from soul_mcp.store.text import decode, front_matter
 
 
@@ -18,7 +19,8 @@ def notes(data: bytes, name: str) -> Iterator[Item | Skip]:
         yield Skip("empty notes")
         return
     stem = PurePosixPath(name).stem
-    when = note_date(name, fields)
+    date = read_note(name, text).date
+    when = date and localize(date.when)
     written = fields.get("tags", [])
     tags = [tag.lstrip("#") for tag in (re.split(r"[,\s]+", written) if isinstance(written, str) else written)]
     found = entries.parse(text.encode(), name)
@@ -30,5 +32,5 @@ def notes(data: bytes, name: str) -> Iterator[Item | Skip]:
             yield Item(entry.text, key, entry.when or when, labels, False, entry.id, entry.replaces, entry.origin)
     else:
         # In a vault the file's name is often the only title.
-        titled = DAY.fullmatch(stem) or stem.casefold() in body.lstrip().partition("\n")[0].casefold()
+        titled = re.fullmatch(r"[\d._-]{8,}", stem) or stem.casefold() in body.lstrip().partition("\n")[0].casefold()
         yield Item(text if titled else f"{stem}\n\n{text}", stem, when, (name, *tags), whole_note=True)

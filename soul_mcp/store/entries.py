@@ -1,4 +1,4 @@
-"""The entry format of MEMORY.md and imported files. docs/format.md defines it."""
+"""The entry format of MEMORY.md, imported files and recorded turns. docs/format.md defines it."""
 
 import contextlib
 import hashlib
@@ -10,27 +10,45 @@ from datetime import datetime
 from itertools import pairwise
 from urllib.parse import quote, unquote
 
+from soul_mcp.store.dates import WrittenDate, date_at_start, day_comes_first
 from soul_mcp.store.dates import localize as localize
 from soul_mcp.store.text import decode
 
 BOM = b"\xef\xbb\xbf"
-_DATED = r"##[ \t]+(\d{4})-(\d\d?)-(\d\d?)(?:[ T]+(\d\d?):(\d\d)(?::\d\d)?)?(?!\d)"
-_END = r"<!-- end [\w-]+ -->"
-_HEADING = re.compile(_DATED + r"(?:(?<=:\d\d)(Z| ?UTC)(?![\w+-]))?(.*)\n?", re.A)
-_COMMENT = re.compile(r"<!--(?= id=)(.*?)(?:-->|$)")
-_CLOSING = re.compile(rf"^{_END}[ \t]*\Z", re.M | re.A)
-# Files that were joined can have a byte-order mark before a heading.
-_BOUNDARY = re.compile(rf"\n(?:(?P<dated>(?:\xef\xbb\xbf)?{_DATED})|(?P<end>{_END}[ \t]*$)|##[ \t])".encode(), re.M)
-_SEGMENT = re.compile(rb"\n## \d{4}-\d\d-\d\d \d\d:\d\d <!-- id=[0-9a-f]{10}00 ")
-# What a reader would take for structure, or an editor would quietly change.
-_UNSAFE = re.compile(rf"[\r\0\ufeff]|^(?={_DATED}|{_END}).", re.M | re.A)
+USER, ASSISTANT = "User", "Assistant"
+
+_ISO_HEADING = r"##[ \t]+\d{4}-\d\d?-\d\d?(?!\d)"
+_CLOSING_LINE = r"<!-- end [\w-]+ -->"
 _TEXT_FIELDS = ("origin", "via", "conversation", "title", "batch", "source", "quote")
+# Under git, every so many lines of an entry end in its id.
+_LINES_PER_ANCHOR = 4
+
+_OUR_HEADING = re.compile(r"## (\d{4}-\d\d-\d\d \d\d:\d\d) (?=<!-- id=)", re.A)
+_FIELDS = re.compile(r"<!--(?= id=)(.*?)(?:-->|$)")
+_CLOSING_AT_END = re.compile(rf"^{_CLOSING_LINE}[ \t]*\Z", re.M | re.A)
+_VALID_ID = re.compile(r"[\w-]{1,64}", re.A)
+# The lines that decide where a block ends. Files that were joined can have a byte-order mark before a heading.
+_STRUCTURE = re.compile(
+    rf"""\n (?: (?P<closing> {_CLOSING_LINE.replace(" ", "[ ]")} [ \t]*$ )
+              | (?P<heading> (?P<iso> (?:\xef\xbb\xbf)? {_ISO_HEADING.replace("#", "[#]")} ) .* | [#][#][ \t] .* )
+              | (?P<title> [#][ \t] ) | (?P<fence> ``` | ~~~ ) | (?P<answer> \**A:\**[ ] ) )""".encode(),
+    re.M | re.X,
+)
+# One id in 256 ends in 00.
+_SEGMENT_START = re.compile(rb"\n## \d{4}-\d\d-\d\d \d\d:\d\d <!-- id=[0-9a-f]{10}00 ")
+# What a reader would take for structure, or an editor would quietly change.
+_NEEDS_ESCAPING = re.compile(rf"[\r\0\ufeff]|^(?={_ISO_HEADING}|{_CLOSING_LINE}).", re.M | re.A)
 _HEADINGS_ONLY = re.compile(r"(?:\s*+(?:#+ [^\n]*+|-{3,}+))*+\s*+")
+# A heading that may have a date such as 03/04/2025. This is far quicker to look for than the date itself.
+_YEAR_LAST_HEADING = re.compile(rb"##[ \t][^\d\r\n]{0,30}+\d\d?[._/-] ?\d\d?[._/-] ?\d\d")
 
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """`when` is None for free-form text. `origin` marks text that may only echo other memories."""
+    """One memory. `when` is None for free-form text.
+
+    `origin` is "ask", "capture" or "record" for logged talk, which may only repeat other memories.
+    """
 
     id: str
     text: str
@@ -52,6 +70,12 @@ class Entry:
     title: str = ""
 
 
+def split_speaker(text: str) -> tuple[str, str]:
+    """USER or ASSISTANT and the words of a turn. Any other text has the speaker ""."""
+    speaker, colon, words = text.partition(": ")
+    return (speaker, words) if colon and speaker in (USER, ASSISTANT) else ("", text)
+
+
 def list_items(text: str) -> int:
     """How many items of a list stand at the left margin."""
     return len(re.findall(r"(?m)^(?:[-*+]|\d{1,3}[.)])[ \t]", text))
@@ -62,17 +86,20 @@ def new_id() -> str:
 
 
 def stable_id(*parts: str) -> str:
+    """An id that is always the same for the same parts."""
     return hashlib.blake2b("\0".join(parts).encode(errors="replace"), digest_size=6).hexdigest()
 
 
 def render(entry: Entry, anchored: bool = False) -> bytes:
-    """The entry's lines. The first and last are unique, so that a line-wise merge keeps entries apart.
+    """The entry's lines. The first and last are unique, so that a merge by lines keeps entries apart.
 
-    Git still weaves together two new entries that have four lines in a row in common. If `anchored`, none can.
+    Git still mixes two new entries that share four lines in a row. `anchored` prevents that, by ending every fourth
+    line with the entry's id.
     """
     assert entry.when is not None
     stamp = localize(entry.when).isoformat(" ", "minutes")
-    body, fields = entry.text, [f"id={entry.id}", f"tz={stamp[16:22]}"]
+    local_time, offset = stamp[:16], stamp[16:22]
+    body, fields = entry.text, [f"id={entry.id}", f"tz={offset}"]
     if entry.tags:
         fields.append("tags=" + ",".join(map(_encoded, entry.tags)))
     if entry.replaces:
@@ -80,12 +107,15 @@ def render(entry: Entry, anchored: bool = False) -> bytes:
     if entry.always is not None:
         fields.append("always=" + ("yes" if entry.always else "no"))
     fields += [f"{name}={_encoded(value)}" for name in _TEXT_FIELDS if (value := getattr(entry, name))]
-    if body != body.strip() or _UNSAFE.search(body):
+    if body != body.strip() or _NEEDS_ESCAPING.search(body):
         fields.append("escaped")
-        body = re.sub(r"\A\s|\s\Z", _reference, _UNSAFE.sub(_reference, re.sub(r"&(?=#)", _reference, body)))
+        body = _escaped(body)
     if anchored:
-        body = re.sub(r"(?m)^((?:.*+\n){3}.*+)(\n?)", rf"\1{_anchor(entry.id)}\2", body)
-    return f"## {stamp[:16]} <!-- {' '.join(fields)} -->\n{body}\n<!-- end {entry.id} -->\n".encode()
+        lines = body.split("\n")
+        for number in range(_LINES_PER_ANCHOR - 1, len(lines), _LINES_PER_ANCHOR):
+            lines[number] += _anchor(entry.id)
+        body = "\n".join(lines)
+    return f"## {local_time} <!-- {' '.join(fields)} -->\n{body}\n<!-- end {entry.id} -->\n".encode()
 
 
 def _anchor(entry_id: str) -> str:
@@ -94,63 +124,108 @@ def _anchor(entry_id: str) -> str:
 
 def _encoded(value: str) -> str:
     """A field's value, without any character that would end the field or its comment."""
-    return re.sub(r"[\s,%<>\0]|-(?=-)", _percent, value)
+    return re.sub(r"[\s,%<>\0]|-(?=-)", lambda found: quote(found[0]).replace("-", "%2D"), value)
 
 
-def _percent(match: re.Match[str]) -> str:
-    return quote(match[0]).replace("-", "%2D")
+def _escaped(body: str) -> str:
+    def reference(found: re.Match[str]) -> str:
+        return f"&#{ord(found[0])};"
+
+    body = re.sub(r"&(?=#)", reference, body)
+    body = _NEEDS_ESCAPING.sub(reference, body)
+    return re.sub(r"\A\s|\s\Z", reference, body)
 
 
-def _reference(match: re.Match[str]) -> str:
-    return f"&#{ord(match[0][0])};"
+def _unescaped(body: str) -> str:
+    # The two long numbers are the ideographic space and the byte-order mark.
+    return re.sub(r"&#(\d{1,4}|12288|65279);", lambda found: chr(int(found[1])), body)
 
 
 def spans(data: bytes) -> Iterator[tuple[int, int]]:
-    """Where each block starts and ends: an entry, or a section of free-form text between entries."""
-    start = len(BOM) if data.startswith(BOM) else 0
-    cuts, in_entry = [start], False
-    for match in _BOUNDARY.finditer(b"\n" + data[start:].replace(b"\r", b"\n")):
-        if match["end"]:
-            cuts.append(start + match.end() - 1)
-            in_entry = False
-        elif match["dated"] or not in_entry:
-            cuts.append(start + match.start())
-            # A logged answer may have headings of its own, but a heading with only a day is one section among others.
-            in_entry = is_dated(match["dated"] or b"", timed=True)
-    for begin, end in pairwise([*cuts, len(data)]):
-        if data[begin:end].strip():
-            yield begin, end
+    """Where each block starts and ends. A block is an entry, or a section of free-form text between entries."""
+    top = len(BOM) if data.startswith(BOM) else 0
+    cuts = [0, *_cuts(data[top:].replace(b"\r", b"\n")), len(data) - top]
+    for start, end in pairwise(top + cut for cut in cuts):
+        if data[start:end].strip():
+            yield start, end
+
+
+def _cuts(data: bytes) -> list[int]:
+    """A block ends at a closing line, or before a heading of the first or second level. There are two exceptions.
+
+    An entry with an id and a closing line may hold any heading but an ISO date, which `render` escapes. And the
+    answer of a logged exchange, which has a time and no closing line, may hold headings that have no date.
+    """
+    cuts: list[int] = []
+    # While an entry with an id waits for its closing line: how many cuts there were up to its heading.
+    cuts_before_text: int | None = None
+    heading, in_answer, in_fence = b"", False, False
+    # With a line end put first, each match starts where its line does in `data`.
+    for line in _STRUCTURE.finditer(b"\n" + data):
+        if line["closing"]:
+            if cuts_before_text is not None:
+                del cuts[cuts_before_text:]
+            cuts.append(line.end() - 1)
+            cuts_before_text, heading, in_answer, in_fence = None, b"", False, False
+        elif line["fence"]:
+            in_fence = not in_fence
+        elif line["answer"]:
+            in_answer = bool(re.search(rb"\d:\d\d", heading))
+        elif line["title"]:
+            if not in_fence and not in_answer:
+                cuts.append(line.start())
+                heading = b""
+        elif line["iso"] or not in_answer or heading_date(line["heading"]):
+            cuts.append(line.start())
+            heading, in_answer, in_fence = line["heading"], False, False
+            if line["iso"] or cuts_before_text is None:
+                cuts_before_text = len(cuts) if b"<!-- id=" in heading else None
+    return cuts
 
 
 def segments(data: bytes) -> list[tuple[int, int]]:
-    """Runs of some 256 entries that can each be read alone. Their ids set the cuts, so an edit moves no other."""
-    return list(pairwise([0, *(match.start() + 1 for match in _SEGMENT.finditer(data)), len(data)]))
+    """Runs of about 256 entries that can each be read alone. Ids decide where they start, so an edit moves no other."""
+    return list(pairwise([0, *(match.start() + 1 for match in _SEGMENT_START.finditer(data)), len(data)]))
 
 
 def is_dated(lines: bytes, timed: bool = False) -> bool:
-    """Whether these lines open with an entry's heading; if `timed`, with one that has a time."""
-    heading = re.match(_DATED.encode(), lines.removeprefix(BOM))
-    return bool(heading and (heading[4] or not timed))
+    """Whether these lines open with an ISO date's heading, which starts a block whatever stands before it."""
+    return bool(re.match((_ISO_HEADING + r"[ T]+\d\d?:\d\d" * timed).encode(), lines.removeprefix(BOM)))
 
 
-def parse_block(block: bytes, name: object = "An entry") -> Entry | None:
-    """The entry in one of `spans`, or None if it says nothing. Raises NotText."""
-    text = _CLOSING.sub("", decode(block.lstrip(), name).strip()).strip()
-    heading = _HEADING.match(text)
-    if not heading:
-        return None if _HEADINGS_ONLY.fullmatch(text) else Entry(_written_id(text), text, None)
-    comment = _COMMENT.search(heading[7])
-    fields = dict(word.partition("=")[::2] for word in comment[1].split()) if comment else {}
-    title = _COMMENT.sub("", heading[7]).strip(" \t-–—:")
-    body = f"{title}\n{text[heading.end() :]}".replace(_anchor(fields.get("id", "\0")), "").strip()
+def heading_date(block: bytes) -> WrittenDate | None:
+    """The date in the heading that a block opens with, in any form that people write."""
+    heading = re.match(rb"\s*+##[ \t]++([^\r\n]{0,200})", block.removeprefix(BOM))
+    return date_at_start(heading[1].decode(errors="replace")) if heading else None
+
+
+def day_order(data: bytes) -> tuple[bool | None, WrittenDate | None]:
+    """Whether this file's headings put the day before the month. If they do not tell, a date that is left in doubt."""
+    if not _YEAR_LAST_HEADING.search(data):
+        return None, None
+    dates = [date for start, end in spans(data) if (date := heading_date(data[start:end]))]
+    day_first = day_comes_first(dates, in_order=True)
+    in_doubt = (date for date in dates if date.is_ambiguous and day_first is None)
+    return day_first, next(in_doubt, None)
+
+
+def parse_block(block: bytes, name: object = "An entry", day_first: bool | None = None) -> Entry | None:
+    """The entry in one of `spans`, or None if it says nothing. `day_first` is from `day_order`. Raises NotText."""
+    text = _CLOSING_AT_END.sub("", decode(block.lstrip(), name).strip()).strip()
+    first_line, _, rest = text.partition("\n")
+    heading = _read_heading(first_line, day_first)
+    if heading is None:
+        return None if _HEADINGS_ONLY.fullmatch(text) else Entry(_id_from_words(text), text, None)
+    when, title, fields = heading
+    body = f"{title}\n{rest}".replace(_anchor(fields.get("id", "\0")), "").strip()
     if "escaped" in fields:
-        body = re.sub(r"&#(\d{1,4}|12288|65279);", lambda match: chr(int(match[1])), body)
+        body = _unescaped(body)
     if not body:
         return None
     return Entry(
-        id=fields["id"] if re.fullmatch(r"[\w-]{1,64}", fields.get("id", ""), re.A) else _written_id(text),
+        id=fields["id"] if _VALID_ID.fullmatch(fields.get("id", "")) else _id_from_words(text),
         text=body,
-        when=_time(heading, fields.get("tz", "Z" if heading[6] else "")),
+        when=when and _in_zone(when, fields.get("tz", "")),
         tags=tuple(unquote(tag) for tag in fields.get("tags", "").split(",") if tag),
         replaces=tuple(filter(None, fields.get("replaces", "").split(","))),
         always={"yes": True, "no": False}.get(fields.get("always", "")),
@@ -158,18 +233,35 @@ def parse_block(block: bytes, name: object = "An entry") -> Entry | None:
     )
 
 
-def _written_id(text: str) -> str:
+def _read_heading(line: str, day_first: bool | None) -> tuple[datetime | None, str, dict[str, str]] | None:
+    """The time, title and fields of an entry's heading. None for any other line."""
+    if not line.startswith(("## ", "##\t")):
+        return None
+    comment = _FIELDS.search(line)
+    fields = {name: value for name, _, value in (word.partition("=") for word in comment[1].split())} if comment else {}
+    title = _FIELDS.sub("", line).removeprefix("##").strip()
+    if ours := _OUR_HEADING.match(line):
+        with contextlib.suppress(ValueError):
+            return datetime.fromisoformat(ours[1]), title.removeprefix(ours[1]).strip(" \t-–—:"), fields
+    if date := date_at_start(title):
+        # Brackets or emphasis that opened before the date close after it.
+        after = title[date.end :].lstrip("])*_`" if date.start else "")
+        return date.read(day_first).replace(second=0, microsecond=0), after.strip(" \t-–—:,|"), fields
+    return (None, title, fields) if fields else None
+
+
+def _id_from_words(text: str) -> str:
     return stable_id(*text.split())
 
 
-def _time(heading: re.Match[str], offset: str) -> datetime | None:
-    year, month, day, hour, minute = (int(part or 0) for part in heading.groups()[:5])
-    for zone in (offset, ""):
+def _in_zone(when: datetime, offset: str) -> datetime:
+    if offset and not when.tzinfo:
         with contextlib.suppress(ValueError):
-            return localize(datetime.fromisoformat(f"{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}{zone}"))
-    return None
+            when = datetime.fromisoformat(when.isoformat() + offset)
+    return localize(when)
 
 
 def parse(data: bytes, name: object = "The file") -> list[Entry]:
     """Every entry of a file, in order. Raises NotText."""
-    return [entry for start, end in spans(data) if (entry := parse_block(data[start:end], name))]
+    day_first, _ = day_order(data)
+    return [entry for start, end in spans(data) if (entry := parse_block(data[start:end], name, day_first))]

@@ -11,11 +11,18 @@ from soul_mcp.exceptions import NotText, SoulMemoryError
 from soul_mcp.store import disk
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$\n?", re.S | re.M)
-_FIELD = re.compile(r"^([\w-]+):(.*(?:\n(?:[ \t-].*|(?=\n)))*)", re.M)
+# A name of up to four words, and all the lines after it that are indented, blank or items of a list.
+_FIELD = re.compile(
+    r"""^(?P<name>["']?\w[\w.-]*+(?: [\w.-]++){0,3}["']?) ?:(?!//|\d\d\b)(?P<value>.*(?:\n(?:[ \t-].*|(?=\n)))*)""",
+    re.M,
+)
+# YAML takes time with the square of the depth of brackets.
+_MOST_BRACKETS = 200
 
 
 @contextlib.contextmanager
 def storage_errors(doing: str, path: Path) -> Iterator[None]:
+    """Turn an OSError into an error of ours that names the file. `doing` is a verb, such as "read"."""
     try:
         yield
     except OSError as error:
@@ -39,7 +46,7 @@ def read_bytes(path: Path, limit: int = limits.NOTE_BYTES) -> bytes | None:
 
 
 def read_entry_file(path: Path) -> bytes:
-    """Under the limit for files of entries. A missing file reads as empty."""
+    """As `read_bytes`, with the higher limit for files of entries. A missing file reads as empty."""
     return read_bytes(path, limits.ENTRY_FILE_BYTES) or b""
 
 
@@ -68,22 +75,43 @@ def read_text(path: Path, limit: int = limits.NOTE_BYTES) -> str:
     return decode(read_bytes(path, limit) or b"", path)
 
 
+def well_formed(text: str) -> str:
+    """`text` as UTF-8 can hold it. JSON and YAML spell an emoji in two halves, and can spell one half alone."""
+    return text if is_unicode(text) else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
 def front_matter(text: str) -> tuple[dict[str, str | list[str]], str]:
-    """The fields and the body. Fields are read one by one, so a line that is not YAML spoils no other."""
-    match = _FRONT_MATTER.match(text[: limits.FRONT_MATTER_CHARS])
-    if not match:
+    """The fields, by their names in lower case, and the body.
+
+    Fields are read one by one, so a line that is not YAML spoils no other. Such lines open the body.
+    """
+    block = _FRONT_MATTER.match(text[: limits.FRONT_MATTER_CHARS])
+    if not block:
         return {}, text
-    return {key.lower(): _value(raw) for key, raw in _FIELD.findall(match[1])}, text[match.end() :]
+    fields: dict[str, str | list[str]] = {}
+
+    def take(field: re.Match[str]) -> str:
+        name = field["name"].strip("\"' ").lower()
+        if name in fields:
+            return field[0]
+        fields[name] = _value(field["value"])
+        return ""
+
+    prose, body = _FIELD.sub(take, block[1]).strip(), text[block.end() :]
+    return fields, f"{prose}\n\n{body}" if prose else body
 
 
 def _value(raw: str) -> str | list[str]:
-    if raw.lstrip().startswith(tuple("\"'[|>-")):
+    """A list or a mapping gives all the texts in it, however deep."""
+    needs_yaml = raw.lstrip().startswith(tuple("\"'[{|>-"))
+    if needs_yaml and raw.count("[") + raw.count("{") <= _MOST_BRACKETS:
         import yaml
 
-        with contextlib.suppress(yaml.YAMLError, RecursionError):
-            value = yaml.load(f"value:{raw}", yaml.BaseLoader)["value"]
-            if isinstance(value, str):
-                return value.strip()
-            if isinstance(value, list):
-                return [item for item in value if isinstance(item, str)]
+        # Events are read, and no objects built, so that anchors cannot multiply the text.
+        with contextlib.suppress(yaml.YAMLError, ValueError, OverflowError):
+            events = list(yaml.parse(f"name: {raw}", yaml.BaseLoader))
+            _name, *texts = (event.value for event in events if isinstance(event, yaml.ScalarEvent))
+            texts = [well_formed(text).replace("\0", "").strip() for text in texts]
+            is_nested = sum(isinstance(event, yaml.CollectionStartEvent) for event in events) > 1
+            return texts if is_nested else " ".join(texts)
     return " ".join(raw.split())

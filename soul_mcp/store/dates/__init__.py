@@ -1,6 +1,21 @@
-"""The one reader of dates: in headings, front matter, file names, options, questions and imports."""
+"""The one reader of dates: in headings, front matter, file names, options, questions and imports.
+
+ISO dates are read by the standard library. dateutil is imported only when another form turns up.
+"""
 
 from soul_mcp.store.dates.options import parse_when
+from soul_mcp.store.dates.phrases import Days, days_named
 from soul_mcp.store.dates.stamps import localize, parse_time
+from soul_mcp.store.dates.written import WrittenDate, date_at_start, day_comes_first, find_date
 
-__all__ = ["localize", "parse_time", "parse_when"]
+__all__ = [
+    "Days",
+    "WrittenDate",
+    "date_at_start",
+    "day_comes_first",
+    "days_named",
+    "find_date",
+    "localize",
+    "parse_time",
+    "parse_when",
+]
