@@ -10,7 +10,7 @@ from pathlib import Path
 from soul_mcp import limits
 from soul_mcp.store import disk, entries
 from soul_mcp.store.dates import WrittenDate, day_comes_first, find_date
-from soul_mcp.store.text import front_matter, plain_newlines
+from soul_mcp.store.text import PROSE, front_matter, plain_newlines
 
 _TAG_FIELDS = ("tags", "tag")
 _CREATED_FIELDS = ("created", "created_at", "date created", "date_created", "date-created", "creation date")
@@ -42,7 +42,8 @@ def read_note(path: str, text: str) -> Note:
     fields, body = _fields(text)
     date, date_field = _date(path, fields)
     hidden = (*_TAG_FIELDS, *_DISPLAY_FIELDS, date_field)
-    properties = "\n".join(f"{name}: {value}" for name, value in fields.items() if value and name not in hidden)
+    lines = [f"{name}: {value}" for name, value in fields.items() if value and name not in (*hidden, PROSE)]
+    properties = "\n".join([*lines, fields.get(PROSE, "")]).strip()
     tags = re.findall(r"[^\s,#\[\]]+", " ".join(fields.get(name, "") for name in _TAG_FIELDS))
     return Note(properties, body.strip(), tuple(tags), date)
 

@@ -10,6 +10,8 @@ from soul_mcp import limits
 from soul_mcp.exceptions import NotText, SoulMemoryError
 from soul_mcp.store import disk
 
+PROSE = ""
+
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$\n?", re.S | re.M)
 # A name of up to four words, and all the lines after it that are indented, blank or items of a list.
 _FIELD = re.compile(
@@ -83,7 +85,7 @@ def well_formed(text: str) -> str:
 def front_matter(text: str) -> tuple[dict[str, str | list[str]], str]:
     """The fields, by their names in lower case, and the body.
 
-    Fields are read one by one, so a line that is not YAML spoils no other. Such lines open the body.
+    Fields are read one by one, so a line that is not YAML spoils no other. Such lines are the field PROSE.
     """
     block = _FRONT_MATTER.match(text[: limits.FRONT_MATTER_CHARS])
     if not block:
@@ -97,8 +99,9 @@ def front_matter(text: str) -> tuple[dict[str, str | list[str]], str]:
         fields[name] = _value(field["value"])
         return ""
 
-    prose, body = _FIELD.sub(take, block[1]).strip(), text[block.end() :]
-    return fields, f"{prose}\n\n{body}" if prose else body
+    if prose := _FIELD.sub(take, block[1]).strip():
+        fields[PROSE] = prose
+    return fields, text[block.end() :]
 
 
 def _value(raw: str) -> str | list[str]:

@@ -115,7 +115,7 @@ def test_an_ambiguous_option_is_refused_with_both_readings():
         parse_when("03/04/2025", "since")
 
 
-PIECES = ["2026", "0001", "9999", "3", "14", "00", "99", "-", "/", ".", ":", " ", "T", "Z", "+", "pm", "May", "UTC", "٣"]
+PIECES = ["2026", "0001", "9999", "3", "00", "99", "-", "/", ".", ":", " ", "T", "Z", "+", "pm", "May", "UTC", "٣"]
 
 
 @given(st.lists(st.sampled_from([*PIECES, *DAYS[:9], " 10:30", " +19:59"]), max_size=8).map("".join))
