@@ -149,6 +149,12 @@ def uv_program() -> str:
     return env("UV") or "uv"
 
 
+def git_environment() -> dict[str, str]:
+    """Ours, without the variables by which a git hook that runs us would point git at another repository."""
+    elsewhere = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"}
+    return {name: value for name, value in os.environ.items() if name not in elsewhere}
+
+
 def bare_environment() -> dict[str, str]:
     """As little as a desktop host gives a server."""
     names = ("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "SYSTEMROOT", "TEMP")

@@ -1,9 +1,14 @@
-"""`init`."""
+"""The commands for a home as a whole: `init` and `sync`."""
+
+from dataclasses import asdict
 
 import click
 
-from soul_mcp.cli.common import emit, home_option, json_option, say
-from soul_mcp.config import Config
+from soul_mcp.cli.common import emit, home_option, json_option, say, warn
+from soul_mcp.config import Config, given
+from soul_mcp.store.author import COMMAND_LINE, Author, acting_as
+from soul_mcp.store.secrets import masked
+from soul_mcp.wording import counted
 
 
 @click.command()
@@ -11,10 +16,10 @@ from soul_mcp.config import Config
 @json_option
 def init(home: str | None, as_json: bool) -> None:
     """Create a home's starter files. Nothing that exists is changed."""
-    from soul_mcp.store.home import Home
+    from soul_mcp.app import App
     from soul_mcp.store.layout import IDENTITY
 
-    opened = Home.open(Config.load(home, "none"))
+    opened = App(Config.load(home, "none")).services.home
     created = opened.start()
     if as_json:
         emit({"status": "ok", "home": str(opened.root), "created": created})
@@ -25,4 +30,30 @@ def init(home: str | None, as_json: bool) -> None:
         say(f"{opened.root} is a home already. Nothing was changed.")
 
 
-COMMANDS = [init]
+@click.command()
+@click.option("--remote", metavar="URL", help="A private git repository. Needed the first time on each machine.")
+@home_option
+@json_option
+def sync(remote: str | None, home: str | None, as_json: bool) -> None:
+    """Keep the home in step with your other machines, through git.
+
+    Commits what changed here, merges what changed elsewhere, and pushes. Agents can go on working meanwhile.
+    """
+    from soul_mcp.app import App
+
+    with App(Config.load(home, "none")) as app, acting_as(Author(COMMAND_LINE, "Synced with another machine.")):
+        synced = app.services.sync.run(given(remote))
+    if as_json:
+        emit({"status": "ok", **asdict(synced), "remote": masked(synced.remote)})
+        return
+    if synced.sent or synced.received:
+        say(f"Received {counted(len(synced.received), 'file')} and sent {len(synced.sent):,}.", fg="green")
+    else:
+        say("Already in step.")
+    for conflict in synced.conflicts:
+        warn(f"Conflict in {conflict.path}. {conflict.message}")
+    for path in synced.not_synced:
+        warn(f"{path} is a link out of the home, so its entries stay on this machine. Put the file itself there.")
+
+
+COMMANDS = [init, sync]
