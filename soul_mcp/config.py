@@ -54,9 +54,12 @@ def _switch(name: str) -> bool:
 
 
 def _own_key() -> str | None:
-    """The key in SOUL_API_KEY, or else in the file that SOUL_API_KEY_FILE names."""
-    if (key := env("SOUL_API_KEY")) or not (file := env("SOUL_API_KEY_FILE")):
-        return key
+    """The key in the file that SOUL_API_KEY_FILE names, or else that in SOUL_API_KEY.
+
+    The file comes first, because a host passes on its shell's variables, whose key may be another provider's.
+    """
+    if not (file := env("SOUL_API_KEY_FILE")):
+        return env("SOUL_API_KEY")
     try:
         return given(absolute(file).read_text(encoding="utf-8-sig"))
     except (OSError, UnicodeError):

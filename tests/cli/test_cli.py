@@ -210,7 +210,10 @@ def test_call_waits_for_the_flow_that_it_starts():
 @posix
 def test_ctrl_c_and_a_closed_pipe_end_quietly():
     with Endpoint(Answer(hang=True)) as model:
+        # A child inherits an ignored SIGINT, as when the tests run in the background, but never a handler.
+        inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
         asking = subprocess.Popen([*PROGRAM, "ask", "Hello"], stderr=subprocess.PIPE, env=os.environ | model.env())
+        signal.signal(signal.SIGINT, inherited)
         eventually(lambda: model.requests)
         asking.send_signal(signal.SIGINT)
         assert (asking.communicate()[1], asking.returncode) == (b"", 130)

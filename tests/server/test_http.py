@@ -10,6 +10,7 @@ import socket
 import subprocess
 from urllib.parse import urlsplit
 
+import httpx
 import httpx2
 import pytest
 from mcp.client.streamable_http import streamable_http_client
@@ -45,9 +46,7 @@ async def transport(url):
 def status(url, method="POST", **headers):
     body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": HELLO})
     usual = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
-    with contextlib.closing(http.client.HTTPConnection(urlsplit(url).netloc, timeout=PATIENCE)) as connection:
-        connection.request(method, "/mcp", body, usual | headers)
-        return connection.getresponse().status
+    return httpx.request(method, url, content=body, headers=usual | headers, timeout=PATIENCE, trust_env=False).status_code
 
 
 def test_clients_of_both_eras_share_one_home(home):
