@@ -5,7 +5,10 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from support.harness import Endpoint
+from soul_mcp.app import App
+from soul_mcp.config import Config
+
+from support.harness import PATIENCE, Endpoint
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -42,3 +45,14 @@ def home(tmp_path):
 def endpoint():
     with Endpoint() as running:
         yield running
+
+
+@pytest.fixture
+def default_settings(monkeypatch, tmp_path):
+    """No SOUL_ variable is set at all, and the default embedding model has been downloaded."""
+    monkeypatch.delenv("SOUL_EMBEDDING_MODEL")
+    with App(Config.load(str(tmp_path / "downloading"))) as app:
+        app.services.memory.remember("A first memory fetches the model.")
+        app.services.memory.catch_up(PATIENCE)
+        assert app.services.memory.status().mode == "hybrid"
+    monkeypatch.delenv("SOUL_CACHE")

@@ -86,7 +86,7 @@ class Merger:
         return merged
 
     def _merged_entries(self, ours: bytes, base: bytes, theirs: bytes) -> bytes | None:
-        """The entries that the other machine appended are added whole, as a merge by lines could weave them into ours."""
+        """Entries that the other machine appended are added whole. A merge by lines could weave them into ours."""
         known = blocks.written_ids(base)
         appended: list[bytes] = []
         end = len(theirs)

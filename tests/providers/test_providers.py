@@ -265,7 +265,9 @@ async def test_a_model_with_a_small_context_gets_a_smaller_budget(endpoint, mode
 
 
 async def test_the_key_can_come_from_a_file(endpoint, model, tmp_path):
-    env = endpoint.env("openai", SOUL_API_KEY="other", SOUL_API_KEY_FILE=str(tmp_path / "key"), OPENAI_API_KEY="inherited")
+    env = endpoint.env(
+        "openai", SOUL_API_KEY="other", SOUL_API_KEY_FILE=str(tmp_path / "key"), OPENAI_API_KEY="inherited"
+    )
     with pytest.raises(SoulProviderError, match="key file"):
         await ask(model(env))
     (tmp_path / "key").write_bytes(b"\xef\xbb\xbffrom-the-file\r\n")

@@ -1,52 +1,28 @@
 """Streamable HTTP on loopback: the token, Host, Origin and the body limit."""
 
-import asyncio
-import contextlib
-import http.client
 import json
-import os
 import re
 import socket
 import subprocess
-from urllib.parse import urlsplit
 
 import httpx
-import httpx2
 import pytest
-from mcp.client.streamable_http import streamable_http_client
 from starlette.responses import Response
 
 from soul_mcp import limits
 from soul_mcp.server.http import Guard
 
 from support.harness import ERAS, PATIENCE, Answer, Endpoint, command, connect, envelope, eventually
+from support.http import TOKEN, listening, transport
 
-TOKEN = "a-token-for-tests"
 HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
 
 
-@contextlib.contextmanager
-def listening(home, **env):
-    """The URL of a server on a free port, and its standard error."""
-    argv = command(home, "--http", 0)
-    with subprocess.Popen(argv, env={**os.environ, **env}, stderr=subprocess.PIPE, encoding="utf-8") as process:
-        try:
-            yield re.fullmatch(r"Serving (http://127\.0\.0\.1:\d+/mcp)\n", process.stderr.readline())[1], process.stderr
-        finally:
-            process.kill()
-
-
-@contextlib.asynccontextmanager
-async def transport(url):
-    options = {"headers": {"Authorization": f"Bearer {TOKEN}"}, "timeout": PATIENCE, "trust_env": False}
-    async with httpx2.AsyncClient(**options) as client, streamable_http_client(url, http_client=client) as streams:
-        yield streams
-
-
-def status(url, method="POST", **headers):
-    body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": HELLO})
+def status(url, method="POST", padding=0, **headers):
+    body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": HELLO}) + " " * padding
     usual = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
-    return httpx.request(method, url, content=body, headers=usual | headers, timeout=PATIENCE, trust_env=False).status_code
+    sent = {name: value.encode("latin-1") for name, value in (usual | headers).items()}
+    return httpx.request(method, url, content=body, headers=sent, timeout=PATIENCE, trust_env=False).status_code
 
 
 def test_clients_of_both_eras_share_one_home(home):
@@ -82,7 +58,7 @@ def test_requests_are_checked(home):
             assert status(url, Authorization=bearer, Host=host) == 421
         for origin in ("http://other.example", "http://localhost.other.example", "null"):
             assert status(url, Authorization=bearer, Origin=origin) == 403
-        assert status(url, Authorization=bearer, **{"Content-Length": str(limits.REQUEST_BYTES + 1)}) == 413
+        assert status(url, Authorization=bearer, padding=limits.REQUEST_BYTES) == 413
     assert not home.exists()
 
 
@@ -98,13 +74,11 @@ def test_requests_are_checked(home):
         ({"Host": "192.0.2.1:8765", "Authorization": "Bearer wrong"}, 401),
     ],
 )
-def test_a_server_open_to_the_network_answers_to_its_own_names(headers, expected):
-    async def get():
-        guard = httpx2.ASGITransport(Guard(Response(), TOKEN, "desk.example", loopback=False))
-        async with httpx2.AsyncClient(transport=guard) as client:
-            return await client.get("http://localhost/mcp", headers={"Authorization": f"Bearer {TOKEN}", **headers})
-
-    assert asyncio.run(get()).status_code == expected
+async def test_a_server_open_to_the_network_answers_to_its_own_names(headers, expected):
+    guard = httpx.ASGITransport(Guard(Response(), TOKEN, "desk.example", loopback=False))
+    async with httpx.AsyncClient(transport=guard) as client:
+        response = await client.get("http://localhost/mcp", headers={"Authorization": f"Bearer {TOKEN}", **headers})
+    assert response.status_code == expected
 
 
 def test_a_busy_port_is_a_plain_error(home):

@@ -1,0 +1,31 @@
+"""A server on streamable HTTP, and a client's transport to it."""
+
+import contextlib
+import os
+import re
+import subprocess
+
+import httpx2
+from mcp.client.streamable_http import streamable_http_client
+
+from support.harness import PATIENCE, command
+
+TOKEN = "a-token-for-tests"
+
+
+@contextlib.contextmanager
+def listening(home, **env):
+    """The URL of a server on a free port, and its standard error."""
+    argv = command(home, "--http", 0)
+    with subprocess.Popen(argv, env={**os.environ, **env}, stderr=subprocess.PIPE, encoding="utf-8") as process:
+        try:
+            yield re.fullmatch(r"Serving (http://127\.0\.0\.1:\d+/mcp)\n", process.stderr.readline())[1], process.stderr
+        finally:
+            process.kill()
+
+
+@contextlib.asynccontextmanager
+async def transport(url):
+    options = {"headers": {"Authorization": f"Bearer {TOKEN}"}, "timeout": PATIENCE, "trust_env": False}
+    async with httpx2.AsyncClient(**options) as client, streamable_http_client(url, http_client=client) as streams:
+        yield streams
