@@ -18,10 +18,15 @@ from soul_mcp.store.writer import Writer
 
 if TYPE_CHECKING:
     from soul_mcp.context.service import Context
+    from soul_mcp.jobs.cap import DailyCap
+    from soul_mcp.jobs.runner import Runner
+    from soul_mcp.learning.service import Learning
     from soul_mcp.memory.conversation import Conversation
+    from soul_mcp.memory.place import Place
     from soul_mcp.memory.service import Memory
     from soul_mcp.providers.model import Model
     from soul_mcp.search import Search
+    from soul_mcp.sync.service import Sync
     from soul_mcp.voice.service import Voice
 
 
@@ -42,10 +47,15 @@ class App:
 
     def project(self, name: str | None) -> "Services":
         """The services of a project that a caller names. None is this process's own, and "" is no project."""
-        home = self.services.home
-        if name is None or (name := name and home.project_called(name)) == home.project_name:
+        if name is None:
             return self.services
-        return self._services_of(Project(name, None) if name else None)
+        return self.named(self.services.home.project_called(name) if name else "")
+
+    def named(self, full_name: str) -> "Services":
+        """The services of the project with exactly this name, or for "" those outside any project."""
+        if full_name == self.services.home.project_name:
+            return self.services
+        return self._services_of(Project(full_name, None) if full_name else None)
 
     def at(self, folder: Path, project: str | None = None) -> "Services":
         """The services for someone who works in `folder`. `project` is the value of their --project option."""
@@ -62,6 +72,35 @@ class App:
         from soul_mcp.providers.model import Model
 
         return Model(self.config.model) if self.config.model else None
+
+    @built_once
+    def cap(self) -> "DailyCap":
+        from soul_mcp.jobs.cap import DailyCap
+
+        return DailyCap(self.services.home.flow_budget, self.config.flow_daily_calls)
+
+    async def run_jobs(self) -> None:
+        """Run the flow and learning whenever they are due, each only if its gate is open. It ends when cancelled."""
+        import asyncio
+
+        from soul_mcp.voice import settings
+
+        runners = await asyncio.to_thread(self._runners)
+        await asyncio.gather(*(runner.run_when_due(settings.LEAST_DELAY) for runner in runners))
+
+    def _runners(self) -> list["Runner"]:
+        config, own = self.config, self.services
+        if config.read_only or not self.model:
+            return []
+        runners = [own.voice.flow_runner] if config.flow_enabled and own.voice.flow_runner else []
+        if config.learn_enabled:
+            from soul_mcp.jobs.runner import Runner
+            from soul_mcp.learning.job import LearningJob
+
+            runners.append(
+                Runner(LearningJob(own.home, own.memory.record, own.learning, self.model, self.cap), self.cap)
+            )
+        return runners
 
     def close(self) -> None:
         if "search" in vars(self):
@@ -89,11 +128,16 @@ class Services:
         self.notes = Notes(home)
 
     @built_once
-    def memory(self) -> "Memory":
+    def place(self) -> "Place":
         from soul_mcp.memory.place import Place
+
+        return Place(self.home.writer, self.app.search, self.home)
+
+    @built_once
+    def memory(self) -> "Memory":
         from soul_mcp.memory.service import Memory
 
-        return Memory(Place(self.home.writer, self.app.search, self.home))
+        return Memory(self.place)
 
     @built_once
     def conversation(self) -> "Conversation":
@@ -111,4 +155,16 @@ class Services:
     def voice(self) -> "Voice":
         from soul_mcp.voice.service import Voice
 
-        return Voice(self.home, self.memory, self.context, self.app.model, self.app.config)
+        return Voice(self.home, self.memory, self.context, self.app.model, self.app.cap, self.app.config.flow_enabled)
+
+    @built_once
+    def learning(self) -> "Learning":
+        from soul_mcp.learning.service import Learning
+
+        return Learning(self, self.app.named, self.app.cap)
+
+    @built_once
+    def sync(self) -> "Sync":
+        from soul_mcp.sync.service import Sync
+
+        return Sync(self.home, self.memory)

@@ -31,6 +31,7 @@ _TURN_CHARS = 20_000
 _TAIL_BYTES = 5 * _TURN_CHARS
 # How many of the newest turns `wake` looks at.
 _RECENT_TURNS = 60
+_MOST_LISTED_TURNS = 5_000
 _LAST_REQUESTS = 3
 _REQUEST_CHARS = 400
 _ANSWER_CHARS = 1_200
@@ -116,7 +117,7 @@ class Record:
         """How this project's last conversation ended, unless that was before `after` or its key is `without`."""
         turns = self._newest(Scope((self._place.project,), sources=HOOK_SOURCES), _RECENT_TURNS)
         turns = [turn for turn in turns if not without or turn.conversation != without]
-        if not turns or not (when := turns[0].when) or (after and not self._ended_after(turns[0], when, after)):
+        if not turns or not (when := turns[0].when) or (after and self._time_said(turns[0]) < after):
             return None
         last = turns[0]
         own = [turn for turn in turns if conversation_of(turn) == conversation_of(last)]
@@ -129,6 +130,11 @@ class Record:
         answer = without_middle(words_of(texts.get(last.id, last), "Assistant"), _ANSWER_CHARS)
         requests = [without_middle(request, _REQUEST_CHARS) for request in requests]
         return LastConversation(last.conversation, last.via, when, requests, answer or None)
+
+    def newest_turn(self) -> tuple[str, datetime] | None:
+        """The id and the time of the last thing said in any conversation that is seen from here."""
+        turns = self._newest(Scope(self.projects, sources=HOOK_SOURCES), 1)
+        return (turns[0].id, self._time_said(turns[0])) if turns else None
 
     def review_due(self) -> int:
         """How many recent prompts wait for a review, or 0 if that is not yet worth one."""
@@ -145,7 +151,7 @@ class Record:
     def conversations(self, limit: int = 50) -> list[RecordedConversation]:
         """The recorded conversations that are seen from here, the one that ended last first."""
         grouped: dict[str, list[Hit]] = {}
-        for turn in self._newest(Scope(self.projects, sources=("record",)), limits.REQUEST_BYTES):
+        for turn in self._newest(Scope(self.projects, sources=("record",)), _MOST_LISTED_TURNS):
             grouped.setdefault(conversation_of(turn), []).append(turn)
         reviewed = self.reviewed.ids("conversations")
         return [_summary(turns[::-1], reviewed) for turns in list(grouped.values())[:limit]]
@@ -159,14 +165,14 @@ class Record:
         self.expire()
         return self._place.search.list(scope, limit, 0).entries
 
-    def _ended_after(self, last: Hit, when: datetime, moment: datetime) -> bool:
-        if when != moment.replace(second=0, microsecond=0):
-            return when > moment
-        # An entry's time has no seconds. Within one minute, the time of its file's last change decides.
+    def _time_said(self, newest: Hit) -> datetime:
+        """An entry's time has no seconds. For the newest turn, its file's last change supplies them."""
+        minute = newest.when or localize(datetime.now())
         try:
-            return (self._place.writer.root / last.path).stat().st_mtime >= moment.timestamp()
+            changed = localize(datetime.fromtimestamp((self._place.writer.root / newest.path).stat().st_mtime))
         except OSError:
-            return True
+            return minute
+        return changed if minute <= changed < minute + timedelta(minutes=1) else minute
 
 
 def _repeats_last_turn(file: Path, turn: Entry) -> bool:

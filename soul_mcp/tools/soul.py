@@ -11,7 +11,7 @@ from soul_mcp.store.state import Json
 from soul_mcp.tools import manuals
 from soul_mcp.tools.inputs import Input, Query, string
 from soul_mcp.tools.table import Action, Tool
-from soul_mcp.voice.service import FLOW_GATE, PROVIDER, Advice
+from soul_mcp.voice.results import FLOW_GATE, PROVIDER, Advice
 from soul_mcp.voice.settings import AVAILABLE, LEAST_DELAY, MOST_PAST_SELVES, PROMPT_CHARS, Settings, check_prompt
 
 _MANUAL = "manuals/soul/manual.md"

@@ -2,10 +2,8 @@
 
 import asyncio
 import time
-from dataclasses import dataclass
 
 from soul_mcp import limits
-from soul_mcp.config import Config
 from soul_mcp.context import notification
 from soul_mcp.context.service import Context
 from soul_mcp.exceptions import SoulProviderError
@@ -14,54 +12,28 @@ from soul_mcp.jobs.runner import Runner
 from soul_mcp.memory.checks import require_text
 from soul_mcp.memory.service import Memory
 from soul_mcp.providers.model import Model, fault
-from soul_mcp.search import Hit
 from soul_mcp.store.home import Home
 from soul_mcp.store.secrets import mask
 from soul_mcp.store.state import Json
 from soul_mcp.voice import material, prompts, settings
 from soul_mcp.voice.consultation import consult
 from soul_mcp.voice.flow import Flow
+from soul_mcp.voice.results import FLOW_GATE, PROVIDER, Advice, Brief, Disabled
 from soul_mcp.voice.settings import Settings
-
-FLOW_GATE = "SOUL_FLOW_ENABLED"
-PROVIDER = "SOUL_PROVIDER"
-
-
-@dataclass(frozen=True)
-class Advice:
-    """The voice's answer to an inquiry, and the memories that were found for it."""
-
-    text: str
-    cut_off: bool
-    sources: list[Hit]
-
-
-@dataclass(frozen=True)
-class Brief:
-    """What a model would have been given, had one been set up."""
-
-    text: str
-    sources: list[Hit]
-
-
-@dataclass(frozen=True)
-class Disabled:
-    """The flow did not start, because `variable` was not set when the server was launched."""
-
-    variable: str
 
 
 class Voice:
-    def __init__(self, home: Home, memory: Memory, context: Context, model: Model | None, config: Config) -> None:
+    def __init__(
+        self, home: Home, memory: Memory, context: Context, model: Model | None, cap: DailyCap, flow_enabled: bool
+    ) -> None:
         self._home = home
         self._memory = memory
         self._context = context
         self._model = model
         self._inbox = notification.Inbox(home)
-        self.flow_enabled = config.flow_enabled
-        cap = DailyCap(home.flow_budget, config.flow_daily_calls)
-        self._flow = Flow(home, memory, context, model, cap) if config.flow_enabled and model else None
-        self._runner = Runner(self._flow, cap) if self._flow else None
+        self.flow_enabled = flow_enabled
+        self._flow = Flow(home, memory, context, model, cap) if flow_enabled and model else None
+        self.flow_runner = Runner(self._flow, cap) if self._flow else None
 
     async def inquiry(self, question: str) -> Advice | Brief:
         require_text("inquiry", question, limits.QUERY_CHARS)
@@ -76,25 +48,25 @@ class Voice:
         return Advice(answer.text, answer.cut_off, present.memories)
 
     async def start_flow(self) -> Disabled | None:
-        if self._runner is None or self._model is None:
+        if self.flow_runner is None or self._model is None:
             return Disabled(PROVIDER if self.flow_enabled else FLOW_GATE)
         if problem := fault(self._model.config):
             raise SoulProviderError(problem)
         self._home.writer.require_writable()
         # Damaged settings are reported now, and not later in the notification.
         await asyncio.to_thread(self.settings)
-        await self._runner.start()
+        await self.flow_runner.start()
         return None
 
     async def finish(self) -> None:
         """Wait for a flow that this process started. A command calls this so as not to exit in the middle of one."""
-        if self._runner:
-            await self._runner.finish()
+        if self.flow_runner:
+            await self.flow_runner.finish()
 
     async def run(self) -> None:
         """Start a flow whenever one is due, until cancelled."""
-        if self._runner and not self._home.writer.read_only:
-            await self._runner.run_when_due(settings.LEAST_DELAY)
+        if self.flow_runner and not self._home.writer.read_only:
+            await self.flow_runner.run_when_due(settings.LEAST_DELAY)
 
     def touch(self) -> None:
         """Note that the server has had a call, which puts off the next flow."""

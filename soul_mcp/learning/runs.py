@@ -1,0 +1,105 @@
+"""Having the provider's model review batches, for `soul-mcp learn` and for the background job."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Iterable
+from dataclasses import dataclass, replace
+
+from pydantic import TypeAdapter
+
+from soul_mcp import limits
+from soul_mcp.exceptions import SoulError, SoulProviderError
+from soul_mcp.jobs.cap import DailyCap
+from soul_mcp.jobs.usage import Usage
+from soul_mcp.learning import guidance
+from soul_mcp.learning.changes import Change
+from soul_mcp.learning.review import Review
+from soul_mcp.learning.service import Learning
+from soul_mcp.providers.base import Prompt, Reply
+from soul_mcp.providers.model import Model
+from soul_mcp.store.author import Author, acting_as
+from soul_mcp.store.state import Json
+
+# With its memories, the guidance and the reply, a batch of this size fits a local model's 8,000 tokens.
+BATCH_CHARS = 8_000
+# A model wrote these entries, so they must not count as the person's even when a command started the run.
+_AUTHOR = Author("learn", "Learned from earlier conversations.")
+_MOST_FAILURES_IN_A_ROW = 3
+_TEXT = {"type": "string"}
+_CHANGES = TypeAdapter(list[Change])
+
+
+@dataclass(frozen=True)
+class Reviewed:
+    """What came of one call. If there is an `error`, nothing was stored and the turns still wait."""
+
+    batch: str
+    usage: Usage
+    ids: list[str]
+    error: SoulError | None = None
+
+
+async def review_all(
+    learning: Learning, model: Model, plan: Iterable[Review], cap: DailyCap | None = None
+) -> AsyncIterator[Reviewed]:
+    """One call for each batch, and no retry. It stops early if the endpoint fails or too many replies are refused."""
+    failures = 0
+    for planned in plan:
+        review = await asyncio.to_thread(learning.open, planned, BATCH_CHARS)
+        if cap:
+            await asyncio.to_thread(cap.reserve, 1)
+        reply: Reply | SoulError
+        try:
+            reply = await model.complete(_prompt(review), retry=False)
+        except SoulError as error:
+            reply = error
+        reviewed = await asyncio.to_thread(_apply_and_log, learning, review, reply)
+        yield reviewed
+        failures = failures + 1 if reviewed.error else 0
+        if isinstance(reply, SoulError) or failures >= _MOST_FAILURES_IN_A_ROW:
+            return
+
+
+def _apply_and_log(learning: Learning, review: Review, reply: Reply | SoulError) -> Reviewed:
+    reviewed = Reviewed(review.batch or "", Usage.of(reply), [])
+    try:
+        if isinstance(reply, SoulError):
+            raise reply
+        with acting_as(_AUTHOR):
+            reviewed = replace(reviewed, ids=learning.apply(reviewed.batch, _changes_in(reply, review)).ids)
+    except SoulError as error:
+        reviewed = replace(reviewed, error=error)
+    learning.call_log.add(reviewed.batch, reviewed.usage, reviewed.error and reviewed.error.code)
+    return reviewed
+
+
+def _prompt(review: Review) -> Prompt:
+    # The quote comes before the fact, so that the model writes the fact from its evidence.
+    evidence = {"source": _TEXT, "quote": _TEXT} if review.turns else {}
+    change = {
+        **evidence,
+        "text": _TEXT,
+        "replaces": {"type": "array", "items": _TEXT},
+        "shared": {"type": "boolean"},
+        "always": {"type": ["boolean", "null"]},
+    }
+    schema = _object({"changes": {"type": "array", "items": _object(change)}})
+    system = f"{guidance.FOR_PROVIDER}\n\n{review.guidance}"
+    return Prompt(system, (("user", limits.to_json(review.material())),), schema)
+
+
+def _object(properties: Json) -> Json:
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+def _changes_in(reply: Reply, review: Review) -> list[Change]:
+    if reply.cut_off:
+        raise SoulProviderError("The model's reply was cut off. Raise SOUL_MAX_TOKENS, or choose another SOUL_MODEL.")
+    # An endpoint that cannot enforce a schema may put a code fence or a sentence around the JSON.
+    document = reply.text[reply.text.find("{") : reply.text.rfind("}") + 1]
+    try:
+        changes = _CHANGES.validate_python(json.loads(document)["changes"])
+    except (ValueError, KeyError, RecursionError):
+        raise SoulProviderError("The model's reply is not a list of changes. Choose another SOUL_MODEL.") from None
+    # The schema makes the model answer `always` for every fact. Its "false" must not bar one from the profile.
+    return [replace(change, always=change.always or None) for change in changes] if review.turns else changes

@@ -1,0 +1,94 @@
+"""learn: turning conversations into facts, with the calling agent as the model."""
+
+from dataclasses import asdict
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, WithJsonSchema
+
+from soul_mcp import limits
+from soul_mcp.app import Services
+from soul_mcp.learning.changes import FACT_CHARS, MOST_CHANGES, QUOTE_CHARS, Change
+from soul_mcp.store.state import Json
+from soul_mcp.tools import manuals
+from soul_mcp.tools.inputs import Input, Name, Tags, string
+from soul_mcp.tools.table import Action, Tool
+
+_TEXT, _FLAG = {"type": "string"}, {"type": "boolean"}
+_TEXTS = {"type": "array", "items": _TEXT}
+# Written out, because the schema that pydantic makes of a nested model has references, which some hosts drop.
+_CHANGE_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "text": _TEXT,
+        "source": _TEXT,
+        "quote": _TEXT,
+        "replaces": _TEXTS,
+        "tags": _TEXTS,
+        "shared": _FLAG,
+        "always": _FLAG,
+    },
+    "required": ["text"],
+    "additionalProperties": False,
+}
+
+
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _few_changes(changes: object) -> object:
+    if isinstance(changes, list):
+        limits.check("input.changes", len(changes), MOST_CHANGES, "items")
+    return changes
+
+
+class ChangeInput(Input):
+    text: Annotated[str, string(FACT_CHARS)]
+    source: Name | None = None
+    quote: Annotated[str, string(QUOTE_CHARS)] | None = None
+    replaces: Annotated[list[Name], BeforeValidator(_as_list)] | None = None
+    tags: Tags | None = None
+    shared: bool | None = None
+    always: bool | None = None
+
+
+class ReviewInput(Input):
+    source: Literal["conversations", "imports", "memories"] | None = None
+
+
+class Apply(Input):
+    batch: Name
+    changes: Annotated[
+        list[ChangeInput], BeforeValidator(_few_changes), WithJsonSchema({"type": "array", "items": _CHANGE_SCHEMA})
+    ]
+
+
+class Undo(Input):
+    batch: Name
+
+
+def review(services: Services, input: ReviewInput) -> Json:
+    found = services.learning.review(input.source or "conversations")
+    guidance = found.guidance if found.batch else "Nothing waits for a review, so there is nothing to apply."
+    return {"batch": found.batch, "guidance": guidance, **found.material(), "remaining": found.remaining}
+
+
+def apply(services: Services, input: Apply) -> Json:
+    changes = [Change(**change.model_dump(exclude_none=True)) for change in input.changes]
+    applied = services.learning.apply(input.batch, changes)
+    return {"ids": applied.ids} | ({"skipped": [asdict(one) for one in applied.skipped]} if applied.skipped else {})
+
+
+def undo(services: Services, input: Undo) -> Json:
+    undone = services.learning.undo(input.batch)
+    return {"ids": [hit.id for hit in undone.removed], "revived": [hit.id for hit in undone.revived]}
+
+
+TOOL = Tool(
+    "learn",
+    "Turn past conversations into lasting facts. Use it when asked, or after your task if wake gave review_due.",
+    Action("review", ReviewInput, review, "the next batch, with guidance; source memories tidies", writes=True),
+    Action("apply", Apply, apply, "store a batch's facts; call it also with no changes", writes=True),
+    Action("undo", Undo, undo, "take a batch back", writes=True),
+    manuals.action("manuals/learn/manual.md"),
+)
