@@ -1,6 +1,9 @@
 """Credentials of well-known shapes reach no file, index, log or reply."""
 
+import base64
 import json
+import random
+import string
 import subprocess
 import sys
 
@@ -45,8 +48,56 @@ def test_a_secret_is_masked_wherever_it_stands(secret, frame):
     assert mask(frame.format(MASK))[1] == 0
 
 
-def test_only_the_password_of_an_address_is_masked():
-    assert mask(f"postgres://app:{BODY}@db/main")[0] == f"postgres://app:{MASK}@db/main"
+PASSWORD_FRAMES = [
+    *("DB_PASSWORD={}", "export PGPASSWORD='{}' && psql", "  - MYSQL_ROOT_PASSWORD={}\r\n", "JWT_SECRET={}"),
+    *("POSTGRES_PASSWORD: {}", 'password = "{}"', '{{"db_pass": "{}", "port": 1}}', '{{\\"password\\":\\"{}\\"}}'),
+    *("https://example.com/login?password={}&next=1", "Server=db;Uid=sa;Pwd={};Encrypt=true", "run --password={} -v"),
+    *("postgres://app:{}@db/main", "redis://:{}@cache:6379", "mongodb+srv://app:{}@db/main?appName=a@b"),
+    *("https://me:{}@example.com/app@1.2", "curl -s -u me:{} example.com", "<password>{}</password>"),
+]
+
+
+@pytest.mark.parametrize("frame", PASSWORD_FRAMES)
+@pytest.mark.parametrize("password", ["swordfish", "hunter2", "p@ss/w0rd+9", "Tr0ub4dor!x", BODY[:30] + "=="])
+def test_only_the_password_is_masked(frame, password):
+    assert mask(frame.format(password)) == (frame.format(MASK), 1)
+    assert mask(frame.format(MASK))[1] == 0
+
+
+@pytest.mark.parametrize(
+    "frame", ["password: {}", "**Password:** {} (staging)", "spring.datasource.password={}", "mysql -u root -p{} shop"]
+)
+def test_a_bare_password_is_masked_if_it_is_no_plain_word(frame):
+    assert mask(frame.format("hunter2"))[0] == frame.format(MASK)
+
+
+ALPHANUMERIC = string.ascii_letters + string.digits
+KEY_FRAMES = [
+    *("AccountName=a;AccountKey={};EndpointSuffix=b", "authorization: bearer {}", "Authorization: Token {}"),
+    *("x-api-key: {}", "aws_secret_access_key = {}", '"apiKey": "{}"', "//example.com/:_authToken={}"),
+    *("https://example.com/a?sv=1&sig={}", "https://example.com/bot123456789:{}/getMe"),
+    "https://discord.com/api/webhooks/123456789012345678/{}",
+]
+
+
+@pytest.mark.parametrize("frame", KEY_FRAMES)
+def test_random_keys_are_masked_where_their_name_stands(frame):
+    chance = random.Random(frame)
+    for _ in range(200):
+        assert mask(frame.format("".join(chance.choices(ALPHANUMERIC, k=35))))[0] == frame.format(MASK)
+
+
+@pytest.mark.parametrize(
+    "start", ["GOCSPX" + "-", "ya29" + ".a0", "sk_" + "live_", "sk-" + "admin-", f"M{BODY[:25]}.{BODY[:6]}."]
+)
+def test_random_tokens_are_not_taken_for_words(start):
+    chance = random.Random(start)
+    for _ in range(500):
+        assert mask(start + "".join(chance.choices(ALPHANUMERIC, k=28)))[0] == MASK
+
+
+def test_basic_authentication_is_masked():
+    assert mask("Authorization: Basic " + base64.b64encode(b"me:pw").decode())[0] == f"Authorization: Basic {MASK}"
 
 
 @pytest.mark.parametrize(
@@ -56,6 +107,19 @@ def test_only_the_password_of_an_address_is_masked():
         "Bearer tokens-are-described-in-the-manual, and ghp_ is their prefix",
         "http://localhost:3000?mail=ana@example.com and ssh://git@example.com:22/app",
         '{"site":"https://example.com","mail":"ana@example.com"}',
+        "benchmark_test_20260314T093000Z.json, task_test_validatesUserInput and network_live_reconnectAfterTimeout",
+        "The branches sk-admin-dashboard-redesign-v2, sk-proj-1234-fix-the-login-page and xapp-settings-page-redesign",
+        "sk_test_rejectsExpiredCards and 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",
+        "docker://alpine:3.19@sha256:" + "3f2a" * 16,
+        "https://example.com:8443/@team/app and http://localhost:4873/app@1.2 and github://org:repo@main/a.txt",
+        "postgres://app:${DB_PASSWORD}@db, mysql://app:$PASS@db, redis://:{{ pw }}@db and amqp://me:<password>@mq",
+        "It starts with -----BEGIN " + "PRIVATE KEY----- and, after the base64, ends with -----END PRIVATE KEY-----.",
+        "DB_PASSWORD=${DB_PASSWORD} API_KEY=your-key-here JWT_SECRET=... PASSWORD=$(cat a) DB_PASSWORD=/run/secrets/db",
+        "PASSWORD = os.environ['PW']; connect(password=password, token=self.token2); password: str | None = None",
+        "private_key: ed25519.Ed25519PrivateKey, password: Optional[str], if (password == other) PWD=/home/a",
+        '{"password": "Enter your password", "pbkdf2-password": "1.2.1", "nextPageToken": "' + BODY[:30] + '"}',
+        "The password: ask the office. Basic authentication and basic HTML5 skills. MAX_TOKEN=4096, bypass=always",
+        "The secret: practice. Token: 2026-03-14T09:30:00Z. cache_key=3f2a3f2a3f2a3f2a3f2a",
     ],
 )
 def test_ordinary_text_is_left_alone(text):

@@ -1,0 +1,157 @@
+"""Credentials that the text around them names: in a setting, an address, a header or a command line."""
+
+import base64
+import binascii
+import re
+import string
+
+from soul_mcp.store.secrets.shape import Shape
+from soul_mcp.store.secrets.values import is_mostly_words, is_placeholder, reads_as_words
+
+# The words that the name of a credential can end in. Each case is spelled out, which makes the search far quicker.
+_NAME_ENDS = ("password", "passwd", "passphrase", "pass", "pwd", "secret", "token", "key", "auth", "sig", "signature")
+_ANY_NAME_END = "|".join(case(end) for end in _NAME_ENDS for case in (str.lower, str.title, str.upper))
+_SETTING = rf"""
+    (?P<name_end> {_ANY_NAME_END} ) (?i:_base|-data)? (?: \\?["'] | \*\* | ` )?
+    (?P<sign> [ \t]{{0,20}}+ (?: := | => | = (?!=) | : (?![:/]) (?:\*\*)? ) [ \t]{{0,20}}+ | > (?=[^<\s]{{1,200}}+</) )
+    (?P<quote> \\?["'`] )?
+    (?P<secret> (?(quote) (?: (?!(?P=quote)) [^\n] ){{1,2000}}+ (?=(?P=quote))
+                        | (?: [^\s"'`<,;&\\] | [,;&] (?! [\w .-]{{1,30}}= | [\s"'] | \Z ) )++ ) )
+"""
+_LONGEST_NAME = 60
+_SHORTEST_PASSWORD = 4
+_SHORTEST_GENERATED = 12
+_SHORTEST_KEY = 16
+_SHORTEST_KEY_IN_ENVIRONMENT = 8
+# A person chooses a password, so it may be any word. A program makes a key.
+_PASSWORD_NAME = r"""(?x) (?i: pass (?:word|wd|phrase) | [_.-] secret | secret [_-]? key
+    | (?:db|sql|pg|redis|smtp|mail|ftp|ssh|user|admin|root|auth|store|key) [_.-]? (?:pass|pwd) ) $
+    | (?: [a-z] Secret | (?:^|_) (?:PASS|SECRET) | _PWD | ^[Pp]wd ) $"""
+_KEY_NAME = r"""(?ix) (?: pass | pwd | secret | _auth | token | (?: api | access | account | app | auth | private
+    | client | encryption | signing | master | service | role | subscription ) [_.-]? key ) $"""
+_KEY_NAME_IN_ADDRESS = ("key", "sig", "signature", "x-amz-signature", "auth")
+_CURSOR_NAME = r"(?i)(?:page|next|continuation|sync|resumption|publickey)[_-]?token$"
+_VERSION_OR_CONSTANT = r"[\^~<>=v]*\d+\.\d[\d.*x-]*$|0x[0-9a-fA-F]+$"
+# A password manager mixes in signs that an expression without spaces or brackets hardly has.
+_GENERATED = r"(?=.*\w[@#%^!$]+\w)[^()\[\]{}]+"
+# A call, an index, an attribute, a path or an address.
+_CODE_OR_PATH = r"[A-Za-z_$][\w$]*+(?:(?:\??\.|::|->)[A-Za-z_#]|[(\[])|[!(\[{*&/~]|\.\.?/|\w+://|[A-Za-z]:\\"
+
+# The password of a database may hold / and @, so it runs to the last @. Some schemes have a version there instead.
+_ADDRESS = r"""
+    :// (?<!http://) (?<!https://) (?<!ssh://) (?<!git://) (?<!file://) (?<!github://) (?<!npm://)
+    [^\s:/\[\]"'`<>?\#]{0,100}+ :
+    (?P<secret> (?: (?!://|[?&]\w{1,40}=) [^\s"`] ){1,300} ) @ (?= [\w\[$%{</] )
+"""
+# In a web address the password ends before the first host name. A later @ belongs to the path, as in /package@1.2.
+_WEB_ADDRESS = r"""
+    :// (?: (?<=http://) | (?<=https://) | (?<=ssh://) | (?<=git://) ) [^\s:/\[\]"'`<>?\#]{0,100}+ :
+    (?! \d*+ [/?\#] )
+    (?P<secret> (?: (?!://|[?&]\w{1,40}=) [^\s"`] ){1,300}? (?<!/) (?= @ [\w-]{1,63}+ \. (?!\d++(?!\.)) [\w.:-]{1,250}+ (?!@) )
+              | [^\s"`/]{1,300} ) @ (?= [\w\[$%{<] )
+"""
+
+
+def _is_secret_setting(match: re.Match[str]) -> bool:
+    before = match.string[max(match.start() - _LONGEST_NAME, 0) : match.start()]
+    lead = before.rstrip(string.ascii_letters + string.digits + "_.-")
+    name, value = before[len(lead) :] + match["name_end"], match["secret"]
+    is_parameter = lead.endswith(("?", "&", ";")) and "." not in name
+    # After an environment variable, a parameter of an address or connection string, or an option, no code follows.
+    is_literal = match["sign"] == "=" and (name.isupper() or is_parameter or name.startswith("--"))
+    is_quoted = bool(match["quote"]) or match["sign"] == ">"
+    if not is_literal and not is_quoted:
+        value = re.split("[,;]", value)[0]
+    # In `hidden ? "password" : "text"` the colon assigns nothing.
+    if is_placeholder(value) or re.match(_VERSION_OR_CONSTANT, value) or re.search(r"\? ?[\"']$", lead):
+        return False
+    if re.search(_PASSWORD_NAME, name):
+        return _is_password(value, name, is_literal, is_quoted)
+    if re.search(_KEY_NAME, name) or (is_parameter and name.lower() in _KEY_NAME_IN_ADDRESS):
+        shortest = _SHORTEST_KEY_IN_ENVIRONMENT if is_literal and name.isupper() else _SHORTEST_KEY
+        return _is_key(value, shortest) and not re.search(_CURSOR_NAME, name)
+    return False
+
+
+def _is_password(value: str, name: str, is_literal: bool, is_quoted: bool) -> bool:
+    """A password may be any word, so the surer it is that this is a value, the less the value must look like one."""
+    if len(value) < _SHORTEST_PASSWORD or re.search(r"\$[{(]|\{\w*\}", value):
+        return False
+    may_be_code = not is_quoted and re.match(_CODE_OR_PATH, value) and not re.fullmatch(_GENERATED, value)
+    if may_be_code and not _is_key(value, _SHORTEST_KEY):
+        return is_literal and not re.match(r"[/~.]|[\w.]+[(\[]|.*\b(?:env|environ|settings|config|self)\.", value)
+    if is_literal:
+        return True
+    if re.search(r"\s|^~?/[\w.-]+/[\w./-]*$|://", value) or not value.isascii():
+        return False
+    is_about_passwords = bool(re.search(r"(?i)pass|pwd|secret|key", value))
+    if is_quoted:
+        return not (is_about_passwords and reads_as_words(value)) and value.lower() != name.lower()
+    value = value.rstrip(".:)]}?!")
+    if value.isdecimal():
+        return len(value) >= _SHORTEST_PASSWORD
+    if re.fullmatch(r"[A-Za-z_$-]*", value):
+        return (name.isupper() and value.islower() and value.isalpha()) or _is_key(value, _SHORTEST_GENERATED)
+    is_variable = re.fullmatch(r"[a-z_]*(?:pass|pwd|secret)[a-z_]*\d|[\w$]+[=(\[{|:]+[^=].*", value)
+    return bool(re.search(r"[\d@#%!^&*]", value)) and not is_variable
+
+
+def _is_key(value: str, shortest: int) -> bool:
+    """A key is made by a program: long, of few kinds of sign, and not of words."""
+    value = value.rstrip(".)]}")
+    if len(value) < shortest or not re.fullmatch(r"[\w+/=.~%:|-]+", value, re.ASCII) or reads_as_words(value):
+        return False
+    if re.fullmatch(r"[\d.:TZ+-]+|\w+://.*|[\w.]+[a-z](?:Key|Token|Secret)", value):
+        return False
+    numbers = len(re.findall(r"\d+", value))
+    is_mixed = numbers > 0 or bool(re.search(r"[a-z][A-Z]", value))
+    return is_mixed and (numbers > 1 or not is_mostly_words(value))
+
+
+def _is_address_password(match: re.Match[str]) -> bool:
+    """Not a variable, nor an image's tag before its digest, nor a port before a path."""
+    if re.compile(r"sha\d+:").match(match.string, match.end()):
+        return False
+    is_port = re.match(r"\d{2,5}(?:[,;]|/$|/[\w.-]+/)", match["secret"])
+    return not is_port and not is_placeholder(match["secret"])
+
+
+def _is_header_token(match: re.Match[str]) -> bool:
+    return not is_placeholder(match["secret"]) and _is_key(match["secret"], _SHORTEST_KEY)
+
+
+def _is_name_and_password(match: re.Match[str]) -> bool:
+    """Basic authentication is the base64 of name:password."""
+    try:
+        decoded = base64.b64decode(match["secret"] + "==").decode()
+    except (binascii.Error, UnicodeDecodeError):
+        return False
+    return ":" in decoded[1:] and decoded.rstrip().isprintable()
+
+
+def _is_option_password(match: re.Match[str]) -> bool:
+    return not is_placeholder(match["secret"]) and _is_password(match["secret"], "", False, bool(match["user"]))
+
+
+SHAPES = (
+    Shape(("://",), _WEB_ADDRESS, _is_address_password),
+    Shape(("://",), _ADDRESS, _is_address_password),
+    Shape(
+        ("bearer ", "authorization"),
+        r"""(?i: \b bearer | authorization ["']? \ ?[:=]\ ? ["']? (?:bearer|token|bot|api-?key|basic)? ) \ *+ (?<!\w)
+            (?P<secret> [\w~+/-]++ (?:\.[\w~+/-]++)*+ =*+ )""",
+        _is_header_token,
+    ),
+    Shape(
+        ("basic ", '"auth"'),
+        r"""(?: \b (?i:basic) \ ++ | "auth" \ ?:\ ?" ) (?P<secret> [A-Za-z0-9+/]{7,}+ ={0,2} )""",
+        _is_name_and_password,
+    ),
+    Shape(
+        ("--password ", "curl ", "mysql"),
+        r"""(?: --password \ | (?P<user> curl \ [^\n]{0,300}? (?<=\ ) (?:-u|--user) \ ["']? [\w.@-]{1,100}+ : )
+              | mysql\w{0,5} \ [^\n]{0,300}? (?<=\ ) -p ) ["']? (?P<secret> [^\s"'`]++ )""",
+        _is_option_password,
+    ),
+    Shape(("pass", "pwd", "secret", "token", "key", "auth", "sig=", "signature="), _SETTING, _is_secret_setting),
+)
