@@ -1,4 +1,4 @@
-"""Checks of the text and tags that callers give."""
+"""Checks of the texts, tags and ids that callers give."""
 
 from collections.abc import Sequence
 
@@ -21,3 +21,13 @@ def clean_tags(tags: Sequence[str]) -> tuple[str, ...]:
     for tag in tags:
         require_text("A tag in tags", tag, limits.TAG_CHARS)
     return tuple(dict.fromkeys(masked(" ".join(tag.split())) for tag in tags))
+
+
+def id_list(field: str, ids: str | Sequence[str]) -> list[str]:
+    """One id or several, as a list without repeats."""
+    listed = [ids] if isinstance(ids, str) else list(ids)
+    if not listed:
+        raise InvalidArgument(f"{field} is an empty list. Give at least one id.")
+    for entry_id in listed:
+        require_text(field, entry_id, limits.PATH_CHARS)
+    return list(dict.fromkeys(listed))

@@ -1,25 +1,63 @@
 """Whether an entry is already in its file."""
 
+import os
+import re
 from pathlib import Path
 
 from soul_mcp.search import Hit
 from soul_mcp.store import blocks, entries
 from soul_mcp.store.entries import Entry
-from soul_mcp.store.text import read_entry_file
+from soul_mcp.store.erased import plain_words
+from soul_mcp.store.text import read_entry_file, storage_errors
+
+# How many of a text's first words are looked for in the file.
+_FIRST_WORDS = 12
+# How much of a file's end is read for entries that came after a duplicate.
+_TAIL_BYTES = 64 * 1024
+# A shorter word seldom says what a text is about.
+_TOPIC_WORD_CHARS = 4
 
 
-def twin(file: Path, entry: Entry, indexed: list[Hit] | None) -> str | None:
-    """The id of a live entry of that file with the same text, tags and day."""
-    if indexed is not None:
-        return next((hit.id for hit in indexed if _same(hit, entry)), None)
+def same_words(one: str, other: str) -> bool:
+    return (plain_words(one) or one) == (plain_words(other) or other)
+
+
+def repeats(other: Hit | Entry, entry: Entry) -> bool:
+    """Whether the two have the same day, tags and words. Case and punctuation do not count."""
+    same_day = (other.when and other.when.date()) == (entry.when and entry.when.date())
+    return same_day and set(other.tags) == set(entry.tags) and same_words(other.text, entry.text)
+
+
+def in_file(file: Path, entry: Entry) -> list[Entry]:
+    """The file's entries that `entry` may repeat and that nothing in it replaces. For when the index is behind."""
     data = read_entry_file(file)
-    for other in blocks.holding(data, max(entries.render(entry).split(b"\n")[1:-2], key=len)):
-        heirs = blocks.holding(data, other.id.encode()) if _same(other, entry) else None
-        if heirs is not None and not any(other.id in heir.replaces for heir in heirs):
-            return other.id
-    return None
+    words = re.findall(rb"[a-z0-9]+", entry.text.encode().lower())[:_FIRST_WORDS]
+    clue = rb"[^a-z0-9]{1,200}".join(words) if words else re.escape(entry.text.strip().split()[0].encode())
+    found = (other for match in re.finditer(clue, data.lower()) for other in blocks.near(data, match.start()))
+    same = {other.id: other for other in found if repeats(other, entry)}
+    return [other for other in same.values() if not _is_replaced(data, other.id)]
 
 
-def _same(other: Hit | Entry, entry: Entry) -> bool:
-    days = [item.when and item.when.date() for item in (other, entry)]
-    return other.text == entry.text and set(other.tags) == set(entry.tags) and days[0] == days[1]
+def _is_replaced(data: bytes, entry_id: str) -> bool:
+    return any(entry_id in other.replaces for other in blocks.holding(data, entry_id.encode()))
+
+
+def was_changed_since(file: Path, earlier: Hit | Entry, entry: Entry) -> bool:
+    """Whether an entry on the same topic came between the two, as "off" does between "on" and "on" again."""
+    with storage_errors("read", file), file.open("rb") as stream:
+        stream.seek(max(stream.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+        tail = stream.read()
+    tail = tail[max(tail.rfind(f"<!-- end {earlier.id} -->".encode()), 0) :]
+    topic = _topic_words(entry.text)
+    for later in (blocks.parsed(tail[start:end]) for start, end in entries.spans(tail)):
+        if later and later.when and earlier.when and entry.when and earlier.when <= later.when <= entry.when:
+            other = _topic_words(later.text)
+            if not same_words(later.text, entry.text) and 2 * len(topic & other) >= max(min(len(topic), len(other)), 1):
+                return True
+    return False
+
+
+def _topic_words(text: str) -> set[str]:
+    # Chinese and Japanese have no spaces, so each of their characters counts as a word.
+    words = re.findall(r"[\u3040-\u9fff]|[^\s\u3040-\u9fff]+", plain_words(text))
+    return {word for word in words if len(word) >= _TOPIC_WORD_CHARS or not word.isascii()} or set(words)

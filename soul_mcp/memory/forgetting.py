@@ -1,148 +1,238 @@
-"""Taking an entry out of its file, putting it back, and erasing it for good."""
+"""Taking entries out of their files and putting them back. This is also the way in to moving, purging and erasing."""
 
 import contextlib
-import fnmatch
 import os
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
-from soul_mcp.exceptions import NotFound, SoulError
-from soul_mcp.memory.place import Place
-from soul_mcp.search import Hit
-from soul_mcp.store import blocks, disk, entries, layout
-from soul_mcp.store.history import Forgotten, version_of
-from soul_mcp.store.home import Home
-from soul_mcp.store.log import Log, now
-from soul_mcp.store.secrets import masked
-from soul_mcp.store.state import Document
-from soul_mcp.store.text import storage_errors
-from soul_mcp.store.writer import Writer
+from soul_mcp.exceptions import NotFound
+from soul_mcp.memory.checks import id_list
+from soul_mcp.memory.lineage import Lineage, has_ended, hides
+from soul_mcp.memory.moving import Moving
+from soul_mcp.memory.place import Place, hit_of, require_one_fact
+from soul_mcp.search import Hit, Problem
+from soul_mcp.store import blocks, layout
+from soul_mcp.store.entry_files import Located
+from soul_mcp.store.erased import Erased, fingerprint
+from soul_mcp.store.privacy import Exclusions
+from soul_mcp.store.removal import Removal
+from soul_mcp.store.trash import Forgotten
+from soul_mcp.store.writer import require_utf8
 
-_ERASED = "[purged]"
-# A shorter text is likely to occur by chance in what has nothing to do with it.
-_DISTINCT_CHARS = 12
+if TYPE_CHECKING:
+    from soul_mcp.memory.erasing import Copies
 
 
-def unknown(entry_id: str) -> NotFound:
-    return NotFound(f"No memory has the id {entry_id[:64]!r}. Use recall to find its id.")
+@dataclass(frozen=True)
+class Outcome:
+    """`entries` are all that went or came back, starting with those that were named.
+
+    After a forget, `revived` are older entries that count again. After a restore, `replaced` are corrections that were
+    made in the meantime, which the restored entry now replaces.
+    """
+
+    entries: list[Hit]
+    revived: list[Hit] = field(default_factory=list)
+    replaced: list[Hit] = field(default_factory=list)
+
+    @property
+    def entry(self) -> Hit:
+        return self.entries[0]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.entries[0], name)
+
+
+@dataclass
+class _Plan:
+    """`copies` leave their files or return. `links` has, by path and id, what an entry is to replace from now on."""
+
+    copies: list[Located]
+    links: dict[str, dict[str, list[str]]] = field(default_factory=lambda: defaultdict(lambda: defaultdict(list)))
+    returning: dict[str, list[Forgotten]] = field(default_factory=dict)
+    revived: dict[str, Located] = field(default_factory=dict)
+    replaced: dict[str, Located] = field(default_factory=dict)
+
+    @property
+    def paths(self) -> set[str]:
+        return {*(copy.path for copy in self.copies), *self.links}
+
+    def link(self, lineage: Lineage, newer: Located, older: Located) -> None:
+        for copy in lineage.copies[newer.entry.id]:
+            self.links[copy.path][copy.entry.id].append(older.entry.id)
+
+    def linked(self, path: str, data: bytes) -> bytes:
+        for entry_id, older_ids in self.links.get(path, {}).items():
+            data = blocks.also_replacing(data, entry_id, older_ids)
+        return data
+
+    def outcome(self) -> Outcome:
+        entries: dict[str, Located] = {}
+        for copy in self.copies:
+            entries.setdefault(copy.entry.id, copy)
+        return Outcome(*(list(map(hit_of, group.values())) for group in (entries, self.revived, self.replaced)))
 
 
 class Forgetting:
     def __init__(self, place: Place) -> None:
-        self._place = place
+        self._place, self._writer, self._trash = place, place.writer, place.writer.trash
+        moving = Moving(place)
+        self.move, self.undo_move, self.set_always = moving.move, moving.undo_move, moving.set_always
 
-    def forget(self, entry_id: str) -> Hit:
-        place, writer = self._place, self._place.writer
-        writer.require_writable()
-        place.require_one_fact(entry_id, "id")
-        detail = place.entry(entry_id, "id")
-        with storage_errors("write", writer.root / detail.hit.path):
-            forget(writer, detail.hit.path, entry_id, [(newer.path, newer.id) for newer in detail.replacements])
-        with contextlib.suppress(SoulError):
-            place.search.refresh()
-        place.log("memory forget")
-        return detail.hit
+    def forget(self, ids: str | Sequence[str], revert: bool = False) -> Outcome:
+        """Forget entries with all that they replaced, in one step. With `revert`, what they replaced counts again."""
+        outcome = self._take_out(id_list("id", ids), revert)
+        self._place.log("memory forget")
+        return outcome
 
-    def restore(self, entry_id: str) -> Hit:
-        back = restore(self._place.writer, entry_id)
+    def _take_out(self, ids: list[str], revert: bool, paths: list[str] | None = None) -> Outcome:
+        with self._place.locked_for(lambda public: self._plan_forgetting(ids, revert, paths or public)) as plan:
+
+            def change(path: str, data: bytes) -> bytes:
+                leaving = [copy.entry.id for copy in plan.copies if copy.path == path]
+                return plan.linked(path, removal.take(path, data, leaving))
+
+            with Removal(self._writer) as removal:
+                self._writer.change_all({path: partial(change, path) for path in plan.paths})
+        return plan.outcome()
+
+    def _plan_forgetting(self, ids: list[str], revert: bool, paths: list[str]) -> _Plan:
+        named = self._place.located(ids, paths, "id")
+        for copy in named:
+            require_one_fact(hit_of(copy), "id")
+        lineage = Lineage(self._writer.entry_files, paths, named)
+        going = lineage.with_older(named, lambda newer, older: not revert and has_ended(newer, older))
+        plan = _Plan([copy for entry_id in going for copy in lineage.copies[entry_id]])
+
+        for entry in going.values():
+            staying = [old for old in lineage.older(entry) if old.entry.id not in going]
+            successors = [new for key, new in lineage.with_newer([entry]).items() if key not in going] if staying else []
+            for old in staying:
+                # A successor of the forgotten entry takes over what that replaced, but hides it in no further place.
+                heirs = [new for new in successors if new.project == entry.project or hides(entry, old)]
+                for heir in heirs:
+                    plan.link(lineage, heir, old)
+                others = [new for new in lineage.newer(old) if new.entry.id not in going]
+                if not any(new.project in ("", entry.project or old.project) for new in (*heirs, *others)):
+                    plan.revived[old.entry.id] = old
+        return plan
+
+    def restore(self, entry_id: str, alone: bool = False) -> Outcome:
+        """Undo the step in which an entry went. With `alone`, only for that entry and what it replaced."""
+        with self._place.locked_for(partial(self._plan_restoring, entry_id, alone)) as plan:
+            trash = {(gone.id, gone.path): gone for gone in self._trash.stored()}
+
+            def change(path: str, data: bytes) -> bytes:
+                require_utf8(self._writer.root / path, data)
+                # Putting them back in the reverse order of their going gives the same bytes as before.
+                for gone in reversed(plan.returning.get(path, [])):
+                    data = blocks.put(data, gone.id, gone.lines, _anchors(gone, trash))
+                return plan.linked(path, data)
+
+            self._writer.change_all({path: partial(change, path) for path in plan.paths})
+            # The entries are back. A copy that stays in the trash is not listed while they are.
+            with contextlib.suppress(OSError):
+                self._trash.remove(gone for own in plan.returning.values() for gone in own)
         self._place.log("memory restore")
-        # From its lines: the index may be busy, and the entry is back regardless.
-        entry = next(iter(entries.parse(back.block.encode())), entries.Entry(entry_id, "", None))
-        return Hit(entry_id, masked(entry.text), entry.when, back.path, tuple(map(masked, entry.tags)))
+        return plan.outcome()
 
-    def purge(self) -> int:
-        """Erase every forgotten entry from history, logs and index."""
-        place, history = self._place, self._place.writer.history
-        place.writer.require_writable()
-        gone = history.all_forgotten()
-        if gone and place.home:
-            erase_copies(place.home, gone)
-        place.search.scrub(entry.path for entry in gone)
-        history.appended.clear()
-        with storage_errors("purge", history.folder):
-            for entry in gone:
-                history.forgotten_file(entry.id).unlink(missing_ok=True)
-        return len(gone)
+    def _plan_restoring(self, entry_id: str, alone: bool, paths: list[str]) -> _Plan:
+        forgotten = self.forgotten()
+        named = next((gone for gone in forgotten if gone.id == entry_id), None)
+        if not named:
+            raise NotFound(f"No forgotten memory has the id {entry_id[:64]!r}. It is not forgotten, or was purged.")
+        step = [(gone, Located(self._present_path(gone, paths), gone.entry)) for gone in forgotten if gone.step == named.step]
+        if alone:
+            within_step = Lineage(self._writer.entry_files, [], [copy for _, copy in step])
+            wanted = within_step.with_older([within_step[entry_id]])
+            step = [(gone, copy) for gone, copy in step if gone.id in wanted]
 
+        plan = _Plan(sorted((copy for _, copy in step), key=lambda copy: copy.entry.id != entry_id))
+        for gone, copy in step:
+            plan.returning.setdefault(copy.path, []).append(gone)
+        lineage = Lineage(self._writer.entry_files, paths, plan.copies)
+        for copy in plan.copies:
+            _settle_rivals(plan, lineage, copy)
+        return plan
 
-def forget(writer: Writer, path: str, entry_id: str, heirs: list[tuple[str, str]]) -> None:
-    """`heirs` are the entries that replace this one, by path and id. They take over what it replaced."""
+    def _present_path(self, gone: Forgotten, paths: list[str]) -> str:
+        """The file that an entry left, which is elsewhere if its project's folder was renamed since."""
+        if os.path.exists(self._writer.root / gone.path):
+            return gone.path
+        inside = layout.split_project(gone.path)[1]
+        alike = [path for path in paths if layout.split_project(path)[1] == inside]
+        neighbours = self._writer.entry_files.find({gone.after.rpartition(",")[2]}, alike)
+        return neighbours[0].path if neighbours else gone.path
 
-    def edit(data: bytes | None) -> bytes:
-        # Git's merge brings back deleted lines that touch the other side's new ones. A line left between stops that.
-        mark = layout.is_under_git(writer.root)
-        head, near, tail = blocks.around(data or b"", f"<!-- id={entry_id}")
-        near, lines, after = blocks.take(near, {entry_id}, mark)
-        data = head + near + tail
-        if not lines:
-            raise unknown(entry_id)
-        replaces = tuple(old for entry in entries.parse(lines, path) for old in entry.replaces)
-        writer.history.keep(Forgotten(entry_id, path, lines.decode(), after, now()))
-        for file, heir in heirs if replaces else ():
-            if file == path:
-                data = blocks.inheriting(data, heir, replaces)
-            else:
-                _inherit(writer, file, heir, replaces)
-        return data
+    def forgotten(self) -> list[Forgotten]:
+        """The entries that can be restored, newest first. Those of private files are left out."""
+        self._place.recover()
+        forgotten, exclusions = self._trash.forgotten(), Exclusions(self._writer.root)
+        private = set(filter(exclusions.is_private, {gone.path for gone in forgotten}))
+        return [gone for gone in forgotten if gone.path not in private]
 
-    writer.change(writer.root / path, edit, history=False)
+    def was_forgotten(self, text: str = "", source: str = "") -> bool:
+        """Whether an entry with these words, or one learned from this turn, was forgotten, purged or erased."""
+        erased = Erased.read(self._writer.root)
+        for gone in self._trash.forgotten():
+            erased.add_entry(gone.entry)
+        return source in erased.sources or bool(text and (fingerprint(text) in erased.facts or erased.find(text)))
 
+    def notices(self, clear: bool = True) -> list[Problem]:
+        """What was repaired since the last call that cleared them."""
+        self._place.recover()
+        return [Problem(*notice) for notice in self._writer.notices.read(clear)]
 
-def _inherit(writer: Writer, path: str, heir: str, replaces: tuple[str, ...]) -> None:
-    writer.change(writer.root / path, lambda data: data and blocks.inheriting(data, heir, replaces), history=False)
+    def after_merge(self) -> None:
+        """Take out what git has brought back, though it was forgotten or erased. Every read does this too."""
+        self._place.merging.follow_git()
 
+    def purge(self, expected: Sequence[Forgotten] | None = None) -> int:
+        """Erase for good the forgotten entries, and the words that were deleted by hand. Gives the number of entries.
 
-def restore(writer: Writer, entry_id: str) -> Forgotten:
-    writer.require_writable()
-    if not (gone := writer.history.forgotten(entry_id)):
-        raise NotFound(f"No forgotten memory has the id {entry_id[:64]!r}. It is not forgotten, or was purged.")
+        If the caller has shown a list of them as `expected`, another list is a conflict.
+        """
+        from soul_mcp.memory.purging import purge
 
-    def edit(data: bytes | None) -> bytes:
-        head, near, tail = b"", data or b"", b""
-        if gone.after and f"<!-- id={entry_id}" in gone.block:
-            head, near, tail = blocks.around(near, f"<!-- id={gone.after}", entry_id)
-        return head + blocks.put(near, entry_id, gone.block.encode(), gone.after) + tail
+        return purge(self._place, expected)
 
-    with writer.lock(writer.root / gone.path):
-        writer.change(writer.root / gone.path, edit, history=False)
-        with contextlib.suppress(OSError):
-            writer.history.forgotten_file(entry_id).unlink()
-    return gone
+    def find_copies(self, text: str) -> "Copies":
+        from soul_mcp.memory.erasing import Erasing
 
+        return Erasing(self._place, text).find()
 
-def erase_copies(home: Home, gone: list[Forgotten]) -> None:
-    """Erase forgotten entries from earlier versions of files, and from what was logged and said about them."""
-    ids = {entry.id for entry in gone}
-    texts = [entry.text for lines in gone for entry in entries.parse(lines.block.encode())]
-    texts = [text for text in texts if len(text) >= _DISTINCT_CHARS]
-    with storage_errors("purge", home.root):
-        for saved in home.writer.history.versions():
-            data = old = saved.read()
-            if layout.holds_entries(saved.path):
-                data = blocks.take(data, ids)[0]
-            for text in texts:
-                for form in (text, text.replace("\n", "\r\n")):
-                    data = data.replace(form.encode(), _ERASED.encode())
-            if data != old:
-                disk.replace(saved.file.with_name(saved.file.name.replace(saved.version, version_of(data))), data)
-                saved.file.unlink()
-        for folder in (home.root, *(home.root / "projects" / name for name in home.projects())):
-            _clear_state(home.writer, folder)
-        for path in {entry.path for entry in gone}:
-            home.writer.settle(home.root / path)
-        _remove_leftovers(home.root)
+    def erase(self, text: str, expected: "Copies | str | None" = None) -> "Copies":
+        """Erase every copy of some words. `expected` is what `find_copies` gave, or its digest."""
+        from soul_mcp.memory.erasing import Erasing
+
+        return Erasing(self._place, text).erase(expected, partial(self._take_out, revert=False))
 
 
-def _clear_state(writer: Writer, folder: Path) -> None:
-    # A voice or a stated reason may paraphrase a memory, so these are cleared whole.
-    for name in ("activity.jsonl", "voice.jsonl"):
-        Log(folder / ".state" / name).clear()
-    if os.path.exists(notification := folder / ".state" / "notification.json"):
-        Document(writer, notification).write(None)
+def _settle_rivals(plan: _Plan, lineage: Lineage, restored: Located) -> None:
+    """If what an entry replaced was corrected again meanwhile, let one of the two corrections replace the other."""
+    own_line = lineage.with_newer([restored])
+    latest = next((entry for entry in own_line.values() if lineage.is_latest(entry)), restored)
+    for key, rival in lineage.with_newer(lineage.with_older(lineage.older(restored)).values()).items():
+        is_sibling = bool(rival.entry.batch) and rival.entry.batch == restored.entry.batch
+        is_returning = any(copy.entry.id == key for copy in plan.copies)
+        if key in own_line or is_sibling or is_returning or not lineage.is_latest(rival):
+            continue
+        if key in lineage.with_older([latest]):
+            continue
+        if rival.project in ("", latest.project):
+            plan.link(lineage, latest, rival)
+            plan.replaced[key] = rival
+        elif not latest.project:
+            # The project's own version goes on overriding the shared one.
+            plan.link(lineage, rival, latest)
 
 
-def _remove_leftovers(root: Path) -> None:
-    """Temporary files that a crash left. A write that is using one fails, and changes nothing."""
-    for folder, folders, names in os.walk(root):
-        folders[:] = [name for name in folders if name in (".history", ".state") or not layout.is_skipped(name)]
-        for name in fnmatch.filter(names, ".soul-*.tmp"):
-            Path(folder, name).unlink(missing_ok=True)
+def _anchors(gone: Forgotten, trash: dict[tuple[str, str], Forgotten]) -> list[str]:
+    """The ids of the blocks that an entry followed, nearest first. Where those are forgotten too, what they followed."""
+    anchors = gone.after.split(",")
+    while (before := trash.get((anchors[-1], gone.path))) and before.after.split(",")[-1] not in anchors:
+        anchors += before.after.split(",")
+    return anchors

@@ -1,13 +1,57 @@
 """Where a memory's entries lie, and looking one up by its id."""
 
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Protocol, TypeVar
 
 from soul_mcp.config import absolute
-from soul_mcp.exceptions import NotAllowed, NotFound
-from soul_mcp.search import Detail, Search
-from soul_mcp.store import entries, layout
+from soul_mcp.exceptions import Busy, NotAllowed, NotFound, SoulError
+from soul_mcp.lazy import built_once
+from soul_mcp.memory.merging import Merging
+from soul_mcp.search import Detail, Hit, Search
+from soul_mcp.store import blocks, disk, entries, layout
+from soul_mcp.store.author import Author, current_author
+from soul_mcp.store.entries import Entry
+from soul_mcp.store.entry_files import Located
 from soul_mcp.store.home import Home
+from soul_mcp.store.privacy import Exclusions, require_public
+from soul_mcp.store.secrets import masked
 from soul_mcp.store.writer import Writer
+
+
+class Plan(Protocol):
+    @property
+    def paths(self) -> Iterable[str]: ...
+
+
+P = TypeVar("P", bound=Plan)
+
+
+def unknown(entry_id: str) -> NotFound:
+    return NotFound(f"No memory has the id {entry_id[:64]!r}. Use recall to find its id.")
+
+
+def hit_of(found: Located) -> Hit:
+    entry = found.entry
+    return Hit(entry.id, masked(entry.text), entry.when, found.path, tuple(map(masked, entry.tags)))
+
+
+def is_hand_written_list(entry: Entry | Hit) -> bool:
+    return entry.when is None and entries.list_items(entry.text) > 1
+
+
+def require_one_fact(hit: Hit, field: str) -> None:
+    """A hand-written list is one entry, so dropping it for the sake of one item would lose the others."""
+    if not is_hand_written_list(hit):
+        return
+    problem = f"a hand-written list of {entries.list_items(hit.text)} items in {hit.path}, and all of them would go"
+    if current_author().is_person:
+        raise NotAllowed(f"That memory is {problem}. Correct it, or remove just the lines you mean in an editor.")
+    raise NotAllowed(
+        f"{field} {hit.id} is {problem}. "
+        "Change or remove just the lines you mean, with the files tool's replace or in an editor."
+    )
 
 
 class Place:
@@ -20,34 +64,69 @@ class Place:
         self.projects = tuple(dict.fromkeys(("", self.project)))
         self.shared_path = shared_path
         self.own_path = self.path_of(self.project)
-        self._recovered = False
+        self._exclusions = Exclusions(writer.root)
 
     @classmethod
     def of_file(cls, path: Path) -> "Place":
         path = absolute(path)
-        writer = Writer(path.parent)
+        writer = Writer(path.parent, only=path.name)
         return cls(writer, Search.of_file(path, writer), None, path.name)
+
+    @built_once
+    def merging(self) -> Merging:
+        return Merging(self.writer, self.search)
 
     def path_of(self, project: str) -> str:
         return layout.memory_path(project) if project else self.shared_path
 
     def recover(self) -> None:
-        """Call before a read, so that half an entry left by a crash is not shown."""
-        if not self._recovered:
-            self._recovered = True
-            for project in self.projects:
-                self.writer.settle(self.writer.root / self.path_of(project))
+        """Call before a read. This repairs what a crash, an editor's stale save or a git merge did to the entries."""
+        self.writer.recover(self.writer.entry_files.memory_paths())
+        if self.home and not self.writer.read_only:
+            # The read goes on without the repair, which the next call tries again.
+            with contextlib.suppress(SoulError, OSError):
+                self.merging.follow_git()
 
     def log(self, action: str) -> None:
         if self.home:
             self.home.log_change(action)
+
+    def require_public(self, path: str) -> None:
+        """An entry that is stored in a private file would never be found."""
+        if self._exclusions.changed():
+            self._exclusions = Exclusions(self.writer.root)
+        if self.home and self._exclusions.is_private(path):
+            require_public(self.writer.root, path)
+
+    def public_paths(self) -> list[str]:
+        """The files of entries that the person has not made private."""
+        exclusions = Exclusions(self.writer.root)
+        return [path for path in self.writer.entry_files.paths() if not (self.home and exclusions.is_private(path))]
+
+    @contextlib.contextmanager
+    def locked_for(self, make_plan: Callable[[list[str]], P]) -> Iterator[P]:
+        """Plan a change from the files of entries, and hold the locks of those that it changes."""
+        self.writer.require_writable()
+        self.recover()
+        root, locked = self.writer.root, set[str]()
+        signatures: list[disk.Signature | None] = []
+        paths, plan = self.public_paths(), None
+        while True:
+            with self.writer.lock_all(root / path for path in locked):
+                if not plan or signatures != [disk.signature_of(root / path) for path in paths]:
+                    signatures = [disk.signature_of(root / path) for path in paths]
+                    plan = make_plan(paths)
+                if locked.issuperset(plan.paths):
+                    yield plan
+                    return
+            locked.update(plan.paths)
 
     def get(self, entry_id: str) -> Detail:
         self.recover()
         try:
             return self.search.get(entry_id, self.project)
         except NotFound:
-            if self.writer.history.forgotten(entry_id):
+            if any(gone.id == entry_id for gone in self.writer.trash.forgotten()):
                 raise NotFound(
                     f"The memory with the id {entry_id} is forgotten. Use restore to bring it back."
                 ) from None
@@ -63,11 +142,36 @@ class Place:
             raise NotAllowed(f"{field} {entry_id} is in the note {detail.hit.path}. Edit that with the files tool.")
         return detail
 
-    def require_one_fact(self, entry_id: str, field: str) -> None:
-        """A free-form list is one entry, so dropping it for the sake of one item would lose the others."""
-        hit = self.entry(entry_id, field).hit
-        if hit.when is None and (count := entries.list_items(hit.text)) > 1:
-            raise NotAllowed(
-                f"{field} {entry_id} is a hand-written list of {count} items in {hit.path}, and all of them would go. "
-                "Change or remove just the lines you mean, with the files tool's replace or in an editor."
-            )
+    def hit(self, entry_id: str, field: str) -> Hit:
+        """As `entry`, but from the files if the index is busy or behind."""
+        try:
+            return self.entry(entry_id, field).hit
+        except (Busy, NotFound):
+            return hit_of(self.located([entry_id], self.public_paths(), field)[0])
+
+    def located(self, ids: list[str], paths: list[str], field: str) -> list[Located]:
+        """Every copy of these entries, in the order of `ids`, this project's first. Raises if one is in no file."""
+        found = self.writer.entry_files.find(set(ids), paths)
+        present = {copy.entry.id for copy in found}
+        for entry_id in ids:
+            if entry_id not in present:
+                # The index can say why: the entry is forgotten, or the id is that of a note.
+                with contextlib.suppress(Busy):
+                    self.entry(entry_id, field)
+                raise unknown(entry_id)
+        order = {entry_id: at for at, entry_id in enumerate(dict.fromkeys(ids))}
+        return sorted(
+            found,
+            key=lambda copy: (order[copy.entry.id], layout.is_conflict_copy(copy.path), copy.project != self.project),
+        )
+
+    def written_by_person(self, hit: Hit) -> bool:
+        """Whether the person stored or corrected the entry, wrote it by hand, or edited it since we wrote it."""
+        file = self.writer.root / hit.path
+        lines = self.writer.entry_files.lines_of(hit.path, hit.id)
+        entry = blocks.parsed(lines)
+        if not entry or not blocks.has_written_id(lines) or Author(entry.via).is_person:
+            return bool(entry)
+        recent = self.writer.recent_edits(file)
+        ours = blocks.parsed(recent.first_written(hit.id)) if recent else None
+        return bool(ours and ours.text.split() != entry.text.split())

@@ -1,18 +1,26 @@
 """Adding entries, and replacing older ones."""
 
+import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 
 from soul_mcp import limits
-from soul_mcp.exceptions import Conflict
+from soul_mcp.exceptions import Busy, Conflict, NotFound
 from soul_mcp.memory import duplicates
 from soul_mcp.memory.checks import clean_tags, require_text
-from soul_mcp.memory.place import Place
-from soul_mcp.store import entries, layout
+from soul_mcp.memory.place import Place, hit_of, require_one_fact
+from soul_mcp.search import Hit
+from soul_mcp.store import blocks, entries, layout
 from soul_mcp.store.author import current_author
+from soul_mcp.store.dates import localize
 from soul_mcp.store.entries import Entry
 from soul_mcp.store.secrets import mask, masked
+from soul_mcp.store.writer import require_utf8
+
+# Git weaves together two new entries that share a run of this many lines, unless they are anchored.
+_WOVEN_LINES = 4
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,7 @@ class Addition:
     batch: str = ""
     source: str = ""
     quote: str = ""
+    title: str = ""
 
 
 @dataclass(frozen=True)
@@ -43,21 +52,79 @@ class Stored:
     secrets_masked: int = 0
 
 
+@dataclass(frozen=True)
+class _Draft:
+    """An entry that is ready to be written. It follows the entry `after`, or else the end of its file."""
+
+    entry: Entry
+    path: str
+    secrets_masked: int
+    replaced: list[Hit]
+    after: str | None
+    duplicate_of: str | None = None
+    index_is_current: bool = False
+
+    @property
+    def stored(self) -> Stored:
+        return Stored(self.duplicate_of or self.entry.id, self.path, bool(self.duplicate_of), self.secrets_masked)
+
+    @property
+    def paths(self) -> set[str]:
+        """A replacement also locks the files of what it replaces, so that no entry is replaced twice at once."""
+        return {self.path, *(hit.path for hit in self.replaced)}
+
+
 class Writing:
     def __init__(self, place: Place) -> None:
-        self._place = place
+        self._place, self._writer = place, place.writer
 
     def add(self, addition: Addition) -> Stored:
-        place, writer = self._place, self._place.writer
+        draft = self._draft(addition)
+        with self._writer.lock_all(self._writer.root / path for path in draft.paths):
+            draft = self._checked(draft)
+            if draft.duplicate_of:
+                if addition.always is not None:
+                    mark = partial(blocks.with_always, entry_id=draft.duplicate_of, always=addition.always)
+                    self._writer.change_all({draft.path: mark})
+                return draft.stored
+            if draft.after:
+                self._writer.change_all({draft.path: partial(self._with_entries, [draft])})
+            else:
+                self._append(draft)
+        self._place.log("capture" if addition.origin == "capture" else "memory remember")
+        return draft.stored
+
+    def apply(self, additions: Sequence[Addition]) -> list[Stored]:
+        """Store all of these or none, even if the process is killed."""
+        drafts = [self._draft(addition) for addition in additions]
+        with self._writer.lock_all(self._writer.root / path for draft in drafts for path in draft.paths):
+            new: dict[str, list[_Draft]] = {}
+            stored = []
+            for draft in map(self._checked, drafts):
+                same_file = new.get(draft.path, [])
+                at = next((at for at, other in enumerate(same_file) if duplicates.repeats(other.entry, draft.entry)), None)
+                if at is not None and not draft.duplicate_of:
+                    first = same_file[at]
+                    same_file[at] = replace(first, entry=_also_replacing(first.entry, draft.entry.replaces))
+                    draft = replace(draft, duplicate_of=first.entry.id)
+                if not draft.duplicate_of:
+                    new.setdefault(draft.path, []).append(draft)
+                stored.append(draft.stored)
+            if new:
+                self._writer.change_all({path: partial(self._with_entries, own) for path, own in new.items()})
+                self._place.log("memory remember")
+        return stored
+
+    def _draft(self, addition: Addition) -> _Draft:
         require_text("text", addition.text, limits.TEXT_CHARS)
-        writer.require_writable()
+        self._writer.require_writable()
         text, secrets = mask(addition.text)
         entry = Entry(
             id=entries.new_id(),
             text=text,
-            when=entries.localize(addition.when or datetime.now()).replace(second=0, microsecond=0),
+            when=localize(addition.when or datetime.now()).replace(second=0, microsecond=0),
             tags=clean_tags(addition.tags),
-            replaces=tuple(addition.replaces),
+            replaces=tuple(dict.fromkeys(addition.replaces)),
             origin=addition.origin,
             always=addition.always,
             via=current_author().via,
@@ -65,40 +132,101 @@ class Writing:
             batch=addition.batch,
             source=addition.source,
             quote=masked(addition.quote),
+            title=masked(addition.title),
         )
-        path = place.shared_path if addition.shared else place.own_path
-        for old in entry.replaces:
-            # A new text that is a list too is the corrected list.
-            if entries.list_items(text) < 2:
-                place.require_one_fact(old, "replaces")
-            if addition.shared is None:
-                path = place.path_of(place.entry(old, "replaces").hit.project)
-        file = writer.root / path
-        with writer.lock(file):
-            twins = [] if entry.replaces else place.search.possible_duplicates(path, entry)
-            if twin := self._made_already(entry) if entry.replaces else duplicates.twin(file, entry, twins):
-                return Stored(twin, path, True, secrets)
-            block = entries.render(entry, text.count("\n") >= 3 and layout.is_under_git(writer.root))
-            if twins is None:
-                writer.append(file, block)
-            else:
-                place.search.append(path, lambda: writer.append(file, block))
-            if place.home:
-                writer.history.note(path, entry.id, block)
-        place.log("capture" if entry.origin == "capture" else "memory remember")
-        return Stored(entry.id, path, False, secrets)
+        replaced = [self._place.hit(old, "replaces") for old in entry.replaces]
+        # A new text that is a list too is the corrected list.
+        for old in replaced if entries.list_items(text) < 2 else ():
+            require_one_fact(old, "replaces")
+        if entry.always is None:
+            entry = replace(entry, always=next((old.always for old in replaced if old.always is not None), None))
 
-    def _made_already(self, entry: Entry) -> str | None:
-        """The id of an entry that has made this very replacement already."""
-        for old in entry.replaces:
-            if not (newer := self._place.entry(old, "replaces").replaced_by):
-                continue
-            made = self._place.get(newer)
-            if made.hit.text != entry.text:
-                raise Conflict(
-                    f"replaces: {old} was already replaced by {newer}. Get that one, and replace it instead."
-                )
-            if later := made.replaced_by:
-                raise Conflict(f"replaces: {old} is out of date; {later} came after it. Replace that one instead.")
-            return newer
-        return None
+        path, after = self._path_for(addition.shared, replaced), None
+        if len(replaced) == 1 and not entry.batch and addition.when and _corrects_in_place(entry, path, replaced[0]):
+            (old,) = replaced
+            path, after = old.path, old.id
+            entry = replace(entry, conversation=old.conversation, title=old.title, origin=old.origin)
+        self._place.require_public(path)
+        return _Draft(entry, path, secrets, replaced, after)
+
+    def _path_for(self, shared: bool | None, replaced: list[Hit]) -> str:
+        projects = {old.project for old in replaced} - ({""} if shared is False else set())
+        if shared or len(projects) > 1:
+            return self._place.shared_path
+        return self._place.path_of(projects.pop()) if projects else self._place.own_path
+
+    def _checked(self, draft: _Draft) -> _Draft:
+        """Compare the draft with what its file holds. Call with the locks held."""
+        entry, file = draft.entry, self._writer.root / draft.path
+        indexed = self._place.search.possible_duplicates(draft.path, entry)
+        draft = replace(draft, index_is_current=indexed is not None)
+        if draft.replaced:
+            current = list(dict.fromkeys(self._current_version(old, draft) for old in entry.replaces))
+            if len(current) == 1 and current[0] not in entry.replaces:
+                return replace(draft, duplicate_of=current[0])
+            entry = replace(entry, replaces=tuple(current))
+
+        candidates: Sequence[Hit | Entry] = duplicates.in_file(file, entry) if indexed is None else indexed
+        same = [] if draft.after else [other for other in candidates if duplicates.repeats(other, entry)]
+        if same and not entry.replaces and not duplicates.was_changed_since(file, same[-1], entry):
+            return replace(draft, duplicate_of=same[-1].id)
+        # The new entry takes the place of those with the same words, so that the fact is never there twice.
+        return replace(draft, entry=_also_replacing(entry, [other.id for other in same]))
+
+    def _current_version(self, old: str, draft: _Draft) -> str:
+        """`old`, or the entry that has made this very replacement of it already. Any other is a conflict."""
+        newer = next(iter(self._replacements(old, draft)), None)
+        if not newer:
+            return old
+        if not duplicates.same_words(newer.text, draft.entry.text):
+            raise Conflict(f"replaces: {old} was already replaced by {newer.id}. Get that one, and replace it instead.")
+        if later := self._replacements(newer.id, draft):
+            raise Conflict(f"replaces: {old} is out of date; {later[0].id} came after it. Replace that one instead.")
+        return newer.id
+
+    def _replacements(self, entry_id: str, draft: _Draft) -> list[Hit]:
+        """A replacement that another project made for itself does not count here."""
+        place = self._place
+        projects = {*place.projects, layout.split_project(draft.path)[0]}
+        if draft.index_is_current:
+            with contextlib.suppress(Busy, NotFound):
+                return [hit for hit in place.entry(entry_id, "replaces").replacements if hit.project in projects]
+        paths = sorted({*draft.paths, *map(place.path_of, projects)})
+        place.located([entry_id], paths, "replaces")
+        return list(map(hit_of, self._writer.entry_files.replacing({entry_id}, paths)))
+
+    def _append(self, draft: _Draft) -> None:
+        file, block = self._writer.root / draft.path, self._rendered(draft.entry)
+        if draft.index_is_current:
+            self._place.search.append(draft.path, lambda: self._writer.append(file, block))
+        else:
+            self._writer.append(file, block)
+
+    def _with_entries(self, drafts: list[_Draft], data: bytes) -> bytes:
+        require_utf8(self._writer.root / drafts[0].path, data)
+        for draft in drafts:
+            lines = self._rendered(draft.entry)
+            if draft.after:
+                lines = lines.rstrip(b"\n").replace(b"\n", blocks.newline_of(data))
+                data = blocks.put(data, draft.entry.id, lines, [draft.after])
+            else:
+                data += blocks.ending(data, lines)
+        return data
+
+    def _rendered(self, entry: Entry) -> bytes:
+        is_long = entry.text.count("\n") + 1 >= _WOVEN_LINES
+        return entries.render(entry, anchored=is_long and layout.is_under_git(self._writer.root))
+
+
+def _also_replacing(entry: Entry, ids: Sequence[str]) -> Entry:
+    return replace(entry, replaces=tuple(dict.fromkeys([*entry.replaces, *ids]))) if ids else entry
+
+
+def _corrects_in_place(entry: Entry, path: str, old: Hit) -> bool:
+    """A replacement with the old entry's own time is written right after it, to keep its place within that minute.
+
+    An imported note is left alone: its file is compared with the source at the next import.
+    """
+    is_turn = bool(old.conversation) or old.text.startswith(("User: ", "Assistant: "))
+    is_same_project = layout.split_project(path)[0] == old.project
+    return entry.when == old.when and (old.path == path or (is_turn and is_same_project))

@@ -1,154 +1,296 @@
-"""Finding, removing and putting back one entry's lines, leaving every other byte of its file as it is."""
+"""Finding, removing, changing and putting back one entry's lines, leaving every other byte of its file as it is."""
 
 import contextlib
 import re
-from bisect import bisect
 from collections import Counter
-from collections.abc import Container
-from itertools import pairwise
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from datetime import datetime
 from typing import NamedTuple
 
 from soul_mcp.exceptions import NotText
 from soul_mcp.store import entries
 from soul_mcp.store.entries import BOM, Entry
 
-_OURS = re.compile(rb"## \d{4}-\d\d-\d\d \d\d:\d\d <!-- id=([\w-]{1,64}) ")
-_WRITTEN = re.compile(rb"##(?<![^\r\n\xbf]##)[ \t]++\d{4}-\d\d?-\d[^\r\n]*?<!-- id=([\w-]++)")
-_CLOSING = re.compile(rb"<!-- end [\w-]+ -->[ \t]*")
+_OUR_HEADING = re.compile(rb"## \d{4}-\d\d-\d\d \d\d:\d\d <!-- id=([\w-]{1,64}) ")
+_ID_IN_HEADING = re.compile(rb"##(?<![^\r\n\xbf]##)[ \t][^\r\n]*?<!-- id=([\w-]++)")
+_CLOSING_LINE = re.compile(rb"<!-- end [\w-]+ -->[ \t]*")
+# A tombstone says that an entry was forgotten. It has the form of a closing line, which every reader passes over.
+_TOMBSTONE = re.compile(rb"<!-- end forgotten-([\w-]+) -->(?![^\r\n])")
+_LINE_END = rb"(?:\r?\n|\r|\A)"
 
 
 class Block(NamedTuple):
-    """From the end of the text before it to the end of its own. A block that is no entry has an id too."""
+    """An entry or other text, with the blank lines before it. The id of a block that is no entry starts with #."""
 
     id: str
     start: int
     end: int
 
 
+class Taken(NamedTuple):
+    """A file without an entry, the lines that left it, and the id of the block that they followed."""
+
+    data: bytes
+    lines: bytes
+    after: str
+
+
 def listing(data: bytes) -> list[Block]:
-    found, at = [], len(BOM) if data.startswith(BOM) else 0
+    found, previous_end = [], _text_start(data)
     for start, end in entries.spans(data):
         lines = data[start:end]
-        text = lines.rstrip()
-        lines = lines[: len(lines) - len(lines[len(text) :].lstrip(b" \t"))]
-        found.append(Block(_id_of(lines), at, at := start + len(lines)))
+        # Spaces at the end of the last line belong to the block. The line ends after it belong to the next.
+        line_ends = lines[len(lines.rstrip()) :].lstrip(b" \t")
+        found.append(Block(id_of(lines), previous_end, end - len(line_ends)))
+        previous_end = end - len(line_ends)
     return found
 
 
-def around(data: bytes, *clues: str) -> tuple[bytes, bytes, bytes]:
-    """The file in three parts. The middle has every mention of these, with entries to spare on either side.
-
-    If the first is not mentioned, that is the whole file: an id made from an entry's words stands nowhere.
-    """
-    found = [(data.find(clue.encode()), data.rfind(clue.encode())) for clue in clues]
-    if found[0][0] < 0:
-        return b"", data, b""
-    first, last = min(first for first, _ in found if first >= 0), max(last for _, last in found)
-    starts = [start for start, _ in entries.segments(data)]
-    start = starts[max(bisect(starts, first) - 2, 0)]
-    end = [*starts, len(data), len(data)][bisect(starts, last) + 1]
-    return data[:start], data[start:end], data[end:]
+def by_id(data: bytes) -> dict[str, bytes]:
+    """Each block's lines, in the order of the file."""
+    return {block.id: data[block.start : block.end] for block in listing(data)}
 
 
 def written_ids(data: bytes) -> set[str]:
-    """The ids that stand in headings, found far sooner than by `listing`."""
-    return set(map(bytes.decode, _WRITTEN.findall(data)))
+    """The ids that stand in headings. This is much quicker than `listing`."""
+    return set(map(bytes.decode, _ID_IN_HEADING.findall(data)))
 
 
-def _id_of(lines: bytes) -> str:
-    if ours := _OURS.match(lines):
-        return ours[1].decode()
-    return entry.id if (entry := _parsed(lines)) else "#" + entries.stable_id(lines.strip().hex())
+def has_written_id(lines: bytes) -> bool:
+    """False for an entry that was written by hand, whose id is a hash of its words."""
+    return bool(_ID_IN_HEADING.match(lines.lstrip().removeprefix(BOM)))
 
 
-def _parsed(lines: bytes) -> Entry | None:
+def tombstone_ids(data: bytes) -> set[str]:
+    return set(map(bytes.decode, _TOMBSTONE.findall(data)))
+
+
+def parsed(lines: bytes) -> Entry | None:
+    """None for lines that hold no entry, or are not text."""
     with contextlib.suppress(NotText):
         return entries.parse_block(lines)
     return None
 
 
+def text_of(lines: bytes) -> str:
+    return entry.text if (entry := parsed(lines)) else ""
+
+
 def holding(data: bytes, clue: bytes) -> list[Entry]:
-    """The entries whose lines hold `clue`, which spares parsing the rest."""
-    spans = entries.spans(data) if clue in data else ()
-    return [entry for start, end in spans if data.find(clue, start, end) >= 0 and (entry := _parsed(data[start:end]))]
+    """The entries whose lines hold `clue`. The others are not parsed."""
+    if clue not in data:
+        return []
+    start, end = widened(data, data.find(clue), data.rfind(clue))
+    part = data[start:end]
+    candidates = (part[start:end] for start, end in entries.spans(part))
+    return [entry for lines in candidates if clue in lines and (entry := parsed(lines))]
 
 
-def _closing(lines: bytes) -> bytes:
-    """The closing line that these lines end with, and the line end before it."""
-    at = max(lines.rfind(b"\n"), lines.rfind(b"\r")) + 1
-    if not _CLOSING.fullmatch(lines, at):
+def near(data: bytes, place: int) -> list[Entry]:
+    """The entry at this place in the file, and a few on either side."""
+    start, end = widened(data, place, place)
+    return [entry for entry in map(parsed, by_id(data[start:end]).values()) if entry]
+
+
+def widened(data: bytes, start: int, end: int) -> tuple[int, int]:
+    """A range around this one that can be read by itself, with at least one whole entry to spare on each side."""
+    for _ in range(2):
+        start = data.rfind(b"\n## ", 0, start)
+        while start > 0 and not _OUR_HEADING.match(data, start + 1):
+            start = data.rfind(b"\n## ", 0, start)
+        start = max(start, 0)
+        heading = next((found for found in _OUR_HEADING.finditer(data, end + 1) if _starts_line(found)), None)
+        end = heading.start() if heading else len(data)
+    return (start + 1 if start else 0), end
+
+
+def newline_of(data: bytes) -> bytes:
+    """The line end of the file's first line."""
+    return b"\r\n" if data[: data.find(b"\n") + 1].endswith(b"\r\n") else b"\n"
+
+
+def take(data: bytes, entry_id: str, tombstone: bool = False) -> Taken:
+    """Take every copy of an entry out of a file. `lines` is empty if there was none.
+
+    A closing line stays where the texts on either side would run together. With `tombstone`, a tombstone and a
+    closing line stay. The closing line keeps git from merging the tombstone with lines that are added after it.
+    """
+    head, part, tail = _split_around(data, entry_id, _tombstone(entry_id))
+    first: Taken | None = None
+    part = _without_tombstones(part, entry_id) if tombstone else part
+    while (taken := _take_first(part, entry_id, tombstone and not first)).lines:
+        first, part = first or taken, taken.data
+    return first._replace(data=head + part + tail) if first else Taken(data, b"", "")
+
+
+def _take_first(data: bytes, entry_id: str, tombstone: bool) -> Taken:
+    found = listing(data)
+    at = next((at for at, block in enumerate(found) if block.id == entry_id), None)
+    if at is None:
+        return Taken(data, b"", "")
+    _, start, end = found[at]
+    above = b"".join(data[block.start : block.end] for block in found[max(at - 1, 0) : at])
+    below = b"".join(data[block.start : block.end] for block in found[at + 1 : at + 2])
+    newline = newline_of(data)
+    closing = _closing_of(data[start:end]) or newline + _closing_line(entry_id)
+    if tombstone:
+        stays = (newline * 2 if above else b"") + _tombstone(entry_id) + closing
+    elif above and below and len(list(entries.spans(above.lstrip() + below))) < 2:
+        stays = closing
+    else:
+        stays = b""
+        if not above:
+            end = len(data) - len(data[end:].lstrip(b"\r\n"))
+    return Taken(data[:start] + stays + data[end:], data[start:end], found[at - 1].id if at else "")
+
+
+def put(data: bytes, entry_id: str, lines: bytes, after: Sequence[str]) -> bytes:
+    """Put back what `take` gave: over its closing line, else after the first block of `after` that is there, else last.
+
+    In `after`, "" stands for the top of the file.
+    """
+    closing = _closing_of(lines).lstrip(b"\r\n") or _closing_line(entry_id)
+    for anchor in after if closing not in data else after[-1:] or [""]:
+        head, part, tail = _split_around(data, anchor, closing, f"<!-- id={entry_id}".encode())
+        if not has_written_id(lines):
+            head, part, tail = b"", data, b""
+        if (changed := _put_in(part, entry_id, lines, closing, anchor if after else None)) is not None:
+            return _without_tombstones(head + changed + tail, entry_id)
+    if entry_id in (written_ids(data) if has_written_id(lines) else by_id(data)):
+        return data
+    return _without_tombstones(data, entry_id) + ending(data, lines)
+
+
+def _put_in(data: bytes, entry_id: str, lines: bytes, closing: bytes, anchor: str | None) -> bytes | None:
+    """None if there is no such place, or if the entry would run into its neighbours there."""
+    found, top = listing(data), _text_start(data)
+    if any(block.id == entry_id for block in found):
+        return data
+    trace = rb"(?:[\r\n]*%s)?%s%s(?![^\r\n])" % (re.escape(_tombstone(entry_id)), _LINE_END, re.escape(closing))
+    if match := re.search(trace, data[top:]):
+        start, end = top + match.start(), top + match.end()
+    elif anchor == "":
+        start = end = top
+    elif ends := [block.end for block in found if block.id == anchor]:
+        start = end = ends[0]
+    else:
+        return None
+    head, tail, blank_line = data[:start], data[end:], newline_of(data) * 2
+    gap_above = blank_line if head[top:] and lines[:1] not in b"\r\n" else b""
+    gap_below = blank_line if tail[:1] not in b"\r\n" and lines[-1:] not in b"\r\n" else b""
+    changed = head + gap_above + lines + gap_below + tail
+    wanted = Counter([entry_id, *(block.id for block in found if not block.id.startswith("#"))])
+    return changed if Counter(block.id for block in listing(changed)) >= wanted else None
+
+
+def ending(data: bytes, lines: bytes) -> bytes:
+    """What to add to `data` so that `lines` are its last block, after a blank line and with the file's line ends."""
+    newline = newline_of(data)
+    lines = lines.strip(b"\r\n").replace(b"\r\n", b"\n").replace(b"\n", newline) + newline
+    if len(data) == _text_start(data):
+        return lines
+    gap = newline if data.endswith(b"\n") else newline * 2
+    # Free-form text needs a closing line to part it from the text before it.
+    return gap + (b"" if entries.is_dated(lines) else _closing_line("text") + newline) + lines
+
+
+def change(data: bytes, entry_id: str, edit: Callable[[bytes], bytes]) -> bytes:
+    """Replace an entry's lines by `edit` of them. The blank lines before them stay."""
+    head, part, tail = _split_around(data, entry_id)
+    for block in reversed(listing(part)):
+        if block.id == entry_id:
+            lines = part[block.start : block.end].lstrip(b"\r\n")
+            part = part[: block.end - len(lines)] + edit(lines) + part[block.end :]
+    return head + part + tail
+
+
+def with_field(lines: bytes, name: str, value: str | None) -> bytes:
+    """An entry's lines with one field of its heading set, or removed for None. `value` is written as it is.
+
+    A hand-written entry gets the id that it is known by. Free-form text gets a heading, with the present time.
+    """
+    entry = parsed(lines)
+    assert entry
+    if entry.when is None and not has_written_id(lines):
+        rendered = entries.render(replace(entry, when=datetime.now()))
+        lines = rendered.rstrip(b"\n").replace(b"\n", newline_of(lines))
+    heading = lines.splitlines()[0]
+    before, _, comment = heading.partition(b"<!-- id=")
+    fields, _, rest = comment.partition(b"-->")
+    kept = [field for field in fields.split()[1:] if field.partition(b"=")[0] != name.encode()]
+    kept += [] if value is None else [f"{name}={value}".encode()]
+    comment = b" ".join([b"<!--", b"id=" + entry.id.encode(), *kept, b"-->"])
+    return before.rstrip() + b" " + comment + rest + lines[len(heading) :]
+
+
+def with_always(data: bytes, entry_id: str, always: bool | None) -> bytes:
+    def edit(lines: bytes) -> bytes:
+        entry = parsed(lines)
+        value = {True: "yes", False: "no", None: None}[always]
+        return with_field(lines, "always", value) if entry and entry.always != always else lines
+
+    return change(data, entry_id, edit)
+
+
+def also_replacing(data: bytes, entry_id: str, older_ids: Collection[str]) -> bytes:
+    """Make an entry replace these too."""
+
+    def edit(lines: bytes) -> bytes:
+        entry = parsed(lines)
+        return with_field(lines, "replaces", ",".join(dict.fromkeys([*entry.replaces, *older_ids]))) if entry else lines
+
+    return change(data, entry_id, edit)
+
+
+def lines_of(data: bytes, entry_id: str) -> bytes:
+    """Empty if the entry is not there."""
+    return by_id(_split_around(data, entry_id)[1]).get(entry_id, b"")
+
+
+def _split_around(data: bytes, entry_id: str, *clues: bytes) -> tuple[bytes, bytes, bytes]:
+    """The file in three parts, so that only the middle need be parsed. That holds the entry and every clue.
+
+    If the entry's id is not written in the file, the middle is the whole file.
+    """
+    heading = f"<!-- id={entry_id}".encode()
+    if not entry_id or heading not in data:
+        return b"", data, b""
+    places = [place for clue in (heading, *clues) if (first := data.find(clue)) >= 0 for place in (first, data.rfind(clue))]
+    start, end = widened(data, min(places), max(places))
+    return data[:start], data[start:end], data[end:]
+
+
+def id_of(lines: bytes) -> str:
+    if heading := _OUR_HEADING.match(lines):
+        return heading[1].decode()
+    entry = parsed(lines)
+    return entry.id if entry else "#" + entries.stable_id(lines.strip().hex())
+
+
+def _starts_line(match: re.Match[bytes]) -> bool:
+    return match.string[match.start() - 1] == ord("\n")
+
+
+def _text_start(data: bytes) -> int:
+    return len(BOM) if data.startswith(BOM) else 0
+
+
+def _closing_of(lines: bytes) -> bytes:
+    """The closing line that these lines end with, and the line end before it. Empty if they have none."""
+    last_line = max(lines.rfind(b"\n"), lines.rfind(b"\r")) + 1
+    if not last_line or not _CLOSING_LINE.fullmatch(lines, last_line):
         return b""
-    return lines[max(at - 1 - lines.endswith(b"\r\n", 0, at), 0) :]
+    return lines[last_line - (2 if lines.endswith(b"\r\n", 0, last_line) else 1) :]
 
 
-def _end_of(entry_id: str) -> bytes:
+def _closing_line(entry_id: str) -> bytes:
     return f"<!-- end {entry_id} -->".encode()
 
 
-def take(data: bytes, ids: Container[str], mark: bool = False) -> tuple[bytes, bytes, str]:
-    """The file without any copy of these entries, the bytes that left, and the id of the block before them.
-
-    A closing line stays if `mark` is set, or if the text before the entry would run into the text after it.
-    """
-    nothing = Block("", len(data), len(data))
-    kept: list[bytes] = []
-    taken: list[bytes] = []
-    at, before, after = 0, None, ""
-    for block, following in pairwise([*listing(data), nothing]):
-        if block.id not in ids:
-            before = block
-            continue
-        lines, end = data[block.start : block.end], block.end
-        rest = data[following.start : following.end].strip()
-        above = data[before.start : before.end] if before else b""
-        joins = above and rest and not entries.is_dated(rest) and not _closing(above)
-        stays = _closing(lines) if mark or joins else b""
-        if joins and not stays and entries.is_dated(above.lstrip(), timed=True):
-            stays = (b"\r\n" if b"\r\n" in lines else b"\n") + _end_of(block.id)
-        if not before and not stays and not mark:
-            end = len(data) - len(data[end:].lstrip(b"\r\n"))
-        after = after if taken or not before else before.id
-        kept += [data[at : block.start], stays if before or taken else stays.lstrip(b"\r\n")]
-        taken.append(data[max(at, block.start) : end])
-        at = end
-    return b"".join([*kept, data[at:]]), b"".join(taken), after
+def _tombstone(entry_id: str) -> bytes:
+    return _closing_line(f"forgotten-{entry_id}")
 
 
-def put(data: bytes, entry_id: str, lines: bytes, after: str) -> bytes:
-    """Put back what `take` gave: over its closing line, else after the block `after`, else last."""
-    blocks, top = listing(data), len(BOM) if data.startswith(BOM) else 0
-    if any(block.id == entry_id for block in blocks):
-        return data
-    places = [(block.end, block.end) for block in blocks if block.id == after] if after else [(top, top)]
-    closing = _closing(lines)
-    pattern = rb"(?:\r?\n|\r|\A)%s(?![^\r\n])" % re.escape(closing.lstrip(b"\r\n") or _end_of(entry_id))
-    if marker := re.search(pattern, data[top:]):
-        places.insert(0, (top + marker.start(), top + marker.end()))
-    newline = b"\r\n" if b"\r\n" in data else b"\n"
-    if places:
-        head, tail = data[: places[0][0]], data[places[0][1] :]
-        gap = newline * 2 if head[top:] and lines[:1] not in b"\r\n" else b""
-        end = newline * 2 if tail[:1] not in b"\r\n" and lines[-1:] not in b"\r\n" else b""
-        changed = head + gap + lines + end + tail
-        if (closing and entries.is_dated(lines.lstrip())) or _has(changed, entry_id, blocks):
-            return changed
-    head = data + (newline * (2 - data.endswith(b"\n")) if data[top:] else b"")
-    lines = lines.strip(b"\r\n").replace(b"\r\n", b"\n").replace(b"\n", newline) + newline
-    # Free-form text needs a line to part it from what is before it.
-    return head + (b"" if entries.is_dated(lines) else b"<!-- end text -->" + newline) + lines
-
-
-def _has(data: bytes, entry_id: str, others: list[Block]) -> bool:
-    """Whether the entry is there, and has run into none of the others."""
-    wanted = Counter([entry_id, *(other.id for other in others if other.id[0] != "#")])
-    return Counter(block.id for block in listing(data)) >= wanted
-
-
-def inheriting(data: bytes, heir: str, replaces: tuple[str, ...]) -> bytes:
-    """Make an entry replace these too."""
-
-    def extended(match: re.Match[bytes]) -> bytes:
-        return match[1] + b",".join(dict.fromkeys([*match[2].split(b","), *map(str.encode, replaces)]))
-
-    heading = rb"(?m)^(##[^\r\n<]*<!-- id=%s [^\r\n>]*?replaces=)([\w,-]+)" % re.escape(heir.encode())
-    return re.sub(heading, extended, data)
+def _without_tombstones(data: bytes, entry_id: str) -> bytes:
+    return re.sub(re.escape(_tombstone(entry_id)) + rb"(?:\r?\n|\r|\Z)", b"", data)

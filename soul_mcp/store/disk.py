@@ -1,9 +1,11 @@
 """Private folders, locks and atomic replacement: the steps that every write is made of."""
 
+import atexit
 import contextlib
 import os
 import stat
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -12,15 +14,19 @@ from typing import TypeVar
 from soul_mcp.exceptions import Busy
 
 T = TypeVar("T")
+# A file's size, modification time, change time and inode.
 Signature = tuple[int, int, int, int]
 
 LOCK_SECONDS = 30.0
 BUSY_FILE_SECONDS = 3 if sys.platform == "win32" else 0
+TEMPORARY_NAMES = ".soul-*.tmp"
+# The folders that belong to one machine.
+LOCAL_FOLDERS = (".state", ".history")
 _BINARY = getattr(os, "O_BINARY", 0)
 
 
 def signature(info: os.stat_result) -> Signature:
-    """What differs after any change to a file, even one that keeps its size and modification time."""
+    """A value that differs after any change to a file, even one that keeps its size and modification time."""
     # On Windows st_ctime is the time of creation, and an open file and its path can disagree on it.
     changed = 0 if sys.platform == "win32" else info.st_ctime_ns
     return info.st_size, info.st_mtime_ns, changed, info.st_ino
@@ -33,6 +39,15 @@ def signature_of(path: str | Path) -> Signature | None:
         return None
 
 
+def size_in(signature: Signature | None) -> int:
+    return signature[0] if signature else 0
+
+
+def same_inode(one: Signature, other: Signature) -> bool:
+    """False if another file was renamed into the place between the two."""
+    return one[-1] == other[-1]
+
+
 def make_folder(folder: Path) -> None:
     """Create `folder` and its parents, each private to the user."""
     if folder.is_dir():
@@ -41,15 +56,23 @@ def make_folder(folder: Path) -> None:
         make_folder(folder.parent)
     folder.mkdir(mode=0o700, exist_ok=True)
     sync_folder(folder.parent)
-    if folder.name in {".state", ".history"}:
-        # Keeps them out of git even where the user's own .gitignore is in charge.
+    if folder.name in LOCAL_FOLDERS:
+        # This keeps the folder out of git, whatever the user's own .gitignore says.
         with opened(folder / ".gitignore", os.O_WRONLY) as descriptor:
             os.write(descriptor, b"*\n")
 
 
+def names_in(folder: str | Path) -> list[str]:
+    """A folder that is missing or cannot be read has no names."""
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
+
+
 @contextlib.contextmanager
 def opened(path: Path, flags: int) -> Iterator[int]:
-    """A descriptor of `path`, which is created private if it is missing."""
+    """A descriptor of `path`. A missing file is created, private to the user."""
     try:
         descriptor = os.open(path, flags | os.O_CREAT | _BINARY, 0o600)
     except FileNotFoundError:
@@ -82,39 +105,75 @@ def locked(path: Path, seconds: float = LOCK_SECONDS) -> Iterator[None]:
         try:
             yield
         finally:
-            # Closing frees it too, but Windows may take its time.
+            # Closing the file frees the lock too, but on Windows only after a delay.
             with contextlib.suppress(OSError):
                 filelock.unlock_descriptor(descriptor)
 
 
-def replace(path: Path, data: bytes | None, unchanged: Callable[[], bool] = lambda: True) -> bool:
-    """Put `data` at `path` in one step, or remove it for None; False if `unchanged` says no at the last moment."""
-    if data is None:
-        return _commit(path.unlink, path, unchanged)
-    temporary = path.with_name(f".soul-{os.urandom(6).hex()}.tmp")
-    try:
-        with opened(temporary, os.O_WRONLY | os.O_EXCL) as descriptor:
-            write_all(descriptor, data)
-            os.fsync(descriptor)
-        with contextlib.suppress(FileNotFoundError):
-            temporary.chmod(stat.S_IMODE(path.stat().st_mode))
-        return _commit(lambda: os.replace(temporary, path), path, unchanged)
-    finally:
+def temporary_beside(path: Path) -> Path:
+    return path.with_name(TEMPORARY_NAMES.replace("*", os.urandom(6).hex()))
+
+
+class Staged:
+    """The next content of a file, synced to disk beside it. None stands for removing the file.
+
+    Whatever needs space happens on entering, so that `commit` hardly ever fails.
+    """
+
+    def __init__(self, path: Path, data: bytes | None) -> None:
+        self._path, self._data = path, data
+        self._temporary = temporary_beside(path)
+        self._signature: Signature | None = None
+
+    def __enter__(self) -> "Staged":
+        if self._data is None:
+            return self
+        try:
+            with opened(self._temporary, os.O_WRONLY | os.O_EXCL) as descriptor:
+                write_all(descriptor, self._data)
+                os.fsync(descriptor)
+            self._signature = signature_of(self._temporary)
+            with contextlib.suppress(FileNotFoundError):
+                self._temporary.chmod(stat.S_IMODE(self._path.stat().st_mode))
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
         with contextlib.suppress(OSError):
-            temporary.unlink()
+            self._temporary.unlink()
+
+    def commit(self, unchanged: Callable[[], bool]) -> bool:
+        """Put the content in place. False if `unchanged`, which is asked at the last moment, says no."""
+
+        def attempt() -> bool:
+            if not unchanged():
+                return False
+            if self._data is None:
+                self._path.unlink()
+            else:
+                os.replace(self._temporary, self._path)
+            sync_folder(self._path.parent)
+            flush_soon(self._path.parent)
+            return True
+
+        return retry_while_busy(attempt)
+
+    def signature_in_place(self) -> Signature | None:
+        """The file's signature after `commit`, or None if another program has changed it again already."""
+        now, staged = signature_of(self._path), self._signature
+        # A rename moves the change time, so only size, modification time and inode are compared.
+        return now if now and staged and now[:2] == staged[:2] and same_inode(now, staged) else None
 
 
-def _commit(step: Callable[[], None], path: Path, unchanged: Callable[[], bool]) -> bool:
-    def attempt() -> bool:
-        if done := unchanged():
-            step()
-            sync_folder(path.parent)
-        return done
-
-    return patiently(attempt)
+def replace(path: Path, data: bytes | None, unchanged: Callable[[], bool] = lambda: True) -> bool:
+    """Put `data` at `path` in one step, or remove it for None. False if `unchanged` says no at the last moment."""
+    with Staged(path, data) as staged:
+        return staged.commit(unchanged)
 
 
-def patiently(step: Callable[[], T]) -> T:
+def retry_while_busy(step: Callable[[], T]) -> T:
     """Windows refuses to rename over a file while it is open, and to open one while it is renamed over."""
     deadline = time.monotonic() + BUSY_FILE_SECONDS
     while True:
@@ -126,11 +185,60 @@ def patiently(step: Callable[[], T]) -> T:
             time.sleep(0.02)
 
 
+patiently = retry_while_busy
+
+
 def sync_folder(folder: Path) -> None:
+    _call_on(folder, os.fsync)
+
+
+def _call_on(path: Path, call: Callable[[int], object]) -> None:
     # Windows and some network file systems cannot sync a folder. The change itself is already made.
     with contextlib.suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY)
+        descriptor = os.open(path, os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            call(descriptor)
         finally:
             os.close(descriptor)
+
+
+class DriveFlusher:
+    """Has drives empty their own caches shortly after a write, in a thread, and when the program ends.
+
+    On macOS fsync only hands the data to the drive. A full flush is slow, but one covers all earlier writes.
+    """
+
+    def __init__(self, full_flush: Callable[[int], object], delay_seconds: float = 0.2) -> None:
+        self._full_flush, self._delay_seconds = full_flush, delay_seconds
+        self._waiting: set[Path] = set()
+        self._waiting_lock, self._flushing = threading.Lock(), threading.Lock()
+        atexit.register(self.flush)
+
+    def add(self, folder: Path) -> None:
+        with self._waiting_lock:
+            is_first = not self._waiting
+            self._waiting.add(folder)
+        if is_first:
+            timer = threading.Timer(self._delay_seconds, self.flush)
+            timer.daemon = True
+            timer.start()
+
+    def flush(self) -> None:
+        with self._flushing:
+            with self._waiting_lock:
+                folders, self._waiting = self._waiting, set()
+            for folder in folders:
+                _call_on(folder, self._full_flush)
+
+
+drive_flusher: DriveFlusher | None = None
+if sys.platform == "darwin":
+    import fcntl
+
+    drive_flusher = DriveFlusher(lambda descriptor: fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC))
+
+
+def flush_soon(folder: Path) -> None:
+    """Call after syncing a file in `folder`. On other systems than macOS the sync has done all that is needed."""
+    if drive_flusher:
+        drive_flusher.add(folder)

@@ -1,22 +1,39 @@
-"""The one writer: locked, synced appends and atomic changes."""
+"""The one writer: locked, synced appends and atomic changes.
+
+Locks are taken in one order: the lock on imports/ first, then those of files by `lock_all`, then that of a log.
+"""
 
 import contextlib
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from soul_mcp import limits
 from soul_mcp.exceptions import Conflict, NotAllowed, NotText, SoulError, SoulMemoryError
-from soul_mcp.store import disk, layout
+from soul_mcp.store import appending, blocks, disk, edits, layout
+from soul_mcp.store.edits import Edit
 from soul_mcp.store.entries import stable_id
+from soul_mcp.store.entry_files import EntryFiles
 from soul_mcp.store.history import History
+from soul_mcp.store.notices import Notices
+from soul_mcp.store.recent import RecentEdits, Seen
+from soul_mcp.store.repair import Repairer, is_text
+from soul_mcp.store.steps import Steps
 from soul_mcp.store.text import read_bytes, read_entry_file, storage_errors
+from soul_mcp.store.trash import Trash
 
+# Gives a file's new content from its present one. None stands for no file.
+Change = Callable[[bytes | None], bytes | None]
+
+# How often a write starts again because another program changed the file.
 _ATTEMPTS = 8
-_PAGE = 4096
+# How long a reader waits to repair a file. The writer that holds its lock does the same repair.
+_READER_WAIT_SECONDS = 0.25
+_UNKNOWN: disk.Signature = (0, 0, 0, 0)
 
 
 class Appended(NamedTuple):
@@ -27,164 +44,329 @@ class Appended(NamedTuple):
     after: disk.Signature
 
 
-class Writer:
-    """Changes files under `root`. Each of `listeners` is told the path of every change."""
+class Unfinished(SoulMemoryError):
+    """A change to several files could be neither finished nor undone. The next writer finishes it."""
 
-    def __init__(self, root: Path, read_only: bool = False) -> None:
-        self.root = root
-        self.read_only = read_only
+
+@dataclass(frozen=True)
+class _File:
+    """`real` is where `path` leads through any link. Only a memory file has `recent`."""
+
+    path: Path
+    relative: str
+    real: Path
+    lock: Path
+    append_note: Path
+    recent: RecentEdits | None
+
+
+class _Planned(NamedTuple):
+    file: _File
+    signature: disk.Signature | None
+    old: bytes | None
+    new: bytes | None
+
+    def is_unchanged(self) -> bool:
+        return disk.signature_of(self.file.real) == self.signature
+
+    def edits(self) -> list[Edit]:
+        return edits.between(self.old or b"", self.new or b"")
+
+
+class Writer:
+    """Changes files under `root`. `only` names the one file of a SoulAgent, which has no home."""
+
+    def __init__(self, root: Path, read_only: bool = False, only: str = "") -> None:
+        self.root, self.read_only, self._only = root, read_only, only
         self.history = History(root)
+        self.entry_files = EntryFiles(root, only)
+        self.trash = Trash(root, self.entry_files)
+        self.notices = Notices(root, read_only)
+        # Each is told the path of every change.
         self.listeners: list[Callable[[Path], None]] = []
+        self._changed: set[Path] = set()
+        self._steps = Steps(root)
+        self._repairer = Repairer(root, self.entry_files, self.trash, self.notices)
+        self._root_existed = os.path.isdir(root)
+        self._file_at = functools.lru_cache(256)(self._describe)
+        self._checked: dict[str, disk.Signature | None] = {}
         self._thread = threading.local()
 
     def require_writable(self) -> None:
         if self.read_only:
             raise NotAllowed("This home is open read-only. Restart without --read-only to change it.")
 
+    def take_changed(self) -> set[Path]:
+        """The paths that were changed since the last call."""
+        return {self._changed.pop() for _ in range(len(self._changed))}
+
+    def recent_edits(self, path: Path) -> RecentEdits | None:
+        return self._locate(path).recent
+
     @contextlib.contextmanager
-    def lock(self, path: Path) -> Iterator[tuple[Path, Path]]:
-        """Hold the lock on a file, giving its real path and its lock file. A thread may nest this."""
-        self.require_writable()
-        held: dict[Path, tuple[Path, Path]] = vars(self._thread).setdefault("held", {})
-        if path in held:
-            yield held[path]
+    def lock(self, path: Path, seconds: float = disk.LOCK_SECONDS) -> Iterator[None]:
+        """Hold a file's lock, having first repaired what a crash or an editor did to it. A thread may nest this."""
+        with self._locked(path, seconds):
+            yield
+
+    @contextlib.contextmanager
+    def lock_all(self, paths: Iterable[Path]) -> Iterator[None]:
+        """As `lock`. Every process takes the locks in the same order, so no two can wait for each other."""
+        with contextlib.ExitStack() as locks:
+            for path in sorted(set(paths), key=lambda path: self._locate(path).lock):
+                locks.enter_context(self._locked(path))
+            yield
+
+    def recover(self, paths: Iterable[str]) -> None:
+        """For a reader: repair those of these memory files that need it, and finish any change that was cut short."""
+        if self.read_only:
             return
-        real, lock = _locate(self.root, os.path.realpath(path))
-        if layout.is_markdown(path.name) and not layout.is_markdown(real.name):
-            raise NotAllowed(f"{path} is a link to {real}, which is not markdown. Remove the link.")
-        with storage_errors("write", path), disk.locked(lock):
-            held[path] = real, lock
+        unfinished = [note.path for note in self._steps.notes() if self.entry_files.holds_entries(note.path)]
+        for path in (*unfinished, *paths):
+            with contextlib.suppress(SoulError, OSError):
+                signature = disk.signature_of(os.path.join(self.root, path))
+                if path in unfinished or self._checked.get(path, _UNKNOWN) != signature:
+                    file = self._locate(self.root / path)
+                    was_saved = file.recent and not file.recent.seen_as(signature) and file.recent.exists()
+                    if path in unfinished or was_saved or os.path.exists(file.append_note):
+                        with self._locked(file.path, _READER_WAIT_SECONDS):
+                            pass
+                    self._checked[path] = signature
+
+    def recover_appends(self, paths: Iterable[str]) -> None:
+        for file in (self._locate(self.root / path) for path in paths):
+            if os.path.exists(file.append_note):
+                with self._locked(file.path):
+                    pass
+
+    def append(self, path: Path, block: bytes) -> Appended:
+        """Add an entry's lines after a blank line, and sync them."""
+        with self._locked(path) as file:
+            for _ in range(_ATTEMPTS):
+                if appended := self._try_append(file, block):
+                    break
+            else:
+                raise _keeps_changing(path)
+        self._tell(path)
+        return appended
+
+    def _try_append(self, file: _File, block: bytes) -> Appended | None:
+        seen = self._catch_up(file)
+        if seen and not seen.is_text:
+            raise _not_text(file.path)
+        with disk.opened(file.real, os.O_RDWR | os.O_APPEND) as descriptor:
+            before = disk.signature(os.fstat(descriptor))
+            size = disk.size_in(before)
+            if seen and before != seen.signature and (size or seen.signature):
+                return None
+            limits.check(str(file.path), size + len(block), limits.ENTRY_FILE_BYTES, "bytes")
+            data = appending.continuation(descriptor, size, block)
+            appending.append(descriptor, size, data, file.append_note, file.path)
+        if not size:
+            disk.sync_folder(file.real.parent)
+        disk.flush_soon(file.real.parent)
+
+        after = disk.signature_of(file.real)
+        # Another program may have added to the file meanwhile, or renamed its own copy into place.
+        is_exact = bool(after and disk.same_inode(before, after) and disk.size_in(after) == size + len(data))
+        if file.recent:
+            lines = data.lstrip()
+            breaks = appending.page_breaks(size + len(data) - len(lines), len(lines))
+            edit = Edit(blocks.id_of(lines), (), lines, page_breaks=breaks)
+            file.recent.add([edit], Seen(after, True) if is_exact else None)
+        if after and is_exact:
+            return Appended(before, data, after)
+        self._catch_up(file)
+        is_there = data.strip() in read_entry_file(file.real)
+        return Appended(_UNKNOWN, data, _UNKNOWN) if is_there else None
+
+    def change(self, path: Path, change: Change, history: bool = True) -> bytes | None:
+        """Replace a file's content, and give the new one. `change` runs again if another program saves meanwhile."""
+        with self._locked(path) as file:
+            for _ in range(_ATTEMPTS):
+                plan = self._plan(file, change)
+                if plan.new == plan.old:
+                    return plan.new
+                # A molt is written once and never changed, so its history would only double it.
+                is_kept = history and not (plan.old is None and layout.is_molt(file.relative))
+                if is_kept:
+                    self.history.save_before(file.relative, plan.old)
+                with disk.Staged(file.real, plan.new) as staged:
+                    if self._commit(plan, staged):
+                        break
+            else:
+                raise _keeps_changing(path)
+            if is_kept:
+                self.history.save_after(file.relative, plan.new)
+        self._tell(path)
+        return plan.new
+
+    def change_all(self, changes: Mapping[str, Callable[[bytes], bytes]]) -> None:
+        """Change several files of entries, given by relative path: all of them or none, even after a crash."""
+        with self.lock_all(self.root / path for path in changes), storage_errors("write", self.root):
+            whole = {path: _on_missing_as_empty(change) for path, change in changes.items()}
+            if len(whole) == 1:
+                ((path, change),) = whole.items()
+                self.change(self.root / path, change, history=False)
+                return
+            plans = [self._plan(self._locate(self.root / path), change) for path, change in whole.items()]
+            self._commit_all([plan for plan in plans if plan.new != plan.old])
+
+    def take_for_good(self, path: str, ids: Sequence[str]) -> None:
+        """Take entries out of a file, keeping no copy."""
+
+        def change(data: bytes) -> bytes:
+            for entry_id in ids:
+                data = blocks.take(data, entry_id).data
+            return data
+
+        if ids:
+            self.change_all({path: change})
+
+    def carried_over(self, old: bytes, new: bytes, data: bytes) -> bytes:
+        """`data` with the change from `old` to `new`. It differs from `old` if an editor has saved meanwhile."""
+        return new if data == old else edits.redo(data, edits.between(old, new), layout.is_under_git(self.root))
+
+    def _commit_all(self, plans: list[_Planned]) -> None:
+        with contextlib.ExitStack() as staging:
+            staged = [staging.enter_context(disk.Staged(plan.file.real, plan.new)) for plan in plans]
+            step = self._steps.begin({plan.file.relative: plan.edits() for plan in plans})
+            done: list[_Planned] = []
             try:
-                _undo_torn_append(real, f"{lock}.pending")
-                yield real, lock
+                for plan, content in zip(plans, staged, strict=True):
+                    if not self._commit(plan, content):
+                        self._redo(plan.file, plan.edits())
+                    done.append(plan)
+            except (OSError, SoulError):
+                self._undo(done)
+                self._steps.end(step)
+                raise
+            self._steps.end(step)
+        for plan in plans:
+            self._tell(plan.file.path)
+
+    def _undo(self, done: list[_Planned]) -> None:
+        try:
+            for file, _, old, new in done:
+                self.change(file.path, functools.partial(self._undone, old, new or b""), history=False)
+        except (OSError, SoulError) as error:
+            raise Unfinished(
+                f"Only part of the change could be written, and it could not be undone: {error} "
+                "The rest is written as soon as the files can be."
+            ) from error
+
+    def _undone(self, old: bytes | None, new: bytes, data: bytes | None) -> bytes | None:
+        return old if data == new else self.carried_over(new, old or b"", data or b"")
+
+    def _plan(self, file: _File, change: Change) -> _Planned:
+        seen = self._catch_up(file)
+        signature = seen.signature if seen else disk.signature_of(file.real)
+        is_large = self.entry_files.holds_entries(file.relative)
+        old = read_bytes(file.real, limits.ENTRY_FILE_BYTES if is_large else limits.NOTE_BYTES)
+        new = change(old)
+        if old is not None and new != old and not os.access(file.real, os.W_OK):
+            raise PermissionError(f"{file.path.name} is read-only")
+        return _Planned(file, signature, old, new)
+
+    def _commit(self, plan: _Planned, staged: disk.Staged) -> bool:
+        made = plan.edits() if plan.file.recent else []
+        if not staged.commit(plan.is_unchanged):
+            return False
+        if plan.file.recent:
+            signature = staged.signature_in_place()
+            plan.file.recent.add(made, signature and Seen(signature, is_text(plan.new or b"")))
+        return True
+
+    def _redo(self, file: _File, missing: list[Edit]) -> None:
+        tombstones = layout.is_under_git(self.root)
+        self.change_all({file.relative: lambda data: edits.redo(data, missing, tombstones)})
+
+    def _catch_up(self, file: _File) -> Seen | None:
+        """Deal with what another program did to a memory file, and give its state. None for any other file."""
+        if not file.recent:
+            return None
+        before = disk.signature_of(file.real)
+        if seen := file.recent.seen_as(before):
+            return seen
+        for _ in range(_ATTEMPTS):
+            if seen := self._repairer.catch_up(file.relative, file.real, file.recent):
+                self._changed.add(file.path)
+                return seen
+        raise _keeps_changing(file.path)
+
+    @contextlib.contextmanager
+    def _locked(self, path: Path, seconds: float = disk.LOCK_SECONDS) -> Iterator[_File]:
+        self.require_writable()
+        held: dict[Path, _File] = vars(self._thread).setdefault("held", {})
+        if path in held:
+            with storage_errors("write", path):
+                yield held[path]
+            return
+        file = self._locate(path)
+        self._require_findable(file)
+        with storage_errors("write", path), contextlib.ExitStack() as lock:
+            # Two paths can lead to one file, and so to one lock.
+            if all(other.lock != file.lock for other in held.values()):
+                lock.enter_context(disk.locked(file.lock, seconds))
+            self._root_existed = True
+            held[path] = file
+            try:
+                self._mend(file)
+                yield file
             finally:
                 del held[path]
 
-    def settle(self, path: Path) -> None:
-        """Undo an append that a crash cut short, if there is one and the file can be written."""
-        if os.path.exists(f"{_locate(self.root, os.path.realpath(path))[1]}.pending"):
-            with contextlib.suppress(SoulError), self.lock(path):
-                pass
+    def _mend(self, file: _File) -> None:
+        appending.undo_if_cut_short(file.real, file.append_note)
+        for note in self._steps.notes():
+            if note.path == file.relative:
+                self._redo(file, note.edits)
+                note.remove()
+        self._catch_up(file)
 
-    def append(self, path: Path, block: bytes) -> Appended:
-        """Add `block` after a blank line and sync it."""
-        with self.lock(path) as (real, lock):
-            for _ in range(_ATTEMPTS):
-                with disk.opened(real, os.O_RDWR | os.O_APPEND) as descriptor:
-                    before = disk.signature(os.fstat(descriptor))
-                    limits.check(str(path), before[0] + len(block), limits.ENTRY_FILE_BYTES, "bytes")
-                    data = _continuation(descriptor, before[0], block, path)
-                    _append(descriptor, before[0], data, f"{lock}.pending", path)
-                if not before[0]:
-                    disk.sync_folder(real.parent)
-                after = disk.signature_of(real)
-                if after and after[3] == before[3]:
-                    # Another program's append in between must not pass for part of ours.
-                    before = before if after[0] == before[0] + len(data) else (0, 0, 0, 0)
-                    break
-                # An editor renamed its own copy into place meanwhile.
-                if after and data.strip() in read_entry_file(real):
-                    before = (0, 0, 0, 0)
-                    break
-            else:
-                raise _restless(path)
-        self._changed(path)
-        return Appended(before, data, after)
+    def _require_findable(self, file: _File) -> None:
+        """Refuse a write that would go where nobody looks."""
+        if self._root_existed and not os.path.isdir(self.root):
+            raise NotAllowed(
+                f"{self.root} was moved or deleted while this program ran, so nothing was stored. "
+                "Start it again, with the home's new place."
+            )
+        if file.real != file.path and layout.is_markdown(file.path.name):
+            layout.require_unlinked(self.root, file.relative)
+            if not layout.is_markdown(file.real.name):
+                raise NotAllowed(f"{file.path} is a link to {file.real}, which is not markdown. Remove the link.")
 
-    def change(self, path: Path, edit: Callable[[bytes | None], bytes | None], history: bool = True) -> bytes | None:
-        """Replace a file's content by `edit` of it, None meaning no file. Gives the new content.
+    def _locate(self, path: Path) -> _File:
+        return self._file_at(path, os.path.realpath(path))
 
-        `edit` runs again if another program changes the file meanwhile.
-        """
-        large = layout.holds_entries(path.relative_to(self.root).as_posix())
-        limit = limits.ENTRY_FILE_BYTES if large else limits.NOTE_BYTES
-        with self.lock(path) as (real, _):
-            for _attempt in range(_ATTEMPTS):
-                seen = disk.signature_of(real)
-                old = read_bytes(real, limit)
-                new = edit(old)
-                if new == old:
-                    return new
-                if old is not None and not os.access(real, os.W_OK):
-                    raise PermissionError("the file is read-only")
-                if history and old:
-                    self.history.save(path.relative_to(self.root).as_posix(), old)
-                if disk.replace(real, new, lambda: disk.signature_of(real) == seen):  # noqa: B023
-                    break
-            else:
-                raise _restless(path)
-        self._changed(path)
-        return new
+    def _describe(self, path: Path, real_path: str) -> _File:
+        real, relative = Path(real_path), path.relative_to(self.root).as_posix()
+        # A MEMORY.md is also opened without its home, so its lock must be found from its own path alone.
+        base = real.parent if layout.is_memory(real.name) or not real.is_relative_to(self.root) else self.root
+        name = "/".join(real.parts[len(base.parts) :]).casefold()
+        lock = base / ".state" / "locks" / f"{stable_id(name)}.lock"
+        is_memory = relative == self._only or layout.split_project(relative)[1].lower() == layout.MEMORY.lower()
+        return _File(path, relative, real, lock, Path(f"{lock}.pending"), RecentEdits(real) if is_memory else None)
 
-    def _changed(self, path: Path) -> None:
+    def _tell(self, path: Path) -> None:
+        self._changed.add(path)
         for listener in self.listeners:
             listener(path)
 
 
-@functools.lru_cache(64)
-def _locate(root: Path, real_path: str) -> tuple[Path, Path]:
-    """The file and its lock file."""
-    real = Path(real_path)
-    # A MEMORY.md is also opened without its home, so its lock must be found from its own path alone.
-    base = real.parent if layout.is_memory(real.name) or not real.is_relative_to(root) else root
-    name = "/".join(real.parts[len(base.parts) :]).casefold()
-    return real, base.joinpath(".state", "locks", f"{stable_id(name)}.lock")
+def require_utf8(path: Path, data: bytes) -> None:
+    """Call before adding to a file's content. Text in two encodings could never be read again."""
+    if not is_text(data):
+        raise _not_text(path)
 
 
-def _restless(path: Path) -> Conflict:
+def _not_text(path: Path) -> NotText:
+    return NotText(f"{path} is not UTF-8 text, so nothing was added. Save it as UTF-8 and try again.")
+
+
+def _keeps_changing(path: Path) -> Conflict:
     return Conflict(f"Another program keeps changing {path}. Nothing was changed; try again when it is done.")
 
 
-def _continuation(descriptor: int, size: int, block: bytes, path: Path) -> bytes:
-    """`block` as it must follow the file's present end: on a line of its own, with the file's line ends."""
-    os.lseek(descriptor, 0, os.SEEK_SET)
-    head = os.read(descriptor, 512)
-    if b"\0" in head[:4] or head.startswith((b"\xff\xfe", b"\xfe\xff")):
-        raise NotText(f"{path} is not UTF-8 text, so nothing was added. Save it as UTF-8 and try again.")
-    if size:
-        os.lseek(descriptor, size - 1, os.SEEK_SET)
-        block = (b"\n" if os.read(descriptor, 1) == b"\n" else b"\n\n") + block
-    return block.replace(b"\n", b"\r\n") if b"\r\n" in head else block
-
-
-def _append(descriptor: int, size: int, data: bytes, pending: str, path: Path) -> None:
-    # A killed process can leave part of a write that spans pages. Noting it first lets the next writer undo that.
-    noted = size % _PAGE + len(data) > _PAGE
-    try:
-        if noted:
-            with disk.opened(Path(pending), os.O_WRONLY | os.O_TRUNC) as note:
-                disk.write_all(note, b"%20d" % size + data)
-        disk.write_all(descriptor, data)
-        os.fsync(descriptor)
-    except BaseException:
-        try:
-            _cut(descriptor, size, data)
-        except OSError as error:
-            noted = False
-            raise SoulMemoryError(
-                f"Could not write {path}, nor undo the write: {error.strerror or error}. The entry may be there, "
-                "whole or in part. Check the disk, and look at the file's end before you try again."
-            ) from error
-        raise
-    finally:
-        if noted:
-            with contextlib.suppress(OSError):
-                os.unlink(pending)
-
-
-def _cut(descriptor: int, size: int, ours: bytes) -> None:
-    """Shorten the file to `size`, but only if all that follows is a start of `ours`."""
-    os.lseek(descriptor, size, os.SEEK_SET)
-    tail = os.read(descriptor, len(ours) + 1)
-    if tail and ours.startswith(tail):
-        os.ftruncate(descriptor, size)
-
-
-def _undo_torn_append(real: Path, pending: str) -> None:
-    if not os.path.exists(pending):
-        return
-    note = Path(pending).read_bytes()
-    if note[:20].strip().isdigit() and real.exists():
-        with disk.opened(real, os.O_RDWR) as descriptor:
-            _cut(descriptor, int(note[:20]), note[20:-1])
-    os.unlink(pending)
+def _on_missing_as_empty(change: Callable[[bytes], bytes]) -> Change:
+    return lambda data: change(data or b"") or (data and b"")

@@ -1,0 +1,126 @@
+"""Looking entries up in the files themselves, for changes that must not depend on the index being free or current."""
+
+import contextlib
+import re
+from collections.abc import Iterator, Set
+from pathlib import Path
+from typing import NamedTuple
+
+from soul_mcp.exceptions import SoulError
+from soul_mcp.store import blocks, disk, layout
+from soul_mcp.store.entries import Entry
+from soul_mcp.store.text import read_entry_file
+
+_ID_FIELD = re.compile(rb"<!-- id=([\w-]+)")
+_REPLACES_FIELD = re.compile(rb" replaces=([\w,-]+)")
+_FEW_IDS = 4
+
+
+class Located(NamedTuple):
+    path: str
+    entry: Entry
+
+    @property
+    def project(self) -> str:
+        return layout.split_project(self.path)[0]
+
+
+class EntryFiles:
+    """The files of entries under `root`. `only` names the one file of a SoulAgent, which has no home."""
+
+    def __init__(self, root: Path, only: str = "") -> None:
+        self._root, self._only = root, only
+        self._projects = root / "projects"
+        self._known_ids: dict[tuple[str, bool], tuple[disk.Signature | None, set[str]]] = {}
+
+    def holds_entries(self, path: str) -> bool:
+        """A sync tool's copy of a MEMORY.md counts too, so that an entry is forgotten in it as well."""
+        if self._only:
+            return path == self._only
+        is_copy = path.rpartition("/")[2].startswith("MEMORY") and layout.is_conflict_copy(path)
+        return layout.is_markdown(path) and (layout.holds_entries(path) or is_copy)
+
+    def is_own(self, path: str) -> bool:
+        """Whether a path from an untrusted source names a file of entries inside the home."""
+        if {"", ".", ".."} & set(path.replace("\\", "/").split("/")) or "\0" in path or not self.holds_entries(path):
+            return False
+        return layout.is_record(path) or layout.is_inside(self._root, (self._root / path).parent)
+
+    def read(self, path: str) -> bytes:
+        return read_entry_file(self._root / path)
+
+    def paths(self) -> list[str]:
+        """Memory files come first, and the copies that sync tools left come last."""
+        if self._only:
+            return [self._only]
+        found = [path for path, _ in (*layout.walk(self._root), *layout.walk_records(self._root))]
+        found = list(filter(self.holds_entries, found))
+        return sorted(found, key=lambda path: (layout.is_conflict_copy(path), not layout.is_memory(path), path))
+
+    def memory_paths(self) -> list[str]:
+        """The shared memory file and that of each project, whether they exist or not."""
+        if self._only:
+            return [self._only]
+        own = (layout.memory_path(name) for name in disk.names_in(self._projects))
+        return [layout.MEMORY, *(path for path in own if layout.split_project(path)[0])]
+
+    def lines_of(self, path: str, entry_id: str) -> bytes:
+        return blocks.lines_of(self.read(path), entry_id)
+
+    def find(self, ids: Set[str], paths: list[str]) -> list[Located]:
+        """Every copy of these entries in these files."""
+        found = [copy for copy in self._naming(_ID_FIELD, ids, paths) if copy.entry.id in ids]
+        if missing := ids - {copy.entry.id for copy in found}:
+            # The id of a hand-written entry stands nowhere, so each block has to be looked at.
+            for path, data in self._contents(paths):
+                entries = (blocks.parsed(lines) for key, lines in blocks.by_id(data).items() if key in missing)
+                found += [Located(path, entry) for entry in entries if entry]
+        return found
+
+    def replacing(self, ids: Set[str], paths: list[str]) -> list[Located]:
+        """The entries that replace any of these."""
+        found = self._naming(_REPLACES_FIELD, ids, paths)
+        return [copy for copy in found if any(old in ids and old != copy.entry.id for old in copy.entry.replaces)]
+
+    def _naming(self, field: re.Pattern[bytes], ids: Set[str], paths: list[str]) -> list[Located]:
+        """The entries near each place where this field of a heading names one of the ids."""
+        wanted = {key.encode(errors="replace") for key in ids}
+        found: dict[tuple[str, str], Located] = {}
+        for path, data in self._contents(paths if ids else []):
+            # Looking for a few ids by themselves is far quicker than reading every heading.
+            places = [(data.find(key), data.rfind(key)) for key in wanted] if len(wanted) <= _FEW_IDS else [(0, len(data))]
+            for first, last in (place for place in places if place[0] >= 0):
+                for match in field.finditer(data, *blocks.widened(data, first, last)):
+                    if not wanted.isdisjoint(match[1].split(b",")):
+                        for entry in blocks.near(data, match.start()):
+                            found.setdefault((path, entry.id), Located(path, entry))
+        return list(found.values())
+
+    def _contents(self, paths: list[str]) -> Iterator[tuple[str, bytes]]:
+        for path in paths:
+            with contextlib.suppress(SoulError):
+                yield path, self.read(path)
+
+    def written_ids(self, copies_too: bool = False) -> set[str]:
+        """The ids in the headings of all files. The copies that sync tools left count only with `copies_too`."""
+        ids: set[str] = set()
+        for path in self.paths():
+            with contextlib.suppress(SoulError):
+                ids |= self._ids_in(path, False) if copies_too or not layout.is_conflict_copy(path) else set()
+        return ids
+
+    def may_hold(self, path: str, entry_id: str, lines: bytes) -> bool:
+        """Whether the file holds the entry that has these lines. A file that cannot be read may hold anything."""
+        try:
+            return entry_id in self._ids_in(path, hand_written=not blocks.has_written_id(lines))
+        except SoulError:
+            return True
+
+    def _ids_in(self, path: str, hand_written: bool) -> set[str]:
+        signature, known = disk.signature_of(self._root / path), self._known_ids.get((path, hand_written))
+        if not known or known[0] != signature:
+            # Without its NUL bytes, a file that was saved as UTF-16 still shows its ids.
+            data = self.read(path).replace(b"\0", b"").lstrip(b"\xff\xfe")
+            ids = set(blocks.by_id(data)) if hand_written else blocks.written_ids(data)
+            known = self._known_ids[path, hand_written] = signature, ids
+        return known[1]
