@@ -6,7 +6,6 @@ free-form text, only the sentences that hold them go.
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -19,7 +18,7 @@ from soul_mcp.exceptions import Conflict, SoulError
 from soul_mcp.memory.phrase import Phrase
 from soul_mcp.memory.place import Place, is_hand_written_list
 from soul_mcp.memory.traces import LOGS, edit_history, on_text, remove_traces, walk_everything
-from soul_mcp.store import blocks, disk, entries, layout
+from soul_mcp.store import blocks, entries, layout
 from soul_mcp.store.entries import Entry, stable_id
 from soul_mcp.store.entry_files import EntryFiles
 from soul_mcp.store.erased import FOLDER, Erased, fingerprint
@@ -28,7 +27,6 @@ from soul_mcp.store.repair import is_text
 from soul_mcp.store.secrets import masked
 from soul_mcp.store.text import read_bytes, storage_errors
 from soul_mcp.store.trash import Trash
-from soul_mcp.store.writer import Writer
 
 Kind = Literal["entry", "line", "name", "history", "state"]
 
@@ -63,7 +61,9 @@ class Copies:
     @property
     def digest(self) -> str:
         """This changes when the words are written anywhere new. Our own history, logs and record do not count."""
-        shown = (copy for copy in self.copies if copy.kind not in ("history", "state") and not layout.is_record(copy.path))
+        shown = (
+            copy for copy in self.copies if copy.kind not in ("history", "state") and not layout.is_record(copy.path)
+        )
         return stable_id(*map(repr, shown))
 
 
@@ -149,9 +149,9 @@ class Erasing:
             else:
                 self._look_at_other_text(path, text)
         # Read byte by byte, a file in UTF-16 or a Western code page still shows most words.
-        if ("\0" in text or not self._phrase.is_in(text)) and not is_text(data):
-            if self._phrase.is_in(data.replace(b"\0", b"").decode("latin-1")):
-                self._found.left.append(f"{path} holds it, but is not UTF-8 text. Edit or delete it yourself.")
+        rest = b"" if is_text(data) else self._edits.get(path, bytes)(data).replace(b"\0", b"")
+        if self._phrase.is_in(rest.decode("latin-1")):
+            self._found.left.append(f"{path} holds it, but is not UTF-8 text. Edit or delete it yourself.")
 
     def _look_at_entries(self, path: str, data: bytes, text: str) -> None:
         edited = []
@@ -210,7 +210,7 @@ class Erasing:
         edit: Callable[[str], str] = partial(self._phrase.replaced, mark=self._stand_in)
         if path.endswith(_JSON_FILES):
             edit = partial(self._phrase.replaced_in_json, mark=self._stand_in, keys_too=not is_state)
-        if edit(text) == text or Path(path).name in (".gitignore", ".gitattributes") and self._is_ours(path, text):
+        if edit(text) == text or (Path(path).name in (".gitignore", ".gitattributes") and self._is_ours(path, text)):
             return
         excerpts = self._phrase.excerpts(text.replace("\\n", "\n")) or [""]
         for excerpt in excerpts[:1] if is_state else excerpts:
@@ -263,7 +263,7 @@ class Erasing:
 
     def _new_name(self, path: str) -> str:
         folder, _, name = path.rpartition("/")
-        stem, suffix = os.path.splitext(name)
+        suffix = os.path.splitext(name)[1]
         is_own_state = ".state" in path.split("/") and (suffix or folder.endswith(".state"))
         if name in _OWN_NAMES or name.startswith(".") or is_own_state or layout.is_molt(path):
             return name

@@ -109,7 +109,9 @@ class Forgetting:
 
         for entry in going.values():
             staying = [old for old in lineage.older(entry) if old.entry.id not in going]
-            successors = [new for key, new in lineage.with_newer([entry]).items() if key not in going] if staying else []
+            successors = (
+                [new for key, new in lineage.with_newer([entry]).items() if key not in going] if staying else []
+            )
             for old in staying:
                 # A successor of the forgotten entry takes over what that replaced, but hides it in no further place.
                 heirs = [new for new in successors if new.project == entry.project or hides(entry, old)]
@@ -144,7 +146,11 @@ class Forgetting:
         named = next((gone for gone in forgotten if gone.id == entry_id), None)
         if not named:
             raise NotFound(f"No forgotten memory has the id {entry_id[:64]!r}. It is not forgotten, or was purged.")
-        step = [(gone, Located(self._present_path(gone, paths), gone.entry)) for gone in forgotten if gone.step == named.step]
+        step = [
+            (gone, Located(self._present_path(gone, paths), gone.entry))
+            for gone in forgotten
+            if gone.step == named.step
+        ]
         if alone:
             within_step = Lineage(self._writer.entry_files, [], [copy for _, copy in step])
             wanted = within_step.with_older([within_step[entry_id]])
@@ -167,12 +173,12 @@ class Forgetting:
         neighbours = self._writer.entry_files.find({gone.after.rpartition(",")[2]}, alike)
         return neighbours[0].path if neighbours else gone.path
 
-    def forgotten(self) -> list[Forgotten]:
-        """The entries that can be restored, newest first. Those of private files are left out."""
+    def forgotten(self, private_too: bool = False) -> list[Forgotten]:
+        """The entries that can be restored, newest first."""
         self._place.recover()
         forgotten, exclusions = self._trash.forgotten(), Exclusions(self._writer.root)
         private = set(filter(exclusions.is_private, {gone.path for gone in forgotten}))
-        return [gone for gone in forgotten if gone.path not in private]
+        return [gone for gone in forgotten if private_too or gone.path not in private]
 
     def was_forgotten(self, text: str = "", source: str = "") -> bool:
         """Whether an entry with these words, or one learned from this turn, was forgotten, purged or erased."""
@@ -231,7 +237,7 @@ def _settle_rivals(plan: _Plan, lineage: Lineage, restored: Located) -> None:
 
 
 def _anchors(gone: Forgotten, trash: dict[tuple[str, str], Forgotten]) -> list[str]:
-    """The ids of the blocks that an entry followed, nearest first. Where those are forgotten too, what they followed."""
+    """The ids of the blocks that an entry followed, nearest first. If those went too, then what they followed."""
     anchors = gone.after.split(",")
     while (before := trash.get((anchors[-1], gone.path))) and before.after.split(",")[-1] not in anchors:
         anchors += before.after.split(",")

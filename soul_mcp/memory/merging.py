@@ -90,8 +90,8 @@ class Merging:
                 still_there = blocks.by_id(writer.entry_files.read(path)).keys() & forgotten
                 writer.change_all({path: partial(removal.take, path, ids=sorted(still_there, key=forgotten.index))})
         if for_good or forgotten:
-            message = f"A git merge brought back forgotten entries, which were taken out again: {named(for_good + forgotten)}."
-            writer.notices.add("forgotten_again", path, message)
+            message = f"A git merge brought forgotten entries back into {path}. They were taken out again"
+            writer.notices.add("forgotten_again", path, f"{message}: {named(for_good + forgotten)}.")
         if erased.sentences:
             self._remove_sentences(path, erased)
 

@@ -69,7 +69,9 @@ class Phrase:
         for match in self._whole.finditer(text) if self.may_be_in(text) else ():
             before = text[max(match.start() - _EXCERPT_CHARS, 0) : match.start()].rpartition("\n")[2]
             after = text[match.end() : match.end() + _EXCERPT_CHARS].partition("\n")[0]
-            excerpt = "…" * (len(before) == _EXCERPT_CHARS) + before + match[0] + after + "…" * (len(after) == _EXCERPT_CHARS)
+            excerpt = (
+                "…" * (len(before) == _EXCERPT_CHARS) + before + match[0] + after + "…" * (len(after) == _EXCERPT_CHARS)
+            )
             line = text.rfind("\n", 0, match.start())
             found.setdefault(line, " ".join(excerpt.split()).encode(errors="replace").decode())
         return list(found.values())

@@ -256,7 +256,9 @@ def _split_around(data: bytes, entry_id: str, *clues: bytes) -> tuple[bytes, byt
     heading = f"<!-- id={entry_id}".encode()
     if not entry_id or heading not in data:
         return b"", data, b""
-    places = [place for clue in (heading, *clues) if (first := data.find(clue)) >= 0 for place in (first, data.rfind(clue))]
+    places = [
+        place for clue in (heading, *clues) if (first := data.find(clue)) >= 0 for place in (first, data.rfind(clue))
+    ]
     start, end = widened(data, min(places), max(places))
     return data[:start], data[start:end], data[end:]
 

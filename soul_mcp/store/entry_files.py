@@ -88,7 +88,9 @@ class EntryFiles:
         found: dict[tuple[str, str], Located] = {}
         for path, data in self._contents(paths if ids else []):
             # Looking for a few ids by themselves is far quicker than reading every heading.
-            places = [(data.find(key), data.rfind(key)) for key in wanted] if len(wanted) <= _FEW_IDS else [(0, len(data))]
+            places = (
+                [(data.find(key), data.rfind(key)) for key in wanted] if len(wanted) <= _FEW_IDS else [(0, len(data))]
+            )
             for first, last in (place for place in places if place[0] >= 0):
                 for match in field.finditer(data, *blocks.widened(data, first, last)):
                     if not wanted.isdisjoint(match[1].split(b",")):

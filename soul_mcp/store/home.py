@@ -2,12 +2,13 @@
 
 import contextlib
 import os
+from functools import partial
 from pathlib import Path
 
 from soul_mcp import limits
 from soul_mcp.config import Config
 from soul_mcp.exceptions import NotFound, SoulError
-from soul_mcp.store import layout
+from soul_mcp.store import disk, layout
 from soul_mcp.store.author import current_author
 from soul_mcp.store.log import Log
 from soul_mcp.store.projects import Project, find_project
@@ -16,6 +17,9 @@ from soul_mcp.store.state import Document
 from soul_mcp.store.writer import Writer
 
 FORMAT = 1
+_ACTIVITY_BYTES = 64 * 1024
+_REASON_CHARS = 500
+_MOST_NAMED_PROJECTS = 50
 
 
 class Home:
@@ -27,7 +31,7 @@ class Home:
         self.checkout = project.checkout if project else None
         self.allowed = (self.root, *([self.checkout] if self.checkout else []), *config.allow)
         self.writer = writer
-        self.writer.listeners.append(self._after_write)
+        self.writer.listeners.append(self._start_after_first_write)
 
         shared, own = self.root / ".state", self.workdir / ".state"
         self._format = Document(self.writer, shared / "format.json")
@@ -36,7 +40,7 @@ class Home:
         self.flow_budget = Document(self.writer, shared / "flow-budget.json")
         self.flow_state = Document(self.writer, own / "flow.json")
         self.notification = Document(self.writer, own / "notification.json")
-        self.activity = Log(own / "activity.jsonl", 64 * 1024, config.read_only)
+        self.activity = Log(own / "activity.jsonl", _ACTIVITY_BYTES, config.read_only)
         self.voice_log = Log(own / "voice.jsonl", limits.MIB, config.read_only)
 
     @classmethod
@@ -47,11 +51,8 @@ class Home:
         return path.relative_to(self.root).as_posix()
 
     def projects(self) -> list[str]:
-        """Names of the projects that have a folder here."""
-        try:
-            names = os.listdir(self.root / "projects")
-        except OSError:
-            return []
+        """Names of the projects that have a folder here, or recorded turns."""
+        names = {*disk.names_in(self.root / "projects"), *disk.names_in(self.root / layout.RECORDS)}
         return sorted(name for name in names if layout.split_project(f"projects/{name}/")[0])
 
     def project_called(self, name: str) -> str:
@@ -59,13 +60,15 @@ class Home:
         names = sorted({*self.projects(), self.project_name} - {""})
         matching = [full for full in names if name.casefold() in (full, full.rpartition("-")[0])]
         if len(matching) != 1:
-            known = ", ".join((matching or names)[:50]) or "none yet"
+            known = ", ".join((matching or names)[:_MOST_NAMED_PROJECTS]) or "none yet"
             raise NotFound(f"project {name[:100]!r} names no single project. Give * or one of: {known}.")
         return matching[0]
 
     def log_change(self, action: str) -> None:
         """Note a change with its author's reason, for the voice to reflect on."""
-        self.activity.add(action=action, reasoning=masked(current_author().reason[:2000])[:500])
+        # The mask sees more than is kept, so that the cut cannot leave a credential that it no longer knows.
+        reason = masked(current_author().reason[: 4 * _REASON_CHARS])[:_REASON_CHARS]
+        self.activity.add(action=action, reasoning=reason)
 
     def start(self) -> list[str]:
         """Create the starter files that are missing, and name them."""
@@ -73,14 +76,18 @@ class Home:
         missing = [name for name in layout.STARTERS if not os.path.lexists(self.root / name)]
         for name in missing:
             starter = layout.STARTERS[name].encode()
-            self.writer.change(self.root / name, lambda old: starter if old is None else old)  # noqa: B023
+            self.writer.change(self.root / name, partial(_if_missing, starter), history=False)
         self._format.write({"format": FORMAT})
         return missing
 
-    def _after_write(self, _: Path) -> None:
+    def _start_after_first_write(self, _: Path) -> None:
         if not self._started:
             self._started = True
             # The write that brought us here is done, and must not be reported as failed.
             with contextlib.suppress(SoulError, OSError):
                 if not self._format.path.exists():
                     self.start()
+
+
+def _if_missing(starter: bytes, present: bytes | None) -> bytes:
+    return starter if present is None else present

@@ -13,7 +13,6 @@ from soul_mcp.store import disk
 from soul_mcp.store.dates import parse_time as parse_time
 from soul_mcp.store.text import read_bytes, storage_errors
 
-
 # A process that is stopped while it logs holds up others no longer than this. Their rows are then left out.
 _LOCK_SECONDS = 2.0
 

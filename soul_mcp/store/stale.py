@@ -41,7 +41,9 @@ class Save:
         adds_text = bool(saved_lines.difference(past.lines, our_lines, *(edit.before for edit in unseen)))
         revives_entry = any(not results[edit.id] for edit in self.undone)
         only_deletes = not adds_text and not revives_entry and self.data == data
-        self.is_stale = bool(self.undone) and not only_deletes and not _is_rewrite(data, saved_lines, past.lines - our_lines)
+        self.is_stale = (
+            bool(self.undone) and not only_deletes and not _is_rewrite(data, saved_lines, past.lines - our_lines)
+        )
 
     def lines_of(self, entry_id: str) -> bytes:
         return self._present.get(entry_id, b"")

@@ -25,7 +25,7 @@ class Document:
         return self._parse(read_bytes(self.path))
 
     def read_or_empty(self) -> Json:
-        """For notes whose loss costs little, and which the next write mends."""
+        """For documents whose loss costs little. The next write replaces a damaged one."""
         try:
             return self.read()
         except SoulError:

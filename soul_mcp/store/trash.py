@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from soul_mcp import limits
-from soul_mcp.exceptions import SoulError
-from soul_mcp.store import blocks, disk, layout
+from soul_mcp.store import blocks, disk
 from soul_mcp.store.dates import parse_time
 from soul_mcp.store.entries import Entry, stable_id
 from soul_mcp.store.entry_files import EntryFiles
