@@ -78,7 +78,7 @@ class Phrase:
 
     def sentences(self, text: str) -> list[tuple[int, int]]:
         """The start and end of each sentence that holds any part of the phrase."""
-        places = []
+        places: list[tuple[int, int]] = []
         for match in self._whole.finditer(text) if self.may_be_in(text) else ():
             start = max(text.rfind("\n", 0, match.start()) + 1, places[-1][1] if places else 0)
             line_end = text.find("\n", match.end())

@@ -141,13 +141,15 @@ class Writing:
         for old in replaced if entries.list_items(text) < 2 else ():
             require_one_fact(old, "replaces")
         if entry.always is None:
-            entry = replace(entry, always=next((old.always for old in replaced if getattr(old, 'always', None) is not None), None))
+            entry = replace(
+                entry, always=next((old.always for old in replaced if getattr(old, "always", None) is not None), None)
+            )
 
         path, after = self._path_for(addition.shared, replaced), None
         if len(replaced) == 1 and not entry.batch and addition.when and _corrects_in_place(entry, path, replaced[0]):
             (old,) = replaced
             path, after = old.path, old.id
-            entry = replace(entry, **{name: getattr(old, name, '') for name in ('conversation', 'title', 'origin')})
+            entry = replace(entry, **{name: getattr(old, name, "") for name in ("conversation", "title", "origin")})
         self._place.require_public(path)
         return _Draft(entry, path, secrets, replaced, after)
 
@@ -229,6 +231,6 @@ def _corrects_in_place(entry: Entry, path: str, old: Hit) -> bool:
 
     An imported note is left alone: its file is compared with the source at the next import.
     """
-    is_turn = bool(getattr(old, 'conversation', '')) or old.text.startswith(("User: ", "Assistant: "))
+    is_turn = bool(getattr(old, "conversation", "")) or old.text.startswith(("User: ", "Assistant: "))
     is_same_project = layout.split_project(path)[0] == old.project
     return entry.when == old.when and (old.path == path or (is_turn and is_same_project))

@@ -78,8 +78,10 @@ class RecentEdits:
 
     def accept(self, data: bytes, seen: Seen | None, overruled: Iterable[str] = ()) -> None:
         """Take `data` for what the file should hold. Earlier edits of the `overruled` ids are never made again."""
+        # No editor can have a copy of a missing file, so that counts as one line which no save keeps.
+        lines = (0,) if seen and not seen.signature else checksums(data)
         with contextlib.suppress(OSError):
-            disk.replace(self._checksums, array("I", checksums(data)).tobytes())
+            disk.replace(self._checksums, array("I", lines).tobytes())
             self._write([{"overruled": list(overruled)}], seen)
 
     def _write(self, rows: list[dict[str, object]], seen: Seen | None) -> None:

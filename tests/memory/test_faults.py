@@ -92,7 +92,9 @@ def test_a_failure_at_each_step(home, tmp_path, monkeypatch, name):
                     assert state(home) == before
             if len(faults.seen) < at:
                 break
-    assert failed_at >= {"open", "write", "fsync"} | (set() if action == "remember" else {"replace"})
+    # The text of a deleted note is in the history already, so deleting writes nothing first.
+    expected = {"remember": {"write", "fsync"}, "delete": set()}.get(action, {"write", "fsync", "replace"})
+    assert failed_at >= {"open", *expected}
 
 
 def failing(*_):
