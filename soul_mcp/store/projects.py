@@ -1,12 +1,27 @@
-"""Which project a folder belongs to."""
+"""Which project a folder belongs to.
 
+A project is named after its repository's `origin` address, so that all clones agree. One that is first used without
+an origin is named after its place. A place can be reused, so such a project also keeps marks of its repository, as
+empty files in its `.repository` folder.
+"""
+
+import contextlib
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from soul_mcp.config import Config, absolute
 from soul_mcp.exceptions import InvalidArgument
+from soul_mcp.store import disk
 from soul_mcp.store.entries import stable_id
+
+_MARKS = ".repository"
+# The kinds of mark. NAME is the project's name when the marks were made; they are void once its folder is renamed.
+_NAME, _COPY, _ORIGIN, _FIRST_COMMIT = "name-", "copy-", "origin-", "commit-"
+_LABEL_CHARS = 40
+_GIT_SECONDS = 5
+_EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 
 
 @dataclass(frozen=True)
@@ -17,51 +32,147 @@ class Project:
 
 
 def find_project(config: Config) -> Project | None:
-    if config.project is not None:
-        if config.project.lower() == "none":
-            return None
-        folder = absolute(config.project)
-        if not folder.is_dir():
-            raise InvalidArgument(f"--project {config.project} is not a folder. Name an existing one, or 'none'.")
-        return _named(folder, config.home)
-    start = absolute(config.cwd)
-    checkout = next((folder for folder in (start, *start.parents) if _read(folder / ".git") is not None), None)
-    if checkout is None or checkout in (absolute("~"), config.home) or start.is_relative_to(config.home):
+    if config.project is None:
+        checkout = _checkout_around(absolute(config.cwd), config.home)
+    elif config.project.lower() == "none":
+        checkout = None
+    elif not (checkout := absolute(config.project)).is_dir():
+        raise InvalidArgument(f"--project {config.project} is not a folder. Name an existing one, or 'none'.")
+    if checkout is None:
         return None
-    return _named(_superproject(checkout, config.home), config.home)
+    project = Project(_name_of(_Repository(checkout), config.home), checkout)
+    # A repository that has since got an origin or a first commit can be cloned, and the clone must find the project.
+    if not config.read_only and _marks_of(config.home, project.name):
+        mark_project(config.home, project)
+    return project
 
 
-def _superproject(checkout: Path, home: Path) -> Path:
-    """The outermost checkout that has this one as a submodule, or else this one."""
+def mark_project(home: Path, project: Project) -> None:
+    """Note which repository a project belongs to, unless its name says so. Call it when the project is written to."""
+    if project.checkout is None:
+        return
+    repository = _Repository(project.checkout)
+    if project.name == repository.origin_name or not repository.git.is_dir():
+        return
+    known = _marks_of(home, project.name)
+    marks = {_NAME + project.name, *repository.copy_marks, *repository.origin_marks}
+    if not _of_kind(known, _FIRST_COMMIT):
+        marks.update(_FIRST_COMMIT + commit for commit in repository.ask_git("--max-parents=0", "HEAD"))
+    folder = home / "projects" / project.name / _MARKS
+    # Without its marks a project still works, so a failure here must not fail the caller's write.
+    with contextlib.suppress(OSError):
+        # The name comes last, as it makes the others count.
+        for mark in sorted(marks - known, key=lambda mark: mark.startswith(_NAME)):
+            disk.make_folder(folder)
+            (folder / mark).touch(mode=0o600)
+
+
+def _checkout_around(start: Path, home: Path) -> Path | None:
+    """The nearest checkout, or the outermost one that has it as a submodule. Never the home or the user's folder."""
+    no_projects = (absolute("~"), home)
+    checkout = next((folder for folder in (start, *start.parents) if _read(folder / ".git") is not None), None)
+    if checkout is None or checkout in no_projects or start.is_relative_to(home):
+        return None
     for folder in checkout.parents:
-        listed = re.findall(r"^\s*path *= *\"?(.+?)[\"/\s]*$", _read(folder / ".gitmodules") or "", re.M)
-        if checkout.relative_to(folder).as_posix() in listed and folder not in (absolute("~"), home):
+        submodules = re.findall(r'^\s*path *= *"?(.+?)["/\s]*$', _read(folder / ".gitmodules") or "", re.M)
+        if checkout.relative_to(folder).as_posix() in submodules and folder not in no_projects:
             checkout = folder
     return checkout
 
 
-def _named(checkout: Path, home: Path) -> Project:
-    """Named by its remote, so that clones agree; by its place if it has none, or had none when first used."""
-    git = checkout / ".git"
-    if link := re.match(r"gitdir: *(.+)", _read(git) or ""):
-        git = checkout / link[1].strip()
-        git = absolute(git / (_read(git / "commondir") or "").strip())
-    place = git.parent if git.name == ".git" else git
-    name = _name(place.name, place.as_posix())
-    remote = re.search(r'^\[remote "origin"\][^\[]*?^\s*url *= *(.+)', _read(git / "config") or "", re.M)
-    if remote and not remote[1].startswith(".") and not (home / "projects" / name).is_dir():
-        address = re.sub(r"^(\w+://)?([^/]*@)?|(\.git)?/*$", "", remote[1].strip()).replace(":", "/").lower()
-        name = _name(address.rpartition("/")[2], address)
-    return Project(name, checkout)
+class _Repository:
+    """What tells one repository from another. The worktrees of a repository are one."""
+
+    def __init__(self, checkout: Path) -> None:
+        self.git = checkout / ".git"
+        if link := re.match(r"gitdir: *(.+)", _read(self.git) or ""):
+            own = checkout / link[1].strip()
+            self.git = absolute(own / (_read(own / "commondir") or "").strip())
+        place = self.git.parent if self.git.name == ".git" else self.git
+        self.place_name = _name(place.name, place.as_posix())
+
+        # Git writes this file when it makes a repository, and never again. The marks outlast a move or a backup.
+        _size, made, _changed, inode = disk.signature_of(self.git / "description") or (0, 0, 0, 0)
+        self.copy_name = _name(place.name, f"{place.as_posix()} {made}")
+        self.copy_marks = {_COPY + stable_id(place.as_posix(), str(made))}
+        if inode:
+            self.copy_marks.add(_COPY + stable_id(str(inode), str(made)))
+
+        self.origin_name, self.origin_marks = "", set[str]()
+        origin = re.search(r'^\[remote "origin"\][^\[]*?^\s*url *= *(.+)', _read(self.git / "config") or "", re.M)
+        if origin and not origin[1].startswith("."):
+            # The same address, whatever its protocol, user, case and ending.
+            address = re.sub(r"^(\w+://)?([^/]*@)?|(\.git)?/*$", "", origin[1].strip()).replace(":", "/").lower()
+            self.origin_name = _name(address.rpartition("/")[2], address)
+            self.origin_marks = {_ORIGIN + stable_id(address)}
+
+    def has_commit_of(self, marks: set[str], with_files: bool = False) -> bool:
+        commits = [mark.removeprefix(_FIRST_COMMIT) for mark in _of_kind(marks, _FIRST_COMMIT)]
+        commits = [commit for commit in commits if re.fullmatch("[0-9a-f]{40,64}", commit)]
+        if not commits:
+            return False
+        lines = self.ask_git("--no-walk", "--ignore-missing", "--format=%T", *commits)
+        return bool(lines) and not (with_files and _EMPTY_TREE in lines)
+
+    def ask_git(self, *arguments: str) -> list[str]:
+        """The lines of `git rev-list`; none if git is missing or fails. It never fetches."""
+        import subprocess
+
+        command = ["git", "-c", "protocol.allow=never", f"--git-dir={self.git}", "rev-list", *arguments, "--"]
+        with contextlib.suppress(OSError, subprocess.SubprocessError):
+            done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_GIT_SECONDS)
+            return done.stdout.decode(errors="replace").splitlines()
+        return []
+
+
+def _name_of(repository: _Repository, home: Path) -> str:
+    names = _names_in(home / "projects")
+    marked = {name: marks for name in sorted(names) if (marks := _marks_of(home, name))}
+    # A project without marks belongs to whatever lies at its place.
+    if repository.place_name in names and repository.place_name not in marked:
+        return repository.place_name
+    for name, marks in marked.items():
+        if marks & repository.copy_marks:
+            return name
+    if repository.origin_name in names:
+        return repository.origin_name
+    for name, marks in marked.items():
+        if marks & repository.origin_marks or _shares_history(repository, name, marks):
+            return name
+    return repository.origin_name or (repository.copy_name if repository.place_name in names else repository.place_name)
+
+
+def _shares_history(repository: _Repository, name: str, marks: set[str]) -> bool:
+    """Whether this is a clone of the marked repository, or that repository put back from a backup."""
+    if repository.origin_name:
+        # A fork has the same first commit, and another origin.
+        return not _of_kind(marks, _ORIGIN) and repository.has_commit_of(marks)
+    return name == repository.place_name and repository.has_commit_of(marks, with_files=True)
+
+
+def _marks_of(home: Path, name: str) -> set[str]:
+    marks = _names_in(home / "projects" / name / _MARKS)
+    return marks if _NAME + name in marks else set()
+
+
+def _of_kind(marks: set[str], kind: str) -> list[str]:
+    return [mark for mark in marks if mark.startswith(kind)]
 
 
 def _name(label: str, identity: str) -> str:
-    slug = re.sub(r"[\W_]+", "-", label.lower()).strip("-")[:40] or "project"
+    slug = re.sub(r"[\W_]+", "-", label.lower()).strip("-")[:_LABEL_CHARS] or "project"
     return f"{slug}-{stable_id(identity)[:6]}"
 
 
+def _names_in(folder: Path) -> set[str]:
+    try:
+        return set(os.listdir(folder))
+    except OSError:
+        return set()
+
+
 def _read(path: Path) -> str | None:
-    """A small git file's text; empty for a folder, None if it cannot be had."""
+    """The text of a small file of git's. Empty for a folder, and None if it cannot be read."""
     try:
         return "" if path.is_dir() else path.read_text(encoding="utf-8", errors="replace")
     except OSError:

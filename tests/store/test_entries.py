@@ -157,8 +157,8 @@ from datetime import datetime
 from soul_mcp.store import blocks, entries, secrets, text
 for unit in ["#", "## ", "# a\n", " ", "\n", "-", "\r", "<!-- id=", "<!-- end a", "<!-- end a --> ", "&#", "&#1",
              "a:\n ", "## 2020-01-01", "-----BEGIN PRIVATE KEY-----", "\\n", "eyJ", "eyJaaaaaaaaaa.", "://a:",
-             "Bearer ", "sk-", "sk-ant-", "AKIA", "SG.", "secret_access_key", "[", "password=", "token=\"", "curl ", "a@", "M.", "1/",
-             "# a\n```\n", "a: [\n"]:
+             "Bearer ", "sk-", "sk-ant-", "AKIA", "SG.", "secret_access_key", "[",
+             "password=", "token=\"", "curl ", "a@", "M.", "1/", "# a\n```\n", "a: [\n"]:
     for opening in ("", "## 2020-01-01 ", "##", "---\n", "<!-- end a -->", "-----BEGIN PRIVATE KEY-----"):
         odd = opening + unit * (100_000 // len(unit)) + "!"
         secrets.mask(odd), text.front_matter(odd), blocks.take(odd.encode(), {"a"}), blocks.written_ids(odd.encode())

@@ -1,17 +1,19 @@
 """Which checkouts share a project."""
 
+import os
 import shutil
 
 import pytest
 
-from support.harness import embed, git
+from support.harness import embed, git, put
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 
 
 def checkout(folder, origin=None):
     (folder / "src").mkdir(parents=True)
-    git(folder, "init"), git(folder, "commit", "--allow-empty", "-m", "Start")
+    git(folder, "init")
+    git(folder, "add", put(folder / "README.md", os.urandom(8).hex())), git(folder, "commit", "-m", "Start")
     if origin:
         git(folder, "remote", "add", "origin", origin)
     return folder
@@ -60,3 +62,43 @@ def test_neither_the_users_folder_nor_the_home_is_a_project(home, tmp_path):
     for folder in (tmp_path / "user", home):
         seen(home, checkout(folder) / "src", folder.name)
     assert not (home / "projects").exists()
+
+
+@pytest.mark.parametrize("other_origin", [None, "https://example.com/others/app"])
+@pytest.mark.parametrize("used_with_origin", [False, True])
+def test_a_reused_place_inherits_nothing_and_a_clone_finds_the_memories(home, tmp_path, other_origin, used_with_origin):
+    app, clone = checkout(tmp_path / "app"), tmp_path / "clone"
+    seen(home, app, "first")
+    git(tmp_path, "clone", app, clone), git(clone, "remote", "set-url", "origin", "git@example.com:team/app.git")
+    if used_with_origin:
+        git(app, "remote", "add", "origin", "https://example.com/team/app")
+        seen(home, app)
+    app.rename(tmp_path / "moved")
+    assert seen(home, checkout(app, other_origin), "second") == seen(home, app) == {"second"}
+    assert seen(home, clone) == seen(home, tmp_path / "moved") == {"first"}
+    git(tmp_path, "clone", clone, "fork"), git(tmp_path / "fork", "remote", "set-url", "origin", "example.com:me/app")
+    assert not seen(home, tmp_path / "fork")
+
+
+def test_a_repository_put_back_from_a_copy_keeps_its_project(home, tmp_path):
+    app = checkout(tmp_path / "app")
+    seen(home, app, "early")
+    shutil.copytree(app.rename(tmp_path / "backup"), app, copy_function=shutil.copy)
+    assert seen(home, app) == {"early"}
+
+
+def test_a_project_without_marks_stays_with_its_place(home, tmp_path):
+    app = checkout(tmp_path / "app")
+    seen(home, app, "early")
+    (marks,) = home.glob("projects/*/.repository")
+    shutil.rmtree(marks)
+    git(app, "remote", "add", "origin", "https://example.com/team/app")
+    assert seen(home, app) == {"early"}
+
+
+def test_a_submodule_belongs_to_its_parent_and_another_nested_checkout_does_not(home, tmp_path):
+    app, library = checkout(tmp_path / "app"), checkout(tmp_path / "library")
+    git(app, "-c", "protocol.file.allow=always", "submodule", "add", library, "vendor/library")
+    seen(home, app, "app")
+    assert seen(home, app / "vendor" / "library") == {"app"}
+    assert not seen(home, checkout(app / "scratch"))

@@ -96,6 +96,12 @@ def test_random_tokens_are_not_taken_for_words(start):
         assert mask(start + "".join(chance.choices(ALPHANUMERIC, k=28)))[0] == MASK
 
 
+def test_random_access_key_ids_are_not_taken_for_words():
+    chance = random.Random(0)
+    for _ in range(500):
+        assert mask("AKIA" + "".join(chance.choices(string.ascii_uppercase + "234567", k=16)))[0] == MASK
+
+
 def test_basic_authentication_is_masked():
     assert mask("Authorization: Basic " + base64.b64encode(b"me:pw").decode())[0] == f"Authorization: Basic {MASK}"
 

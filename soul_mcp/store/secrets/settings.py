@@ -47,7 +47,8 @@ _ADDRESS = r"""
 _WEB_ADDRESS = r"""
     :// (?: (?<=http://) | (?<=https://) | (?<=ssh://) | (?<=git://) ) [^\s:/\[\]"'`<>?\#]{0,100}+ :
     (?! \d*+ [/?\#] )
-    (?P<secret> (?: (?!://|[?&]\w{1,40}=) [^\s"`] ){1,300}? (?<!/) (?= @ [\w-]{1,63}+ \. (?!\d++(?!\.)) [\w.:-]{1,250}+ (?!@) )
+    (?P<secret> (?: (?!://|[?&]\w{1,40}=) [^\s"`] ){1,300}? (?<!/)
+                (?= @ [\w-]{1,63}+ \. (?!\d++(?!\.)) [\w.:-]{1,250}+ (?!@) )
               | [^\s"`/]{1,300} ) @ (?= [\w\[$%{<] )
 """
 
@@ -91,7 +92,8 @@ def _is_password(value: str, name: str, is_literal: bool, is_quoted: bool) -> bo
     if value.isdecimal():
         return len(value) >= _SHORTEST_PASSWORD
     if re.fullmatch(r"[A-Za-z_$-]*", value):
-        return (name.isupper() and value.islower() and value.isalpha()) or _is_key(value, _SHORTEST_GENERATED)
+        is_word = value.islower() and value.isalpha()
+        return name.isupper() if is_word else not is_about_passwords and _is_key(value, _SHORTEST_GENERATED)
     is_variable = re.fullmatch(r"[a-z_]*(?:pass|pwd|secret)[a-z_]*\d|[\w$]+[=(\[{|:]+[^=].*", value)
     return bool(re.search(r"[\d@#%!^&*]", value)) and not is_variable
 

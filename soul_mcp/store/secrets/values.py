@@ -52,7 +52,8 @@ def _words_in(part: str) -> int:
     is_abbreviation = len(words) == 1 and letters <= 5
     if not is_abbreviation and (letters < 4 * len(words) or not all(map(_can_be_said, words))):
         return 0
-    return len(words)
+    # Without capitals, digits alone do not show where a word ends.
+    return 1 if part.islower() else len(words)
 
 
 def _can_be_said(word: str) -> bool:
