@@ -1,6 +1,40 @@
 """Finding entries and notes. This module is the whole interface; the index behind it can be thrown away."""
 
-from soul_mcp.search.results import Detail, Found, Hit, Mode, Problem, Scope, Status
+from soul_mcp.search.marking import word_spans
+from soul_mcp.search.repeats import same_words
+from soul_mcp.search.results import (
+    RECORD_DAYS,
+    SOURCES,
+    Detail,
+    Facets,
+    Found,
+    Hit,
+    Listing,
+    Mode,
+    Problem,
+    Scope,
+    Status,
+)
 from soul_mcp.search.service import Search
+from soul_mcp.search.text.prompts import is_steering, lays_down_rule
+from soul_mcp.search.text.words import key_terms
 
-__all__ = ["Detail", "Found", "Hit", "Mode", "Problem", "Scope", "Search", "Status"]
+__all__ = [
+    "RECORD_DAYS",
+    "SOURCES",
+    "Detail",
+    "Facets",
+    "Found",
+    "Hit",
+    "Listing",
+    "Mode",
+    "Problem",
+    "Scope",
+    "Search",
+    "Status",
+    "is_steering",
+    "key_terms",
+    "lays_down_rule",
+    "same_words",
+    "word_spans",
+]

@@ -1,37 +1,82 @@
 """What a search asks and answers."""
 
-from dataclasses import dataclass, field
-from datetime import datetime
+from dataclasses import dataclass, field, fields
+from datetime import date, datetime
 from pathlib import Path
 from typing import Literal
 
 from soul_mcp import limits
 from soul_mcp.store import layout
+from soul_mcp.store.entries import Entry
+from soul_mcp.store.secrets import masked
 
 Mode = Literal["hybrid", "lexical"]
+Kind = Literal["entry", "note", "journal"]
+
+# How an entry came into the home. "memory" is one that was remembered or written by hand.
+SOURCES = ("memory", "import", "record", "capture", "learned")
+# Recorded turns are found for this many days.
+RECORD_DAYS = 30
 
 
 @dataclass(frozen=True)
 class Scope:
-    """Where to look. `projects` None means all; the shared files are the project named ""."""
+    """Where to look. `projects` None means all, and the shared files are the project named "".
+
+    A filter that is left empty lets everything through.
+    """
 
     projects: tuple[str, ...] | None = None
     since: datetime | None = None
     until: datetime | None = None
+    # Every one must match. A tag also matches the tags nested in it, as `project` does `project/active`.
     tags: tuple[str, ...] = ()
     journal_only: bool = False
+    # True takes only the entries that belong in the profile, marked or judged so. False takes only the others.
+    always: bool | None = None
+    via: str = ""
+    # Any of `SOURCES`. Notes have no source, so naming one leaves them out.
+    sources: tuple[str, ...] = ()
+    conversation: str = ""
+    without_conversation: str = ""
+    batch: str = ""
 
 
 @dataclass(frozen=True)
 class Hit:
-    """An entry or a note. `excerpt` says that `text` is a contiguous part of it."""
+    """An entry or a note. The fields that `Entry` has too mean what they do there."""
 
     id: str
     text: str
     when: datetime | None
     path: str
     tags: tuple[str, ...] = ()
+    # Whether `text` is only a contiguous part of the whole.
     excerpt: bool = False
+    kind: Kind = "entry"
+    replaces: tuple[str, ...] = ()
+    origin: str = ""
+    always: bool | None = None
+    via: str = ""
+    conversation: str = ""
+    title: str = ""
+    batch: str = ""
+    source: str = ""
+    quote: str = ""
+    # How much it belongs in the profile, from 0 to 255.
+    weight: int = 0
+    # Only `Search.find` sets the rest. Relevance runs from 0 to 1, and is comparable between searches for one query.
+    relevance: float = 0.0
+    weak: bool = False
+    # A newer entry that seems to update this one.
+    later: "Hit | None" = None
+
+    @classmethod
+    def of(cls, entry: Entry, path: str) -> "Hit":
+        """The hit for an entry that was read from its file, and not from the index."""
+        values = {field.name: getattr(entry, field.name) for field in fields(Entry)}
+        values |= {name: masked(values[name]) for name in ("text", "title", "quote")}
+        return cls(**values | {"tags": tuple(map(masked, entry.tags))}, path=path)
 
     @property
     def project(self) -> str:
@@ -64,18 +109,37 @@ class Found:
 
 
 @dataclass(frozen=True)
+class Listing:
+    """One page of entries, and how many there are on all pages."""
+
+    entries: list[Hit]
+    total: int
+
+
+@dataclass(frozen=True)
+class Facets:
+    """How many live entries have each value. Tags and hosts come commonest first, and days are the reader's own."""
+
+    tags: dict[str, int]
+    hosts: dict[str, int]
+    sources: dict[str, int]
+    days: dict[date, int]
+
+
+@dataclass(frozen=True)
 class Detail:
-    """An entry whole, with its neighbours in time, the entries that it replaces and those that replace it."""
+    """A whole entry, with the entries that it replaces and those that replace it in any project.
+
+    A turn's `before` and `after` are its neighbours in its conversation. Those of another entry are the nearest in time.
+    """
 
     hit: Hit
     before: Hit | None
     after: Hit | None
     replaces: list[Hit]
     replacements: list[Hit]
-
-    @property
-    def replaced_by(self) -> str | None:
-        return self.replacements[0].id if self.replacements else None
+    # The first replacement that counts in the project that asked.
+    replaced_by: str | None = None
 
 
 @dataclass(frozen=True)
@@ -87,3 +151,6 @@ class Status:
     model_problem: str | None
     problems: list[Problem]
     index_path: Path
+    # The embedding model in use, and a sentence that says why.
+    model: str | None = None
+    model_reason: str = ""

@@ -1,150 +1,381 @@
 """Everything that the rest of the program may ask of the index."""
 
+import builtins
 import contextlib
-import os
-from collections.abc import Callable, Iterable
+import logging
+import time
+from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import date
 from pathlib import Path
 from sqlite3 import Connection
+from typing import TYPE_CHECKING, TypeVar
 
 from soul_mcp import limits
-from soul_mcp.config import Config, absolute, cache_folder, embedding_model
-from soul_mcp.exceptions import NotFound
-from soul_mcp.search.engine import Engine
-from soul_mcp.search.index import lookup
+from soul_mcp.config import Config, absolute, cache_folder, embedding_model, multilingual_model
+from soul_mcp.exceptions import InvalidArgument, NotFound
+from soul_mcp.search import repeats
+from soul_mcp.search.index import cache, conversations, database, lookup, postings, schema
+from soul_mcp.search.index.cache import IndexFiles
 from soul_mcp.search.index.database import Database
 from soul_mcp.search.index.files import Index
-from soul_mcp.search.results import Detail, Found, Hit, Scope, Status
-from soul_mcp.search.text import passages
+from soul_mcp.search.model_choice import ModelChoice
+from soul_mcp.search.results import SOURCES, Detail, Facets, Found, Hit, Listing, Problem, Scope, Status
+from soul_mcp.search.text import words
+from soul_mcp.search.upkeep import Upkeep
 from soul_mcp.store import disk, layout
 from soul_mcp.store.entries import Entry
 from soul_mcp.store.writer import Appended, Writer
 
+if TYPE_CHECKING:
+    from soul_mcp.search.index.snapshot import Snapshot
+
+T = TypeVar("T")
+# Inside `Search`, the name `list` is its method.
+Hits = list[Hit]
+
+# How long a call waits for a first indexing before it answers from what there is.
+_WAIT_SECONDS = 20.0
+_WAKE_SECONDS = 5.0
+_UNASKED_SECONDS = 2.0
+_REMEMBER_SECONDS = 0.3
+# A search gives this share of its time to reading files, and the rest to listing their terms.
+_READING_SHARE = 0.6
 # Up to this size, indexing a file that changed is quicker than searching its bytes at every remember.
-_SMALL_FILE = limits.MIB
+_SMALL_FILE_BYTES = limits.MIB
+_NOT_RECORDED = tuple(source for source in SOURCES if source != "record")
+
+_log = logging.getLogger(__name__)
 
 
 class Search:
-    """Blocking and thread-safe. Every answer is from the files as they are now."""
+    """Blocking and thread-safe. Every answer is from the files as they are now.
 
-    def __init__(self, engine: Engine, writer: Writer) -> None:
-        self._engine, self._index = engine, engine.index
-        writer.listeners.append(self._written)
+    `projects` are names, among which "" stands for the shared files. None means all.
+    """
+
+    def __init__(self, files: IndexFiles, writer: Writer, models: ModelChoice, background: bool, watch: bool) -> None:
+        self._index, self._models = Index(files), models
+        self._upkeep = Upkeep(self._index, writer, models, background, watch)
 
     @classmethod
     def of_home(cls, config: Config, writer: Writer, background: bool) -> "Search":
-        return cls(Engine.of_home(config, background), writer)
+        files = IndexFiles(config.cache, config.home)
+        models = ModelChoice(files, config.embedding_model, config.multilingual_model)
+        return cls(files, writer, models, background, watch=background)
 
     @classmethod
     def of_file(cls, path: Path, writer: Writer) -> "Search":
-        index = Index(path.parent, cache_folder(), only=path.name)
-        return cls(Engine(index, embedding_model(), background=True, watch=False), writer)
+        files = IndexFiles(cache_folder(), path.parent, only=path.name)
+        models = ModelChoice(files, embedding_model(), multilingual_model())
+        return cls(files, writer, models, background=True, watch=False)
 
-    def find(self, query: str, scope: Scope, limit: int, unasked: bool = False) -> Found:
+    def find(self, query: str, scope: Scope, limit: int, unasked: bool = False, also: Sequence[str] = ()) -> Found:
         """The hits for a query, best first. With `unasked`, only those that clearly bear on it."""
-        return self._engine.search(query, scope, limit, unasked, self._memory_files(scope.projects))
+        from soul_mcp.search import finding
+
+        seconds = _UNASKED_SECONDS if unasked else _WAIT_SECONDS
+        _check(scope)
+
+        def search(db: Database) -> Found:
+            deadline = time.monotonic() + seconds
+            complete = self._upkeep.freshen(db, self._likely_changed(scope.projects), seconds * _READING_SHARE)
+            complete &= self._index.post(db, deadline - time.monotonic())
+            embedder = self._upkeep.model_for_search(db, unasked)
+            hits = finding.find(db, embedder, query, also, scope, limit, unasked)
+            with db.read() as connection:
+                problems = self._problems(connection, scope.projects)
+            return Found(hits, "hybrid" if embedder else "lexical", complete, problems)
+
+        def work(db: Database) -> Found:
+            found = search(db)
+            # The watcher may not yet have told that a hit's file was edited, deleted or made private.
+            if found.complete and self._index.mark_if_behind(db, {hit.path for hit in found.hits}):
+                return search(db)
+            return found
+
+        with self._upkeep.call():
+            self._models.note_question(query)
+            return self._index.using(work)
+
+    def list(self, scope: Scope, limit: int, offset: int = 0) -> Listing:
+        """Live entries, newest first. Entries dated in the future are left out unless the scope's dates reach them."""
+        from soul_mcp.search.index import listing
+
+        def read(now: "Snapshot") -> Listing:
+            listed = listing.live_entries(now.view, scope)
+            return Listing(lookup.hits(now.db, listing.newest(now.view, listed, limit, offset)), listing.total(listed))
+
+        return self._read_arrays(read, scope)
+
+    def ids(self, scope: Scope) -> builtins.list[str]:
+        """The ids of all that `list` would give, in its order."""
+        from soul_mcp.search.index import listing
+
+        def read(now: "Snapshot") -> builtins.list[str]:
+            return lookup.entry_ids(now.db, listing.newest(now.view, listing.live_entries(now.view, scope)))
+
+        return self._read_arrays(read, scope)
+
+    def facets(self, scope: Scope) -> Facets:
+        """Counts of all that `list` would give."""
+        from soul_mcp.search.index import listing
+
+        return self._read_arrays(lambda now: listing.facets(now.view, scope), scope)
+
+    def days(self, projects: tuple[str, ...] | None) -> dict[date, int]:
+        return self.facets(Scope(projects)).days
+
+    def recent(
+        self,
+        projects: tuple[str, ...] | None,
+        limit: int,
+        before: str | None = None,
+        sources: Sequence[str] = _NOT_RECORDED,
+    ) -> Hits:
+        """The newest live entries up to now, or before the entry `before`. Unlike `list`, this loads no arrays."""
+
+        def read(db: Connection) -> Hits:
+            start = _head(db, before, projects[-1] if projects else "") if before else None
+            return lookup.hits(db, lookup.timeline(db, projects, [*map(SOURCES.index, sources)], limit, start))
+
+        return self._read(read, projects, _WAKE_SECONDS)
+
+    def recent_molts(self, project: str, limit: int) -> Hits:
+        return self._read(lambda db: lookup.hits(db, lookup.timeline(db, (project,), [schema.JOURNAL], limit)))
+
+    def profile_candidates(self, projects: tuple[str, ...], limit: int) -> Listing:
+        """Whole live entries that have a weight, heaviest first and then newest. This loads no arrays."""
+
+        def read(db: Connection) -> Listing:
+            heads = lookup.by_weight(db, projects, limit)
+            return Listing(lookup.hits(db, heads, whole=True), len(heads))
+
+        return self._read(read, projects, _WAKE_SECONDS)
 
     def get(self, entry_id: str, project: str) -> Detail:
         """Of several copies, that of `project` is preferred. Raises NotFound."""
+        return self._read(lambda db: _detail(db, entry_id, project), ("", project))
 
-        def read(db: Connection) -> Detail:
+    def get_many(self, ids: Iterable[str], project: str = "") -> Hits:
+        """Whole, in the order asked, and also if they were replaced. Unknown ids are left out."""
+        asked = tuple(ids)
+        return self._read(lambda db: lookup.hits(db, lookup.best_heads(db, asked, project), whole=True), ("", project))
+
+    def copies(self, entry_id: str) -> Hits:
+        """The entry as each indexed file that holds its id has it, the best copy first."""
+        return self._read(lambda db: lookup.hits(db, lookup.heads_of(db, entry_id), whole=True))
+
+    def around(self, entry_id: str, count: int, project: str = "") -> Hits:
+        """The entry between up to `count` turns of its conversation on each side, whole. Raises NotFound."""
+
+        def read(db: Connection) -> Hits:
             head = _head(db, entry_id, project)
-            hit = lookup.hits(db, [head], whole=True)[0]
-            projects = tuple({hit.project or project, ""})
-            before, after = (
-                next(iter(lookup.hits(db, lookup.timeline(db, projects, 1, head, later) if hit.when else [])), None)
-                for later in (False, True)
-            )
-            older = [lookup.head_of(db, old, project) for old in lookup.replaced_ids(db, head)]
-            replacements = lookup.hits(db, lookup.successors(db, entry_id))
-            return Detail(hit, before, after, lookup.hits(db, [old for old in older if old]), replacements)
+            before, after = conversations.neighbours(db, head, count) or ([], [])
+            return lookup.hits(db, [*before, head, *after], whole=True)
 
-        return self._engine.read(read, self._memory_files(("", project)))
+        return self._read(read, ("", project))
 
-    def recent(self, projects: tuple[str, ...], limit: int, before: str | None = None) -> list[Hit]:
-        """Live entries, newest first, from the one after `before`."""
+    def similar(self, text: str, scope: Scope, without: Collection[str] = ()) -> Hits:
+        """The few facts that `text` may repeat or contradict. This waits for neither a model nor a first indexing.
 
-        def read(db: Connection) -> list[Hit]:
-            start = _head(db, before, projects[-1]) if before else None
-            return lookup.hits(db, lookup.timeline(db, projects, limit, start))
+        Call it after the text is stored, so that its vector is kept.
+        """
+        from soul_mcp.search import finding
 
-        return self._engine.read(read, self._memory_files(projects), 5)
+        def work(db: Database) -> Hits:
+            # Without a watcher this would walk the whole home, so only the memory files are looked at.
+            files = self._memory_files(scope.projects)
+            if not self._index.sync_files(db, files, _REMEMBER_SECONDS) or not self._index.post(db, _REMEMBER_SECONDS):
+                self._upkeep.wake()
+                return []
+            return finding.similar_facts(db, self._models.loaded(), text, scope, without)
 
-    def recent_molts(self, project: str, limit: int) -> list[Hit]:
-        def read(db: Connection) -> list[Hit]:
-            return lookup.hits(db, lookup.timeline(db, (project,), limit, None, kind=passages.JOURNAL))
+        with self._upkeep.call():
+            return self._index.using(work)
 
-        return self._engine.read(read, [])
+    def similar_groups(self, scope: Scope, limit: int) -> builtins.list[Hits]:
+        """Sets of facts that seem to repeat or contradict each other."""
+        from soul_mcp.search import finding
 
-    def days(self, projects: tuple[str, ...] | None) -> dict[date, int]:
-        counts = self._engine.survey(lambda searcher: searcher.days(projects), self._memory_files(projects))
-        return {date.fromordinal(day): count for day, count in counts.items()}
+        def work(db: Database) -> builtins.list[Hits]:
+            self._upkeep.freshen(db, self._likely_changed(scope.projects), _WAIT_SECONDS)
+            return finding.similar_groups(db, self._upkeep.model_for_search(db, unasked=False), scope, limit)
+
+        with self._upkeep.call():
+            return self._index.using(work)
+
+    def completions(self, typed: str) -> builtins.list[str]:
+        """Terms that a half-typed word may be on its way to."""
+        start = "".join(words.split(typed)).casefold()
+        return self._read(lambda db: postings.completions(db, start), seconds=0) if start else []
 
     def status(self, projects: tuple[str, ...] | None) -> Status:
-        engine = self._engine
-        count, notes = engine.survey(lambda searcher: searcher.counts(projects), self._memory_files(projects))
-        problems = engine.read(lambda db: lookup.problems(db, projects), [], 0)
-        ready = engine.ready()
-        fault = engine.model.problem if engine.model else None
-        return Status(count, notes, engine.mode, ready, fault, problems, self._index.path)
+        from soul_mcp.search.index import listing
+
+        def read(now: "Snapshot") -> tuple[int, int, builtins.list[Problem]]:
+            problems = self._problems(now.db, projects) + lookup.second_copies(now.db, projects)
+            return *listing.counts(now.view, projects), problems
+
+        entries, notes, problems = self._read_arrays(read, Scope(projects))
+        ready = self._index.using(self._upkeep.is_ready)
+        return Status(
+            entries=entries,
+            notes=notes,
+            mode="hybrid" if self._models.loaded() else "lexical",
+            index_ready=ready,
+            model_problem=self._models.problem(),
+            problems=problems + self._index.linked_folders(projects),
+            index_path=self._index.files.database,
+            model=self._models.name(),
+            model_reason=self._models.explanation(),
+        )
 
     def indexed(self) -> bool:
-        return self._engine.indexed()
+        """False while a large home is first being read, when counting its entries would wait for that."""
+        return self._index.using(lambda db: self._upkeep.freshen(db, (), _UNASKED_SECONDS / 2))
 
-    def completions(self, start: str) -> list[str]:
-        return self._engine.completions(start)
-
-    def possible_duplicates(self, path: str, entry: Entry) -> list[Hit] | None:
-        """None if the index is behind that file."""
+    def possible_duplicates(self, path: str, entry: Entry) -> Hits | None:
+        """The live entries of that file with the day and the words of `entry`. None if the index is behind the file."""
         index = self._index
 
-        def look(db: Database) -> list[Hit] | None:
+        def look(db: Database) -> Hits | None:
             with db.read() as connection:
-                return lookup.twins(connection, path, entry) if index.is_current(connection, path) else None
+                if not index.is_current(connection, path):
+                    return None
+                alike = lookup.hits(connection, lookup.starting_alike(connection, path, entry), whole=True)
+            return [hit for hit in alike if repeats.same_words(hit.text, entry.text)]
 
-        def work(db: Database) -> list[Hit] | None:
+        def work(db: Database) -> Hits | None:
             if (found := look(db)) is not None:
                 return found
-            if (disk.signature_of(index.root / path) or (0,))[0] <= _SMALL_FILE:
-                index.sync(db, 0.5, only=path)
+            signature = disk.signature_of(index.root / path)
+            if not signature or signature[0] <= _SMALL_FILE_BYTES:
+                index.sync_files(db, [path], _REMEMBER_SECONDS)
             else:
                 index.extend(db, path)
             return look(db)
 
-        return index.using(work)
+        with self._upkeep.call():
+            return index.using(work)
+
+    def appended(self, path: str, appended: Appended) -> None:
+        """Take in an entry that was just appended, which spares reading its file. Call it under the file's lock."""
+        with self._upkeep.call():
+            try:
+                self._index.using(lambda db: self._index.take_in(db, path, appended))
+            # The entry is on disk. Whatever the index makes of it, the write must not be reported as failed.
+            except Exception:
+                _log.exception("Could not index a new entry of %s. It is indexed before the next search.", path)
+            self._upkeep.wake()
 
     def append(self, path: str, write: Callable[[], Appended]) -> None:
-        self._index.append(path, write)
+        self.appended(path, write())
 
     def refresh(self) -> None:
-        self._engine.read(lambda _: None, [])
+        self._read(lambda db: None)
 
     def catch_up(self, seconds: float) -> None:
-        self._engine.catch_up(seconds)
+        """Index, download and embed all that is left, for at most this long."""
+        self._index.using(lambda db: self._upkeep.catch_up(db, seconds))
 
-    def scrub(self, paths: Iterable[str]) -> None:
-        """Leave no trace of removed text, also in the index that SoulAgent keeps of any of `paths`."""
+    def scrub(self, paths: Iterable[str] = ()) -> None:
+        """Leave no trace of removed text in any index that covers a file of this home.
+
+        `paths` are the files that it was removed from. One that is a link may be indexed where it leads.
+        """
         self._index.scrub()
-        for file in {absolute(self._index.root / path) for path in paths}:
-            with contextlib.closing(Index(file.parent, self._index.cache, file.name)) as alone:
-                if alone.stored():
-                    alone.scrub()
+        own = self._index.files
+        places = {own.root / own.only, *(absolute(own.root / path) for path in paths)}
+        for other in cache.labelled(own.cache):
+            covered = other.root / other.only
+            overlaps = any(place.is_relative_to(covered) or covered.is_relative_to(place) for place in places)
+            if overlaps and other.key != own.key:
+                with contextlib.closing(Index(other)) as index:
+                    index.scrub()
 
     def close(self) -> None:
-        self._engine.close()
+        self._upkeep.close()
 
-    def _memory_files(self, projects: tuple[str, ...] | None) -> list[str]:
+    def _read(
+        self, read: Callable[[Connection], T], projects: tuple[str, ...] | None = None, seconds: float = _WAIT_SECONDS
+    ) -> T:
+        """Do `read` on fresh rows."""
+
+        def work(db: Database) -> T:
+            complete = self._upkeep.freshen(db, self._likely_changed(projects), seconds)
+            with db.read() as connection:
+                try:
+                    return read(connection)
+                except NotFound:
+                    if complete:
+                        raise
+                    raise database.busy() from None
+
+        with self._upkeep.call():
+            return self._index.using(work)
+
+    def _read_arrays(self, read: "Callable[[Snapshot], T]", scope: Scope) -> T:
+        from soul_mcp.search.index.snapshot import snapshot
+
+        def work(db: Database) -> T:
+            self._upkeep.freshen(db, self._likely_changed(scope.projects), _WAIT_SECONDS)
+            with snapshot(db) as now:
+                return read(now)
+
+        _check(scope)
+        with self._upkeep.call():
+            return self._index.using(work)
+
+    def _problems(self, db: Connection, projects: tuple[str, ...] | None) -> builtins.list[Problem]:
+        return self._index.rule_problems() + lookup.problems(db, projects)
+
+    def _memory_files(self, projects: tuple[str, ...] | None) -> builtins.list[str]:
         if self._index.only:
             return [self._index.only]
-        return list(dict.fromkeys(map(layout.memory_path, projects or ("",))))
+        return [layout.memory_path(project) for project in self._named(projects)]
 
-    def _written(self, file: Path) -> None:
-        path = os.fspath(file)[len(os.fspath(self._index.root).rstrip(os.sep)) + 1 :].replace(os.sep, "/")
-        if (self._index.only or layout.is_markdown(path)) and not any(map(layout.is_skipped, path.split("/"))):
-            self._engine.changed({path})
+    def _likely_changed(self, projects: tuple[str, ...] | None) -> Iterable[str]:
+        """The files that other servers and hooks write to."""
+        for project in self._named(projects):
+            yield layout.memory_path(project)
+            yield layout.record_path(project, date.today())
+
+    def _named(self, projects: tuple[str, ...] | None) -> Iterable[str]:
+        return self._index.projects() if projects is None else dict.fromkeys(projects)
+
+
+def _check(scope: Scope) -> None:
+    if unknown := [source for source in scope.sources if source not in SOURCES]:
+        raise InvalidArgument(f"There is no source {unknown[0][:40]!r}. Give one of: {', '.join(SOURCES)}.")
 
 
 def _head(db: Connection, entry_id: str, project: str) -> int:
-    if head := lookup.head_of(db, entry_id, project):
-        return head
+    if heads := lookup.heads_of(db, entry_id, project):
+        return heads[0]
     raise NotFound(f"No memory has the id {entry_id[:64]!r}. Use recall to find its id.")
+
+
+def _detail(db: Connection, entry_id: str, project: str) -> Detail:
+    head = _head(db, entry_id, project)
+    (hit,) = lookup.hits(db, [head], whole=True)
+    before, after = conversations.neighbours(db, head, 1) or _neighbours_in_time(db, head, hit, project)
+    replacements = lookup.hits(db, lookup.replacements(db, entry_id))
+    # What a project puts in the place of a shared entry counts only in that project.
+    counting = (newer.id for newer in replacements if hit.project or newer.project in ("", project))
+    return Detail(
+        hit=hit,
+        before=next(iter(lookup.hits(db, before)), None),
+        after=next(iter(lookup.hits(db, after)), None),
+        replaces=lookup.hits(db, lookup.best_heads(db, [old for old in hit.replaces if old != hit.id], project)),
+        replacements=replacements,
+        replaced_by=next(counting, None),
+    )
+
+
+def _neighbours_in_time(db: Connection, head: int, hit: Hit, project: str) -> tuple[list[int], list[int]]:
+    """The nearest entry before and after, among those that are no turn of a conversation."""
+    if not hit.when:
+        return [], []
+    projects, sources = ("", hit.project or project), range(len(SOURCES))
+    before = lookup.timeline(db, projects, sources, 1, head, with_turns=False)
+    return before, lookup.timeline(db, projects, sources, 1, head, forwards=True, with_turns=False)

@@ -1,67 +1,79 @@
 """A thread that lives only while there is work, and keeps out of the way of calls."""
 
 import contextlib
+import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
 
-# Calls often come in a row. The worker waits for a gap this long, but takes a step now and then regardless.
-_GAP_SECONDS, _PATIENCE_SECONDS = 0.02, 0.5
+# Calls often come in a row, so the worker waits for a gap this long between them.
+_GAP_SECONDS = 0.02
+# If no gap comes for this long, it takes a step anyway.
+_LONGEST_WAIT_SECONDS = 0.5
+_STOP_SECONDS = 1.0
+
+_log = logging.getLogger(__name__)
 
 
 class Worker:
     def __init__(self, work: Callable[[], None]) -> None:
+        self.stopped = False
         self._work = work
+        # Guards the fields below. No other lock is taken while it is held.
         self._lock = threading.Lock()
         self._thread: threading.Thread | None = None
-        self._wanted = self.stopped = False
-        self._calls, self._last_call = 0, 0.0
+        self._work_wanted = False
+        self._calls_in_progress = 0
+        self._last_call_ended = 0.0
 
     def wake(self) -> None:
         """Have the work done once more, soon."""
         with self._lock:
-            self._wanted = True
+            self._work_wanted = True
             if not self._thread and not self.stopped:
-                self._thread = threading.Thread(target=self._run, daemon=True)
+                self._thread = threading.Thread(target=self._run, name="index worker", daemon=True)
                 self._thread.start()
 
     @contextlib.contextmanager
     def call(self) -> Iterator[None]:
         """Marks work that someone is waiting for."""
         with self._lock:
-            self._calls += 1
+            self._calls_in_progress += 1
         try:
             yield
         finally:
             with self._lock:
-                self._calls, self._last_call = self._calls - 1, time.monotonic()
+                self._calls_in_progress -= 1
+                self._last_call_ended = time.monotonic()
 
     def give_way(self) -> None:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        """Wait for a gap between calls."""
+        deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
         while (now := time.monotonic()) < deadline and not self.stopped:
-            if not self._calls and now - self._last_call >= _GAP_SECONDS:
+            if not self._calls_in_progress and now - self._last_call_ended >= _GAP_SECONDS:
                 return
             time.sleep(_GAP_SECONDS)
 
-    def _run(self) -> None:
-        try:
-            while self._again():
-                self._work()
-        except BaseException:
-            self._thread = None
-            raise
-
-    def _again(self) -> bool:
-        self.give_way()
-        with self._lock:
-            again, self._wanted = self._wanted and not self.stopped, False
-            if not again:
-                self._thread = None
-            return again
-
     def stop(self) -> bool:
-        """False if it is still in the middle of something."""
+        """False if the thread is still in the middle of something."""
         self.stopped = True
         if thread := self._thread:
-            thread.join(1)
+            thread.join(_STOP_SECONDS)
         return not self._thread
+
+    def _run(self) -> None:
+        while self._wait_for_work():
+            try:
+                self._work()
+            except Exception:
+                _log.exception("Indexing in the background failed. It is tried again after the next change or search.")
+
+    def _wait_for_work(self) -> bool:
+        """False if there is none, which ends the thread."""
+        self.give_way()
+        with self._lock:
+            wanted = self._work_wanted and not self.stopped
+            self._work_wanted = False
+            if not wanted:
+                self._thread = None
+            return wanted

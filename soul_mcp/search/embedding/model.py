@@ -1,14 +1,16 @@
-"""Finding, downloading and loading the embedding model, once per process."""
+"""Finding, downloading and loading an embedding model, once per process."""
 
 import contextlib
 import functools
 import logging
+import os
 import threading
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from soul_mcp.config import DEFAULT_EMBEDDING_MODEL, absolute
+from soul_mcp.config import DEFAULT_EMBEDDING_MODEL, DEFAULT_MULTILINGUAL_MODEL, absolute
+from soul_mcp.search.embedding import folder as model_files
 from soul_mcp.store import disk
 from soul_mcp.store.entries import stable_id
 from soul_mcp.store.secrets import masked
@@ -16,13 +18,15 @@ from soul_mcp.store.secrets import masked
 if TYPE_CHECKING:
     from soul_mcp.search.embedding.embedder import Embedder
 
-_WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
-_TOKENIZER = "tokenizer.json"
+# After a failure, the model is not downloaded or loaded again for this long.
 _RETRY_SECONDS = 600
+# While it is not on this machine, we look this often whether another process has fetched it.
+_LOOK_AGAIN_SECONDS = 10
+_CAUSE_CHARS = 200
 
 
 class ModelSource:
-    """`problem` says why there is no model, after a try that failed."""
+    """`name` is a model's name on the hub, or its folder. After a try that failed, `problem` says why."""
 
     def __init__(self, name: str, cache: Path) -> None:
         self.name = name
@@ -31,96 +35,109 @@ class ModelSource:
         self.problem: str | None = None
         # Remembers where the hub's client put the model, as importing that client is slow.
         self._pointer = cache / "models" / stable_id(name)
-        self._failure = self._pointer.with_suffix(".failed")
+        self._last_failure = self._pointer.with_suffix(".failed")
         self._loading = threading.Lock()
         self._download: threading.Thread | None = None
         self._next_try = 0.0
+        self._next_look = 0.0
 
     @property
     def downloading(self) -> bool:
         return bool(self._download and self._download.is_alive())
 
-    def load(self, download: bool = True, wait: float = 0) -> "Embedder | None":
-        """The model, if it is on this machine or arrives within `wait` seconds."""
-        if self.embedder:
-            return self.embedder
+    def fetch(self, download: bool = True, wait: float = 0) -> bool:
+        """Whether the model's files are on this machine, or arrive within `wait` seconds."""
         with self._loading:
-            if not self.embedder and not self.downloading and time.monotonic() >= self._next_try:
-                if folder := self._find():
-                    self._open(folder)
-                elif download and not self._failed_lately():
-                    self._download = threading.Thread(target=self._fetch, daemon=True)
+            if not self.folder and not self.downloading and time.monotonic() >= self._next_try:
+                if time.monotonic() >= self._next_look:
+                    self._next_look = time.monotonic() + _LOOK_AGAIN_SECONDS
+                    self.folder = self._find()
+                if not self.folder and download and not self._failed_lately():
+                    self._download = threading.Thread(target=self._run_download, name="model download", daemon=True)
                     self._download.start()
         if self._download and wait:
             self._download.join(wait)
+        return self.folder is not None
+
+    def load(self, download: bool = True, wait: float = 0) -> "Embedder | None":
+        """The model, if `fetch` finds it and it can be loaded."""
+        if not self.embedder and self.fetch(download, wait):
+            with self._loading:
+                if not self.embedder and self.folder:
+                    self._open(self.folder)
         return self.embedder
 
+    def unload(self) -> None:
+        self.embedder = None
+
     def _find(self) -> Path | None:
-        if absolute(self.name).is_dir() or self.name.startswith((".", "~")) or Path(self.name).is_absolute():
-            return absolute(self.name)
+        # A name is not resolved until it is known to be a path: that fails if the working directory was deleted.
+        if self.name.startswith((".", "~", "${HOME}")) or os.path.isabs(self.name) or os.path.isdir(self.name):
+            with contextlib.suppress(OSError):
+                return absolute(self.name)
+            return Path(self.name)
         with contextlib.suppress(OSError, ValueError):
-            if _weights(folder := Path(self._pointer.read_text(encoding="utf-8"))):
+            if model_files.weights_in(folder := Path(self._pointer.read_text(encoding="utf-8"))):
                 return folder
         with contextlib.suppress(OSError, ValueError):
-            return self._from_hub(local=True)
+            return self._from_hub(only_cached=True)
         return None
 
-    def _from_hub(self, local: bool) -> Path:
+    def _from_hub(self, only_cached: bool) -> Path:
         from huggingface_hub import errors, hf_hub_download
         from huggingface_hub.utils.tqdm import disable_progress_bars
 
         disable_progress_bars()
         logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-        # The default model is public, so the user's token stays at home. Another may need it.
-        token = False if self.name == DEFAULT_EMBEDDING_MODEL else None
-        fetch = functools.partial(hf_hub_download, self.name, local_files_only=local, token=token)
-        folder = Path(fetch(_TOKENIZER)).parent
-        for name in _WEIGHTS:
-            with contextlib.suppress(errors.LocalEntryNotFoundError if local else errors.RemoteEntryNotFoundError):
+        # The default models are public, so the user's token stays at home. Another model may need it.
+        token = False if self.name in (DEFAULT_EMBEDDING_MODEL, DEFAULT_MULTILINGUAL_MODEL) else None
+        fetch = functools.partial(hf_hub_download, self.name, local_files_only=only_cached, token=token)
+        absent = errors.LocalEntryNotFoundError if only_cached else errors.RemoteEntryNotFoundError
+        folder = Path(fetch(model_files.TOKENIZER)).parent
+        # The weights come last, so that a folder which has them is complete. The English default has no settings.
+        if self.name != DEFAULT_EMBEDDING_MODEL:
+            for name in (model_files.POOLING_SETTINGS, model_files.PREFIX_SETTINGS):
+                with contextlib.suppress(absent):
+                    fetch(name)
+        for name in model_files.WEIGHTS:
+            with contextlib.suppress(absent):
                 fetch(name)
                 _note(self._pointer, str(folder))
                 return folder
         raise FileNotFoundError("it has no ONNX weights")
 
-    def _fetch(self) -> None:
+    def _run_download(self) -> None:
         try:
-            self._open(self._from_hub(local=False))
+            self.folder = self._from_hub(only_cached=False)
         # The hub's client raises its own errors and those of its HTTP library.
         except Exception as error:
             self._fail("downloaded", error)
-            _note(self._failure, self.problem or "")
+            _note(self._last_failure, self.problem or "")
 
     def _failed_lately(self) -> bool:
-        """Shared by processes, so that each command run offline does not wait for the network anew."""
+        """Processes share this, so that each command that runs offline does not wait for the network anew."""
         with contextlib.suppress(OSError, ValueError):
-            if 0 <= time.time() - self._failure.stat().st_mtime < _RETRY_SECONDS:
-                self.problem = self._failure.read_text(encoding="utf-8")
-                self._next_try = time.monotonic() + 10
+            if 0 <= time.time() - self._last_failure.stat().st_mtime < _RETRY_SECONDS:
+                self.problem = self._last_failure.read_text(encoding="utf-8")
+                self._next_try = time.monotonic() + _LOOK_AGAIN_SECONDS
                 return True
         return False
 
     def _open(self, folder: Path) -> None:
         try:
+            files = model_files.ModelFolder.read(folder)
             from soul_mcp.search.embedding.embedder import Embedder
 
-            if not (weights := _weights(folder)):
-                raise FileNotFoundError(f"{folder} needs {_TOKENIZER} and model.onnx")
-            self.embedder, self.folder, self.problem = Embedder(weights, folder / _TOKENIZER), folder, None
+            self.embedder, self.problem = Embedder(files), None
         # onnxruntime and tokenizers raise plain Exception for a file that they cannot read.
         except Exception as error:
+            self.folder = None
             self._fail("loaded", error)
 
     def _fail(self, step: str, error: Exception) -> None:
         self._next_try = time.monotonic() + _RETRY_SECONDS
-        self.problem = (
-            f"The embedding model {self.name} could not be {step}: {masked(' '.join(str(error).split()))[:200]}. "
-            "Recall goes by words until it can. Check the network and SOUL_EMBEDDING_MODEL."
-        )
-
-
-def _weights(folder: Path) -> Path | None:
-    found = (folder / name for name in _WEIGHTS if (folder / name).is_file() and (folder / _TOKENIZER).is_file())
-    return next(found, None)
+        cause = masked(" ".join(str(error).split()))[:_CAUSE_CHARS]
+        self.problem = f"The embedding model {self.name} could not be {step}: {cause}."
 
 
 def _note(file: Path, text: str) -> None:

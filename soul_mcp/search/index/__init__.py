@@ -1,1 +1,1 @@
-"""The stored index, kept in line with the markdown."""
+"""The index: a SQLite file that follows the markdown, and the arrays that each process loads from it."""

@@ -1,5 +1,7 @@
-"""What ranking needs of every passage, as arrays indexed by passage id. Id 0 is nobody."""
+"""What ranking and listing need to know of every passage, as arrays indexed by passage id. No passage has the id 0."""
 
+import unicodedata
+from collections.abc import Iterable
 from functools import cached_property
 from sqlite3 import Connection, Cursor
 from typing import Any
@@ -7,7 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from soul_mcp.search.text import passages
+from soul_mcp.search.index import lookup, schema
+from soul_mcp.search.results import SOURCES, Facets, Scope
+from soul_mcp.search.text import cues, passages
+from soul_mcp.search.text.passages import name_key
 
 Array = NDArray[Any]
 
@@ -16,19 +21,33 @@ _COLUMNS = {
     "parts": np.int32,
     "project": np.int64,
     "kind": np.int8,
+    "source": np.int8,
     "time": np.float64,
     "day": np.int32,
+    "local_day": np.int32,
     "speaker": np.int64,
-    "traits": np.uint8,
+    "traits": np.uint32,
     "size": np.int16,
+    "weight": np.uint8,
+    "conversation": np.int64,
+    "batch": np.int64,
+    "list_place": np.int64,
     "previous": np.int32,
-    "sitting": np.int32,
+    "opener": np.int32,
     "ended": np.float64,
+    "yields_to": np.int64,
+    "digest": np.int64,
+    # These two hold the numbers that `Catalog` gives to their texts.
+    "via": np.int32,
+    "tags": np.int32,
 }
-_SELECT = f"SELECT id, {', '.join(_COLUMNS).replace('ended', 'coalesce(ended, 9e999)')} FROM passages"
-_BATCH = 8192
+# The ordinal of a time's day in this process's time zone. The Julian day number of ordinal 0 is 1721424.5.
+_LOCAL_DAY = "max(coalesce(CAST(julianday(time, 'unixepoch', 'localtime') - 1721424.5 AS INT), 0), 0)"
+_SELECT = f"SELECT id, {', '.join(_LOCAL_DAY if name == 'local_day' else name for name in _COLUMNS)} FROM passages"
+_ROWS_AT_ONCE = 4096
 # A label that opens fewer entries than this is a title, not someone's name.
-_TURNS = 3
+_FEWEST_TURNS = 3
+_MOST_SCOPES_KEPT = 8
 
 
 def grown(array: Array, size: int) -> Array:
@@ -40,36 +59,96 @@ def grown(array: Array, size: int) -> Array:
     return larger
 
 
-class View:
-    """The catalog at one moment, with what follows from it."""
+class Numbering(dict[str, int]):
+    """Gives each new text the next number."""
 
-    def __init__(self, columns: dict[str, Array], count: int) -> None:
-        self.count = count
-        self.head, self.parts, self.project, self.kind, self.time, self.day = (
-            columns[name][:count] for name in ("head", "parts", "project", "kind", "time", "day")
-        )
-        self.traits, self.size, self.ended = (columns[name][:count] for name in ("traits", "size", "ended"))
-        self._speaker, self._previous, self._sitting = (
-            columns[name][:count] for name in ("speaker", "previous", "sitting")
-        )
-        self._scopes: dict[tuple[str, ...] | None, Array] = {}
+    def __missing__(self, text: str) -> int:
+        self[text] = len(self)
+        return self[text]
+
+
+class TagSets:
+    """The different sets of tags that records have, each under a number. A set is its tags, one on each line."""
+
+    def __init__(self) -> None:
+        self.numbers = Numbering()
+        self.tags = Numbering()
+        # Two arrays of one length, with an element for each tag of each set.
+        self.set_numbers: Array = np.zeros(0, np.intp)
+        self.tag_numbers: Array = np.zeros(0, np.intp)
+        # For each form in which a tag can be asked for, the tags that it matches.
+        self._matching: dict[str, list[int]] = {}
+
+    def number(self, sets: Iterable[str]) -> list[int]:
+        numbers, pairs = [], []
+        for tags in sets:
+            if tags not in self.numbers:
+                number = self.numbers[tags]
+                pairs += [(number, self._number_of_tag(tag)) for tag in set(tags.split("\n")) if tag]
+            numbers.append(self.numbers[tags])
+        if pairs:
+            set_numbers, tag_numbers = np.array(pairs).T
+            self.set_numbers = np.concatenate([self.set_numbers, set_numbers])
+            self.tag_numbers = np.concatenate([self.tag_numbers, tag_numbers])
+        return numbers
+
+    def having(self, tag: str) -> Array:
+        """For each set, whether it has this tag or one that is nested in it."""
+        wanted = np.zeros(len(self.tags), bool)
+        wanted[self._matching.get(_comparable(tag), [])] = True
+        has_it = np.zeros(max(len(self.numbers), 1), bool)
+        has_it[self.set_numbers[wanted[self.tag_numbers]]] = True
+        return has_it
+
+    def _number_of_tag(self, tag: str) -> int:
+        if tag not in self.tags:
+            levels = _comparable(tag).split("/")
+            for depth in range(1, len(levels) + 1):
+                self._matching.setdefault("/".join(levels[:depth]), []).append(self.tags[tag])
+        return self.tags[tag]
+
+
+def _comparable(tag: str) -> str:
+    return unicodedata.normalize("NFC", " ".join(tag.split())).casefold().lstrip("#")
+
+
+class View:
+    """The catalog at one moment, with what follows from it. The columns are described in `schema`."""
+
+    def __init__(self, catalog: "Catalog", overridden: list[tuple[int, int, float]]) -> None:
+        self.count = catalog.count
+        self.hosts, self.tag_sets = catalog.hosts, catalog.tag_sets
+        self.columns = {name: column[: self.count] for name, column in catalog.columns.items()}
+        self.head, self.parts = self.columns["head"], self.columns["parts"]
+        self.project, self.kind, self.source = self.columns["project"], self.columns["kind"], self.columns["source"]
+        self.time, self.day, self.ended = self.columns["time"], self.columns["day"], self.columns["ended"]
+        self.traits, self.size = self.columns["traits"], self.columns["size"]
+        # Orders the records of one minute as their file does.
+        self.place = self.columns["list_place"]
+        self.facets: dict[tuple[Scope, float], Facets] = {}
+        self._overridden = overridden
+        self._within: dict[tuple[str, ...] | None, Array] = {}
+        self._visible: dict[tuple[Scope, float], Array] = {}
 
     @cached_property
     def first(self) -> Array:
         """Whether a passage opens its record."""
-        first: Array = (self.head == np.arange(self.count)) & (self.head > 0)
+        first: Array = self.head == np.arange(self.count, dtype=np.int32)
+        first[0] = False
         return first
 
     @cached_property
     def speaker(self) -> Array:
-        """Who said it, where that is someone who takes turns in a conversation; else 0."""
-        names, turns = np.unique(self._speaker[self.first], return_counts=True)
-        return np.where(np.isin(self._speaker, names[turns >= _TURNS]), self._speaker, 0)
+        """Who said it, if that is someone who takes turns in a conversation. Otherwise 0."""
+        label = self.columns["speaker"]
+        names, turns = np.unique(label[self.first & (label != 0)], return_counts=True)
+        return np.where(np.isin(label, names[turns < _FEWEST_TURNS]), 0, label)
 
     @cached_property
     def previous(self) -> Array:
-        """The turn before, in a conversation. Elsewhere neighbours mean nothing."""
-        return np.where(self.first & (self.speaker != 0) & (self.speaker[self._previous] != 0), self._previous, 0)
+        """The turn before, in the same conversation. Otherwise 0."""
+        previous = self.columns["previous"]
+        return np.where(self.first & (self.speaker != 0) & (self.speaker[previous] != 0), previous, 0)
 
     @cached_property
     def next(self) -> Array:
@@ -79,8 +158,9 @@ class View:
         return following
 
     @cached_property
-    def sitting(self) -> Array:
-        return np.where(self.speaker != 0, self._sitting, self.head)
+    def conversation(self) -> Array:
+        """The first turn of a turn's conversation. Any other record is a conversation of its own."""
+        return np.where(self.speaker != 0, self.columns["opener"], self.head)
 
     @cached_property
     def length(self) -> Array:
@@ -94,41 +174,108 @@ class View:
         dated = self.day[self.day > 0]
         return (int(dated.min()), int(dated.max())) if len(dated) else (1, 1)
 
+    @cached_property
+    def foreign_records(self) -> int:
+        return int(np.count_nonzero(self.first & (self.traits & cues.FOREIGN > 0)))
+
+    @cached_property
+    def records(self) -> int:
+        return int(np.count_nonzero(self.first))
+
     def within(self, projects: tuple[str, ...] | None) -> Array:
-        if projects not in self._scopes:
+        """Whether a passage belongs to one of these projects. The caller must not change the array."""
+        if projects not in self._within:
             inside = self.head > 0
             if projects is not None:
-                inside &= np.logical_or.reduce([self.project == passages.name_key(name) for name in projects])
-            self._scopes[projects] = inside
-        return self._scopes[projects]
+                inside &= _is_one_of(self.project, map(name_key, projects))
+            self._within[projects] = inside
+        return self._within[projects]
+
+    def visible(self, scope: Scope, moment: float | None = None) -> Array:
+        """Whether a passage is in scope, and was live at `moment` or is now. The caller must not change the array."""
+        key = (scope, lookup.present() if moment is None else moment)
+        if key not in self._visible:
+            if len(self._visible) >= _MOST_SCOPES_KEPT:
+                self._visible.clear()
+            self._visible[key] = self._narrowed(self._live(scope.projects, key[1]), scope)
+        return self._visible[key]
+
+    def _live(self, projects: tuple[str, ...] | None, moment: float) -> Array:
+        """The rule of `lookup._is_live`, applied to the arrays."""
+        live: Array = self.within(projects) & (self.ended > moment)
+        if projects is None:
+            live &= self.columns["yields_to"] == schema.NO_PROJECT
+            return live
+        keys = {name_key(project) for project in projects}
+        live &= ~_is_one_of(self.columns["yields_to"], keys)
+        for head, project, time in self._overridden:
+            if project in keys and time <= moment:
+                live[head : head + self.parts[head]] = False
+        return live
+
+    def _narrowed(self, allowed: Array, scope: Scope) -> Array:
+        columns = self.columns
+        if scope.until:
+            allowed &= (self.time <= scope.until.timestamp()) & (self.day > 0)
+        if scope.since:
+            allowed &= self.time >= scope.since.replace(second=0, microsecond=0).timestamp()
+        if scope.journal_only:
+            allowed &= self.kind == passages.JOURNAL
+        if scope.always is not None:
+            allowed &= (columns["weight"] > 0)[self.head] == scope.always
+        if scope.via:
+            allowed &= columns["via"] == self.hosts.get(scope.via, -1)
+        if scope.sources:
+            allowed &= _is_one_of(self.source, map(SOURCES.index, scope.sources))
+        if scope.conversation:
+            allowed &= columns["conversation"] == name_key(scope.conversation)
+        if scope.without_conversation:
+            allowed &= columns["conversation"] != name_key(scope.without_conversation)
+        if scope.batch:
+            allowed &= columns["batch"] == name_key(scope.batch)
+        for tag in scope.tags:
+            allowed &= self.tag_sets.having(tag).take(columns["tags"])
+        return allowed
+
+
+def _is_one_of(column: Array, values: Iterable[int]) -> Array:
+    """For a few values this is several times as fast as `np.isin`."""
+    found = np.zeros(len(column), bool)
+    for value in values:
+        found |= column == value
+    return found
 
 
 class Catalog:
-    """Follows the database by reading only the rows that are new or touched."""
+    """Follows the database by reading only the rows that are new or were touched."""
 
     def __init__(self) -> None:
-        self._columns: dict[str, Array] = {name: np.zeros(1, kind) for name, kind in _COLUMNS.items()}
-        self._count, self._turn = 1, -1
-        self._view = View(self._columns, 1)
+        self.count = 1
+        self.columns: dict[str, Array] = {name: np.zeros(1, kind) for name, kind in _COLUMNS.items()}
+        self.hosts, self.tag_sets = Numbering(), TagSets()
+        self._last_touch: int | None = None
+        self._view = View(self, [])
 
     def view(self, db: Connection) -> View:
-        last, turn = db.execute("SELECT (SELECT max(id) FROM passages), (SELECT max(turn) FROM touched)").fetchone()
-        last, turn = last or 0, turn or 0
-        if last >= self._count or turn != self._turn:
-            known, self._count = self._count, max(self._count, last + 1)
-            self._columns = {name: grown(column, self._count) for name, column in self._columns.items()}
-            if self._turn >= 0:
-                touched = "SELECT passage FROM touched WHERE turn > ? AND passage < ?"
-                ids = [row[0] for row in db.execute(touched, (self._turn, known))]
-                for column in self._columns.values():
+        latest = "SELECT next_id, coalesce((SELECT max(number) FROM touched), 0) FROM state"
+        count, last_touch = db.execute(latest).fetchone()
+        if (count, last_touch) != (self.count, self._last_touch):
+            self.columns = {name: grown(column, count) for name, column in self.columns.items()}
+            if self._last_touch not in (None, last_touch):
+                touched = "SELECT passage FROM touched WHERE number > ? AND +passage < ?"
+                ids = np.array([row[0] for row in db.execute(touched, (self._last_touch, self.count))], np.intp)
+                for column in self.columns.values():
                     column[ids] = 0
-                self._load(db.execute(f"{_SELECT} WHERE id IN ({touched})", (self._turn, known)))
-            self._load(db.execute(f"{_SELECT} WHERE id >= ?", (known,)))
-            self._turn, self._view = turn, View(self._columns, self._count)
+                self._load(db.execute(f"{_SELECT} WHERE id IN ({touched})", (self._last_touch, self.count)))
+            self._load(db.execute(f"{_SELECT} WHERE id >= ?", (self.count,)))
+            self.count, self._last_touch = count, last_touch
+            self._view = View(self, db.execute("SELECT head, project, time FROM overridden").fetchall())
         return self._view
 
     def _load(self, cursor: Cursor) -> None:
-        while rows := cursor.fetchmany(_BATCH):
-            ids, *values = np.array(rows, np.float64).T
-            for column, value in zip(self._columns.values(), values, strict=True):
-                column[ids.astype(np.intp)] = value
+        while rows := cursor.fetchmany(_ROWS_AT_ONCE):
+            ids, *numbers, hosts, tag_sets = zip(*rows, strict=True)
+            values = [*numbers, [self.hosts[host] for host in hosts], self.tag_sets.number(tag_sets)]
+            places = np.array(ids, np.intp)
+            for column, new in zip(self.columns.values(), values, strict=True):
+                column[places] = new

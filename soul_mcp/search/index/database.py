@@ -1,4 +1,4 @@
-"""The index's SQLite file: shared by processes, and replaced when it is damaged or gone."""
+"""The index's SQLite file, which the processes of one home share."""
 
 import contextlib
 import os
@@ -9,224 +9,215 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from soul_mcp.exceptions import Busy
+from soul_mcp.search.index import schema
 from soul_mcp.store import disk
 
-# Part of the file's name. Raise it with any change to the schema, the terms or the passages.
-VERSION = 1
-UNDATED = -1e15
+# A process that is writing touches the lock file this often, to show that it is alive.
+_HEARTBEAT_SECONDS = 0.1
+_STEPS_BETWEEN_HEARTBEATS = 10_000
+# One that holds the index and has been silent for this long is taken to be stopped.
+_SILENT_SECONDS = 0.7
+_SHORTEST_WAIT_FOR_SILENCE_SECONDS = 0.2
+_OPEN_SECONDS = 2.0
+_SCRUB_SECONDS = 30.0
+_RETRY_SECONDS = 0.002
+_LONGEST_WAIT_SECONDS = 3600
+_LOG_BYTES = 8_000_000
 
-_SCHEMA = """
--- `length` and `crc` are of the bytes that were indexed.
-CREATE TABLE IF NOT EXISTS files (
-    id INTEGER PRIMARY KEY, path TEXT UNIQUE, project INT, signature TEXT, last INT DEFAULT 0, code TEXT, problem TEXT,
-    length INT DEFAULT 0, crc INT DEFAULT 0
-);
-CREATE INDEX IF NOT EXISTS faulty ON files (project) WHERE code IS NOT NULL;
--- A record's passages have consecutive ids from `head`. `previous` and `sitting` are heads too.
--- `ended` is the time of the entry that replaced this one.
-CREATE TABLE IF NOT EXISTS passages (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, head INT, parts INT, file INT, project INT, kind INT, time REAL, day INT,
-    speaker INT, traits INT, size INT, previous INT, sitting INT, ended REAL,
-    segment INT, block INT, digest INT, entry TEXT, stamp TEXT, tags TEXT, label TEXT, text TEXT
-);
-CREATE INDEX IF NOT EXISTS by_file ON passages (file, segment);
--- A segment whose bytes still have this digest need not be read. `first` and `last` are heads.
-CREATE TABLE IF NOT EXISTS segments (
-    file INT, key INT, digest INT, first INT, last INT, PRIMARY KEY (file, key)
-) WITHOUT ROWID;
-CREATE INDEX IF NOT EXISTS by_digest ON passages (digest);
-CREATE INDEX IF NOT EXISTS by_entry ON passages (entry);
-CREATE INDEX IF NOT EXISTS by_time ON passages (project, kind, time) WHERE id = head;
-CREATE TABLE IF NOT EXISTS replaced (old TEXT, head INT, time REAL);
-CREATE INDEX IF NOT EXISTS by_old ON replaced (old);
-CREATE INDEX IF NOT EXISTS by_head ON replaced (head);
-CREATE TRIGGER IF NOT EXISTS ends AFTER INSERT ON replaced BEGIN
-    UPDATE passages SET ended = (SELECT min(time) FROM replaced WHERE old = new.old) WHERE entry = new.old;
-END;
-CREATE TRIGGER IF NOT EXISTS revives AFTER DELETE ON replaced BEGIN
-    UPDATE passages SET ended = (SELECT min(time) FROM replaced WHERE old = old.old) WHERE entry = old.old;
-END;
--- Passages that changed or left, for each process to bring its catalog up to date.
-CREATE TABLE IF NOT EXISTS touched (turn INTEGER PRIMARY KEY AUTOINCREMENT, passage INT UNIQUE);
-CREATE TRIGGER IF NOT EXISTS changes AFTER UPDATE ON passages BEGIN
-    REPLACE INTO touched (passage) VALUES (old.id);
-END;
-CREATE TRIGGER IF NOT EXISTS leaves AFTER DELETE ON passages BEGIN
-    REPLACE INTO touched (passage) VALUES (old.id);
-    DELETE FROM replaced WHERE head = old.id;
-END;
-CREATE TABLE IF NOT EXISTS postings (term TEXT, bucket INT, data BLOB, PRIMARY KEY (term, bucket)) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS posted (upto INT);
-INSERT INTO posted SELECT 0 WHERE NOT EXISTS (SELECT * FROM posted);
-CREATE TABLE IF NOT EXISTS vectors (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, digest INT, model INT, mean BLOB, UNIQUE (digest, model)
-);
-CREATE TABLE IF NOT EXISTS tokens (id INTEGER PRIMARY KEY, bits BLOB);
-CREATE TRIGGER IF NOT EXISTS unembeds AFTER DELETE ON vectors BEGIN DELETE FROM tokens WHERE id = old.id; END;
-PRAGMA user_version = 1;
-"""
-_PROGRESS = "SELECT total(seq) FROM sqlite_sequence"
+
+class Damaged(sqlite3.DatabaseError):
+    """The index holds something that we did not write, or its files were removed."""
+
+
+class Stalled(Exception):
+    """Another process holds the index and shows no sign of life."""
 
 
 class Database:
-    """One connection that reads and one that writes, so that a long write holds up no search."""
+    """One connection that reads and one that writes, so that a long write holds up no search.
+
+    With no path, the index is held in memory, on one connection.
+    """
 
     def __init__(self, path: Path | None) -> None:
-        """With no path, the index is held in memory."""
         self.path = path
-        self._files = _files(path) if path else []
-        if path:
-            with disk.locked(path.with_suffix(".lock")):
-                if not (disk.signature_of(path) or (0,))[0]:
-                    remove(path)
-                    with disk.opened(path, os.O_WRONLY):
-                        pass
-                self._open(path.as_uri())
-                self._seen = [disk.signature_of(file) for file in self._files]
-        else:
-            self._open(f"file:/{os.urandom(8).hex()}?vfs=memdb")
+        # The highest count of changes that this process has seen.
+        self.changes = 0
+        self._last_heartbeat = 0.0
+        self._signatures: dict[str, disk.Signature | None] = {}
         self._reading = threading.RLock()
-        # In memory there is no log to let a reader and a writer work at once.
         self._writing = threading.RLock() if path else self._reading
-        self._progress = 0
+        if path:
+            self._lock_file = path.with_suffix(".lock")
+            with disk.locked(self._lock_file, _OPEN_SECONDS):
+                self._open_file(path)
+        else:
+            self._reader = self._writer = _connect(":memory:")
+            self._writer.executescript(schema.TABLES)
 
-    def _open(self, uri: str) -> None:
+    def _open_file(self, path: Path) -> None:
+        if not path.exists() or not path.stat().st_size:
+            # A log that is left from an earlier file would be played into the new one.
+            remove(path)
+            # SQLite would make the file readable by other users.
+            with disk.opened(path, os.O_WRONLY):
+                pass
         with contextlib.ExitStack() as opened:
-            self._writer, self._reader = (
-                opened.enter_context(
-                    contextlib.closing(
-                        sqlite3.connect(uri, 30, uri=True, isolation_level=None, check_same_thread=False)
-                    )
-                )
-                for _ in range(2)
-            )
+            self._writer = opened.enter_context(contextlib.closing(_connect(path.as_uri())))
+            self._reader = opened.enter_context(contextlib.closing(_connect(path.as_uri())))
             self._writer.executescript("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON")
+            self._writer.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}").fetchall()
             if not self._writer.execute("PRAGMA user_version").fetchone()[0]:
-                self._writer.executescript(
-                    f"PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 8000000; BEGIN; {_SCHEMA} COMMIT"
-                )
-            self._writer.execute(_PROGRESS).fetchall()
+                self._writer.executescript(f"PRAGMA journal_mode = WAL; BEGIN; {schema.TABLES} COMMIT")
+            _count_changes(self._writer, 0)
             self._writer.execute("PRAGMA busy_timeout = 0")
+            self._writer.set_progress_handler(self._heartbeat, _STEPS_BETWEEN_HEARTBEATS)
+            self._signatures = {file: disk.signature_of(file) for file in files_of(path)}
             opened.pop_all()
-
-    def _intact(self) -> bool:
-        """Whether the files are still those that were opened. SQLite does not notice, and goes on with the old ones."""
-        for at, file in enumerate(self._files):
-            try:
-                now, seen = disk.signature_of(file), self._seen[at]
-            except OSError:
-                return False
-            # The -shm file is mapped into memory: touching it after it has shrunk would kill the process.
-            if (now and now[3]) != (seen and seen[3]) or (now and seen and file.endswith("-shm") and now[0] < seen[0]):
-                return False
-            self._seen[at] = now
-        return True
-
-    def _check(self) -> None:
-        if not self._intact():
-            raise sqlite3.DatabaseError("its files were removed or replaced")
 
     @contextlib.contextmanager
     def read(self) -> Iterator[sqlite3.Connection]:
-        """One consistent view."""
+        """One consistent view. One thread of a process reads at a time."""
         with self._reading:
-            self._check()
-            least = self._progress
+            self._require_same_files()
+            seen = self.changes
             self._reader.execute("BEGIN")
             try:
-                self._progress = _progress(self._reader, least)
+                self.changes = _count_changes(self._reader, seen)
                 yield self._reader
             finally:
                 self._reader.rollback()
 
     @contextlib.contextmanager
     def write(self, seconds: float) -> Iterator[sqlite3.Connection]:
-        """One transaction, or Busy if it cannot begin within `seconds`."""
+        """One transaction. Raises Busy if it cannot begin within `seconds`, or Stalled."""
         with self._exclusively("BEGIN IMMEDIATE", seconds):
             with self._writer:
-                _progress(self._writer, self._progress)
+                changes = _count_changes(self._writer, self.changes)
+                rows_before = self._writer.total_changes
                 yield self._writer
-                progress = _progress(self._writer, 0)
-            self._progress = progress
+                if self._writer.total_changes != rows_before:
+                    changes += 1
+                    self._writer.execute("UPDATE state SET changes = ?", (changes,))
+            self.changes = changes
+
+    def is_free(self) -> bool:
+        """Whether a write could begin now. A damaged index counts as free, so that using it heals it."""
+        try:
+            with self.write(0):
+                return True
+        except (Busy, Stalled):
+            return False
+        except sqlite3.Error:
+            return True
+
+    def copy_in_memory(self) -> "Database":
+        copy = Database(None)
+        with self.read() as connection:
+            connection.backup(copy._writer)
+        return copy
 
     def scrub(self) -> None:
-        """Leave no trace of deleted rows, in the file or its log."""
-        with self._exclusively("VACUUM", 30):
-            self._writer.execute("PRAGMA busy_timeout = 30000")
-            blocked = self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
-            self._writer.execute("PRAGMA busy_timeout = 0")
-        if blocked:
-            raise busy()
+        """Leave no trace of deleted rows, in the file or its log. Raises Stalled if another process prevents that."""
+        with self._exclusively("VACUUM", _SCRUB_SECONDS):
+            started = time.monotonic()
+            # The log can be emptied only at a moment when no process reads or writes it.
+            while self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                if time.monotonic() - started > _OPEN_SECONDS:
+                    raise Stalled
+                time.sleep(_RETRY_SECONDS)
+
+    def close(self, discard: bool = False) -> None:
+        """With `discard`, also remove the files, unless another process has put new ones in their place."""
+        # They are removed first, as closing would write to them. Windows allows that only afterwards.
+        still_there = (discard or not self._has_same_files()) and not self._remove_files()
+        self._writer.interrupt()
+        with self._writing, self._reading:
+            self._reader.close()
+            self._writer.close()
+        if still_there:
+            self._remove_files()
 
     @contextlib.contextmanager
     def _exclusively(self, statement: str, seconds: float) -> Iterator[None]:
+        """Run a statement that needs SQLite's write lock, and keep other threads from writing meanwhile."""
         deadline = time.monotonic() + seconds
-        if not self._writing.acquire(timeout=min(max(seconds, 0), 3600)):
+        if not self._writing.acquire(timeout=min(max(seconds, 0), _LONGEST_WAIT_SECONDS)):
             raise busy()
         try:
-            while not self._tried(statement):
+            started = time.monotonic()
+            while not self._try(statement):
+                if time.monotonic() - started > _SHORTEST_WAIT_FOR_SILENCE_SECONDS and self._holder_is_silent():
+                    raise Stalled
                 if time.monotonic() >= deadline:
                     raise busy()
-                time.sleep(0.002)
+                time.sleep(_RETRY_SECONDS)
+            self._heartbeat()
             yield
         finally:
             self._writing.release()
 
-    def _tried(self, statement: str) -> bool:
-        self._check()
+    def _try(self, statement: str) -> bool:
+        """False if another process holds the lock that the statement needs."""
+        self._require_same_files()
+        # Steps that are taken while we wait for the lock must not pass for a sign of its holder's life.
+        last_heartbeat, self._last_heartbeat = self._last_heartbeat, time.monotonic()
         try:
             self._writer.execute(statement)
         except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
+            if error_code(error) != sqlite3.SQLITE_BUSY:
                 raise
+            return False
+        finally:
+            self._last_heartbeat = last_heartbeat
+        return True
+
+    def _heartbeat(self) -> None:
+        if self.path and time.monotonic() - self._last_heartbeat > _HEARTBEAT_SECONDS:
+            self._last_heartbeat = time.monotonic()
+            with contextlib.suppress(OSError):
+                self._lock_file.touch(0o600)
+
+    def _holder_is_silent(self) -> bool:
+        try:
+            return abs(time.time() - self._lock_file.stat().st_mtime) > _SILENT_SECONDS
+        except OSError:
+            return True
+
+    def _require_same_files(self) -> None:
+        if not self._has_same_files():
+            raise Damaged("its files were removed or replaced")
+
+    def _has_same_files(self) -> bool:
+        """SQLite does not notice that its files were replaced, and goes on with the old ones."""
+        for file, seen in self._signatures.items():
+            try:
+                now = disk.signature_of(file)
+            except OSError:
+                return False
+            if _inode(now) != _inode(seen):
+                return False
+            # The -shm file is mapped into memory, and touching it after it has shrunk would kill the process.
+            if now and seen and file.endswith("-shm") and _size(now) < _size(seen):
+                return False
+            self._signatures[file] = now
+        return True
+
+    def _remove_files(self) -> bool:
+        """False if the system refused."""
+        if not self.path:
+            return True
+        try:
+            with disk.locked(self._lock_file, _OPEN_SECONDS):
+                if _inode(disk.signature_of(self.path)) == _inode(self._signatures[str(self.path)]):
+                    remove(self.path)
+        except (OSError, Busy):
             return False
         return True
 
-    def close(self, damaged: bool = False) -> None:
-        """A damaged index is removed, unless another process has put a new one in its place."""
-        # Removed first, as closing would write to it. Windows allows that only afterwards.
-        remains = (damaged or not self._intact()) and not self._discard()
-        self._writer.interrupt()
-        with self._reading, self._writing:
-            self._reader.close()
-            self._writer.close()
-        if remains:
-            self._discard()
-
-    def _discard(self) -> bool:
-        with contextlib.suppress(OSError, Busy):
-            if self.path:
-                with disk.locked(self.path.with_suffix(".lock")):
-                    now, seen = disk.signature_of(self.path), self._seen[0]
-                    if now and seen and now[3] == seen[3]:
-                        remove(self.path)
-            return True
-        return False
-
-
-def _progress(db: sqlite3.Connection, least: int) -> int:
-    """A count that only grows, unless a damaged log has taken the index back to an earlier state."""
-    progress: int = db.execute(_PROGRESS).fetchall()[0][0]
-    if progress < least:
-        raise sqlite3.DatabaseError("it has lost changes")
-    return progress
-
-
-def busy() -> Busy:
-    return Busy("The index is being built. Nothing was changed; try again shortly.")
-
-
-def _files(path: Path) -> list[str]:
-    return [f"{path}{suffix}" for suffix in ("", "-wal", "-shm")]
-
-
-def remove(path: Path) -> None:
-    for file in _files(path):
-        Path(file).unlink(missing_ok=True)
-
 
 def connect(path: Path) -> Database:
-    """The index at `path`; a new one there if that is damaged; one in memory if the folder cannot hold it."""
+    """The index at `path`. If that is damaged, a new one there; if the folder cannot hold one, one in memory."""
     with contextlib.suppress(OSError, Busy, sqlite3.Error):
         try:
             return Database(path)
@@ -234,3 +225,45 @@ def connect(path: Path) -> Database:
             remove(path)
             return Database(path)
     return Database(None)
+
+
+def busy() -> Busy:
+    return Busy("The index is being built. Nothing was changed; try again shortly.")
+
+
+def error_code(error: Exception) -> int | None:
+    """SQLite's primary result code, if the error comes from SQLite itself."""
+    extended_code = getattr(error, "sqlite_errorcode", None)
+    return None if extended_code is None else int(extended_code) & 0xFF
+
+
+def files_of(path: Path) -> list[str]:
+    return [f"{path}{suffix}" for suffix in ("", "-wal", "-shm")]
+
+
+def remove(path: Path) -> None:
+    for file in files_of(path):
+        Path(file).unlink(missing_ok=True)
+
+
+def _connect(uri: str) -> sqlite3.Connection:
+    connection = sqlite3.connect(uri, _OPEN_SECONDS, uri=True, isolation_level=None, check_same_thread=False)
+    # Otherwise a large sort or a VACUUM would put the person's text in the system's temporary folder.
+    connection.execute("PRAGMA temp_store = MEMORY")
+    return connection
+
+
+def _count_changes(connection: sqlite3.Connection, seen: int) -> int:
+    """The count only grows, unless a damaged log has taken the index back to an earlier state."""
+    rows = connection.execute("SELECT changes FROM state").fetchall()
+    if not rows or not isinstance(changes := rows[0][0], int) or changes < seen:
+        raise Damaged("it has lost changes")
+    return changes
+
+
+def _size(signature: disk.Signature) -> int:
+    return signature[0]
+
+
+def _inode(signature: disk.Signature | None) -> int | None:
+    return signature[3] if signature else None

@@ -1,155 +1,164 @@
 """The index of one folder or one file, kept in line with the markdown and healed when it breaks."""
 
 import contextlib
+import logging
+import math
 import os
 import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterable
-from pathlib import Path
+from datetime import date, timedelta
 from typing import TypeVar
 
-from soul_mcp.exceptions import Busy, SoulMemoryError
-from soul_mcp.search.index import database, indexing, postings
-from soul_mcp.search.index.database import Database
-from soul_mcp.store import disk, layout
-from soul_mcp.store.entries import stable_id
-from soul_mcp.store.text import storage_errors
+from soul_mcp.exceptions import Busy, SoulError, SoulMemoryError
+from soul_mcp.search.index import cache, damage, database, indexing, postings
+from soul_mcp.search.index.cache import IndexFiles
+from soul_mcp.search.index.database import Database, Stalled
+from soul_mcp.search.results import RECORD_DAYS, Problem
+from soul_mcp.store import disk, layout, privacy
+from soul_mcp.store.text import is_unicode, storage_errors
 from soul_mcp.store.writer import Appended
 
 T = TypeVar("T")
 
-# What reading a damaged file raises, from SQLite itself or from the values that it gave.
-_DAMAGE = (sqlite3.Error, IndexError, KeyError, OverflowError, TypeError, ValueError)
-# One transaction takes in this many files, so that other writers get their turn.
+# The path that stands for every file.
+EVERYTHING = ""
+
+# One transaction takes in at most this many files, so that other writers get their turn.
 _FILES_AT_ONCE = 200
+_ATTEMPTS = 5
+_APPEND_SECONDS = 0.05
+_SCRUB_SECONDS = 60.0
+_LONGEST_WAIT_SECONDS = 3600
+_UNUSED_VECTORS = "DELETE FROM vectors WHERE NOT EXISTS (SELECT * FROM passages WHERE digest = vectors.digest)"
+
+_log = logging.getLogger(__name__)
 
 
 class Index:
-    """`only` names the one file of `root` to index. Nothing is opened until it is needed."""
+    """Nothing is opened until it is needed. Paths are relative to `root`."""
 
-    def __init__(self, root: Path, cache: Path, only: str = "") -> None:
-        self.root, self.cache, self.only = root, cache, only
-        self.path = cache / "index" / f"{stable_id(str(root), only)}-{database.VERSION}.sqlite"
+    def __init__(self, files: IndexFiles) -> None:
+        self.files, self.root, self.only = files, files.root, files.only
         self._database: Database | None = None
-        self._opening, self._syncing = threading.Lock(), threading.Lock()
-        self._dirty = {""}
-        self._dropped: set[int] = set()
-
-    def holds_entries(self, path: str) -> bool:
-        return bool(self.only) or layout.holds_entries(path)
+        # The shared index, while a stopped process holds it and we work on a copy.
+        self._stalled: Database | None = None
+        self._opening = threading.Lock()
+        self._syncing = threading.Lock()
+        self._marked: set[str] = set()
+        self._exclusions = privacy.Exclusions(self.root)
+        # The database that `sync` last compared with every file. Any other must be compared anew.
+        self._compared: Database | None = None
+        # What `mark_if_changed` last saw of the home as a whole, and of single files.
+        self._seen_home: object = None
+        self._seen_files: dict[str, disk.Signature | None] = {}
+        self._removed_texts: set[int] = set()
 
     def using(self, work: Callable[[Database], T]) -> T:
-        """Do `work`; if the index proves damaged, do it again on a new one, and if that fails too, in memory."""
-        db = self._open()
-        for in_memory in (False, True):
+        """Do `work`. If the index proves damaged, do it again on a new one, and if that fails too, in memory."""
+        rebuilt = False
+        for _ in range(_ATTEMPTS):
+            db = self._open()
             try:
                 return work(db)
-            except _DAMAGE as error:
-                if in_memory and not isinstance(error, sqlite3.Error):
-                    raise
-                db = self._open(db, in_memory)
-        try:
-            return work(db)
-        except sqlite3.Error as error:
-            raise SoulMemoryError(f"The index {self.path} cannot be used: {error}. Check its disk.") from error
-
-    def _open(self, failed: Database | None = None, in_memory: bool = False) -> Database:
-        with self._opening:
-            if failed and failed is self._database:
-                failed.close(damaged=True)
-                self._database = Database(None) if in_memory else None
-                self._dirty.add("")
-            if not self._database:
-                self._database = database.connect(self.path)
-                self._dirty.add("")
-            return self._database
+            except Stalled:
+                self._work_on_a_copy(db)
+            except SoulError:
+                raise
+            except Exception as error:
+                # Otherwise another thread has closed this database meanwhile, and opened the next.
+                if db is self._database:
+                    if not damage.is_cause_of(error, db):
+                        raise
+                    _log.warning("The index %s is rebuilt: %s", self.files.database, error)
+                    self._discard(db, go_on_in_memory=rebuilt)
+                    rebuilt = True
+        raise SoulMemoryError(f"The index {self.files.database} cannot be used. Check its disk.")
 
     def mark(self, paths: Iterable[str]) -> None:
-        """Note that files or folders may have changed; "" stands for all."""
-        self._dirty.update(paths)
+        """Note that these files or folders may have changed."""
+        self._marked.update(path for path in paths if is_unicode(path))
 
-    def knows(self, db: Database, path: str) -> bool:
+    def mark_if_changed(self, paths: Iterable[str]) -> None:
+        """Mark those of these files that have changed since the last call. This costs one stat for each.
+
+        Everything is marked if the home was replaced, or on a new day, when recorded turns expire.
+        """
+        root = _signature(self.root)
+        inode = root[3] if root else None
+        home = (date.today(), inode)
+        if home != self._seen_home:
+            self._seen_home = home
+            self._marked.add(EVERYTHING)
+        for path in paths:
+            signature = _signature(os.path.join(self.root, path))
+            if path not in self._seen_files or self._seen_files[path] != signature:
+                # Marked first, so that another thread cannot find the file seen but not yet marked.
+                self._marked.add(path)
+                self._seen_files[path] = signature
+
+    def mark_if_behind(self, db: Database, paths: Iterable[str]) -> bool:
+        """Mark those of these files that the index does not know as they are. False if there are none."""
         with db.read() as connection:
-            return self.is_current(connection, path)
+            behind = [path for path in paths if not self.is_current(connection, path)]
+        self.mark(behind)
+        return bool(behind)
 
     def is_current(self, connection: sqlite3.Connection, path: str) -> bool:
-        signature = disk.signature_of(os.path.join(self.root, path))
-        return indexing.signatures(connection, path).get(path, "None") == str(signature)
+        signature = _signature(os.path.join(self.root, path))
+        return indexing.signatures(connection, path).get(path, str(None)) == str(signature)
 
-    def append(self, path: str, write: Callable[[], Appended]) -> None:
-        """Call `write` once, and take in the entry without reading its file, or leave that to the next sync.
+    def rule_problems(self) -> list[Problem]:
+        """The files of privacy rules that cannot be read."""
+        return [Problem("unreadable", path, message) for path, message in list(self._exclusions.faults.items())]
 
-        The write happens inside the transaction, so that no sync finds the file ahead of its rows.
-        """
-        db = self._open()
-        with contextlib.ExitStack() as transaction:
-            try:
-                connection = transaction.enter_context(db.write(0.1))
-            except (Busy, *_DAMAGE):
-                write()
-                return
-            appended = write()
-            # The entry is on disk. Whatever the index makes of it, that must not be reported as failed.
-            with contextlib.suppress(*_DAMAGE), transaction.pop_all():
-                indexing.Indexing(connection, self._dropped).append(path, appended)
+    def linked_folders(self, projects: tuple[str, ...] | None) -> list[Problem]:
+        """The folders of ours that are links, so that no walk reaches what is stored in them."""
+        names = () if self.only else self.projects() if projects is None else projects
+        inside = (layout.in_project(name, f"{folder}/") for name in names for folder in ("imports", "journal"))
+        folders = sorted({folder for path in inside if (folder := layout.linked_folder(self.root, path))})
+        advice = "is a link, so nothing in it is searched. Put the folder itself there, or link the whole home instead."
+        return [Problem("linked_folder", folder, f"{folder} {advice}") for folder in folders]
+
+    def projects(self) -> list[str]:
+        """The shared files, and each project that has a folder."""
+        try:
+            names = os.listdir(self.root / "projects")
+        except OSError:
+            return [""]
+        return ["", *filter(None, (layout.split_project(layout.memory_path(name))[0] for name in names))]
+
+    def remove_abandoned(self) -> None:
+        cache.remove_abandoned(self.files)
+
+    def take_in(self, db: Database, path: str, appended: Appended) -> None:
+        """Add an entry that we appended, without reading its file. If that cannot be, it is left to `sync`."""
+        with (
+            contextlib.suppress(Busy),
+            db.write(_APPEND_SECONDS) as connection,
+            indexing.indexer(connection, self.root, self._removed_texts) as indexer,
+        ):
+            indexer.append(path, appended)
 
     def extend(self, db: Database, path: str) -> None:
         """Take in a file's new entries, if that is all that changed and the index is free."""
-        with contextlib.suppress(Busy), db.write(0) as connection:
-            indexing.Indexing(connection, self._dropped).extend(path, self.root / path)
+        with (
+            contextlib.suppress(Busy),
+            db.write(0) as connection,
+            indexing.indexer(connection, self.root, self._removed_texts) as indexer,
+        ):
+            indexer.extend(path)
 
-    def sync(self, db: Database, seconds: float, only: str | None = None) -> bool:
-        """Bring the rows in line with what was marked, or with one file. False if time ran out first."""
-        deadline = time.monotonic() + seconds
-        if not self._syncing.acquire(timeout=min(seconds, 3600)):
-            return False
-        marked = [only] if only else [self._dirty.pop() for _ in range(len(self._dirty))]
-        done = False
-        try:
-            with contextlib.suppress(Busy):
-                whole = "" in marked or not all(layout.is_walked(self.root, path) for path in marked)
-                done = self._apply(db, self._differences(db, [""] if whole else marked), deadline)
-            return done
-        finally:
-            if not done:
-                self.mark(marked)
-            self._syncing.release()
+    def sync(self, db: Database, seconds: float) -> bool:
+        """Bring the index in line with the files that were marked. False if time ran out first."""
+        return self._sync(db, seconds, lambda: self._take_marked(db))
 
-    def _differences(self, db: Database, marked: list[str]) -> list[tuple[str, bool]]:
-        """Each path that differs from the index, and whether it exists. Memory files come first."""
-        found: dict[str, bool] = {}
-        for under in marked:
-            present = dict(self._files(under))
-            with db.read() as connection:
-                indexed = indexing.signatures(connection, under)
-            found |= {path: True for path, signature in present.items() if indexed.get(path) != str(signature)}
-            found |= dict.fromkeys(indexed.keys() - present.keys(), False)
-        return sorted(found.items(), key=lambda item: (not layout.is_memory(item[0]), item[0]))
-
-    def _files(self, under: str) -> Iterable[tuple[str, disk.Signature]]:
-        if not self.only:
-            return layout.walk(self.root, under)
-        signature = disk.signature_of(self.root / self.only)
-        return [(self.only, signature)] if signature else []
-
-    def _apply(self, db: Database, differences: list[tuple[str, bool]], deadline: float) -> bool:
-        for start in range(0, len(differences), _FILES_AT_ONCE):
-            with db.write(deadline - time.monotonic()) as connection:
-                changes = indexing.Indexing(connection, self._dropped)
-                for path, exists in differences[start : start + _FILES_AT_ONCE]:
-                    if not exists:
-                        changes.delete(path)
-                    elif not changes.update(path, self.root / path, self.holds_entries(path), deadline):
-                        return False
-                    if time.monotonic() > deadline and path != differences[-1][0]:
-                        return False
-        if self._dropped:
-            # Only now, so that text which moved to another file keeps its vectors.
-            with db.write(deadline - time.monotonic()) as connection:
-                indexing.drop_vectors(connection, self._dropped)
-            self._dropped.clear()
-        return True
+    def sync_files(self, db: Database, paths: Iterable[str], seconds: float) -> bool:
+        """Bring the index in line with these files alone. False if time ran out first."""
+        with db.read() as connection:
+            behind = [path for path in paths if not self.is_current(connection, path)]
+        return not behind or self._sync(db, seconds, lambda: behind)
 
     def post(self, db: Database, seconds: float) -> bool:
         """List the terms of new passages. False if time ran out first."""
@@ -157,7 +166,7 @@ class Index:
         with contextlib.suppress(Busy):
             while True:
                 with db.read() as connection:
-                    if not postings.behind(connection):
+                    if not postings.is_behind(connection):
                         return True
                 if time.monotonic() > deadline:
                     break
@@ -166,29 +175,134 @@ class Index:
         return False
 
     def scrub(self) -> None:
-        """Follow the files, and leave no trace of what they no longer hold."""
+        """Follow the files, and leave no trace of what they no longer hold in any version's index of this home."""
 
         def work(db: Database) -> None:
-            self.mark([""])
-            self.sync(db, float("inf"))
-            with db.write(30) as connection:
-                indexing.drop_vectors(connection, None)
-            db.scrub()
-            with storage_errors("purge", self.path.parent):
-                # Those of other versions, and this one's if it could not be used.
-                for path in self.stored():
-                    if path != db.path:
-                        database.remove(path)
+            self.mark([EVERYTHING])
+            self.sync(db, math.inf)
+            with db.write(_SCRUB_SECONDS) as connection:
+                connection.execute(_UNUSED_VECTORS)
+            try:
+                db.scrub()
+                kept = db.path
+            except Stalled:
+                kept = None
+            # An index that could not be scrubbed is removed. Every process that uses it then builds a new one.
+            with storage_errors("erase", self.files.database):
+                self.files.remove_other_than(kept)
 
         self.using(work)
 
-    def stored(self) -> list[Path]:
-        """The files of this index that any version has left."""
-        names = self.path.parent.glob(f"{self.path.name.partition('-')[0]}-*.sqlite*")
-        return list({path.with_suffix(".sqlite") for path in names})
-
     def close(self) -> None:
         with self._opening:
-            if self._database:
+            for db in filter(None, (self._database, self._stalled)):
+                db.close()
+            self._database = self._stalled = None
+
+    def _open(self) -> Database:
+        with self._opening:
+            if self._stalled and self._database and self._stalled.is_free():
                 self._database.close()
-                self._database = None
+                self._database, self._stalled = self._stalled, None
+            if not self._database:
+                self.files.write_label()
+                self.remove_abandoned()
+                self._database = database.connect(self.files.database)
+            return self._database
+
+    def _discard(self, db: Database, go_on_in_memory: bool) -> None:
+        with self._opening:
+            if db is self._database:
+                self._database = Database(None) if go_on_in_memory else None
+                db.close(discard=True)
+
+    def _work_on_a_copy(self, db: Database) -> None:
+        with self._opening, contextlib.suppress(sqlite3.Error):
+            if db is self._database:
+                self._database, self._stalled = db.copy_in_memory(), db
+
+    def _sync(self, db: Database, seconds: float, take_paths: Callable[[], list[str]]) -> bool:
+        deadline = time.monotonic() + seconds
+        if not self._syncing.acquire(timeout=min(max(seconds, 0), _LONGEST_WAIT_SECONDS)):
+            return False
+        # Taken only now, so that no other thread finds nothing marked while these are still being indexed.
+        paths: list[str] = []
+        done = False
+        try:
+            paths = take_paths()
+            with contextlib.suppress(Busy):
+                done = not paths or self._apply(db, self._differences(db, paths), deadline)
+            return done
+        finally:
+            if not done:
+                self.mark(paths)
+            self._syncing.release()
+
+    def _take_marked(self, db: Database) -> list[str]:
+        marked = [self._marked.pop() for _ in range(len(self._marked))]
+        is_new = db is not self._compared
+        self._compared = db
+        if is_new or self._exclusions.changed() or EVERYTHING in marked or any(map(self._is_beyond_one_path, marked)):
+            return [EVERYTHING]
+        return marked
+
+    def _is_beyond_one_path(self, path: str) -> bool:
+        """Whether it takes a walk of the whole home to tell what a change to this path means."""
+        return privacy.is_rule_file(path) or not layout.is_walked(self.root, path)
+
+    def _differences(self, db: Database, marked: list[str]) -> list[tuple[str, bool]]:
+        """Each path at which the index differs from the home, and whether it has a file to index."""
+        # A folder that was moved here may have brought rules of its own.
+        if not all(map(layout.is_markdown, marked)):
+            self._exclusions = privacy.Exclusions(self.root)
+        found: dict[str, bool] = {}
+        for under in marked:
+            present = dict(self._walk(under))
+            with db.read() as connection:
+                indexed = indexing.signatures(connection, under)
+            found |= {path: True for path, signature in present.items() if indexed.get(path) != str(signature)}
+            found |= dict.fromkeys(indexed.keys() - present.keys(), False)
+        # What must leave the index comes first, and then the memory files.
+        return sorted(found.items(), key=lambda item: (item[1], not layout.is_memory(item[0]), item[0]))
+
+    def _walk(self, under: str) -> list[tuple[str, disk.Signature]]:
+        if self.only:
+            signature = _signature(self.root / self.only)
+            return [(self.only, signature)] if signature else []
+        # A walk from the top would stop at a folder of ours that is a link, so a walk from below it must too.
+        found = [] if layout.linked_folder(self.root, under) else list(self._exclusions.walk(under))
+        if under == EVERYTHING:
+            found += layout.walk_records(self.root)
+        oldest_day = (date.today() - timedelta(days=RECORD_DAYS)).isoformat()
+        # A file of recorded turns is named after its day.
+        return [file for file in found if not layout.is_record(file[0]) or file[0].rpartition("/")[2] >= oldest_day]
+
+    def _apply(self, db: Database, differences: list[tuple[str, bool]], deadline: float) -> bool:
+        waiting = differences[::-1]
+        while waiting:
+            with (
+                db.write(deadline - time.monotonic()) as connection,
+                indexing.indexer(connection, self.root, self._removed_texts) as indexer,
+            ):
+                for _ in range(min(len(waiting), _FILES_AT_ONCE)):
+                    path, exists = waiting.pop()
+                    if not exists:
+                        indexer.delete(path)
+                    elif not indexer.update(path, bool(self.only) or layout.holds_entries(path), deadline):
+                        return False
+                    if waiting and time.monotonic() > deadline:
+                        return False
+        if self._removed_texts:
+            # Only now, so that text which moved to another file keeps its vector.
+            with db.write(deadline - time.monotonic()) as connection:
+                connection.executemany(f"{_UNUSED_VECTORS} AND digest = ?", zip(self._removed_texts))
+            self._removed_texts.clear()
+        return True
+
+
+def _signature(path: str | os.PathLike[str]) -> disk.Signature | None:
+    """None also for a file that we may not look at."""
+    try:
+        return disk.signature(os.stat(path))
+    except OSError:
+        return None

@@ -1,94 +1,212 @@
-"""Reading records back from the index: by id, by time and by text."""
+"""Reading records back from the index by SQL alone. Nothing here needs numpy, so a wake and a hook stay quick."""
 
-from dataclasses import replace
+import json
+import math
+import time
+from collections.abc import Iterable, Sequence
 from datetime import datetime
-from sqlite3 import Connection, DatabaseError
+from sqlite3 import Connection
+from typing import Any, NamedTuple
 
-from soul_mcp.search.results import Hit, Problem
+from soul_mcp.search.index import rows, schema
+from soul_mcp.search.index.database import Damaged
+from soul_mcp.search.index.schema import EACH
+from soul_mcp.search.results import Hit, Kind, Problem
 from soul_mcp.search.text import passages
+from soul_mcp.search.text.passages import name_key
 from soul_mcp.store.entries import Entry
 
 # A text up to this long is shown whole.
 WHOLE_CHARS = 1200
-_TIMELINE = "SELECT time, id FROM passages WHERE id = head AND project = ? AND kind = ?"
+_MOST_PARTS_SHOWN_WHOLE = 2
+_KINDS: dict[int, Kind] = {passages.ENTRY: "entry", passages.NOTE: "note", passages.JOURNAL: "journal"}
+
+_PASSAGES = (
+    "SELECT p.id, head, parts, kind, entry, text, digest, stamp, tags, via, weight, fields, path"
+    " FROM passages p JOIN files ON files.id = file"
+)
 
 
-def hits(db: Connection, ids: list[int], whole: bool = False) -> list[Hit]:
-    """The record of each passage: that passage alone if the record is long."""
-    rows = db.execute(
-        "SELECT p.id, head, parts, entry, text, stamp, path, tags, digest FROM passages p JOIN files ON files.id = file"
-        f" WHERE p.id IN ({','.join('?' * len(ids))})",
-        ids,
+class _Passage(NamedTuple):
+    id: int
+    head: int
+    parts: int
+    kind: int
+    entry: str
+    text: str
+    digest: int
+    stamp: str
+    tags: str
+    via: str
+    weight: int
+    fields: str
+    path: str
+
+
+def present() -> float:
+    """The end of this minute. Entries are dated to the minute, so what is dated before this counts by now."""
+    return (time.time() // 60 + 1) * 60 - 0.001
+
+
+def hits(db: Connection, ids: Sequence[int], whole: bool = False) -> list[Hit]:
+    """The record of each passage. Of a long record only that passage is given, unless `whole` is set."""
+    found = db.execute(f"{_PASSAGES} WHERE p.id IN {EACH}", (json.dumps(ids),)).fetchall() if ids else []
+    by_id = {passage.id: _hit(db, passage, whole) for passage in map(_Passage._make, found)}
+    return [by_id[passage] for passage in ids]
+
+
+def _hit(db: Connection, passage: _Passage, whole: bool) -> Hit:
+    text, excerpt = _checked(passage.text, passage.digest), passage.parts > 1
+    if excerpt and (whole or passage.parts <= _MOST_PARTS_SHOWN_WHOLE):
+        span = (passage.head, passage.head + passage.parts)
+        parts = db.execute("SELECT text, digest FROM passages WHERE id >= ? AND id < ? ORDER BY id", span)
+        joined = "".join(_checked(*part) for part in parts)
+        if whole or len(joined) <= WHOLE_CHARS:
+            text, excerpt = joined, False
+    fields: dict[str, Any] = json.loads(passage.fields) if passage.fields else {}
+    return Hit(
+        id=passage.entry,
+        text=text.strip() if excerpt else text,
+        when=datetime.fromisoformat(passage.stamp) if passage.stamp else None,
+        path=passage.path,
+        tags=tuple(passage.tags.split("\n")) if passage.tags else (),
+        excerpt=excerpt,
+        kind=_KINDS[passage.kind],
+        via=passage.via,
+        weight=passage.weight,
+        replaces=tuple(fields.pop("replaces", ())),
+        **fields,
     )
-    found = {}
-    for passage, head, parts, entry, text, stamp, path, tags, digest in rows.fetchall():
-        if passages.digest(str(text).encode()) != digest:
-            raise DatabaseError("a text is damaged")
-        when = datetime.fromisoformat(stamp) if stamp else None
-        hit = Hit(
-            entry, text.strip() if parts > 1 else text, when, path, tuple(tags.split("\n")) if tags else (), parts > 1
-        )
-        if parts > 1 and (whole or parts <= 2):
-            texts = db.execute("SELECT text FROM passages WHERE id >= ? AND id < ? ORDER BY id", (head, head + parts))
-            text = "".join(row[0] for row in texts)
-            if whole or len(text) <= WHOLE_CHARS:
-                hit = replace(hit, text=text, excerpt=False)
-        found[passage] = hit
+
+
+def _checked(text: str, digest: int) -> str:
+    if passages.digest(str(text).encode()) != digest:
+        raise Damaged("a text is damaged")
+    return text
+
+
+def read_every_passage(db: Connection) -> None:
+    """Raises if one of them cannot be read back."""
+    for passage in db.execute(_PASSAGES):
+        _hit(db, _Passage(*passage), whole=False)
+
+
+def texts(db: Connection, ids: Sequence[int]) -> list[str]:
+    found = dict(db.execute(f"SELECT id, text FROM passages WHERE id IN {EACH}", (json.dumps(ids),)).fetchall())
     return [found[passage] for passage in ids]
 
 
-def head_of(db: Connection, entry_id: str, project: str) -> int | None:
-    """The record with this id. Of several copies: an entry before a note, and this project's before another's."""
-    row = db.execute(
-        "SELECT id FROM passages WHERE entry = ? AND id = head ORDER BY kind, project = ? DESC, project = 0 DESC",
-        (entry_id, passages.name_key(project)),
-    ).fetchone()
-    return int(row[0]) if row else None
+def entry_ids(db: Connection, heads: Sequence[int]) -> list[str]:
+    found = dict(db.execute(f"SELECT id, entry FROM passages WHERE id IN {EACH}", (json.dumps(heads),)).fetchall())
+    return [found[head] for head in heads]
+
+
+def heads_of(db: Connection, entry_id: str, project: str = "") -> list[int]:
+    """Every record with this id, the best copy first. Of equally good copies, that of `project` comes first."""
+    found = db.execute(
+        "SELECT id FROM passages WHERE entry = ? AND id = head"
+        " ORDER BY kind, yields_to = project, project != ?, yields_to != ?",
+        (entry_id.encode(errors="replace").decode(), name_key(project), schema.NO_PROJECT),
+    )
+    return [row[0] for row in found]
+
+
+def best_heads(db: Connection, ids: Iterable[str], project: str = "") -> list[int]:
+    """The best copy of each id. Unknown ids are left out."""
+    return [head for entry_id in ids for head in heads_of(db, entry_id, project)[:1]]
+
+
+def replacements(db: Connection, entry_id: str) -> list[int]:
+    """The records that replace this id, oldest first."""
+    found = db.execute(
+        "SELECT id FROM replaced JOIN passages ON id = replaced.head WHERE old = ? ORDER BY time, place", (entry_id,)
+    )
+    return [row[0] for row in found]
+
+
+def _project_keys(db: Connection, projects: tuple[str, ...] | None) -> list[int]:
+    if projects is None:
+        return [row[0] for row in db.execute("SELECT DISTINCT project FROM files")]
+    return [name_key(project) for project in dict.fromkeys(projects)]
+
+
+def _is_live(keys: list[int], all_projects: bool = False) -> str:
+    """The condition that a record is neither replaced nor a second copy, as seen from these projects.
+
+    `View.visible` applies the same rule to the arrays.
+    """
+    listed, now = ", ".join(map(str, keys)), present()
+    overridden = f"SELECT * FROM overridden o WHERE o.head = passages.head AND o.project IN ({listed}) AND o.time <= {now}"
+    live = f"ended > {now} AND yields_to NOT IN ({listed})"
+    return live if all_projects else f"{live} AND NOT EXISTS ({overridden})"
 
 
 def timeline(
-    db: Connection, projects: tuple[str, ...], limit: int, start: int | None, later: bool = False, kind: int = 0
+    db: Connection,
+    projects: tuple[str, ...] | None,
+    sources: Sequence[int],
+    limit: int,
+    start: int | None = None,
+    forwards: bool = False,
+    with_turns: bool = True,
 ) -> list[int]:
-    """Live records before `start`, newest first; or after it, oldest first."""
-    place = db.execute("SELECT time, id FROM passages WHERE id = ?", (start,)).fetchone() or (float("inf"), 0)
-    side, order = (">", "ASC") if later else ("<", "DESC")
-    rows = [
-        row
-        for project in projects
-        # Two ranges, as many entries can share one time.
-        for condition in (f"time = ?3 AND id {side} ?4", f"time {side} ?3")
-        for row in db.execute(
-            f"{_TIMELINE} AND {condition} AND ended IS NULL ORDER BY time {order}, id {order} LIMIT ?5",
-            (passages.name_key(project), kind, *place, limit),
-        )
-    ]
-    return [row[1] for row in sorted(rows, reverse=not later)[:limit]]
+    """Live records before the record `start` or before now, newest first. With `forwards`, those after, oldest first."""
+    keys = _project_keys(db, projects)
+    position = db.execute("SELECT time, list_place FROM passages WHERE id = ?", (start,)).fetchone()
+    side, order = (">", "ASC") if forwards else ("<", "DESC")
+    # One query for each run of the index by_time, in which the records lie in order already.
+    of_one_run = (
+        "SELECT time, list_place, id FROM passages INDEXED BY by_time"
+        f" WHERE id = head AND project = ? AND source = ? AND (thread != 0) = ? AND (time, list_place) {side} (?, ?)"
+        f" AND {_is_live(keys, projects is None)} ORDER BY time {order}, list_place {order} LIMIT ?"
+    )
+    runs = [(key, source, is_turn) for key in keys for source in sources for is_turn in {False, with_turns}]
+    found = [row for run in runs for row in db.execute(of_one_run, (*run, *(position or (present(), math.inf)), limit))]
+    return [head for _time, _place, head in sorted(found, reverse=not forwards)[:limit]]
 
 
-def replaced_ids(db: Connection, head: int) -> list[str]:
-    return [row[0] for row in db.execute("SELECT old FROM replaced WHERE head = ?", (head,))]
+def by_weight(db: Connection, projects: tuple[str, ...], limit: int) -> list[int]:
+    """The live entries that belong in the profile most, and of equal ones the newest."""
+    keys = _project_keys(db, projects)
+    of_one_project = (
+        "SELECT weight, time, list_place, id FROM passages INDEXED BY by_weight"
+        f" WHERE weight > 0 AND project = ? AND time <= ? AND {_is_live(keys)}"
+        " ORDER BY weight DESC, time DESC, list_place DESC LIMIT ?"
+    )
+    found = [row for key in keys for row in db.execute(of_one_project, (key, present(), limit))]
+    return [row[-1] for row in sorted(found, reverse=True)[:limit]]
 
 
-def successors(db: Connection, entry_id: str) -> list[int]:
-    return [row[0] for row in db.execute("SELECT head FROM replaced WHERE old = ? ORDER BY time, head", (entry_id,))]
-
-
-def twins(db: Connection, path: str, entry: Entry) -> list[Hit]:
-    """Live entries of a file that have the day of `entry` and start like it."""
-    rows = db.execute(
-        "SELECT p.id FROM passages p INDEXED BY by_digest JOIN files ON files.id = file"
-        " WHERE digest = ? AND p.id = head AND path = ? AND day = ? AND ended IS NULL",
-        (passages.digest(passages.cut(entry.text[:2000])[0].encode()), path, entry.when and entry.when.toordinal()),
-    ).fetchall()
-    return hits(db, [row[0] for row in rows], whole=True) if rows else []
+def starting_alike(db: Connection, path: str, entry: Entry) -> list[int]:
+    """The entries of a file, not replaced, that have the day of `entry` and start with the same words. Latest first."""
+    found = db.execute(
+        "SELECT id FROM passages INDEXED BY by_opening WHERE opening != 0 AND opening = ? AND day = ?"
+        " AND file = (SELECT id FROM files WHERE path = ?) AND ended = 9e999 ORDER BY place DESC",
+        (rows.opening_key(entry.text), entry.when.toordinal() if entry.when else 0, path),
+    )
+    return [row[0] for row in found]
 
 
 def problems(db: Connection, projects: tuple[str, ...] | None) -> list[Problem]:
-    keys = projects and {passages.name_key(project) for project in projects}
-    rows = db.execute("SELECT project, code, path, problem FROM files INDEXED BY faulty WHERE code IS NOT NULL")
-    return sorted((Problem(*row[1:]) for row in rows if not keys or row[0] in keys), key=lambda problem: problem.path)
+    """What is wrong with the files of these projects."""
+    faults = db.execute("SELECT project, code, path, problem FROM files INDEXED BY faulty WHERE code IS NOT NULL")
+    return _problems_of(projects, faults)
 
 
-def texts(db: Connection, ids: list[int]) -> list[str]:
-    found = dict(db.execute(f"SELECT id, text FROM passages WHERE id IN ({','.join('?' * len(ids))})", ids).fetchall())
-    return [found[passage] for passage in ids]
+def second_copies(db: Connection, projects: tuple[str, ...] | None) -> list[Problem]:
+    """The files that hold another text under the id of an entry that counts."""
+    found = db.execute(
+        "SELECT files.project, path, min(copy.entry) FROM passages copy INDEXED BY second_copies"
+        " JOIN files ON files.id = copy.file"
+        " JOIN passages best ON best.entry = copy.entry AND best.id = best.head AND best.yields_to != best.project"
+        " WHERE copy.yields_to = copy.project AND copy.id = copy.head AND copy.digest != best.digest AND code IS NULL"
+        " GROUP BY path"
+    )
+    message = "{} holds a second version of the memory {}, which is not used. Delete the version that is wrong."
+    return _problems_of(projects, [(key, "second_copy", path, message.format(path, entry)) for key, path, entry in found])
+
+
+def _problems_of(projects: tuple[str, ...] | None, faults: Iterable[tuple[int, str, str, str]]) -> list[Problem]:
+    keys = None if projects is None else {name_key(project) for project in projects}
+    found = [Problem(code, path, message) for key, code, path, message in faults if keys is None or key in keys]
+    return sorted(found, key=lambda problem: problem.path)

@@ -45,9 +45,9 @@ class Matches:
 
     def in_sittings(self, ids: Array) -> Array:
         """How much of the question the sitting around each of `ids` speaks of."""
-        sittings = self._view.sitting[ids]
+        sittings = self._view.conversation[ids]
         slot, width = self._slots(sittings), len(ids) + 1
-        cells = self.term * width + slot[self._view.sitting[self.ids]]
+        cells = self.term * width + slot[self._view.conversation[self.ids]]
         counts = np.bincount(cells, minlength=self._terms * width).reshape(self._terms, width)[:, slot[sittings]]
         spoken: Array = self.rarity @ (counts / (counts + 0.5))
         return spoken

@@ -39,13 +39,9 @@ class Meaning:
 
     @classmethod
     def of(cls, query: Query, embedder: "Embedder") -> "Meaning":
-        # Word by word, as the tokenizer does not say which word a token came from.
-        pieces = [(token, word) for word in query.text.split()[:256] for token in embedder.tokens(word[:400])]
-        vectors = embedder.run([token for token, _ in pieces])
-        telling = [at for at, (token, _) in enumerate(pieces[: len(vectors) - 2]) if embedder.tells(token)]
+        vectors = embedder.embed_query(query.text)
         column = {term: at for at, term in enumerate(query.terms)}
-        terms = np.zeros((len(telling), len(column)), np.float32)
-        for row, at in enumerate(telling):
-            terms[row, [column[term] for term in words.terms(pieces[at][1]) if term in column]] = 1
-        whole = vectors.mean(0)
-        return cls(whole / np.linalg.norm(whole), vectors[1:][telling], terms)
+        terms = np.zeros((len(vectors.words), len(column)), np.float32)
+        for row, word in enumerate(vectors.words):
+            terms[row, [column[term] for term in words.terms(word) if term in column]] = 1
+        return cls(vectors.whole, vectors.tokens, terms)

@@ -71,7 +71,7 @@ def _finish(search: Context, found: Candidates) -> Candidates:
         score = found.score(search.tuning)
         found.signals["phrase"] = _phrases(search, found, score)
         belief = np.exp(score - score.max())
-        sitting, head = search.view.sitting[found.ids], search.view.head[found.ids]
+        sitting, head = search.view.conversation[found.ids], search.view.head[found.ids]
         found.signals["company"] = ((sitting[:, None] == sitting) & (head[:, None] != head)) @ belief / belief.sum()
     return found
 
@@ -111,7 +111,7 @@ def _describe(search: Context, ids: Array) -> Candidates:
         "date": search.dated[ids] if search.dated is not None else np.zeros(len(ids), bool),
         # What nobody is quoted for may as well be theirs.
         "speaker": named | (~talk & named.any()),
-        "news": (talk & (view.sitting[ids] == ids)) / 2 + (talk & (traits & cues.ABOUT_SELF > 0)) / 2,
+        "news": (talk & (view.conversation[ids] == ids)) / 2 + (talk & (traits & cues.ABOUT_SELF > 0)) / 2,
         "noted": ~talk,
         "rule": traits & cues.RULE > 0,
         "assistant": (traits & cues.ASSISTANT > 0)

@@ -1,0 +1,85 @@
+"""Listing and counting the live entries of a scope, on the catalog's arrays."""
+
+from collections.abc import Iterable
+from datetime import date
+
+import numpy as np
+
+from soul_mcp.search.index import lookup
+from soul_mcp.search.index.catalog import Array, View
+from soul_mcp.search.results import SOURCES, Facets, Scope
+from soul_mcp.search.text import passages
+
+# A listing shows this many of the commonest tags.
+_MOST_TAGS = 500
+_MOST_FACETS_KEPT = 8
+
+
+def live_entries(view: View, scope: Scope) -> Array:
+    """Whether a passage opens a live entry in scope. An entry dated in the future is left out unless a date asks for it."""
+    now = lookup.present()
+    listed: Array = view.visible(scope) & view.first & (view.kind == passages.ENTRY)
+    if not scope.until and not (scope.since and scope.since.timestamp() > now):
+        listed &= view.time <= now
+    return listed
+
+
+def total(listed: Array) -> int:
+    return int(np.count_nonzero(listed))
+
+
+def newest(view: View, listed: Array, count: int | None = None, skip: int = 0) -> list[int]:
+    """The heads of the listed entries, newest first: `count` of them, after the first `skip`."""
+    heads = np.flatnonzero(listed)
+    end = len(heads) if count is None else min(skip + count, len(heads))
+    if skip >= end:
+        return []
+    times = view.time[heads]
+    # Only the entries from the time of the page's first to that of its last need to be put in order.
+    oldest_time, newest_time = (np.partition(times, at)[at] for at in (len(heads) - end, len(heads) - 1 - skip))
+    newer = np.count_nonzero(times > newest_time)
+    heads = heads[(times >= oldest_time) & (times <= newest_time)]
+    order = np.lexsort((view.place[heads], view.time[heads]))[::-1]
+    return list(heads[order[skip - newer : end - newer]].tolist())
+
+
+def counts(view: View, projects: tuple[str, ...] | None) -> tuple[int, int]:
+    """How many live entries there are, apart from recorded turns, and how many notes."""
+    live = view.visible(Scope(projects)) & view.first
+    entries = live & (view.kind == passages.ENTRY)
+    recorded = np.count_nonzero(entries & (view.source == SOURCES.index("record")))
+    return int(np.count_nonzero(entries) - recorded), int(np.count_nonzero(live) - np.count_nonzero(entries))
+
+
+def facets(view: View, scope: Scope) -> Facets:
+    key = (scope, lookup.present())
+    if key not in view.facets:
+        if len(view.facets) >= _MOST_FACETS_KEPT:
+            view.facets.clear()
+        view.facets[key] = _count_facets(view, live_entries(view, scope))
+    return view.facets[key]
+
+
+def _count_facets(view: View, listed: Array) -> Facets:
+    tag_sets = view.tag_sets
+    by_set = np.bincount(view.columns["tags"][listed], minlength=len(tag_sets.numbers))
+    by_tag = np.bincount(tag_sets.tag_numbers, by_set[tag_sets.set_numbers]).astype(np.intp)
+    days = view.columns["local_day"][listed]
+    days = days[days > 0]
+    first_day = int(days.min()) if len(days) else 0
+    by_day = np.bincount(days - first_day)
+    used_days = np.flatnonzero(by_day)
+    return Facets(
+        tags=_commonest(tag_sets.tags, by_tag),
+        hosts=_commonest(view.hosts, np.bincount(view.columns["via"][listed])),
+        sources=_commonest(SOURCES, np.bincount(view.source[listed])),
+        days=dict(zip(map(date.fromordinal, (used_days + first_day).tolist()), by_day[used_days].tolist(), strict=True)),
+    )
+
+
+def _commonest(names: Iterable[str], counts: Array) -> dict[str, int]:
+    """`counts` has the count of each of `names`, in their order."""
+    listed = list(names)
+    commonest = np.argsort(-counts, kind="stable")[:_MOST_TAGS]
+    pairs = zip(commonest.tolist(), counts[commonest].tolist(), strict=True)
+    return {listed[number]: count for number, count in pairs if count and listed[number]}

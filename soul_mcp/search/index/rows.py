@@ -1,0 +1,95 @@
+"""What the index stores about a record: one row for each of its passages."""
+
+import json
+from typing import Any
+
+from soul_mcp.search import repeats
+from soul_mcp.search.index import schema
+from soul_mcp.search.profile import weights
+from soul_mcp.search.text import cues, passages
+from soul_mcp.search.text.passages import Record, name_key
+from soul_mcp.store import layout
+from soul_mcp.store.entries import Entry
+
+# A row's values by the names of their columns.
+Row = dict[str, Any]
+
+# The fields of an entry that are only handed back in a hit, and need no column of their own.
+_OTHER_FIELDS = ("replaces", "origin", "always", "conversation", "title", "batch", "source", "quote")
+
+
+def rows_of(record: Record, path: str) -> list[Row]:
+    """The columns that follow from the record alone. The indexer adds those that say where it stands."""
+    entry = record.entry
+    is_entry = record.kind == passages.ENTRY
+    texts = passages.cut(entry.text)
+    speaker = cues.speaker_of(entry.text) if is_entry else ""
+    source = _source(record, path)
+    fields = {name: value for name in _OTHER_FIELDS if (value := getattr(entry, name)) not in ("", (), None)}
+    of_record = {
+        "parts": len(texts),
+        "kind": record.kind,
+        "source": source,
+        "time": entry.when.timestamp() if entry.when else schema.UNDATED,
+        "day": entry.when.toordinal() if entry.when else 0,
+        "speaker": name_key(speaker),
+        "conversation": name_key(entry.conversation),
+        "batch": name_key(entry.batch),
+        "thread": _thread(entry, path, source) if speaker or (is_entry and entry.conversation) else 0,
+        "entry": entry.id,
+        "stamp": entry.when.isoformat() if entry.when else "",
+        "via": entry.via,
+        "tags": "\n".join(" ".join(tag.split()) for tag in entry.tags),
+        "fields": json.dumps(fields, ensure_ascii=False) if fields else "",
+    }
+    rows: list[Row] = [
+        {
+            **of_record,
+            "text": text,
+            "size": len(text),
+            "digest": passages.digest(text.encode()),
+            "traits": cues.traits(text, number == 0, speaker, entry.origin),
+            "label": "",
+            "opening": 0,
+            "weight": 0,
+            "is_judged": False,
+        }
+        for number, text in enumerate(texts)
+    ]
+    head = rows[0]
+    head["label"] = record.label
+    if is_entry:
+        head["opening"] = opening_key(entry.text)
+        head["weight"] = weights.of_entry(entry, path)
+        head["is_judged"] = len(texts) == 1 and weights.is_judged(entry, path)
+    return rows
+
+
+def opening_key(text: str) -> int:
+    return name_key(repeats.opening_words(text))
+
+
+def _source(record: Record, path: str) -> int:
+    if record.kind != passages.ENTRY:
+        return schema.JOURNAL if record.kind == passages.JOURNAL else schema.NOTE
+    if layout.is_record(path):
+        return schema.RECORD
+    if layout.is_import(path):
+        return schema.IMPORT
+    if record.entry.batch:
+        return schema.LEARNED
+    return schema.CAPTURE if record.entry.origin == "capture" else schema.MEMORY
+
+
+def _thread(entry: Entry, path: str, source: int) -> int:
+    """What all turns of one conversation have in common.
+
+    If they do not name their conversation, that is where they lie and who stored them. Their times then tell one
+    conversation of a thread from the next.
+    """
+    folder = path.rpartition("/")[0]
+    if entry.conversation:
+        return name_key(f"{folder}\n{source}\n{entry.conversation}")
+    if source == schema.IMPORT:
+        return name_key(f"{folder}\n{entry.tags}")
+    return name_key(f"{path}\n{entry.origin}\n{entry.via}")
