@@ -20,7 +20,7 @@ from pathlib import Path
 
 import filelock  # noqa: F401  (loaded before forking, like all that a writer needs)
 
-import soul_mcp.search.rank.searcher  # noqa: F401
+import soul_mcp.search.finding  # noqa: F401
 from soul_mcp.app import App
 from soul_mcp.config import Config
 from soul_mcp.context.journal import Journal

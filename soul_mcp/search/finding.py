@@ -51,7 +51,9 @@ def find(
     return list(hits.values())
 
 
-def similar_facts(db: Database, embedder: "Embedder | None", text: str, scope: Scope, without: Collection[str]) -> list[Hit]:
+def similar_facts(
+    db: Database, embedder: "Embedder | None", text: str, scope: Scope, without: Collection[str]
+) -> list[Hit]:
     unit = _vector_kept(db, embedder, text) if embedder else None
     with snapshot(db, embedder) as now:
         allowed = listing.live_entries(now.view, replace(scope, sources=scope.sources or _FACTS))

@@ -76,7 +76,8 @@ class Hit:
         """The hit for an entry that was read from its file, and not from the index."""
         values = {field.name: getattr(entry, field.name) for field in fields(Entry)}
         values |= {name: masked(values[name]) for name in ("text", "title", "quote")}
-        return cls(**values | {"tags": tuple(map(masked, entry.tags))}, path=path)
+        values["tags"] = tuple(map(masked, entry.tags))
+        return cls(**values, path=path)
 
     @property
     def project(self) -> str:
@@ -130,7 +131,7 @@ class Facets:
 class Detail:
     """A whole entry, with the entries that it replaces and those that replace it in any project.
 
-    A turn's `before` and `after` are its neighbours in its conversation. Those of another entry are the nearest in time.
+    A turn's `before` and `after` are its neighbours in its conversation. Another entry's are the nearest in time.
     """
 
     hit: Hit

@@ -168,7 +168,9 @@ class Upkeep:
             while may_go_on() and self._embed_batch(db, embedder, may_go_on, in_background):
                 pass
 
-    def _embed_batch(self, db: Database, embedder: "Embedder", may_go_on: Callable[[], bool], in_background: bool) -> bool:
+    def _embed_batch(
+        self, db: Database, embedder: "Embedder", may_go_on: Callable[[], bool], in_background: bool
+    ) -> bool:
         """False if no passage was waiting."""
         from soul_mcp.search.embedding.embedder import Interrupted
         from soul_mcp.search.index import vectors

@@ -59,7 +59,7 @@ def memory(request, opened):
 def embedded(monkeypatch):
     """The passages that the model is given."""
     texts, encode = [], Embedder.encode
-    monkeypatch.setattr(Embedder, "encode", lambda self, text: texts.append(text) or encode(self, text))
+    monkeypatch.setattr(Embedder, "encode", lambda self, text, *rest: texts.append(text) or encode(self, text, *rest))
     return texts
 
 

@@ -61,13 +61,15 @@ class IndexFiles:
 def labelled(cache: Path) -> list[IndexFiles]:
     """Every index in the cache whose home is known."""
     labels = [_read_label(file) for file, _key, version in _listing(cache) if version is None]
-    return [IndexFiles(cache, Path(str(label["root"])), str(label.get("only", ""))) for label in labels if "root" in label]
+    return [
+        IndexFiles(cache, Path(str(label["root"])), str(label.get("only", ""))) for label in labels if "root" in label
+    ]
 
 
 def remove_abandoned(own: IndexFiles) -> None:
     """Remove the indexes that older versions wrote, and those of homes that were deleted or moved.
 
-    An index holds a copy of its home's text, which must not outlast the home. A process that still uses one rebuilds it.
+    An index holds a copy of its home's text, which must not outlast it. A process that still uses one rebuilds it.
     """
     # Listed first: a label is written before its index, so every index in this list that has a label is seen with it.
     files = list(_listing(own.cache))

@@ -16,7 +16,9 @@ WHERE old.id = ?"""
 def neighbours(db: Connection, head: int, count: int) -> tuple[list[int], list[int]] | None:
     """Up to `count` turns before this record and after it, each in order. None if it is no turn of a conversation."""
     original = _follow(db, _CORRECTED, head)
-    thread, place, opener = db.execute("SELECT thread, place, opener FROM passages WHERE id = ?", (original,)).fetchone()
+    thread, place, opener = db.execute(
+        "SELECT thread, place, opener FROM passages WHERE id = ?", (original,)
+    ).fetchone()
     if not thread:
         return None
 

@@ -76,7 +76,7 @@ class Indexer:
         return self._add_tail(path, known, appended.data, appended.after)
 
     def extend(self, path: str) -> bool:
-        """Add the entries at a file's end. False unless all before them is as it was, which takes no parsing to tell."""
+        """Add the entries at a file's end. False unless all before them is as it was."""
         known, signature = self._indexed(path), disk.signature_of(self._root / path)
         if not (known and known.length and signature and 0 < signature[0] - known.length <= limits.MIB):
             return False

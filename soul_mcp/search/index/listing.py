@@ -16,7 +16,7 @@ _MOST_FACETS_KEPT = 8
 
 
 def live_entries(view: View, scope: Scope) -> Array:
-    """Whether a passage opens a live entry in scope. An entry dated in the future is left out unless a date asks for it."""
+    """Whether a passage opens a live entry in scope. Future entries count only if the scope's dates reach them."""
     now = lookup.present()
     listed: Array = view.visible(scope) & view.first & (view.kind == passages.ENTRY)
     if not scope.until and not (scope.since and scope.since.timestamp() > now):
@@ -73,7 +73,9 @@ def _count_facets(view: View, listed: Array) -> Facets:
         tags=_commonest(tag_sets.tags, by_tag),
         hosts=_commonest(view.hosts, np.bincount(view.columns["via"][listed])),
         sources=_commonest(SOURCES, np.bincount(view.source[listed])),
-        days=dict(zip(map(date.fromordinal, (used_days + first_day).tolist()), by_day[used_days].tolist(), strict=True)),
+        days=dict(
+            zip(map(date.fromordinal, (used_days + first_day).tolist()), by_day[used_days].tolist(), strict=True)
+        ),
     )
 
 

@@ -136,7 +136,9 @@ def _is_live(keys: list[int], all_projects: bool = False) -> str:
     `View.visible` applies the same rule to the arrays.
     """
     listed, now = ", ".join(map(str, keys)), present()
-    overridden = f"SELECT * FROM overridden o WHERE o.head = passages.head AND o.project IN ({listed}) AND o.time <= {now}"
+    overridden = (
+        f"SELECT * FROM overridden o WHERE o.head = passages.head AND o.project IN ({listed}) AND o.time <= {now}"
+    )
     live = f"ended > {now} AND yields_to NOT IN ({listed})"
     return live if all_projects else f"{live} AND NOT EXISTS ({overridden})"
 
@@ -150,7 +152,7 @@ def timeline(
     forwards: bool = False,
     with_turns: bool = True,
 ) -> list[int]:
-    """Live records before the record `start` or before now, newest first. With `forwards`, those after, oldest first."""
+    """Live records before the record `start` or before now, newest first. With `forwards`, the next ones."""
     keys = _project_keys(db, projects)
     position = db.execute("SELECT time, list_place FROM passages WHERE id = ?", (start,)).fetchone()
     side, order = (">", "ASC") if forwards else ("<", "DESC")
@@ -203,7 +205,9 @@ def second_copies(db: Connection, projects: tuple[str, ...] | None) -> list[Prob
         " GROUP BY path"
     )
     message = "{} holds a second version of the memory {}, which is not used. Delete the version that is wrong."
-    return _problems_of(projects, [(key, "second_copy", path, message.format(path, entry)) for key, path, entry in found])
+    return _problems_of(
+        projects, [(key, "second_copy", path, message.format(path, entry)) for key, path, entry in found]
+    )
 
 
 def _problems_of(projects: tuple[str, ...] | None, faults: Iterable[tuple[int, str, str, str]]) -> list[Problem]:

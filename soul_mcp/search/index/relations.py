@@ -50,7 +50,9 @@ def link_turns(db: Connection, thread: int, place: int) -> None:
     for row in db.execute(f"{_TURNS} AND thread = ? AND place >= ? ORDER BY place", (thread, place)).fetchall():
         before = Turn(*row).following(before)
         if before != row:
-            db.execute(f"UPDATE passages SET previous = :previous, opener = :opener WHERE {_OF_RECORD}", before._asdict())
+            db.execute(
+                f"UPDATE passages SET previous = :previous, opener = :opener WHERE {_OF_RECORD}", before._asdict()
+            )
 
 
 class _Copy(NamedTuple):
@@ -126,7 +128,8 @@ def _place_of_corrected_turn(db: Connection, head: int) -> int | None:
         "SELECT turn.list_place FROM replaced"
         " JOIN passages correction ON correction.id = replaced.head"
         " JOIN passages turn ON turn.entry = replaced.old AND turn.id = turn.head AND turn.time = correction.time"
-        f" WHERE replaced.head = ? AND (turn.thread != 0 OR turn.source = {schema.IMPORT} OR turn.list_place != turn.place)"
+        " WHERE replaced.head = ?"
+        f" AND (turn.thread != 0 OR turn.source = {schema.IMPORT} OR turn.list_place != turn.place)"
         " ORDER BY turn.project = correction.project DESC, turn.place",
         (head,),
     ).fetchone()
