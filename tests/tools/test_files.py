@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from support.harness import embed, serve
+from support.harness import embed, put, serve
 
 BOM = b"\xef\xbb\xbf"
 
@@ -227,3 +227,47 @@ def test_a_rewrite_leaves_a_credential_that_the_person_wrote(soul, home):
     result = soul.ok("files", "write", path="note.md", text=f"Token: {theirs}\nOther: {new}\n", version=version)
     assert result["secrets_masked"] == 1
     assert (home / "note.md").read_bytes() == f"Token: {theirs}\nOther: [secret masked]\n".encode()
+
+
+def test_write_keeps_each_lines_own_end(soul, home):
+    (home / "a.md").write_bytes(b"a\nb\r\nc\nd\n")
+    read = soul.ok("files", "read", path="a.md")
+    soul.ok("files", "write", path="a.md", text=read["text"].replace("c\n", "new\n"), version=read["version"])
+    assert (home / "a.md").read_bytes() == b"a\nb\r\nnew\nd\n"
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        (".soulignore", "Private/\n"),
+        (".obsidian/app.json", '{"userIgnoreFilters": ["Private/"]}'),
+        ("Private/Diary.md", "---\nprivate: true\n---\nprivate words"),
+    ],
+    ids=lambda rule: rule[0],
+)
+def test_no_action_reaches_a_private_file(soul, home, rule):
+    soul.ok("files", "write", path="Private/Diary.md", text="older")
+    soul.ok("files", "replace", path="Private/Diary.md", old="older", new="private words")
+    put(home / rule[0], rule[1])
+    before = (home / "Private" / "Diary.md").read_bytes()
+    link(home / "link.md", home / "Private" / "Diary.md")
+    for path in ("Private/Diary.md", "./Private\\Diary.md", "link.md"):
+        for action, fields in EVERY_ACTION:
+            assert soul.call("files", action, path=path, **fields)["error_code"] == "NOT_ALLOWED", (action, path)
+    assert soul.call("files", "delete", path=rule[0])["error_code"] == "NOT_ALLOWED"
+    assert not [name for name in soul.ok("files", "list")["files"] if "Diary" in name or "link" in name]
+    assert soul.call("files", "list", path="Private/Diary.md")["error_code"] == "NOT_FOUND"
+    assert (home / "Private" / "Diary.md").read_bytes() == before
+
+
+def test_no_action_makes_a_file_private(soul, home):
+    marked = "---\nprivate: true\n---\n"
+    soul.ok("files", "write", path="a.md", text="---\nprivate: false\n---\n")
+    assert soul.call("files", "write", path="b.md", text=marked)["error_code"] == "NOT_ALLOWED"
+    assert soul.call("files", "replace", path="a.md", old="false", new="true")["error_code"] == "NOT_ALLOWED"
+    assert not (home / "b.md").exists() and b"false" in (home / "a.md").read_bytes()
+
+
+def test_a_pin_list_that_would_not_load_is_refused(soul, home):
+    result = soul.call("files", "write", path="system/pad_append.json", text='{"a.md": 1}')
+    assert result["error_code"] == "INVALID_ARGUMENT" and not (home / "system").exists()

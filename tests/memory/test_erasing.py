@@ -1,0 +1,236 @@
+"""After purge and erase, the words are in no file of the home or the cache."""
+
+import shutil
+import unicodedata
+
+import pytest
+
+from soul_mcp.exceptions import Conflict, InvalidArgument, TooLarge
+from soul_mcp.memory.phrase import Phrase
+from soul_mcp.memory.writing import Addition
+from soul_mcp.store import privacy
+from soul_mcp.store.author import Author, acting_as
+
+from support.harness import git, put, put_all
+from support.keeping import contents, edit, holding, live, opened, run, run_json
+
+
+def record_texts(home):
+    return b"".join(file.read_bytes() for file in home.glob(".state/record/*/*.md")).decode()
+
+
+@pytest.mark.parametrize("path", ["MEMORY.md", "knowledge/gate.md"])
+def test_purge_erases_words_deleted_by_hand_after_a_replace(shared, home, tmp_path, path):
+    with acting_as(Author("a-host", "the code is zyxheron")):
+        shared.memory.remember("Owls hunt.")
+        if path == "MEMORY.md":
+            shared.memory.remember("The gate is red, its code is zyxheron.")
+        else:
+            shared.notes.write(path, "The gate is red, its code is zyxheron.\n")
+        shared.notes.replace(path, "red", "green")
+        shared.notes.write("plan.md", "first"), shared.notes.replace("plan.md", "first", "second")
+    live(shared)
+    edit(home / path, ", its code is zyxheron", "")
+    assert shared.memory.forgetting.purge() == 0
+    assert not holding(tmp_path, "zyxheron")
+    assert [saved.read() for saved in shared.notes.history("plan.md")] == [b"first"]
+
+
+def test_purge_reaches_the_record(garden, home, tmp_path):
+    record = garden.memory.record
+    source = record.add("one", "User", "By the way, I have asthma.")
+    record.add("one", "User", "Please note that my vault code is zyxheron")
+    record.add("one", "User", "Now rename the module.")
+    additions = [Addition("The vault code is zyxheron."), Addition("Needs an inhaler.", source=source)]
+    garden.memory.forgetting.forget([stored.id for stored in garden.memory.writing.apply(additions)])
+    assert garden.memory.forgetting.purge() == 2
+    assert not holding(tmp_path, "zyxheron") and not holding(tmp_path, "asthma")
+    assert "rename the module" in record_texts(home)
+
+
+def test_purge_refuses_to_erase_more_than_was_shown(shared):
+    owls, bats = (shared.memory.remember(text).id for text in ("Owls hunt.", "Bats roost."))
+    shared.memory.forgetting.forget(owls)
+    shown = shared.memory.forgetting.forgotten()
+    shared.memory.forgetting.forget(bats)
+    with pytest.raises(Conflict):
+        shared.memory.forgetting.purge(shown)
+    assert len(shared.memory.forgetting.forgotten()) == 2
+
+
+def test_erase_reaches_every_copy(garden, home, tmp_path):
+    memory, notes, project = garden.memory, garden.notes, garden.home.relative(garden.home.workdir)
+    with acting_as(Author("a-host", "about Zyxdana")):
+        old = memory.remember("My partner is Zyxdana Quill.", shared=True).id
+        memory.remember("I live alone.", replaces=old)
+        single = memory.remember("I am single.").id
+        memory.remember("I met ZYXDANA'S sister.", replaces=single)
+        memory.remember("Her birthday is in May.", tags=["zyxdana quill"])
+        memory.forgetting.forget(memory.remember("Zyxdana likes tea.").id)
+        memory.writing.apply([Addition("Owns a cat.", quote="Well, Zyxdana gave me a cat", title="For Zyxdana")])
+        memory.remember("Errands:\n- Milk\n- Call Zyxdana\n- Stamps")
+        memory.record.add("one", "User", "Tell Zyxdana that I am late.")
+        notes.write(f"{project}/system/pad.md", "Goal: ship. Then call Zyxdana. Then rest.\n")
+        notes.write("people/Zyxdana Quill.md", "# Zyxdana\n\nPlays the oboe.\n")
+        notes.replace("people/Zyxdana Quill.md", "oboe", "flute")
+        notes.write("gone.md", "Zyxdana was here.\nSo was I.\n"), notes.delete("gone.md")
+        notes.write("system/pad_append.json", '["people/Zyxdana Quill.md"]')
+        garden.context.molt("Had lunch with Zyxdana. Fixed the build.")
+    put_all(
+        home,
+        {
+            "Private/zyxdana-letters/first.md": "Dear Zyxdana,\r\nall is well.\r\n",
+            ".soulignore": "zyx*-letters/\n",
+            "data.json": '{"who": "a\\nZyxdana", "n": 1}',
+            ".trash/old.md": "Zyxdana rang.\n",
+        },
+    )
+    assert memory.recall("zyxdana").hits
+
+    before, shown = contents(home), memory.forgetting.find_copies("zyxdana")
+    assert contents(home) == before
+    assert {copy.kind for copy in shown.copies} == {"entry", "line", "name", "history", "state"}
+    memory.forgetting.erase("zyxdana", shown.digest)
+
+    assert holding(tmp_path, "zyxd") == [] and not memory.forgetting.find_copies("zyxdana").copies
+    assert sorted(live(garden)) == ["Errands:\n- Milk\n- Stamps", "I live alone.", "Owns a cat."]
+    assert [gone.text for gone in memory.forgetting.forgotten()] == ["I am single."]
+    assert notes.read(f"{project}/system/pad.md")[0] == "Goal: ship. Then rest.\n"
+    (person,) = notes.names("people")
+    assert notes.read(person)[0] == "# [erased]\n\nPlays the flute.\n"
+    assert person in notes.read("system/pad_append.json")[0]
+    assert [saved.read() for saved in notes.history(person)] == [b"# [erased]\n\nPlays the oboe.\n"]
+    assert notes.history("gone.md")[0].read() == b"So was I.\n"
+    (letter,) = home.glob("Private/*/first.md")
+    assert letter.read_bytes() == b"all is well.\r\n" and privacy.is_private(home, garden.home.relative(letter))
+    assert [hit.text for hit in memory.recall("build").hits] == ["Fixed the build."]
+
+
+@pytest.mark.parametrize(
+    ("phrase", "text", "left"),
+    [
+        ("Ann", "Planning the annual trip.\nAsk Ann.\n", "Planning the annual trip.\n"),
+        ("Ann Lee", "One. See [[ann-lee]] and\nmore. Met **Ann**\nLee today. Two.\n", "One.\nmore.\nTwo.\n"),
+        ("Zoë", unicodedata.normalize("NFD", "- [ ] Call ZOË\n- [x] Rest\n"), "- [x] Rest\n"),
+        ("Zoë", "See https://example.com/Zo%C3%AB now. Bye.", "Bye."),
+        ("O'Neil", "a\r\nO’Neil came.\r\nb", "a\r\nb"),
+        ("Ann", "---\ntags: [ann, work]\n---\nText.\n", "---\ntags: [erased, work]\n---\nText.\n"),
+        ("Ann", "- Bob\n- Ann\n  - is vegan\n", "- Bob\n- [erased]\n  - is vegan\n"),
+        ("Ann", "| a | b |\n|---|---|\n| Ann | Yes. No |\n| Bob | 1 |\n", "| a | b |\n|---|---|\n| Bob | 1 |\n"),
+        ("4711", "Order 947112 came. The PIN is 4711.\n", "Order 947112 came.\n"),
+        ("C++", "I like C. I hate C++.\n", "I like C.\n"),
+        ("王芳", "我喜欢茶。昨天王芳来了。很好。\n", "我喜欢茶。很好。\n"),
+        ("a.b", "Take aXb. Take a.b too.", "Take aXb."),
+    ],
+)
+def test_what_goes_from_a_note(phrase, text, left):
+    assert Phrase(phrase).cut_from(text) == left
+
+
+@pytest.mark.parametrize("text", ["", " ", "a", "-", "x" * 5000])
+def test_a_text_that_names_nothing_is_refused(shared, text):
+    with pytest.raises((InvalidArgument, TooLarge), match="text to erase"):
+        shared.memory.forgetting.erase(text)
+
+
+@pytest.mark.parametrize("word", ["end", "memory", "system", "2024", "tz"])
+def test_words_of_the_format_are_erased_only_from_what_people_said(shared, home, word):
+    put(home / "MEMORY.md", "## 2024-05-01 12:00 <!-- id=a1 tz=+00:00 -->\nOwls hunt.\n<!-- end a1 -->\n")
+    shared.memory.forgetting.forget(bats := shared.memory.remember("Bats roost.").id)
+    shared.memory.remember(f"The {word} is near.")
+    shared.memory.forgetting.erase(word)
+    shared.memory.forgetting.restore(bats)
+    assert live(shared) == ["Owls hunt.", "Bats roost."]
+    assert (home / "system" / "pad.md").exists() and "MEMORY.md merge" in (home / ".gitattributes").read_text()
+
+
+def test_what_erase_cannot_reach_is_named(shared, home):
+    files = {"wide.md": "Zyxdana".encode("utf-16"), "old.md": "Café.\nZyxdana.\n".encode("cp1252")}
+    put_all(home, files | {"a.md": "Zyxdanaville is far.\n"})
+    left = " ".join(shared.memory.forgetting.erase("Zyxdana").left)
+    assert "wide.md" in left and "Zyxdanaville" in left and "old.md" not in left
+    assert (home / "old.md").read_bytes() == "Café.\n".encode("cp1252")
+
+
+def test_erase_refuses_copies_that_were_not_shown(shared):
+    shared.memory.remember("Zyxdana likes tea.")
+    shown = shared.memory.forgetting.find_copies("zyxdana")
+    shared.memory.remember("Zyxdana plays the oboe.")
+    with pytest.raises(Conflict):
+        shared.memory.forgetting.erase("zyxdana", shown)
+    assert len(live(shared)) == 2
+
+
+def test_a_stale_save_does_not_bring_erased_entries_back(shared, home, tmp_path):
+    shared.memory.remember("Owls hunt."), shared.memory.remember("Zyxdana likes tea.")
+    read = (home / "MEMORY.md").read_bytes()
+    shared.memory.forgetting.erase("zyxdana")
+    (home / "MEMORY.md").write_bytes(read.replace(b"hunt", b"hoot").replace(b"tea", b"mate"))
+    assert live(shared) == ["Owls hoot."] and not holding(tmp_path, "zyxdana")
+
+
+def test_the_command_asks_and_a_second_import_brings_nothing_back(home, tmp_path):
+    source = put(tmp_path / "source" / "trip.md", "We drove north. Zyxdana came along.\n")
+    assert run_json("import", source, "--home", home)["imported"] == 1
+    refused = run("erase", "zyxdana", "--home", home, input="n\n")
+    assert refused.returncode and "Zyxdana came along" in refused.stderr and holding(home, "zyxdana")
+    assert "--yes" in run("erase", "zyxdana", "--home", home).stderr
+    assert "Erased 1 copy" in run("erase", "zyxdana", "--home", home, input="y\n").stdout
+    put(source, source.read_text() + "It rained.\n")
+    assert run_json("import", source, "--home", home)["imported"] == 1
+    assert not holding(home, "zyxdana") and not holding(tmp_path / "cache", "zyxdana")
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+class TestPlainGit:
+    @pytest.fixture
+    def clones(self, home):
+        other = home.with_name("other")
+
+        def merge():
+            for folder in (home, other):
+                git(folder, "add", "-A"), git(folder, "commit", "--allow-empty", "-m", "Sync")
+            git(home, "pull", "--no-rebase", "--no-edit", other, "main")
+            git(other, "pull", "--ff-only", home, "main")
+
+        with opened(home) as one, opened(other) as two:
+            ids = [one.memory.remember(text).id for text in ("Owls hunt.", "Zyxdana likes tea.", "Bats roost.")]
+            one.notes.write("people.md", "Zyxdana plays the oboe.\nBob plays the harp.\n")
+            put(home / ".gitattributes", "*.md merge=union\n")
+            git(home, "init", "-b", "main"), git(home, "add", "-A"), git(home, "commit", "-m", "Start")
+            git(home, "clone", home, other)
+            yield one, two, ids, merge
+
+    @pytest.mark.parametrize("forgets", [0, 1])
+    def test_an_entry_stays_forgotten_though_the_other_clone_edited_it(self, clones, forgets):
+        *sides, ids, merge = clones
+        sides[forgets].memory.forgetting.forget(ids[1])
+        edit(sides[1 - forgets].memory.file, "tea", "mate")
+        merge()
+        for side in sides:
+            assert live(side) == ["Owls hunt.", "Bats roost."]
+            assert [notice.code for notice in side.memory.forgetting.notices()] == ["forgotten_again"]
+        merge()
+        assert sides[0].memory.forgetting.restore(ids[1]).entry.text == "Zyxdana likes mate."
+        sides[1].memory.remember("Larks sing.")
+        merge()
+        assert live(sides[0]) == live(sides[1]) == ["Owls hunt.", "Zyxdana likes mate.", "Bats roost.", "Larks sing."]
+
+    def test_a_pull_is_not_taken_for_a_stale_save(self, clones):
+        one, two, _, merge = clones
+        file = two.memory.file
+        file.write_bytes(file.read_bytes().rpartition(b"\n## ")[0].replace(b"hunt", b"hoot"))
+        merge()
+        assert live(one) == ["Owls hoot.", "Zyxdana likes tea."] and not one.memory.forgetting.notices()
+
+    def test_a_merge_brings_no_erased_words_back_on_either_side(self, clones, tmp_path):
+        one, two, _, merge = clones
+        one.memory.forgetting.erase("zyxdana")
+        two.notes.replace("MEMORY.md", "tea", "mate"), two.notes.replace("people.md", "harp", "horn")
+        assert two.memory.recall("zyxdana").hits
+        merge()
+        assert live(one) == live(two) == ["Owls hunt.", "Bats roost."]
+        assert holding(tmp_path, "zyxdana") == [] and "horn" in one.notes.read("people.md")[0]
+        two.memory.remember("Zyxdana likes tea.")
+        merge()
+        assert live(one) == ["Owls hunt.", "Bats roost.", "Zyxdana likes tea."]

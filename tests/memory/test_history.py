@@ -1,0 +1,96 @@
+"""Earlier versions of files, and a home that release 0.1.0 wrote."""
+
+import json
+import time
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from soul_mcp.store import delta, history
+from soul_mcp.store.author import Author, acting_as
+
+from support.harness import ROOT, embed, put, put_all, texts
+from support.keeping import holding, live
+
+PIECES = st.lists(st.sampled_from([b"A line that is long enough.\n", b"\xff", b".", b"\r\n", b"x" * 300, b"word"]))
+
+
+@given(PIECES, PIECES)
+def test_a_delta_gives_back_any_bytes(base, wanted):
+    base, wanted = b"".join(base), b"".join(wanted)
+    assert delta.apply(base, delta.make(base, wanted)) == wanted
+
+
+def test_history_grows_with_the_changes(shared, home):
+    entry = "## 2024-05-01 12:00 <!-- id=e{0} tz=+00:00 -->\nFact {0} is old. {1}\n<!-- end e{0} -->\n\n"
+    file = put(home / "MEMORY.md", "".join(entry.format(number, "Filler. " * 40) for number in range(500)))
+    held = []
+    for number in range(30):
+        held.append(file.read_bytes())
+        shared.notes.replace("MEMORY.md", f"Fact {number * 16} is old", f"Fact {number * 16} is new")
+    assert sum(kept.stat().st_size for kept in home.glob(".history/**/*") if kept.is_file()) < 1.3 * len(held[0])
+    assert [saved.read() for saved in shared.notes.history("MEMORY.md")] == held[::-1]
+
+
+def test_old_versions_are_dropped_but_the_newest_stay(shared, monkeypatch):
+    shared.notes.write("a.md", "<0>")
+    for number in range(30):
+        shared.notes.replace("a.md", f"<{number}>", f"<{number + 1}>")
+    assert len(shared.notes.history("a.md")) == 30
+    later = time.time_ns() + (history.KEEP_DAYS + 1) * 24 * 3600 * 10**9
+    monkeypatch.setattr(time, "time_ns", lambda: later)
+    shared.notes.replace("a.md", "<30>", "<31>")
+    kept = [saved.read().decode() for saved in shared.notes.history("a.md")]
+    assert kept == [f"<{30 - age}>" for age in range(history.KEEP_NEWEST)]
+
+
+def test_each_change_is_listed_with_its_author(shared, home):
+    with acting_as(Author("a-host")):
+        first = shared.notes.write("a.md", "first").version
+        shared.notes.delete("a.md")
+    with acting_as(Author("page")):
+        shared.notes.restore("a.md", first)
+    put(home / "a.md", "mine")
+    changes = [(row.via, row.by_hand, row.missing, row.read_next()) for row in shared.home.writer.history.changes()]
+    assert changes == [
+        ("", True, False, b"mine"),
+        ("page", False, True, b"first"),
+        ("a-host", False, False, None),
+        ("a-host", False, True, b"first"),
+    ]
+
+
+def test_a_home_of_the_first_release_opens_whole(shared, home, tmp_path):
+    """The data file maps each path to its text, as release 0.1.0 left it. Then one entry was retyped by hand."""
+    put_all(home, json.loads((ROOT / "tests" / "data" / "home-0.1.0.json").read_bytes()))
+    escaped = " Minutes\n## 2020-01-01 10:00\nA heading &#1; inside,\r\nand a space at the end "
+    assert live(shared) == [
+        "User: When is a quince pruned?",
+        "Assistant: A quince is pruned in late winter.",
+        "---\ndate: 2025-04-02\n---\nThe compost is turned every second week.",
+        "I am allergic to walnuts.",
+        "The shed key lies under the blue pot.",
+        escaped,
+        "Larks nest behind the barn.",
+        "Written by hand\nThe rain barrel leaks.",
+    ]
+    forgotten = {gone.text: gone.id for gone in shared.memory.forgetting.forgotten()}
+    assert set(forgotten) == {"The gate code is heron.", "The planner's port is 8123.", "The pond was drained in March."}
+
+    with embed(home) as soul:
+        wake = soul.ok("context", "wake")
+        assert not wake.get("problems") and "lime the brassica bed" in wake["last_molt"]["summary"]
+        assert all(text in json.dumps(wake) for text in ("kitchen garden", "spring beds", "Bed two: peas"))
+        assert texts(soul, "planner", project="garden") == ["The planner stores plots in SQLite."]
+        assert texts(soul, "walnuts", tags=["tree nuts"]) == ["I am allergic to walnuts."]
+        assert "120" in json.dumps(soul.ok("soul", "settings"))
+
+        soul.ok("memory", "restore", id=forgotten["The planner's port is 8123."])
+        soul.ok("memory", "restore", id=forgotten["The pond was drained in March."])
+        assert len(texts(soul, "port pond", project="*")) == 2
+        for path, oldest in (("knowledge/beds.md", b"Bed one: leeks.\n"), ("knowledge/old.md", b"Marrows failed twice.\n")):
+            soul.ok("files", "restore", path=path, version=soul.ok("files", "history", path=path)["versions"][-1]["version"])
+            assert (home / path).read_bytes() == oldest
+    beds = [saved.read().decode().split()[-1] for saved in shared.notes.history("knowledge/beds.md")]
+    assert beds == ["peas.", "beans.", "leeks."]
+    assert shared.memory.forgetting.purge() == 1 and not holding(tmp_path, "heron")
