@@ -4,22 +4,15 @@ import os
 import re
 from pathlib import Path
 
-from soul_mcp.search import Hit
+from soul_mcp.search import Hit, key_terms, same_words
 from soul_mcp.store import blocks, entries
 from soul_mcp.store.entries import Entry
-from soul_mcp.store.erased import plain_words
 from soul_mcp.store.text import read_entry_file, storage_errors
 
 # How many of a text's first words are looked for in the file.
 _FIRST_WORDS = 12
 # How much of a file's end is read for entries that came after a duplicate.
 _TAIL_BYTES = 64 * 1024
-# A shorter word seldom says what a text is about.
-_TOPIC_WORD_CHARS = 4
-
-
-def same_words(one: str, other: str) -> bool:
-    return (plain_words(one) or one) == (plain_words(other) or other)
 
 
 def repeats(other: Hit | Entry, entry: Entry) -> bool:
@@ -48,16 +41,10 @@ def was_changed_since(file: Path, earlier: Hit | Entry, entry: Entry) -> bool:
         stream.seek(max(stream.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
         tail = stream.read()
     tail = tail[max(tail.rfind(f"<!-- end {earlier.id} -->".encode()), 0) :]
-    topic = _topic_words(entry.text)
+    topic = set(key_terms(entry.text))
     for later in (blocks.parsed(tail[start:end]) for start, end in entries.spans(tail)):
         if later and later.when and earlier.when and entry.when and earlier.when <= later.when <= entry.when:
-            other = _topic_words(later.text)
+            other = set(key_terms(later.text))
             if not same_words(later.text, entry.text) and 2 * len(topic & other) >= max(min(len(topic), len(other)), 1):
                 return True
     return False
-
-
-def _topic_words(text: str) -> set[str]:
-    # Chinese and Japanese have no spaces, so each of their characters counts as a word.
-    words = re.findall(r"[\u3040-\u9fff]|[^\s\u3040-\u9fff]+", plain_words(text))
-    return {word for word in words if len(word) >= _TOPIC_WORD_CHARS or not word.isascii()} or set(words)

@@ -15,7 +15,7 @@ from urllib.parse import unquote
 
 from soul_mcp import limits
 from soul_mcp.exceptions import Conflict, SoulError
-from soul_mcp.memory.phrase import Phrase
+from soul_mcp.memory.phrase import MARK, Phrase
 from soul_mcp.memory.place import Place, is_hand_written_list
 from soul_mcp.memory.traces import LOGS, edit_history, on_text, remove_traces, walk_everything
 from soul_mcp.store import blocks, entries, layout
@@ -34,7 +34,6 @@ Kind = Literal["entry", "line", "name", "history", "state"]
 _OWN_NAMES = {"projects", "imports", "journal", "system", "knowledge", "skills", "record", "shared", "SKILL.md"}
 _OWN_NAMES |= {Path(name).name for name in layout.STARTERS}
 _JSON_FILES = (".json", ".jsonl", ".canvas")
-_TEXT_FIELDS = ("title", "quote", "via")
 _MOST_LONGER_WORDS = 8
 
 
@@ -194,8 +193,9 @@ class Erasing:
         entry = blocks.parsed(lines)
         if not entry or not blocks.has_written_id(lines) or entry.when is None:
             return on_text(self._phrase.cut_from, lines).rstrip(b"\r\n")
-        fields = {name: self._phrase.replaced(getattr(entry, name), "[erased]") for name in _TEXT_FIELDS}
-        rendered = entries.render(replace(entry, text=self._phrase.cut_from(entry.text).strip(), **fields))
+        title, quote = (self._phrase.replaced(text, MARK) for text in (entry.title, entry.quote))
+        text = self._phrase.cut_from(entry.text).strip() or MARK
+        rendered = entries.render(replace(entry, text=text, title=title, quote=quote))
         return rendered.rstrip(b"\n").replace(b"\n", blocks.newline_of(lines))
 
     def _look_at_note(self, path: str, text: str) -> None:
@@ -306,4 +306,4 @@ def _words_of(lines: bytes) -> str:
     entry = blocks.parsed(lines)
     if not entry:
         return re.sub(r"<!-- end [\w-]+ -->", "", lines.decode(errors="replace"))
-    return "\n".join([entry.text, *entry.tags, *(getattr(entry, name) for name in _TEXT_FIELDS)])
+    return "\n".join([entry.text, *entry.tags, entry.title, entry.quote])

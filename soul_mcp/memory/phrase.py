@@ -10,7 +10,7 @@ from soul_mcp.memory.checks import require_text
 from soul_mcp.store import erased
 
 _LONGEST_CHARS = 2_000
-_MARK = "[erased]"
+MARK = "[erased]"
 # What can stand between two words: white space, a file name's or link's joiners, emphasis, an entry's anchor.
 _BETWEEN = r"(?:[\s_*.,>+-]|%20|&#\d+;|<!-- [\w-]+ -->){1,40}"
 # Scripts that are written without spaces, or join small words to a name.
@@ -116,11 +116,11 @@ class Phrase:
             return text
         front_matter = re.match(_FRONT_MATTER, text)
         head, body = (text[: front_matter.end()], text[front_matter.end() :]) if front_matter else ("", text)
-        body = re.sub(_HEADING_OR_PARENT, lambda line: self.replaced(line[0], _MARK), body)
+        body = re.sub(_HEADING_OR_PARENT, lambda line: self.replaced(line[0], MARK), body)
         body = erased.without(body, [row.span() for row in re.finditer(_TABLE_ROW, body) if self.is_in(row[0])])
         body = erased.without(body, self.sentences(body))
         # Cutting a sentence can bring two words together that spell the phrase again.
-        return self.replaced(head, _MARK.strip("[]")) + self.replaced(body, _MARK)
+        return self.replaced(head, MARK.strip("[]")) + self.replaced(body, MARK)
 
 
 def _spellings(word: str) -> str:

@@ -16,7 +16,6 @@ from soul_mcp.store.entries import Entry
 from soul_mcp.store.entry_files import Located
 from soul_mcp.store.home import Home
 from soul_mcp.store.privacy import Exclusions, require_public
-from soul_mcp.store.secrets import masked
 from soul_mcp.store.writer import Writer
 
 
@@ -33,8 +32,7 @@ def unknown(entry_id: str) -> NotFound:
 
 
 def hit_of(found: Located) -> Hit:
-    entry = found.entry
-    return Hit(entry.id, masked(entry.text), entry.when, found.path, tuple(map(masked, entry.tags)))
+    return Hit.of(found.entry, found.path)
 
 
 def is_hand_written_list(entry: Entry | Hit) -> bool:

@@ -11,7 +11,7 @@ from soul_mcp.exceptions import Busy, Conflict, NotFound
 from soul_mcp.memory import duplicates
 from soul_mcp.memory.checks import clean_tags, require_text
 from soul_mcp.memory.place import Place, hit_of, require_one_fact
-from soul_mcp.search import Hit
+from soul_mcp.search import Hit, same_words
 from soul_mcp.store import blocks, entries, layout
 from soul_mcp.store.author import current_author
 from soul_mcp.store.dates import localize
@@ -90,7 +90,8 @@ class Writing:
             if draft.after:
                 self._writer.change_all({draft.path: partial(self._with_entries, [draft])})
             else:
-                self._append(draft)
+                appended = self._writer.append(self._writer.root / draft.path, self._rendered(draft.entry))
+                self._place.search.appended(draft.path, appended)
         self._place.log("capture" if addition.origin == "capture" else "memory remember")
         return draft.stored
 
@@ -141,15 +142,13 @@ class Writing:
         for old in replaced if entries.list_items(text) < 2 else ():
             require_one_fact(old, "replaces")
         if entry.always is None:
-            entry = replace(
-                entry, always=next((old.always for old in replaced if getattr(old, "always", None) is not None), None)
-            )
+            entry = replace(entry, always=next((old.always for old in replaced if old.always is not None), None))
 
         path, after = self._path_for(addition.shared, replaced), None
         if len(replaced) == 1 and not entry.batch and addition.when and _corrects_in_place(entry, path, replaced[0]):
             (old,) = replaced
             path, after = old.path, old.id
-            entry = replace(entry, **{name: getattr(old, name, "") for name in ("conversation", "title", "origin")})
+            entry = replace(entry, conversation=old.conversation, title=old.title, origin=old.origin)
         self._place.require_public(path)
         return _Draft(entry, path, secrets, replaced, after)
 
@@ -182,7 +181,7 @@ class Writing:
         newer = next(iter(self._replacements(old, draft)), None)
         if not newer:
             return old
-        if not duplicates.same_words(newer.text, draft.entry.text):
+        if not same_words(newer.text, draft.entry.text):
             raise Conflict(f"replaces: {old} was already replaced by {newer.id}. Get that one, and replace it instead.")
         if later := self._replacements(newer.id, draft):
             raise Conflict(f"replaces: {old} is out of date; {later[0].id} came after it. Replace that one instead.")
@@ -198,13 +197,6 @@ class Writing:
         paths = sorted({*draft.paths, *map(place.path_of, projects)})
         place.located([entry_id], paths, "replaces")
         return list(map(hit_of, self._writer.entry_files.replacing({entry_id}, paths)))
-
-    def _append(self, draft: _Draft) -> None:
-        file, block = self._writer.root / draft.path, self._rendered(draft.entry)
-        if draft.index_is_current:
-            self._place.search.append(draft.path, lambda: self._writer.append(file, block))
-        else:
-            self._writer.append(file, block)
 
     def _with_entries(self, drafts: list[_Draft], data: bytes) -> bytes:
         require_utf8(self._writer.root / drafts[0].path, data)
@@ -231,6 +223,6 @@ def _corrects_in_place(entry: Entry, path: str, old: Hit) -> bool:
 
     An imported note is left alone: its file is compared with the source at the next import.
     """
-    is_turn = bool(getattr(old, "conversation", "")) or old.text.startswith(("User: ", "Assistant: "))
+    is_turn = bool(entries.split_speaker(old.text)[0])
     is_same_project = layout.split_project(path)[0] == old.project
     return entry.when == old.when and (old.path == path or (is_turn and is_same_project))
