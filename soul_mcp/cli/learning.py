@@ -1,5 +1,6 @@
 """`learn`: having the provider's model turn conversations into facts."""
 
+import math
 import sys
 from typing import TYPE_CHECKING
 
@@ -69,7 +70,7 @@ def _learn(services: "Services", source: "Source", dry_run: bool, yes: bool, as_
     from soul_mcp.learning.runs import BATCH_CHARS
 
     model = None if dry_run else _usable_model(services)
-    plan = list(services.learning.plan(source, BATCH_CHARS))
+    plan = list(services.learning.plan(source, BATCH_CHARS, index_seconds=math.inf))
     tokens = sum(review.size + len(review.guidance) for review in plan) // _CHARS_PER_TOKEN
     if not as_json:
         say(_describe(plan, tokens, model) if plan else "Nothing waits for a review.")

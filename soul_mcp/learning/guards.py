@@ -86,8 +86,7 @@ class Guards:
             when=turn.when if turn else max((hit.when for hit in replaced if hit.when), default=None),
             tags=change.tags or list(dict.fromkeys(tag for hit in replaced for tag in hit.tags))[: limits.TAGS],
             replaces=[hit.id for hit in replaced],
-            # "Not shared" would keep the correction of a shared fact from the other projects.
-            shared=change.shared or None,
+            shared=change.shared,
             always=change.always,
             batch=self._batch.id,
             source=turn.id if turn else "",
@@ -142,7 +141,8 @@ class Guards:
             return None
         scope = Scope(("",) if new.shared else self._place.projects, sources=FACT_SOURCES)
         stored = self._place.search.find(new.text, scope, _COMPARED_HITS).hits
-        if any(same_words(new.text, other.text) for other in (*stored, *earlier)):  # type: ignore[attr-defined]
+        texts = [hit.text for hit in stored] + [other.text for other in earlier]
+        if any(same_words(new.text, text) for text in texts):
             return "It is stored already."
         return None
 

@@ -101,5 +101,9 @@ def _changes_in(reply: Reply, review: Review) -> list[Change]:
         changes = _CHANGES.validate_python(json.loads(document)["changes"])
     except (ValueError, KeyError, RecursionError):
         raise SoulProviderError("The model's reply is not a list of changes. Choose another SOUL_MODEL.") from None
-    # The schema makes the model answer `always` for every fact. Its "false" must not bar one from the profile.
-    return [replace(change, always=change.always or None) for change in changes] if review.turns else changes
+    # The schema makes the model answer both flags every time, so a "false" is taken as no opinion. The exception is
+    # `always` in tidying, where "false" is how an entry leaves the profile.
+    return [
+        replace(change, shared=change.shared or None, always=(change.always or None) if review.turns else change.always)
+        for change in changes
+    ]

@@ -103,7 +103,7 @@ def _worth_showing(search: Search, turns: list[Hit]) -> dict[str, ShownTurn]:
 
 def turn_before(search: Search, turn: Hit) -> Hit | None:
     first = search.around(turn.id, 1, turn.project)[0]
-    return None if first.id == turn.id else next(iter(search.get_many([first.id], turn.project)), None)
+    return None if first.id == turn.id else first
 
 
 def _context(prompt: str, answer: str) -> str:

@@ -1,7 +1,6 @@
 """Review, apply and undo: the same for the tool, the command, the background run and the page."""
 
 import contextlib
-import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -112,9 +111,9 @@ class Learning:
         remaining = sum(map(len, waiting.values())) - len(first.covered) if next(pending, None) else 0
         return replace(self.open(first, AGENT_BATCH_CHARS), remaining=remaining)
 
-    def plan(self, source: Source, characters: int) -> Iterator[Review]:
+    def plan(self, source: Source, characters: int, index_seconds: float = _INDEX_SECONDS) -> Iterator[Review]:
         """All that waits, as batches to `open` one by one. This writes nothing."""
-        self._wait_for_index(math.inf)
+        self._wait_for_index(index_seconds)
         return self._pending(source, self._waiting_in(source), characters)
 
     def open(self, review: Review, characters: int) -> Review:
@@ -193,11 +192,10 @@ class Learning:
     def _wait_for_index(self, seconds: float) -> None:
         """A large import takes a while to index, and until then its newest turns may be missing."""
         deadline = time.monotonic() + seconds
-        self._search.refresh()
+        # Each call of `indexed` works on the index for a moment.
         while not self._search.indexed():
             if time.monotonic() > deadline:
                 raise Busy("The home is still being indexed. Call review again in a minute.")
-            self._search.catch_up(1)
 
     def _waiting_in(self, source: Source) -> dict[str, list[str]]:
         """For each project, the ids of the turns (newest first) or the keys of the groups that are not reviewed."""

@@ -12,7 +12,7 @@ from soul_mcp.memory.checks import require_text
 from soul_mcp.memory.place import Place
 from soul_mcp.memory.reviewed import Reviewed
 from soul_mcp.memory.turns import HOOK_SOURCES, Speaker, conversation_of, without_middle, words_of
-from soul_mcp.search import Hit, Scope, is_steering
+from soul_mcp.search import RECORD_DAYS, Hit, is_steering
 from soul_mcp.store import blocks, entries, layout
 from soul_mcp.store.author import current_author
 from soul_mcp.store.dates import localize
@@ -20,7 +20,7 @@ from soul_mcp.store.entries import Entry
 from soul_mcp.store.secrets import masked
 from soul_mcp.store.text import storage_errors
 
-KEPT_DAYS = 30
+KEPT_DAYS = RECORD_DAYS
 REVIEW_ADVICE = (
     "Earlier conversations may hold facts worth keeping. Once the task at hand is done, call learn `review`."
 )
@@ -115,7 +115,7 @@ class Record:
 
     def last_conversation(self, after: datetime | None = None, without: str = "") -> LastConversation | None:
         """How this project's last conversation ended, unless that was before `after` or its key is `without`."""
-        turns = self._newest(Scope((self._place.project,), sources=HOOK_SOURCES), _RECENT_TURNS)
+        turns = self._newest((self._place.project,), _RECENT_TURNS)
         turns = [turn for turn in turns if not without or turn.conversation != without]
         if not turns or not (when := turns[0].when) or (after and self._time_said(turns[0]) < after):
             return None
@@ -133,14 +133,14 @@ class Record:
 
     def newest_turn(self) -> tuple[str, datetime] | None:
         """The id and the time of the last thing said in any conversation that is seen from here."""
-        turns = self._newest(Scope(self.projects, sources=HOOK_SOURCES), 1)
+        turns = self._newest(self.projects, 1)
         return (turns[0].id, self._time_said(turns[0])) if turns else None
 
     def review_due(self) -> int:
         """How many recent prompts wait for a review, or 0 if that is not yet worth one."""
         if self._place.writer.read_only:
             return 0
-        turns = self._newest(Scope(self.projects, sources=HOOK_SOURCES), _RECENT_TURNS)
+        turns = self._newest(self.projects, _RECENT_TURNS)
         prompts = [turn for turn in turns if (words := words_of(turn, "User")) and not is_steering(words)]
         reviewed = self.reviewed.ids("conversations") if prompts else set()
         waiting = [turn for turn in prompts if turn.id not in reviewed]
@@ -151,7 +151,7 @@ class Record:
     def conversations(self, limit: int = 50) -> list[RecordedConversation]:
         """The recorded conversations that are seen from here, the one that ended last first."""
         grouped: dict[str, list[Hit]] = {}
-        for turn in self._newest(Scope(self.projects, sources=("record",)), _MOST_LISTED_TURNS):
+        for turn in self._newest(self.projects, _MOST_LISTED_TURNS, ("record",)):
             grouped.setdefault(conversation_of(turn), []).append(turn)
         reviewed = self.reviewed.ids("conversations")
         return [_summary(turns[::-1], reviewed) for turns in list(grouped.values())[:limit]]
@@ -161,9 +161,11 @@ class Record:
         """The projects whose conversations are seen from here. Outside any project, None stands for all."""
         return self._place.projects if self._place.project else None
 
-    def _newest(self, scope: Scope, limit: int) -> list[Hit]:
+    def _newest(
+        self, projects: tuple[str, ...] | None, limit: int, sources: tuple[str, ...] = HOOK_SOURCES
+    ) -> list[Hit]:
         self.expire()
-        return self._place.search.list(scope, limit, 0).entries
+        return self._place.search.recent(projects, limit, sources=sources)
 
     def _time_said(self, newest: Hit) -> datetime:
         """An entry's time has no seconds. For the newest turn, its file's last change supplies them."""

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from soul_mcp.search import Hit
+from soul_mcp.store.entries import split_speaker
 
 Speaker = Literal["User", "Assistant"]
 
@@ -12,8 +13,8 @@ HOOK_SOURCES = ("record", "capture")
 
 def words_of(turn: Hit, speaker: Speaker) -> str:
     """The turn without its speaker's name. It is empty if someone else spoke."""
-    prefix = f"{speaker}: "
-    return turn.text.removeprefix(prefix) if turn.text.startswith(prefix) else ""
+    said_by, words = split_speaker(turn.text)
+    return words if said_by == speaker else ""
 
 
 def conversation_of(turn: Hit) -> str:
