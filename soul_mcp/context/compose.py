@@ -61,6 +61,11 @@ class Composition:
     def text(self) -> str:
         return "\n".join(part.markdown for part in self.parts)
 
+    @property
+    def whole_paths(self) -> set[str]:
+        """The files that it carries uncut."""
+        return {part.path for part in self.parts if not part.cut}
+
 
 def compose(home: Home, budget: int = limits.BODY_CHARS, catalogues: bool = True) -> Composition:
     """The context of a result of `budget` characters. Writes nothing, and a faulty file is only a problem."""

@@ -1,7 +1,7 @@
 """Bounded reading, fencing and the sharing of a budget. Sizes are characters inside JSON."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -48,10 +48,14 @@ def shares(needs: Sequence[int], budget: int) -> list[int]:
     return given
 
 
-def leading(items: Sequence[T], budget: int) -> list[T]:
-    """As many of the first items as fit in a list."""
+def _listed_size(item: object) -> int:
+    return limits.size(item) + len(",")
+
+
+def leading(items: Sequence[T], budget: int, cost: Callable[[T], int] = _listed_size) -> list[T]:
+    """As many of the first items as fit."""
     for count, item in enumerate(items):
-        budget -= limits.size(item) + 1
+        budget -= cost(item)
         if budget < 0:
             return list(items[:count])
     return list(items)

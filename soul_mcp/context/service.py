@@ -1,17 +1,17 @@
 """wake, rebuild and molt. Nothing else changes the context that a process serves."""
 
 import threading
-from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import dataclass, replace
 
 from soul_mcp import limits
 from soul_mcp.context import notification
 from soul_mcp.context.catalogues import unreadable
 from soul_mcp.context.compose import Composition, compose, self_paths
 from soul_mcp.context.journal import Journal, Molt
-from soul_mcp.context.pieces import leading, shares
+from soul_mcp.context.profile import PROFILE_CHARS, Profile, fit_profile
+from soul_mcp.context.wake import LastMolt, Wake, fit_wake
 from soul_mcp.exceptions import SoulError
-from soul_mcp.limits import size
+from soul_mcp.memory.quoting import shortened
 from soul_mcp.memory.service import Memory
 from soul_mcp.search import Hit, Problem
 from soul_mcp.store.home import Home
@@ -19,10 +19,19 @@ from soul_mcp.store.secrets import masked
 from soul_mcp.store.state import Json
 
 _MEMORIES = 8
-_MEMORY_CHARS = 500
-_PROBLEM_SHARE = 0.1
-# Keys, brackets and counts that are added after the room has been shared out.
-_FRAME = 130
+_RECENT_CHARS = 500
+_RELATED_CHARS = 1_300
+# In a small budget the profile gets no more than this share, which leaves room for the identity and the Pad.
+_PROFILE_SHARE = 0.45
+
+
+@dataclass(frozen=True)
+class Molted:
+    """`journal` is the path of the new journal entry."""
+
+    journal: str
+    secrets_masked: int
+    wake: Wake
 
 
 class Context:
@@ -34,16 +43,19 @@ class Context:
         self._text: str | None = None
 
     def current(self) -> str:
+        """The context as of the last wake, rebuild or molt."""
         with self._lock:
-            return self._compose(limits.BODY_CHARS).text if self._text is None else self._text
+            return self.rebuild().text if self._text is None else self._text
 
-    def rebuild(self, budget: int = limits.BODY_CHARS) -> Json:
-        composed = self._compose(budget)
-        result: Json = {"context": composed.text}
-        return result | _problems(composed.problems, budget - size(result) - _FRAME)
+    def rebuild(self, budget: int = limits.BODY_CHARS) -> Composition:
+        # The profile's room is kept free here too, so that a rebuild gives the same bytes as a wake.
+        return self._compose(budget, self._profile_or_empty(budget, []))
 
-    def wake(self, topic: str | None = None, budget: int = limits.BODY_CHARS) -> Json:
-        limits.check("topic", len(topic or ""), limits.QUERY_CHARS)
+    def profile(self, budget: int = PROFILE_CHARS) -> Profile:
+        return fit_profile(self._memory.profile_entries(), budget)
+
+    def wake(self, topic: str | None = None, budget: int = limits.BODY_CHARS, with_last_molt: bool = True) -> Wake:
+        """Leave out the last molt for a host that has that summary already."""
         problems: list[Problem] = []
         last = None
         if path := self.journal.latest():
@@ -51,80 +63,70 @@ class Context:
                 last = self.journal.read(path)
             except SoulError as error:
                 problems.append(unreadable(path, error))
-        return self._wake({}, last, (topic or "").strip(), problems, budget)
+        wake = self._gather(last, (topic or "").strip(), problems, budget)
+        return fit_wake(wake if with_last_molt else replace(wake, last_molt=None), budget)
 
-    def molt(self, summary: str, budget: int = limits.BODY_CHARS) -> Json:
+    def molt(self, summary: str, budget: int = limits.BODY_CHARS) -> Molted:
         entry, secrets = self.journal.write(summary)
-        done = {"journal": entry.path} | ({"secrets_masked": secrets} if secrets else {})
-        return self._wake(done, entry, "", [], budget)
+        wake = self._gather(entry, "", [], budget)
+        return Molted(entry.path, secrets, fit_wake(wake, budget - limits.size(entry.path)))
 
-    def _compose(self, budget: int) -> Composition:
+    def _compose(self, budget: int, profile: Profile) -> Composition:
         with self._lock:
-            composed = compose(self._home, budget)
-            self._text = composed.text
-            return composed
+            composition = compose(self._home, budget - profile.characters)
+            self._text = composition.text
+            return composition
 
-    def _wake(self, result: Json, last: Molt | None, topic: str, problems: list[Problem], budget: int) -> Json:
-        """Raises nothing, since a molt has been written by now: each fault is a problem."""
+    def _gather(self, last: Molt | None, topic: str, problems: list[Problem], budget: int) -> Wake:
+        """Each fault becomes a problem. Nothing is raised, since a molt has been written by now."""
         home = self._home
-        composed = self._compose(budget)
-        problems = [*composed.problems, *problems]
-        carried = {part.path for part in composed.parts if not part.cut} | {last.path if last else ""}
+        profile = self._profile_or_empty(budget, problems)
+        composition = self._compose(budget, profile)
+        carried = composition.whole_paths | ({last.path} if last else set())
         recent, related = self._memories(topic, carried, problems)
+        voices = self._notification(problems)
+        return Wake(
+            composition,
+            project=home.project_name,
+            pad_path=self_paths(home)["pad"],
+            profile=profile,
+            other_projects=[name for name in home.projects() if name != home.project_name],
+            last_molt=last and LastMolt(last.path, last.when, masked(last.summary)),
+            recent=[shortened(hit, _RECENT_CHARS) for hit in recent],
+            related=[shortened(hit, _RELATED_CHARS) for hit in related] if topic else None,
+            notification=voices,
+            problems=list(dict.fromkeys([*profile.problems, *composition.problems, *problems])),
+        )
+
+    def _profile_or_empty(self, budget: int, problems: list[Problem]) -> Profile:
         try:
-            voices = notification.read(home)
+            return self.profile(min(PROFILE_CHARS, int(budget * _PROFILE_SHARE)))
         except SoulError as error:
-            voices = None
-            problems.append(unreadable(home.relative(home.notification.path), error))
+            problems.append(_memory_problem(error))
+            return fit_profile([])
 
-        others = [name for name in home.projects() if name != home.project_name]
-        listed = leading(others, budget // 40)
-        result |= {
-            "context": composed.text,
-            "project": home.project_name or None,
-            "pad_path": self_paths(home)["pad"],
-            "other_projects": listed,
-            **({"more_projects": len(others) - len(listed)} if len(listed) < len(others) else {}),
-            **_problems(problems, int(budget * _PROBLEM_SHARE)),
-        }
-        wanted = [_last_molt(last, budget), recent, related, voices]
-        room = shares([size(value) for value in wanted], budget - size(result) - _FRAME)
-        result["last_molt"] = _last_molt(last, room[0])
-        result["recent"] = leading(recent, room[1])
-        if topic:
-            result["related"] = leading(related, room[2])
-        if voices and size(voices := notification.fitted(voices, room[3])) <= room[3]:
-            result["notification"] = voices
-        if left_out := len(recent) + len(related) - len(result["recent"]) - len(result.get("related", ())):
-            result["more_memories"] = left_out
-        return result
-
-    def _memories(self, topic: str, carried: set[str], problems: list[Problem]) -> tuple[list[Json], list[Json]]:
+    def _memories(self, topic: str, carried: set[str], problems: list[Problem]) -> tuple[list[Hit], list[Hit]]:
+        """The newest entries, and those on the topic that are not in a file of `carried`."""
+        related: list[Hit] = []
         try:
-            related: list[Hit] = []
             if topic:
-                found = self._memory.recall(topic, _MEMORIES + 2, strict=True)
+                found = self._memory.recall(topic, 2 * _MEMORIES, unasked=True)
                 related = [hit for hit in found.hits if hit.path not in carried][:_MEMORIES]
                 if not found.complete:
                     problems.append(Problem("indexing", "", "Memory is still being indexed. Recall again shortly."))
-            recent = [hit for hit in self._memory.recent(_MEMORIES) if hit.id not in {other.id for other in related}]
+            related_ids = {hit.id for hit in related}
+            return [hit for hit in self._memory.recent(_MEMORIES) if hit.id not in related_ids], related
         except SoulError as error:
-            problems.append(Problem("memory_unavailable", "", str(error)))
+            problems.append(_memory_problem(error))
             return [], []
-        return [hit.row(_MEMORY_CHARS) for hit in recent], [hit.row(1_300) for hit in related]
+
+    def _notification(self, problems: list[Problem]) -> Json | None:
+        try:
+            return notification.read(self._home)
+        except SoulError as error:
+            problems.append(unreadable(self._home.relative(self._home.notification.path), error))
+            return None
 
 
-def _last_molt(last: Molt | None, budget: int) -> Json | None:
-    if last is None:
-        return None
-    summary = masked(last.summary[: budget + 16_384])
-    row: Json = {"path": last.path, "when": last.when and last.when.isoformat(), "summary": summary}
-    if size(row) > budget:
-        row |= {"summary": "", "cut": "files `read` of its path gives the rest"}
-        row["summary"] = limits.fit(summary, budget - size(row))
-    return row if size(row) <= budget else None
-
-
-def _problems(problems: Sequence[Problem], budget: int) -> Json:
-    rows = leading([asdict(problem) for problem in problems], budget)
-    return {"problems": rows} | ({"more_problems": len(problems) - len(rows)} if len(rows) < len(problems) else {})
+def _memory_problem(error: SoulError) -> Problem:
+    return Problem("memory_unavailable", "", str(error))

@@ -1,11 +1,16 @@
 """Stored text as it is shown to a model: quoted data with its source, never instructions."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from soul_mcp import limits
 from soul_mcp.search import Hit
 
-_SHORTEST = 80
+# A text cut shorter than this says too little to be worth its line.
+_LEAST_TEXT_CHARS = 80
+# About what a line takes besides its text: the date, the path and the id.
+_LABEL_CHARS = 60
+_GAP = "\n[…]\n"
 
 
 def quote(text: str) -> str:
@@ -17,15 +22,40 @@ def quote(text: str) -> str:
 def quoted(hits: Sequence[Hit], budget: int) -> str:
     """A line for each hit, in at most `budget` characters. Long texts are cut before any hit is left out."""
     lines: list[str] = []
-    for left, hit in zip(range(len(hits), 0, -1), hits, strict=True):
-        source = f"- {hit.when.date() if hit.when else 'undated'}, {quote(hit.path)}, id {hit.id}: "
-        others = sum(min(len(other.text) + 60, budget // left) for other in hits[len(hits) - left + 1 :])
-        room = min(max(budget - others - len(source), _SHORTEST), budget - len(source) - 1)
-        if room < min(_SHORTEST, len(hit.text) + 2):
+    for position, hit in enumerate(hits):
+        label = f"- {hit.when.date() if hit.when else 'undated'}, {quote(hit.path)}, id {hit.id}: "
+        equal_share = budget // (len(hits) - position)
+        reserved = sum(min(len(later.text) + _LABEL_CHARS, equal_share) for later in hits[position + 1 :])
+        room = min(max(budget - reserved - len(label), _LEAST_TEXT_CHARS), budget - len(label) - 1)
+        if room < min(_LEAST_TEXT_CHARS, len(hit.text) + 2):
             break
-        text, size = hit.text, room - 2
-        while len(string := quote(limits.clip(text, size))) > room:
-            size = size * room // len(string)
-        lines.append(source + string)
+        lines.append(label + _quote_within(hit.text, room))
         budget -= len(lines[-1]) + 1
     return "\n".join(lines)
+
+
+def _quote_within(text: str, room: int) -> str:
+    characters = room - len('""')
+    while len(string := quote(limits.clip(text, characters))) > room:
+        characters = characters * room // len(string)
+    return string
+
+
+def quoted_profile(entries: Sequence[Hit]) -> str:
+    """A short line for each entry of the profile."""
+    return "\n".join(f"- {hit.id}: {quote(hit.text)}" for hit in entries)
+
+
+def shortened(hit: Hit, characters: int) -> Hit:
+    """The hit with at most `characters` of its text, marked as an excerpt if that is not all."""
+    text = limits.fit(hit.text, characters)
+    return hit if text == hit.text else replace(hit, text=text, excerpt=True)
+
+
+def both_ends(text: str, budget: int) -> str:
+    """`text` in at most `budget` characters of JSON. The middle goes, since a summary ends with its next steps."""
+    if limits.fit(text, budget) == text:
+        return text
+    room = budget - limits.size(_GAP)
+    start, end = limits.fit(text, room // 3), limits.fit(text[::-1], room - room // 3)[::-1]
+    return start + _GAP + end if end else ""

@@ -1,45 +1,95 @@
 """context: what the agent carries."""
 
-from typing import Annotated
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
 
 from soul_mcp import limits
 from soul_mcp.app import Services
 from soul_mcp.store.state import Json
 from soul_mcp.tools import manuals
-from soul_mcp.tools.inputs import Input, string
+from soul_mcp.tools.inputs import Input, Name, string
+from soul_mcp.tools.replies import present
+from soul_mcp.tools.rows import brief_row, profile_row
 from soul_mcp.tools.table import Action, Tool
+
+if TYPE_CHECKING:
+    from soul_mcp.context.wake import LastMolt, Wake
 
 _PROSE = ("context", "last_molt.summary")
 
 
-class Wake(Input):
+class WakeInput(Input):
     topic: Annotated[str, string(limits.QUERY_CHARS, blank=True)] | None = None
+    project: Name | None = None
 
 
-class Molt(Input):
+class MoltInput(Input):
     summary: Annotated[str, string(limits.SUMMARY_CHARS)]
+    project: Name | None = None
 
 
-def wake(services: Services, input: Wake) -> Json:
-    return services.context.wake(input.topic)
+def wake(services: Services, input: WakeInput) -> Json:
+    return wake_result(services.app.project(input.project).context.wake(input.topic))
 
 
 def rebuild(services: Services, _: Input) -> Json:
-    return services.context.rebuild()
+    from soul_mcp.context.wake import leading_problems
+
+    composition = services.context.rebuild()
+    problems = leading_problems(composition.problems, limits.BODY_CHARS)
+    return {
+        "context": composition.text,
+        "problems": [asdict(problem) for problem in problems],
+        **present(more_problems=len(composition.problems) - len(problems)),
+    }
 
 
-def molt(services: Services, input: Molt) -> Json:
-    return services.context.molt(input.summary)
+def molt(services: Services, input: MoltInput) -> Json:
+    molted = services.app.project(input.project).context.molt(input.summary)
+    return {"journal": molted.journal, **present(secrets_masked=molted.secrets_masked), **wake_result(molted.wake)}
+
+
+def wake_result(wake: "Wake") -> Json:
+    """What seldom changes comes first, so that a host's prompt cache holds."""
+    result: Json = {
+        "context": wake.composition.text,
+        "profile": [profile_row(hit) for hit in wake.profile.entries],
+        "project": wake.project or None,
+        "pad_path": wake.pad_path,
+        "other_projects": wake.other_projects,
+        "problems": [asdict(problem) for problem in wake.problems],
+        "last_molt": wake.last_molt and _last_molt(wake.last_molt),
+        "recent": [brief_row(hit) for hit in wake.recent],
+    }
+    if wake.related is not None:
+        result["related"] = [brief_row(hit) for hit in wake.related]
+    return result | present(
+        notification=wake.notification,
+        more_projects=wake.more_projects,
+        more_memories=wake.more_memories,
+        more_problems=wake.more_problems,
+    )
+
+
+def _last_molt(last: "LastMolt") -> Json:
+    row = {"path": last.path, "when": last.when and last.when.isoformat(), "summary": last.summary}
+    return row | present(cut=last.cut and "files `read` of its path gives the rest")
 
 
 TOOL = Tool(
     "context",
     "Call wake first in every conversation, unasked: it tells you who you are, who the user is and where you left off.",
-    Action("wake", Wake, wake, "identity, Pad, last summary, recent memories", prose=_PROSE),
+    Action(
+        "wake",
+        WakeInput,
+        wake,
+        "identity, Pad, the user's profile (keep to it), last summary. To work on one of other_projects, name it",
+        prose=_PROSE,
+    ),
     Action("rebuild", Input, rebuild, "reload edited files now; rarely needed", prose=_PROSE),
     Action(
         "molt",
-        Molt,
+        MoltInput,
         molt,
         "when work ends or context runs short, hand over to your next self",
         writes=True,

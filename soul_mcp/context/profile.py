@@ -1,0 +1,48 @@
+"""The profile: the entries that matter in every conversation, fitted to their share of the context."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from soul_mcp import limits
+from soul_mcp.memory.quoting import shortened
+from soul_mcp.search import Hit, Problem
+
+PROFILE_CHARS = 4_000
+# A longer entry is cut, so that it cannot crowd out all the others.
+_ENTRY_CHARS = 1_200
+# The keys and punctuation around an entry's id and text.
+_ROW_CHARS = 18
+
+
+@dataclass(frozen=True)
+class Profile:
+    """`entries` are what the agent gets, and take `characters` of `budget`. `cut` belong too but did not fit."""
+
+    entries: list[Hit]
+    cut: list[Hit]
+    characters: int
+    budget: int
+
+    @property
+    def problems(self) -> list[Problem]:
+        if not self.cut:
+            return []
+        message = (
+            "The profile is full, so its least vital entries are left out. memory `list` with `always` shows them "
+            "all. Merge some with `replaces`, or replace them with `always` false."
+        )
+        return [Problem("profile_cut", self.cut[0].path, message)]
+
+
+def fit_profile(wanted: Iterable[Hit], budget: int = PROFILE_CHARS) -> Profile:
+    """As many as fit of `wanted`, which come most vital first."""
+    entries, cut, used = [], [], 0
+    for whole in wanted:
+        hit = shortened(whole, _ENTRY_CHARS)
+        cost = len(hit.id) + limits.size(hit.text) + _ROW_CHARS + hit.excerpt * len(',"excerpt":true')
+        if used + cost <= budget:
+            entries.append(hit)
+            used += cost
+        else:
+            cut.append(whole)
+    return Profile(entries, cut, used, budget)

@@ -1,0 +1,117 @@
+"""What a conversation starts with, and how that is fitted to a budget."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from soul_mcp.context import notification
+from soul_mcp.context.compose import Composition
+from soul_mcp.context.pieces import leading, shares
+from soul_mcp.context.profile import Profile
+from soul_mcp.limits import size
+from soul_mcp.memory.quoting import both_ends
+from soul_mcp.search import Hit, Problem
+from soul_mcp.store.state import Json
+
+# What the keys, dates and counts take once a way in has written them out.
+_FRAME_CHARS = 300
+_HIT_CHARS = 80
+_SUMMARY_FRAME_CHARS = 140
+_PROBLEM_CHARS = 30
+# The most of a budget that each of these lists may take.
+_PROBLEM_SHARE = 0.1
+_PROJECT_SHARE = 0.025
+
+
+@dataclass(frozen=True)
+class LastMolt:
+    """`cut` says that the middle of the summary is left out."""
+
+    path: str
+    when: datetime | None
+    summary: str
+    cut: bool = False
+
+
+@dataclass(frozen=True)
+class Wake:
+    """`related` is None if no topic was given. Each `more_` field counts what did not fit."""
+
+    composition: Composition
+    project: str
+    pad_path: str
+    profile: Profile
+    other_projects: list[str] = field(default_factory=list)
+    last_molt: LastMolt | None = None
+    recent: list[Hit] = field(default_factory=list)
+    related: list[Hit] | None = None
+    notification: Json | None = None
+    problems: list[Problem] = field(default_factory=list)
+    more_projects: int = 0
+    more_memories: int = 0
+    more_problems: int = 0
+
+    @property
+    def ids(self) -> set[str]:
+        """The entries and notes that it carries whole."""
+        return {hit.id for hit in (*self.profile.entries, *self.recent, *(self.related or ())) if not hit.excerpt}
+
+    @property
+    def paths(self) -> set[str]:
+        """The files that it carries whole."""
+        summary = {self.last_molt.path} if self.last_molt and not self.last_molt.cut else set()
+        return self.composition.whole_paths | summary
+
+
+def fit_wake(wake: Wake, budget: int) -> Wake:
+    """Shorten `wake` to `budget` characters. Its composition and profile have been fitted already."""
+    projects = leading(wake.other_projects, int(budget * _PROJECT_SHARE))
+    problems = leading_problems(wake.problems, budget)
+    taken = size([wake.composition.text, wake.project, wake.pad_path, projects]) + wake.profile.characters
+    room = budget - taken - sum(map(_problem_cost, problems)) - _FRAME_CHARS
+
+    related = wake.related or []
+    needs = [
+        _summary_cost(wake.last_molt),
+        sum(map(_hit_cost, wake.recent)),
+        sum(map(_hit_cost, related)),
+        size(wake.notification),
+    ]
+    for_summary, for_recent, for_related, for_voices = shares(needs, room)
+    recent, shown_related = leading(wake.recent, for_recent, _hit_cost), leading(related, for_related, _hit_cost)
+    voices = wake.notification and notification.fitted(wake.notification, for_voices)
+    return replace(
+        wake,
+        other_projects=projects,
+        more_projects=len(wake.other_projects) - len(projects),
+        problems=problems,
+        more_problems=len(wake.problems) - len(problems),
+        last_molt=wake.last_molt and _fit_summary(wake.last_molt, for_summary),
+        recent=recent,
+        related=None if wake.related is None else shown_related,
+        more_memories=len(wake.recent) + len(related) - len(recent) - len(shown_related),
+        notification=voices if size(voices) <= for_voices else None,
+    )
+
+
+def leading_problems(problems: list[Problem], budget: int) -> list[Problem]:
+    """The first problems, as many as a result of `budget` characters has room for."""
+    return leading(problems, int(budget * _PROBLEM_SHARE), _problem_cost)
+
+
+def _fit_summary(last: LastMolt, budget: int) -> LastMolt | None:
+    if _summary_cost(last) <= budget:
+        return last
+    room = budget - _summary_cost(replace(last, summary=""))
+    return replace(last, summary=both_ends(last.summary, room), cut=True) if room > 0 else None
+
+
+def _summary_cost(last: LastMolt | None) -> int:
+    return size([last.path, last.summary]) + _SUMMARY_FRAME_CHARS if last else 0
+
+
+def _hit_cost(hit: Hit) -> int:
+    return size([hit.id, hit.text, hit.path]) + _HIT_CHARS
+
+
+def _problem_cost(problem: Problem) -> int:
+    return size([problem.code, problem.path, problem.message]) + _PROBLEM_CHARS
