@@ -8,6 +8,7 @@ from soul_mcp.context.pieces import fenced, read_start, shares
 from soul_mcp.context.pins import pinned
 from soul_mcp.exceptions import SoulError
 from soul_mcp.limits import size
+from soul_mcp.memory import identity
 from soul_mcp.search import Problem
 from soul_mcp.store import layout
 from soul_mcp.store.home import Home
@@ -21,6 +22,8 @@ _LEAST_PIN = 400
 
 _TITLES = {
     "identity": "Identity",
+    "persona": "Identity",
+    "user": "The user",
     "pad": "Pad",
     "pin": "Pinned for reference",
     "knowledge": "Knowledge",
@@ -30,7 +33,7 @@ _TITLES = {
 
 @dataclass(frozen=True)
 class Part:
-    """`kind` is identity, pad, pin, knowledge or skills. `text` is what is carried of `path`."""
+    """`kind` is one of the keys of `_TITLES`. `text` is what is carried of `path`."""
 
     kind: str
     path: str
@@ -70,7 +73,8 @@ class Composition:
 def compose(home: Home, budget: int = limits.BODY_CHARS, catalogues: bool = True) -> Composition:
     """The context of a result of `budget` characters. Writes nothing, and a faulty file is only a problem."""
     problems: list[Problem] = []
-    own = [_own(home, kind, path, budget, problems) for kind, path in self_paths(home).items()]
+    paths = {"identity": layout.IDENTITY, **identity.companions(home.root), **self_paths(home)}
+    own = [_own(home, kind, path, budget, problems) for kind, path in paths.items()]
     own = _fit_all(own, int(budget * _SELF_SHARE), problems)
     room = int(budget * _TOTAL_SHARE) - sum(map(_cost, own))
 
@@ -78,7 +82,7 @@ def compose(home: Home, budget: int = limits.BODY_CHARS, catalogues: bool = True
     for pin in pinned(home, budget):
         if isinstance(pin, Problem):
             problems.append(pin)
-        else:
+        elif pin[0] not in paths.values():
             pins.append(Part("pin", pin[0], pin[1].strip("\n")[: budget + 1]))
 
     # Pins were chosen, so they come before catalogues, which keep enough to say that there is more.

@@ -9,20 +9,21 @@ from datetime import UTC, datetime
 from soul_mcp import limits
 from soul_mcp.context.compose import self_paths
 from soul_mcp.context.pieces import fenced
-from soul_mcp.exceptions import InvalidArgument, NotFound, SoulError
+from soul_mcp.exceptions import NotFound, SoulError
+from soul_mcp.memory.checks import require_text
 from soul_mcp.store import disk, layout
+from soul_mcp.store.clock import is_past_clock_tick
+from soul_mcp.store.dates import parse_time
 from soul_mcp.store.home import Home
-from soul_mcp.store.log import parse_time
 from soul_mcp.store.secrets import mask, masked
 from soul_mcp.store.text import decode, front_matter, plain_newlines, read_bytes, read_text
 
-_DATED = re.compile(r"\d{4}-\d\d-\d\d")
 _SECTION = re.compile(r"^## (Identity|Pad)\n+(`{3,}+)\n(.*?)\n\2$", re.M | re.S)
 
 
 @dataclass(frozen=True)
 class Molt:
-    """`path` is relative to the home. An entry written by hand is all summary."""
+    """`path` is relative to the home."""
 
     path: str
     when: datetime | None
@@ -38,14 +39,13 @@ class Journal:
         self._newest: tuple[disk.Signature | None, list[str]] = (None, [])
 
     def paths(self) -> list[str]:
-        """Newest first, by the date that starts each name; other names come last."""
+        """The molts, newest first. Any other file in the folder, such as a diary, is the person's own note."""
         try:
-            names = [name for name in os.listdir(self._folder) if layout.is_markdown(name) and name[0] != "."]
+            names = sorted(os.listdir(self._folder), reverse=True)
         except OSError:
             return []
         folder = self._home.relative(self._folder)
-        names.sort(key=lambda name: (bool(_DATED.match(name)), name), reverse=True)
-        return [f"{folder}/{name}" for name in names]
+        return [path for name in names if layout.is_molt(path := f"{folder}/{name}")]
 
     def read(self, path: str) -> Molt:
         data = read_bytes(layout.confine(self._home.root, path))
@@ -66,16 +66,14 @@ class Journal:
         known, newest = self._newest
         if signature != known or signature is None:
             # A second change within one tick of the file system's clock would leave the signature as it is.
-            settled = signature and time.time_ns() - signature[1] > (5e7 if signature[1] % 10**7 else 2e9)
+            reliable = signature and is_past_clock_tick(signature, time.time_ns())
             newest = self.paths()[:1]
-            self._newest = (signature if settled else None, newest)
+            self._newest = (signature if reliable else None, newest)
         return newest[0] if newest else None
 
     def write(self, summary: str) -> tuple[Molt, int]:
         """The new entry, and how many credentials were masked in its summary."""
-        if not summary.strip():
-            raise InvalidArgument("summary is blank. Say what was done, what is open and what comes next.")
-        limits.check("summary", len(summary), limits.SUMMARY_CHARS)
+        require_text("summary", summary, limits.SUMMARY_CHARS)
         self._home.writer.require_writable()
         summary, secrets = mask(plain_newlines(summary).replace("\0", "\ufffd").strip())
         # One more space keeps a quoted marker from ending the summary.

@@ -1,5 +1,6 @@
 """The voices of the last flow, as results and the hook show them."""
 
+import contextlib
 import threading
 
 from soul_mcp import limits
@@ -98,14 +99,26 @@ class Inbox:
             return None
 
 
-def take_for_hook(home: Home, budget: int = RIDING_CHARS) -> Json | None:
-    """As `Inbox.take`, across the hook's short-lived processes. Nothing in a read-only home, where it would repeat."""
-    shown = Document(home.writer, home.notification.path.with_name("notification-shown.json"))
+def unshown(home: Home, budget: int = RIDING_CHARS) -> Json | None:
+    """The notification, unless a hook has shown it. None in a read-only home, where it would repeat for ever."""
     try:
-        found = read(home, budget)
-        if not found or shown.read_or_empty().get("id") == found["id"]:
-            return None
-        shown.write({"id": found["id"]})
+        found = None if home.writer.read_only else read(home, budget)
     except SoulError:
         return None
+    return found if found and _shown(home).read_or_empty().get("id") != found["id"] else None
+
+
+def mark_shown(home: Home, notification_id: str) -> None:
+    """Hooks are short-lived processes, so what they have shown is kept in a file."""
+    with contextlib.suppress(SoulError):
+        _shown(home).write({"id": notification_id})
+
+
+def _shown(home: Home) -> Document:
+    return Document(home.writer, home.notification.path.with_name("notification-shown.json"))
+
+
+def take_for_hook(home: Home, budget: int = RIDING_CHARS) -> Json | None:
+    if found := unshown(home, budget):
+        mark_shown(home, found["id"])
     return found

@@ -8,9 +8,9 @@ from soul_mcp.context import notification
 from soul_mcp.context.catalogues import unreadable
 from soul_mcp.context.compose import Composition, compose, self_paths
 from soul_mcp.context.journal import Journal, Molt
-from soul_mcp.context.profile import PROFILE_CHARS, Profile, fit_profile
 from soul_mcp.context.wake import LastMolt, Wake, fit_wake
 from soul_mcp.exceptions import SoulError
+from soul_mcp.memory.profile import PROFILE_CHARS, Profile
 from soul_mcp.memory.quoting import shortened
 from soul_mcp.memory.service import Memory
 from soul_mcp.search import Hit, Problem
@@ -52,10 +52,15 @@ class Context:
         return self._compose(budget, self._profile_or_empty(budget, []))
 
     def profile(self, budget: int = PROFILE_CHARS) -> Profile:
-        return fit_profile(self._memory.profile_entries(), budget)
+        return self._memory.profile(budget)
 
-    def wake(self, topic: str | None = None, budget: int = limits.BODY_CHARS, with_last_molt: bool = True) -> Wake:
-        """Leave out the last molt for a host that has that summary already."""
+    def wake(
+        self, topic: str | None = None, budget: int = limits.BODY_CHARS, history: bool = True, conversation: str = ""
+    ) -> Wake:
+        """`history` is the last molt and the last conversation, which a host that has just compacted knows already.
+
+        `conversation` is the caller's own, which is never given as the last one.
+        """
         problems: list[Problem] = []
         last = None
         if path := self.journal.latest():
@@ -64,7 +69,7 @@ class Context:
             except SoulError as error:
                 problems.append(unreadable(path, error))
         wake = self._gather(last, (topic or "").strip(), problems, budget)
-        return fit_wake(wake if with_last_molt else replace(wake, last_molt=None), budget)
+        return fit_wake(wake if history else replace(wake, last_molt=None), budget)
 
     def molt(self, summary: str, budget: int = limits.BODY_CHARS) -> Molted:
         entry, secrets = self.journal.write(summary)
@@ -103,7 +108,7 @@ class Context:
             return self.profile(min(PROFILE_CHARS, int(budget * _PROFILE_SHARE)))
         except SoulError as error:
             problems.append(_memory_problem(error))
-            return fit_profile([])
+            return Profile([], [], 0, 0)
 
     def _memories(self, topic: str, carried: set[str], problems: list[Problem]) -> tuple[list[Hit], list[Hit]]:
         """The newest entries, and those on the topic that are not in a file of `carried`."""

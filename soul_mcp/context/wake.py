@@ -6,8 +6,8 @@ from datetime import datetime
 from soul_mcp.context import notification
 from soul_mcp.context.compose import Composition
 from soul_mcp.context.pieces import leading, shares
-from soul_mcp.context.profile import Profile
 from soul_mcp.limits import size
+from soul_mcp.memory.profile import Profile
 from soul_mcp.memory.quoting import both_ends
 from soul_mcp.search import Hit, Problem
 from soul_mcp.store.state import Json
@@ -53,7 +53,8 @@ class Wake:
     @property
     def ids(self) -> set[str]:
         """The entries and notes that it carries whole."""
-        return {hit.id for hit in (*self.profile.entries, *self.recent, *(self.related or ())) if not hit.excerpt}
+        hits = (*self.profile.entries, *self.recent, *(self.related or ()))
+        return {hit.id for hit in hits if not hit.excerpt} | self.profile.repeats
 
     @property
     def paths(self) -> set[str]:

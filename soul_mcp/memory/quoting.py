@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from soul_mcp import limits
-from soul_mcp.search import Hit
+
+if TYPE_CHECKING:
+    from soul_mcp.search import Hit
 
 # A text cut shorter than this says too little to be worth its line.
 _LEAST_TEXT_CHARS = 80
@@ -19,7 +22,7 @@ def quote(text: str) -> str:
     return string.replace("\u2028", "\\u2028").replace("\u2029", "\\u2029").replace("\x85", "\\u0085")
 
 
-def quoted(hits: Sequence[Hit], budget: int) -> str:
+def quoted(hits: "Sequence[Hit]", budget: int) -> str:
     """A line for each hit, in at most `budget` characters. Long texts are cut before any hit is left out."""
     lines: list[str] = []
     for position, hit in enumerate(hits):
@@ -41,12 +44,12 @@ def _quote_within(text: str, room: int) -> str:
     return string
 
 
-def quoted_profile(entries: Sequence[Hit]) -> str:
+def quoted_profile(entries: "Sequence[Hit]") -> str:
     """A short line for each entry of the profile."""
     return "\n".join(f"- {hit.id}: {quote(hit.text)}" for hit in entries)
 
 
-def shortened(hit: Hit, characters: int) -> Hit:
+def shortened(hit: "Hit", characters: int) -> "Hit":
     """The hit with at most `characters` of its text, marked as an excerpt if that is not all."""
     text = limits.fit(hit.text, characters)
     return hit if text == hit.text else replace(hit, text=text, excerpt=True)

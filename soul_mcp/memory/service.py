@@ -1,85 +1,219 @@
 """The memory of a home's project, or of one file."""
 
+import contextlib
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from pathlib import Path
 
 from soul_mcp import limits
-from soul_mcp.exceptions import InvalidArgument
+from soul_mcp.exceptions import SoulError
+from soul_mcp.memory import identity, requests
 from soul_mcp.memory.checks import clean_tags, require_text
 from soul_mcp.memory.forgetting import Forgetting
 from soul_mcp.memory.place import Place
+from soul_mcp.memory.profile import PROFILE_CHARS, Profile, fit_profile
+from soul_mcp.memory.scopes import covered_projects, other_projects
+from soul_mcp.memory.tidying import Tidying
 from soul_mcp.memory.writing import Addition, Stored, Writing
-from soul_mcp.search import Detail, Found, Hit, Scope, Status
-from soul_mcp.store import entries
+from soul_mcp.search import (
+    Detail,
+    Found,
+    Hit,
+    Listing,
+    Scope,
+    Status,
+    asks_about_person,
+    is_personal,
+    select_profile,
+)
+from soul_mcp.store import layout
+from soul_mcp.store.dates import localize
 from soul_mcp.store.secrets import masked
+
+# Several times what a profile can hold, so that repeats among them leave it full.
+_PROFILE_CANDIDATES = 300
+# Another project's hit is clearly better if it is this many times as relevant as the best one here.
+_CLEARLY_BETTER = 1.25
+_HITS_COMPARED = 5
+
+
+@dataclass(frozen=True)
+class Remembered(Stored):
+    """`similar` holds live entries that this one may repeat or contradict."""
+
+    similar: list[Hit] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Recalled(Found):
+    """`better_in` names a project that was not searched and holds a clearly better hit."""
+
+    better_in: str = ""
 
 
 class Memory:
-    """Blocking and thread-safe. `file` is where this project's entries go."""
+    """Blocking and thread-safe. `file` is where this project's entries go.
+
+    Where a method takes `project`, that is a project's name, "*" for all, or "" for the shared files alone.
+    """
 
     def __init__(self, place: Place) -> None:
         self._place, self._search = place, place.search
         self.writing = Writing(place)
         self.forgetting = Forgetting(place)
+        self.tidying = Tidying(place, self.writing)
         self.file = place.writer.root / place.own_path
 
     @classmethod
     def of_file(cls, path: Path) -> "Memory":
         return cls(Place.of_file(path))
 
+    @property
+    def read_only(self) -> bool:
+        return self._place.writer.read_only
+
     def require_writable(self) -> None:
         self._place.writer.require_writable()
+
+    def identity_companions(self) -> list[Path]:
+        """The files that load beside the identity. A memory of one file has none."""
+        home = self._place.home
+        return [home.root / path for path in identity.companions(home.root).values()] if home else []
 
     def remember(
         self,
         text: str,
         when: datetime | None = None,
         tags: Sequence[str] = (),
-        replaces: str | None = None,
+        replaces: str | Sequence[str] | None = None,
         shared: bool | None = None,
+        always: bool | None = None,
         origin: str = "",
-    ) -> Stored:
-        return self.writing.add(Addition(text, when, tags, [replaces] if replaces else [], shared, origin=origin))
+        conversation: str = "",
+    ) -> Remembered:
+        replaced = requests.id_list("replaces", replaces) if replaces else []
+        addition = Addition(text, when, tags, replaced, shared, always, origin, conversation)
+        stored = self.writing.add(addition)
+        similar = [] if origin or stored.duplicate else self._similar(masked(text), stored, replaced)
+        return Remembered(**vars(stored), similar=similar)
+
+    def _similar(self, text: str, stored: Stored, replaced: Sequence[str]) -> list[Hit]:
+        """Only entries that are seen beside the new one count: two projects may each have their own database."""
+        project = layout.split_project(stored.path)[0] or self._place.project
+        scope = Scope(("", project) if project else None)
+        # The entry is stored by now, so a fault of the index must not make the call fail.
+        with contextlib.suppress(SoulError):
+            return self._search.similar(text, scope, without=(stored.id, *replaced))
+        return []
 
     def recall(
         self,
         query: str,
-        limit: int = 10,
+        limit: int = requests.DEFAULT_HITS,
         since: datetime | None = None,
         until: datetime | None = None,
         tags: Sequence[str] = (),
         project: str | None = None,
+        also: Sequence[str] = (),
+        unasked: bool = False,
+        via: str = "",
+        sources: Sequence[str] = (),
+        without_conversation: str = "",
         strict: bool = False,
-    ) -> Found:
-        """With `strict`, only what clearly bears on the query."""
+    ) -> Recalled:
+        """`also` holds other phrasings. `unasked` gives only what clearly bears on the query, and no other project's."""
+        unasked = unasked or strict
         require_text("query", query, limits.QUERY_CHARS)
-        if not 1 <= limit <= limits.HITS:
-            raise InvalidArgument(f"limit is {limit}. Give a number from 1 to {limits.HITS}.")
-        since, until = (when and entries.localize(when) for when in (since, until))
-        if since and until and since > until:
-            raise InvalidArgument("since is after until, so nothing can match. Swap them.")
-        scope = Scope(self._projects(project), since, until, clean_tags(tags))
+        requests.check_phrasings("also", also)
+        requests.check_count("limit", limit, most=limits.HITS)
+        query, also = masked(query), [masked(phrasing) for phrasing in also]
+        scope = self.scope(project, since, until, tags, via=via, sources=sources, query=" ".join([query, *also]))
+        scope = replace(scope, without_conversation=without_conversation)
+        if unasked and project is None:
+            scope = replace(scope, projects=self._place.projects)
         self._place.recover()
-        return self._search.find(masked(query), scope, limit, strict)
+        found = self._search.find(query, scope, limit, unasked, also)
+        if unasked:
+            return Recalled(**vars(found))
+        if asks_about_person(query):
+            return Recalled(**vars(replace(found, hits=self._about_person(scope, found.hits)[:limit])))
+        better_in = self._project_with_better_hit(query, also, scope) if project is None else ""
+        return Recalled(**vars(found), better_in=better_in)
 
-    def _projects(self, named: str | None) -> tuple[str, ...] | None:
-        if named == "*":
-            return None
-        home = self._place.home
-        return ("", home.project_called(named)) if named and home else self._place.projects
+    def _about_person(self, scope: Scope, hits: list[Hit]) -> list[Hit]:
+        """The answer to "What do you know about me?", which names nothing to search for: the profile, then the rest."""
+        unfiltered = scope == Scope(scope.projects)
+        wanted = self._profile_candidates(scope.projects) if unfiltered else []
+        profile = select_profile(wanted)
+        newest = self._search.list(replace(scope, sources=scope.sources or ("memory", "learned")), limits.HITS).entries
+        answer: dict[str, Hit] = {}
+        for hit in (*profile.entries, *(hit for hit in hits if not hit.weak), *newest, *hits):
+            answer.setdefault(hit.id, hit)
+        return [hit for hit in answer.values() if hit.id not in profile.repeats]
+
+    def _project_with_better_hit(self, query: str, also: Sequence[str], scope: Scope) -> str:
+        searched = scope.projects
+        if searched is None or set(other_projects(self._place)) <= set(searched):
+            return ""
+        hits = self._search.find(query, replace(scope, projects=None), _HITS_COMPARED, False, also).hits
+        best_here = max((hit.relevance for hit in hits if hit.project in searched), default=0)
+        better = (hit for hit in hits if not hit.weak and hit.relevance > best_here * _CLEARLY_BETTER)
+        return next((hit.project for hit in better if hit.project not in searched), "")
+
+    def scope(
+        self,
+        project: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        tags: Sequence[str] = (),
+        always: bool | None = None,
+        via: str = "",
+        sources: Sequence[str] = (),
+        query: str = "",
+    ) -> Scope:
+        """Where to look, with the filters checked. A `query` adds the projects that it names."""
+        since, until = (when and localize(when) for when in (since, until))
+        requests.check_period(since, until)
+        tags = clean_tags(tags)
+        projects = covered_projects(self._place, project, query)
+        return Scope(projects, since, until, tags, always=always, via=via, sources=tuple(sources))
+
+    def profile(self, budget: int = PROFILE_CHARS) -> Profile:
+        """The entries that matter in every conversation here, in at most `budget` characters.
+
+        Outside any project, that includes what a project holds about the person's health and identity.
+        """
+        self._place.recover()
+        wanted = self._profile_candidates(self._place.projects)
+        if not self._place.project and (others := other_projects(self._place)):
+            wanted += filter(is_personal, self._profile_candidates(tuple(others)))
+        return fit_profile(select_profile(wanted), budget)
+
+    def _profile_candidates(self, projects: tuple[str, ...] | None) -> list[Hit]:
+        projects = projects or (*self._place.projects, *other_projects(self._place))
+        return self._search.profile_candidates(projects, _PROFILE_CANDIDATES).entries
 
     def recent(self, limit: int, before: str | None = None) -> list[Hit]:
-        """Live entries, newest first, from the one after `before`."""
+        """Live entries of this project and the shared files, newest first, from the one after `before`."""
         self._place.recover()
         return self._search.recent(self._place.projects, limit, before)
 
     def get(self, entry_id: str) -> Detail:
         return self._place.get(entry_id)
 
+    def around(self, entry_id: str, count: int) -> list[Hit]:
+        """The entry with up to `count` turns on each side, in order, from its own conversation only."""
+        requests.check_count("around", count, least=0, most=requests.MOST_AROUND)
+        self._place.get(entry_id)
+        return self._search.around(entry_id, count, self._place.project)
+
+    def similar_groups(self, limit: int = 20) -> list[list[Hit]]:
+        return self.tidying.groups(limit)
+
     def past_selves(self, query: str, limit: int) -> list[str]:
-        """Paths of this working directory's journal entries: the most relevant, then the newest."""
+        """Paths of this project's molts: the most relevant, then the newest."""
         scope = Scope((self._place.project,), journal_only=True)
         query = masked(query.strip()[: limits.QUERY_CHARS])
         hits = self._search.find(query, scope, limit).hits if query and limit else []
@@ -93,7 +227,28 @@ class Memory:
         return self._search.status(self._place.projects)
 
     def catch_up(self, seconds: float | None = None) -> None:
+        """Index and embed what waits, for at most `seconds`."""
         self._search.catch_up(math.inf if seconds is None else seconds)
 
     def close(self) -> None:
         self._search.close()
+
+    # This comes last, since below it the name `list` would mean this method in annotations.
+    def list(
+        self,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        tags: Sequence[str] = (),
+        project: str | None = None,
+        always: bool | None = None,
+        via: str = "",
+        sources: Sequence[str] = (),
+        limit: int = requests.DEFAULT_LISTED,
+        offset: int = 0,
+    ) -> Listing:
+        """Live entries, newest first, with no query. `always` says whether they are in the profile."""
+        requests.check_count("limit", limit, most=requests.MOST_LISTED)
+        requests.check_count("offset", offset, least=0)
+        scope = self.scope(project, since, until, tags, always, via, sources)
+        self._place.recover()
+        return self._search.list(scope, limit, offset)

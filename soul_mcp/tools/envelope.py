@@ -16,6 +16,7 @@ from soul_mcp.tools.inputs import Input
 from soul_mcp.tools.table import Action, Tool
 
 _REQUIRED = ("action", "input", "reasoning")
+_MOST_FAULTS = 10
 _SHAPE = 'Send {"action": "...", "input": {...}, "reasoning": "..."}, and optionally "summarize".'
 
 
@@ -77,7 +78,9 @@ def _input(tool: Tool, action: Action, fields: object) -> Input:
         return action.input.model_validate(fields)
     except ValidationError as error:
         faults = [_fault(row["loc"], row["type"], row["msg"]) for row in error.errors(include_input=False)]
-        raise _misused(action, " ".join(faults[:10])) from None
+        raise _misused(action, " ".join(faults[:_MOST_FAULTS])) from None
+    except InvalidArgument as error:
+        raise _misused(action, str(error)) from None
 
 
 def _fault(place: tuple[int | str, ...], kind: str, message: str) -> str:

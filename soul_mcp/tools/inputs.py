@@ -1,12 +1,20 @@
-"""The base of every action's input, and the kinds of field that actions share."""
+"""The base of every action's input, and the kinds of field that actions share.
 
+The rules are the services' own. They are applied here too, so that an invalid call touches no file.
+"""
+
+import contextlib
+import json
 from datetime import datetime
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, WithJsonSchema
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo, WithJsonSchema
 
 from soul_mcp import limits
-from soul_mcp.store.text import is_unicode
+from soul_mcp.memory import requests
+from soul_mcp.memory.checks import require_text
+
+_TEXT = {"type": "string"}
 
 
 class Input(BaseModel):
@@ -15,38 +23,74 @@ class Input(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False, frozen=True)
 
 
+def _field(info: ValidationInfo) -> str:
+    return f"`input.{info.field_name}`"
+
+
 def string(limit: int, blank: bool = False) -> AfterValidator:
+    """Text of at most `limit` characters, which may be empty or all spaces only if `blank`."""
+
     def check(value: str, info: ValidationInfo) -> str:
-        limits.check(f"input.{info.field_name}", len(value), limit)
-        if not is_unicode(value):
-            raise ValueError("holds a lone surrogate or a byte that is not UTF-8; send whole characters")
-        if not blank and not value.strip():
-            raise ValueError("must not be blank")
+        if blank and not value.strip():
+            limits.check(_field(info), len(value), limit)
+        else:
+            require_text(_field(info), value, limit)
         return value
 
     return AfterValidator(check)
 
 
-def moment(end: bool = False) -> BeforeValidator:
-    def parse(value: object, info: ValidationInfo) -> datetime:
-        from soul_mcp.search.text.dates import parse_when
+def count(least: int, most: int = requests.LARGEST) -> AfterValidator:
+    def check(value: int, info: ValidationInfo) -> int:
+        requests.check_count(_field(info), value, least, most)
+        return value
 
-        if not isinstance(value, str) or not value.isascii() or len(value) > 64:
-            raise ValueError("must be an ISO date or time, such as 2026-03-14 or 2026-03-14T09:30")
-        return parse_when(value, f"input.{info.field_name}", end)
+    return AfterValidator(check)
+
+
+def _moment(end: bool) -> BeforeValidator:
+    def parse(value: object, info: ValidationInfo) -> datetime:
+        from soul_mcp.store.dates import parse_when
+
+        if not isinstance(value, str):
+            raise ValueError("must be a date or time as text, such as 2026-03-14 or 2026-03-14T09:30")
+        return parse_when(value, _field(info), end)
 
     return BeforeValidator(parse)
 
 
-def _few(tags: Any) -> Any:
+def _few_tags(tags: Any, info: ValidationInfo) -> Any:
+    """A huge list is refused before each of its items is looked at."""
     if isinstance(tags, list):
-        limits.check("input.tags", len(tags), limits.TAGS, "tags")
+        limits.check(_field(info), len(tags), limits.TAGS, "tags")
     return tags
+
+
+def _as_list(value: Any) -> Any:
+    """One text stands for a list of one. Claude Desktop can also send a list as JSON text."""
+    if not isinstance(value, str):
+        return value
+    if value.startswith('["'):
+        with contextlib.suppress(ValueError, RecursionError):
+            return json.loads(value)
+    return [value]
+
+
+def _ids(value: Any, info: ValidationInfo) -> list[str]:
+    return requests.id_list(_field(info), _as_list(value))
+
+
+def _phrasings(value: Any, info: ValidationInfo) -> Any:
+    if isinstance(value, list):
+        requests.check_phrasings(_field(info), value)
+    return value
 
 
 Name = Annotated[str, string(limits.PATH_CHARS)]
 Query = Annotated[str, string(limits.QUERY_CHARS)]
-Tags = Annotated[list[Annotated[str, string(limits.TAG_CHARS)]], BeforeValidator(_few)]
-Offset = Annotated[int, Field(ge=0)]
-When = Annotated[datetime, moment(), WithJsonSchema({"type": "string"})]
-Until = Annotated[datetime, moment(end=True), WithJsonSchema({"type": "string"})]
+Phrasings = Annotated[list[str], BeforeValidator(_phrasings)]
+Tags = Annotated[list[Annotated[str, string(limits.TAG_CHARS)]], BeforeValidator(_few_tags)]
+Ids = Annotated[list[str], BeforeValidator(_ids), WithJsonSchema({"anyOf": [_TEXT, {"type": "array", "items": _TEXT}]})]
+Offset = Annotated[int, count(0)]
+When = Annotated[datetime, _moment(end=False), WithJsonSchema(_TEXT)]
+Until = Annotated[datetime, _moment(end=True), WithJsonSchema(_TEXT)]

@@ -25,7 +25,7 @@ def text_page(text: str, offset: int | None, budget: int = limits.BODY_CHARS) ->
     if start > len(text):
         raise InvalidArgument(f"`input.offset` is past the end, which is at {len(text)}. Read again from 0.")
     page = limits.fit(text[start : start + budget], budget)
-    return {"text": page, **_rest(start + len(page), len(text))}
+    return {"text": page, **next_page(start + len(page), len(text))}
 
 
 def list_page(name: str, items: Sequence[object], offset: int | None) -> Json:
@@ -36,10 +36,11 @@ def list_page(name: str, items: Sequence[object], offset: int | None) -> Json:
         if room < 0 and end > start:
             break
         end += 1
-    return {name: list(items[start:end]), **_rest(end, len(items))}
+    return {name: list(items[start:end]), **next_page(end, len(items))}
 
 
-def _rest(end: int, total: int) -> Json:
+def next_page(end: int, total: int) -> Json:
+    """How to read on, if a page ends before the total."""
     more = f"Cut at {end} of {total}. Repeat the call with offset={end} to read on."
     return {"next_offset": end, "message": more} if end < total else {}
 

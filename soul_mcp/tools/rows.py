@@ -2,11 +2,14 @@
 
 from typing import TYPE_CHECKING
 
+from soul_mcp.memory.quoting import shortened
 from soul_mcp.store.state import Json
 from soul_mcp.tools.replies import present
 
 if TYPE_CHECKING:
     from soul_mcp.search import Hit
+
+GLIMPSE_CHARS = 400
 
 
 def profile_row(hit: "Hit") -> Json:
@@ -17,3 +20,16 @@ def profile_row(hit: "Hit") -> Json:
 def brief_row(hit: "Hit") -> Json:
     when = hit.when and hit.when.isoformat(timespec="minutes")
     return {"id": hit.id, "text": hit.text, "when": when, "path": hit.path, **present(excerpt=hit.excerpt)}
+
+
+def row(hit: "Hit") -> Json:
+    """With every field that says something."""
+    marked = {} if hit.always is None else {"always": hit.always}
+    later = hit.later and brief_row(shortened(hit.later, GLIMPSE_CHARS))
+    about = present(tags=list(hit.tags), project=hit.project, via=hit.via, chat=hit.title)
+    return present(**brief_row(hit)) | about | marked | present(weak=hit.weak, later=later)
+
+
+def glimpse(hit: "Hit") -> Json:
+    """Enough of an entry to know it by."""
+    return row(shortened(hit, GLIMPSE_CHARS))

@@ -55,11 +55,13 @@ class Action:
 def _plain(field: Json, required: bool) -> Json:
     field = {key: value for key, value in field.items() if key not in ("title", "default")}
     # A field that may be left out needs no null beside it.
-    return field if required else field.get("anyOf", [field])[0]
+    kinds = [kind for kind in field.get("anyOf", [field]) if required or kind.get("type") != "null"]
+    return kinds[0] if len(kinds) == 1 else {"anyOf": kinds}
 
 
 def _hint(field: Json) -> str:
-    return _TYPE_HINTS.get(field.get("anyOf", [field])[0]["type"], "")
+    types = [kind["type"] for kind in field.get("anyOf", [field])]
+    return ":text|list" if types == ["string", "array"] else _TYPE_HINTS.get(types[0], "")
 
 
 class Tool:

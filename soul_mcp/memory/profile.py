@@ -1,11 +1,10 @@
 """The profile: the entries that matter in every conversation, fitted to their share of the context."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from soul_mcp import limits
 from soul_mcp.memory.quoting import shortened
-from soul_mcp.search import Hit, Problem
+from soul_mcp.search import Hit, Problem, Selection
 
 PROFILE_CHARS = 4_000
 # A longer entry is cut, so that it cannot crowd out all the others.
@@ -16,12 +15,16 @@ _ROW_CHARS = 18
 
 @dataclass(frozen=True)
 class Profile:
-    """`entries` are what the agent gets, and take `characters` of `budget`. `cut` belong too but did not fit."""
+    """`entries` are what the agent gets, and take `characters` of `budget`. `cut` belong too but did not fit.
+
+    `repeats` are the ids of entries that say the same as one of `entries`.
+    """
 
     entries: list[Hit]
     cut: list[Hit]
     characters: int
     budget: int
+    repeats: frozenset[str] = frozenset()
 
     @property
     def problems(self) -> list[Problem]:
@@ -34,10 +37,10 @@ class Profile:
         return [Problem("profile_cut", self.cut[0].path, message)]
 
 
-def fit_profile(wanted: Iterable[Hit], budget: int = PROFILE_CHARS) -> Profile:
-    """As many as fit of `wanted`, which come most vital first."""
+def fit_profile(wanted: Selection, budget: int) -> Profile:
+    """As many of the entries as fit, the most vital first."""
     entries, cut, used = [], [], 0
-    for whole in wanted:
+    for whole in wanted.entries:
         hit = shortened(whole, _ENTRY_CHARS)
         cost = len(hit.id) + limits.size(hit.text) + _ROW_CHARS + hit.excerpt * len(',"excerpt":true')
         if used + cost <= budget:
@@ -45,4 +48,6 @@ def fit_profile(wanted: Iterable[Hit], budget: int = PROFILE_CHARS) -> Profile:
             used += cost
         else:
             cut.append(whole)
-    return Profile(entries, cut, used, budget)
+    shown = {hit.id for hit in entries}
+    repeats = frozenset(repeat for repeat, kept in wanted.repeats.items() if kept in shown)
+    return Profile(entries, cut, used, budget, repeats)
