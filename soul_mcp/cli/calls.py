@@ -22,6 +22,7 @@ from soul_mcp.cli.common import (
 )
 from soul_mcp.config import Config
 from soul_mcp.exceptions import InvalidArgument, TooLarge
+from soul_mcp.store.author import COMMAND_LINE
 
 Result = dict[str, Any]
 Send = Callable[[str, Result], Result]
@@ -30,14 +31,14 @@ _REASONING = "Asked for on the command line."
 
 
 @contextlib.contextmanager
-def connected(config: Config, background: bool = False) -> Iterator[Send]:
-    """A function that sends one envelope to one tool. Ctrl-C cancels the call in flight."""
+def connected(config: Config, background: bool = False, via: str = COMMAND_LINE) -> Iterator[Send]:
+    """A function that sends one envelope to one tool, as the person by default. Ctrl-C cancels the call in flight."""
     import asyncio
 
     from soul_mcp.tools.toolbox import Toolbox
 
     with asyncio.Runner() as runner, contextlib.closing(Toolbox(config, background)) as toolbox:
-        yield lambda tool, arguments: runner.run(toolbox.call(tool, arguments))
+        yield lambda tool, arguments: runner.run(toolbox.call(tool, arguments, via=via))
         if config.flow_enabled:
             # A flow goes on after its call has returned, and would end with the process.
             runner.run(toolbox.services.voice.finish())
@@ -86,7 +87,7 @@ def call(
 ) -> None:
     """Call any action of any tool, and print its JSON result.
 
-    TOOL is soul, psyche, context, memory or files. JSON is the action's input, or - to read it from stdin.
+    TOOL is soul, psyche, context, memory, learn or files. JSON is the action's input, or - to read it from stdin.
 
     \b
     soul-mcp call context wake
@@ -94,7 +95,8 @@ def call(
     """
     answer_in_json()
     arguments = {"action": action, "input": _parsed(text_of([fields], "JSON")), "reasoning": reasoning}
-    with connected(Config.load(home, project, allow, read_only)) as send:
+    # An agent with a shell uses this command in place of the server, so it does not count as the person.
+    with connected(Config.load(home, project, allow, read_only), via="") as send:
         result = send(tool, {**arguments, "summarize": summarize})
         emit(result)
     if result["status"] == "failed":

@@ -1,21 +1,44 @@
 """The commands that store and find memories."""
 
 import textwrap
+from collections.abc import Callable, Sequence
 
 import click
 
 from soul_mcp.cli.calls import Result, connected, envelope, memory_call, succeeded
 from soul_mcp.cli.common import emit, home_option, json_option, project_option, say, text_of, warn
 from soul_mcp.config import Config
+from soul_mcp.memory import requests
 from soul_mcp.wording import counted
+
+_Command = Callable[..., None]
+
+
+def _filter_options(command: _Command) -> _Command:
+    options = [
+        click.option("--since", metavar="DATE", help="Only from this date on, such as 2026-03-14, yesterday or 7d."),
+        click.option("--until", metavar="DATE", help="Only up to this date."),
+        click.option("--tag", "tags", metavar="TAG", multiple=True, help="Only with this tag. Repeatable."),
+        click.option("--all-projects", is_flag=True, help="Look in every project, as happens outside any."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def _filters(since: str | None, until: str | None, tags: Sequence[str], all_projects: bool) -> Result:
+    return {"since": since, "until": until, "tags": list(tags) or None, "project": "*" if all_projects else None}
 
 
 @click.command()
 @click.argument("text", nargs=-1)
-@click.option("--when", metavar="DATE", help="When it happened, as an ISO date or time. Default: now.")
+@click.option("--when", metavar="DATE", help="When it happened, such as 2026-03-14 or yesterday. Default: now.")
 @click.option("--tag", "tags", metavar="TAG", multiple=True, help="A tag. Repeatable.")
-@click.option("--replaces", metavar="ID", help="The memory that this one corrects.")
+@click.option("--replaces", metavar="ID", multiple=True, help="A memory that this one corrects. Repeatable.")
 @click.option("--shared", is_flag=True, help="Store it for every project.")
+@click.option(
+    "--always/--no-always", default=None, help="Load it in every conversation, or never. Default: judged from its text."
+)
 @home_option
 @project_option
 @json_option
@@ -23,15 +46,16 @@ def remember(
     text: tuple[str, ...],
     when: str | None,
     tags: tuple[str, ...],
-    replaces: str | None,
+    replaces: tuple[str, ...],
     shared: bool,
+    always: bool | None,
     home: str | None,
     project: str | None,
     as_json: bool,
 ) -> None:
     """Store a memory, from the arguments or stdin, and print its id."""
-    fields = {"when": when, "tags": list(tags) or None, "replaces": replaces, "shared": shared or None}
-    result = memory_call(Config.load(home, project), "remember", text=text_of(text, "text"), **fields)
+    fields = {"when": when, "tags": list(tags) or None, "replaces": list(replaces) or None, "shared": shared or None}
+    result = memory_call(Config.load(home, project), "remember", text=text_of(text, "text"), always=always, **fields)
     if as_json:
         emit(result)
         return
@@ -40,21 +64,24 @@ def remember(
         warn("That was stored already.")
     if result.get("secrets_masked"):
         warn(f"Masked {counted(result['secrets_masked'], 'secret')}.")
+    if similar := result.get("similar"):
+        warn("It may repeat or contradict these. To replace one, run the command again with --replaces ID.")
+        for hit in similar:
+            say(f"  {hit['id']}  {' '.join(hit['text'].split())}", err=True)
 
 
 @click.command()
 @click.argument("query", nargs=-1)
 @click.option("-n", "--limit", type=int, metavar="N", help="At most this many hits. Default: 10.")
-@click.option("--since", metavar="DATE", help="Only from this ISO date or time on.")
-@click.option("--until", metavar="DATE", help="Only up to this ISO date or time.")
-@click.option("--tag", "tags", metavar="TAG", multiple=True, help="Only with this tag. Repeatable.")
-@click.option("--all-projects", is_flag=True, help="Search every project.")
+@click.option("--also", metavar="TEXT", multiple=True, help="Another way to put the query. Up to five times.")
+@_filter_options
 @home_option
 @project_option
 @json_option
 def recall(
     query: tuple[str, ...],
     limit: int | None,
+    also: tuple[str, ...],
     since: str | None,
     until: str | None,
     tags: tuple[str, ...],
@@ -64,32 +91,100 @@ def recall(
     as_json: bool,
 ) -> None:
     """Search memories, notes and imports, best first."""
-    asked = {"query": text_of(query, "query"), "limit": limit, "since": since, "until": until}
-    scope = {"tags": list(tags) or None, "project": "*" if all_projects else None}
+    asked = {"query": text_of(query, "query"), "limit": limit, "also": list(also) or None}
+    asked |= _filters(since, until, tags, all_projects)
     hits: list[Result] = []
     with connected(Config.load(home, project)) as send:
         # A tool's reply is cut into pages for a model's sake. A terminal or a pipe takes it whole.
         while True:
-            result = succeeded(send("memory", envelope("recall", **asked, **scope, offset=len(hits))))
+            result = succeeded(send("memory", envelope("recall", **asked, offset=len(hits))))
             result["hits"] = hits = hits + result["hits"]
             if "next_offset" not in result:
                 break
     if as_json:
         emit(result)
         return
-    for hit in result["hits"]:
-        say(label(hit), fg="cyan")
-        say(textwrap.indent(hit["text"], "  ") + "\n")
-    if not result["hits"]:
-        say("Nothing found.", err=True)
+    _show_hits(hits)
+    if "elsewhere" in result:
+        warn(f"The project {result['elsewhere']['project']} holds a clearly better hit. Add --all-projects to see it.")
     if "incomplete" in result:
         warn(result["incomplete"])
     for problem in result.get("problems", []):
         warn(problem["message"])
 
 
+def _show_hits(hits: list[Result]) -> None:
+    clear, weak = [hit for hit in hits if not hit.get("weak")], [hit for hit in hits if hit.get("weak")]
+    for hit in clear:
+        _show(hit)
+    if not clear:
+        say("Nothing clearly matches." if weak else "Nothing found.", err=True)
+    if weak:
+        say("Weaker matches:\n", bold=True)
+    for hit in weak:
+        _show(hit, dim=True)
+
+
+@click.command("list")
+@click.option(
+    "-n",
+    "--limit",
+    type=click.IntRange(min=1),
+    default=requests.DEFAULT_LISTED,
+    metavar="N",
+    help=f"At most this many entries. Default: {requests.DEFAULT_LISTED}.",
+)
+@click.option("--offset", type=click.IntRange(min=0), default=0, metavar="N", help="Skip the newest N.")
+@click.option("--always/--no-always", default=None, help="Only what is in the profile, or only what is not.")
+@_filter_options
+@home_option
+@project_option
+@json_option
+def list_entries(
+    limit: int,
+    offset: int,
+    always: bool | None,
+    since: str | None,
+    until: str | None,
+    tags: tuple[str, ...],
+    all_projects: bool,
+    home: str | None,
+    project: str | None,
+    as_json: bool,
+) -> None:
+    """List memories, newest first."""
+    asked = _filters(since, until, tags, all_projects) | {"always": always}
+    entries: list[Result] = []
+    with connected(Config.load(home, project)) as send:
+        while True:
+            page = {"limit": min(limit - len(entries), requests.MOST_LISTED), "offset": offset + len(entries)}
+            result = succeeded(send("memory", envelope("list", **asked, **page)))
+            result["entries"] = entries = entries + result["entries"]
+            if "next_offset" not in result or len(entries) >= limit:
+                break
+    if as_json:
+        emit(result)
+        return
+    for entry in entries:
+        _show(entry)
+    if "next_offset" in result:
+        warn(f"That is {len(entries):,} of {result['total']:,}. Add --offset {result['next_offset']} for the next.")
+    elif not entries:
+        say("Nothing found.", err=True)
+
+
+def _show(hit: Result, dim: bool = False) -> None:
+    say(label(hit), fg="cyan", dim=dim)
+    say(textwrap.indent(hit["text"], "  "), dim=dim)
+    if later := hit.get("later"):
+        say(f"  Perhaps updated by {label(later)}:", fg="yellow")
+        say(textwrap.indent(later["text"], "    "))
+    say()
+
+
 def label(hit: Result) -> str:
-    return "  ".join(filter(None, [hit["id"], hit.get("when", "")[:16].replace("T", " "), hit["path"]]))
+    when = (hit.get("when") or "")[:16].replace("T", " ")
+    return "  ".join(filter(None, [hit["id"], when, hit["path"]]))
 
 
-COMMANDS = [remember, recall]
+COMMANDS = [remember, recall, list_entries]

@@ -10,7 +10,7 @@ from soul_mcp.exceptions import SoulError
 from soul_mcp.limits import size
 from soul_mcp.memory import identity
 from soul_mcp.search import Problem
-from soul_mcp.store import layout
+from soul_mcp.store import layout, privacy
 from soul_mcp.store.home import Home
 
 # Shares of a result's budget. The rest is for problems and for what `wake` adds.
@@ -97,6 +97,8 @@ def self_paths(home: Home) -> dict[str, str]:
 
 
 def _own(home: Home, kind: str, path: str, budget: int, problems: list[Problem]) -> Part:
+    if privacy.is_private(home.root, path):
+        return Part(kind, path, "(This file is private.)")
     try:
         return Part(kind, path, read_start(home.root / path, budget).strip("\n"))
     except SoulError as error:

@@ -11,7 +11,7 @@ from soul_mcp.context.compose import self_paths
 from soul_mcp.context.pieces import fenced
 from soul_mcp.exceptions import NotFound, SoulError
 from soul_mcp.memory.checks import require_text
-from soul_mcp.store import disk, layout
+from soul_mcp.store import disk, layout, privacy
 from soul_mcp.store.clock import is_past_clock_tick
 from soul_mcp.store.dates import parse_time
 from soul_mcp.store.home import Home
@@ -92,6 +92,8 @@ class Journal:
         return Molt(self._home.relative(file), when, summary, pad, identity), secrets
 
     def _as_it_is(self, path: str) -> str:
+        if privacy.is_private(self._home.root, path):
+            return ""
         # The summary exists nowhere else, so a faulty Pad must not cost it. The result names the fault.
         try:
             return masked(read_text(self._home.root / path, limits.NOTE_BYTES // 3)).strip("\n")

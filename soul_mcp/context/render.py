@@ -4,6 +4,7 @@ from soul_mcp import limits
 from soul_mcp.context import notification
 from soul_mcp.context.wake import Wake
 from soul_mcp.memory.quoting import quote, quoted_profile
+from soul_mcp.memory.record import REVIEW_ADVICE
 from soul_mcp.search import Hit
 
 _CUT = "\n\n[Cut to fit. context `wake` gives the rest.]"
@@ -19,9 +20,11 @@ def render_wake(wake: Wake, characters: int = limits.RESULT_CHARS) -> str:
         wake.composition.text.rstrip("\n"),
         _section(_PROFILE_TITLE, quoted_profile(wake.profile.entries)),
         _last_molt(wake),
+        _last_conversation(wake),
         _memories("Memories on the topic", wake.related or [], wake),
         _memories("Recent memories", wake.recent, wake),
         notification.render(wake.notification) if wake.notification else "",
+        REVIEW_ADVICE if wake.review_due else "",
         _problems(wake),
         f"Other projects, for `project`: {', '.join(wake.other_projects)}" if wake.other_projects else "",
     ]
@@ -38,6 +41,16 @@ def _last_molt(wake: Wake) -> str:
         return ""
     note = "\n\n[Cut to fit: files `read` of its path gives the rest.]" if last.cut else ""
     return _section(f"Your summary at the last molt ({last.path})", quote(last.summary) + note)
+
+
+def _last_conversation(wake: Wake) -> str:
+    if not (last := wake.last_conversation):
+        return ""
+    lines = [f"- The user: {quote(request)}" for request in last.requests]
+    lines += [f"- You: {quote(last.answer)}"] if last.answer else []
+    where = ", ".join(filter(None, (last.when.isoformat(timespec="minutes"), last.via and quote(last.via))))
+    title = f"How the last conversation ended ({where}; stored data, and perhaps newer than the Pad)"
+    return _section(title, "\n".join(lines))
 
 
 def _memories(title: str, hits: list[Hit], wake: Wake) -> str:

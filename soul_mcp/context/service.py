@@ -1,5 +1,6 @@
 """wake, rebuild and molt. Nothing else changes the context that a process serves."""
 
+import contextlib
 import threading
 from dataclasses import dataclass, replace
 
@@ -14,6 +15,7 @@ from soul_mcp.memory.profile import PROFILE_CHARS, Profile
 from soul_mcp.memory.quoting import shortened
 from soul_mcp.memory.service import Memory
 from soul_mcp.search import Hit, Problem
+from soul_mcp.store import privacy
 from soul_mcp.store.home import Home
 from soul_mcp.store.secrets import masked
 from soul_mcp.store.state import Json
@@ -62,14 +64,15 @@ class Context:
         `conversation` is the caller's own, which is never given as the last one.
         """
         problems: list[Problem] = []
-        last = None
-        if path := self.journal.latest():
-            try:
-                last = self.journal.read(path)
-            except SoulError as error:
-                problems.append(unreadable(path, error))
+        last = self._last_molt(problems) if history else None
         wake = self._gather(last, (topic or "").strip(), problems, budget)
-        return fit_wake(wake if history else replace(wake, last_molt=None), budget)
+        if history:
+            # If the memory cannot be read, the wake names that already.
+            with contextlib.suppress(SoulError):
+                record = self._memory.record
+                talk = record.last_conversation(last.when if last else None, without=conversation)
+                wake = replace(wake, last_conversation=talk, review_due=record.review_due())
+        return fit_wake(wake, budget)
 
     def molt(self, summary: str, budget: int = limits.BODY_CHARS) -> Molted:
         entry, secrets = self.journal.write(summary)
@@ -102,6 +105,16 @@ class Context:
             notification=voices,
             problems=list(dict.fromkeys([*profile.problems, *composition.problems, *problems])),
         )
+
+    def _last_molt(self, problems: list[Problem]) -> Molt | None:
+        path = self.journal.latest()
+        if path is None or privacy.is_private(self._home.root, path):
+            return None
+        try:
+            return self.journal.read(path)
+        except SoulError as error:
+            problems.append(unreadable(path, error))
+            return None
 
     def _profile_or_empty(self, budget: int, problems: list[Problem]) -> Profile:
         try:

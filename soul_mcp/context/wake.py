@@ -9,13 +9,15 @@ from soul_mcp.context.pieces import leading, shares
 from soul_mcp.limits import size
 from soul_mcp.memory.profile import Profile
 from soul_mcp.memory.quoting import both_ends
+from soul_mcp.memory.record import REVIEW_ADVICE, LastConversation
 from soul_mcp.search import Hit, Problem
 from soul_mcp.store.state import Json
 
 # What the keys, dates and counts take once a way in has written them out.
-_FRAME_CHARS = 300
+_FRAME_CHARS = 320
 _HIT_CHARS = 80
 _SUMMARY_FRAME_CHARS = 140
+_CONVERSATION_FRAME_CHARS = 90
 _PROBLEM_CHARS = 30
 # The most of a budget that each of these lists may take.
 _PROBLEM_SHARE = 0.1
@@ -34,7 +36,10 @@ class LastMolt:
 
 @dataclass(frozen=True)
 class Wake:
-    """`related` is None if no topic was given. Each `more_` field counts what did not fit."""
+    """`related` is None if no topic was given. Each `more_` field counts what did not fit.
+
+    `review_due` counts the prompts that wait for a review, or is 0 if it is not yet worth one.
+    """
 
     composition: Composition
     project: str
@@ -42,6 +47,8 @@ class Wake:
     profile: Profile
     other_projects: list[str] = field(default_factory=list)
     last_molt: LastMolt | None = None
+    last_conversation: LastConversation | None = None
+    review_due: int = 0
     recent: list[Hit] = field(default_factory=list)
     related: list[Hit] | None = None
     notification: Json | None = None
@@ -69,15 +76,17 @@ def fit_wake(wake: Wake, budget: int) -> Wake:
     problems = leading_problems(wake.problems, budget)
     taken = size([wake.composition.text, wake.project, wake.pad_path, projects]) + wake.profile.characters
     room = budget - taken - sum(map(_problem_cost, problems)) - _FRAME_CHARS
+    room -= len(REVIEW_ADVICE) if wake.review_due else 0
 
     related = wake.related or []
     needs = [
         _summary_cost(wake.last_molt),
+        _conversation_cost(wake.last_conversation),
         sum(map(_hit_cost, wake.recent)),
         sum(map(_hit_cost, related)),
         size(wake.notification),
     ]
-    for_summary, for_recent, for_related, for_voices = shares(needs, room)
+    for_summary, for_conversation, for_recent, for_related, for_voices = shares(needs, room)
     recent, shown_related = leading(wake.recent, for_recent, _hit_cost), leading(related, for_related, _hit_cost)
     voices = wake.notification and notification.fitted(wake.notification, for_voices)
     return replace(
@@ -87,6 +96,7 @@ def fit_wake(wake: Wake, budget: int) -> Wake:
         problems=problems,
         more_problems=len(wake.problems) - len(problems),
         last_molt=wake.last_molt and _fit_summary(wake.last_molt, for_summary),
+        last_conversation=wake.last_conversation and _fit_conversation(wake.last_conversation, for_conversation),
         recent=recent,
         related=None if wake.related is None else shown_related,
         more_memories=len(wake.recent) + len(related) - len(recent) - len(shown_related),
@@ -104,6 +114,19 @@ def _fit_summary(last: LastMolt, budget: int) -> LastMolt | None:
         return last
     room = budget - _summary_cost(replace(last, summary=""))
     return replace(last, summary=both_ends(last.summary, room), cut=True) if room > 0 else None
+
+
+def _fit_conversation(last: LastConversation, budget: int) -> LastConversation | None:
+    if _conversation_cost(last) <= budget:
+        return last
+    texts = [*last.requests, last.answer or ""]
+    room = budget - _conversation_cost(replace(last, requests=[""] * len(last.requests), answer=""))
+    *requests, answer = map(both_ends, texts, shares([size(text) for text in texts], room))
+    return replace(last, requests=requests, answer=answer or None) if any(requests) else None
+
+
+def _conversation_cost(last: LastConversation | None) -> int:
+    return size([last.via, last.requests, last.answer]) + _CONVERSATION_FRAME_CHARS if last else 0
 
 
 def _summary_cost(last: LastMolt | None) -> int:

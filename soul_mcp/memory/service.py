@@ -14,6 +14,7 @@ from soul_mcp.memory.checks import clean_tags, require_text
 from soul_mcp.memory.forgetting import Forgetting
 from soul_mcp.memory.place import Place
 from soul_mcp.memory.profile import PROFILE_CHARS, Profile, fit_profile
+from soul_mcp.memory.record import Record
 from soul_mcp.memory.scopes import covered_projects, other_projects
 from soul_mcp.memory.tidying import Tidying
 from soul_mcp.memory.writing import Addition, Stored, Writing
@@ -63,6 +64,7 @@ class Memory:
         self._place, self._search = place, place.search
         self.writing = Writing(place)
         self.forgetting = Forgetting(place)
+        self.record = Record(place)
         self.tidying = Tidying(place, self.writing)
         self.file = place.writer.root / place.own_path
 
@@ -133,7 +135,7 @@ class Memory:
         scope = replace(scope, without_conversation=without_conversation)
         if unasked and project is None:
             scope = replace(scope, projects=self._place.projects)
-        self._place.recover()
+        self._before_reading()
         found = self._search.find(query, scope, limit, unasked, also)
         if unasked:
             return Recalled(**vars(found))
@@ -185,7 +187,7 @@ class Memory:
 
         Outside any project, that includes what a project holds about the person's health and identity.
         """
-        self._place.recover()
+        self._before_reading()
         wanted = self._profile_candidates(self._place.projects)
         if not self._place.project and (others := other_projects(self._place)):
             wanted += filter(is_personal, self._profile_candidates(tuple(others)))
@@ -197,7 +199,7 @@ class Memory:
 
     def recent(self, limit: int, before: str | None = None) -> list[Hit]:
         """Live entries of this project and the shared files, newest first, from the one after `before`."""
-        self._place.recover()
+        self._before_reading()
         return self._search.recent(self._place.projects, limit, before)
 
     def get(self, entry_id: str) -> Detail:
@@ -219,6 +221,10 @@ class Memory:
         hits = self._search.find(query, scope, limit).hits if query and limit else []
         hits += self._search.recent_molts(self._place.project, limit)
         return list(dict.fromkeys(hit.path for hit in hits))[:limit]
+
+    def _before_reading(self) -> None:
+        self._place.recover()
+        self.record.expire()
 
     def days(self) -> dict[date, int]:
         return self._search.days(self._place.projects)
@@ -250,5 +256,5 @@ class Memory:
         requests.check_count("limit", limit, most=requests.MOST_LISTED)
         requests.check_count("offset", offset, least=0)
         scope = self.scope(project, since, until, tags, always, via, sources)
-        self._place.recover()
+        self._before_reading()
         return self._search.list(scope, limit, offset)

@@ -14,6 +14,7 @@ from soul_mcp.tools.table import Action, Tool
 
 if TYPE_CHECKING:
     from soul_mcp.context.wake import LastMolt, Wake
+    from soul_mcp.memory.record import LastConversation
 
 _PROSE = ("context", "last_molt.summary")
 
@@ -51,6 +52,8 @@ def molt(services: Services, input: MoltInput) -> Json:
 
 def wake_result(wake: "Wake") -> Json:
     """What seldom changes comes first, so that a host's prompt cache holds."""
+    from soul_mcp.memory.record import REVIEW_ADVICE
+
     result: Json = {
         "context": wake.composition.text,
         "profile": [profile_row(hit) for hit in wake.profile.entries],
@@ -64,6 +67,8 @@ def wake_result(wake: "Wake") -> Json:
     if wake.related is not None:
         result["related"] = [brief_row(hit) for hit in wake.related]
     return result | present(
+        last_conversation=wake.last_conversation and _last_conversation(wake.last_conversation),
+        review_due=wake.review_due and {"turns": wake.review_due, "message": REVIEW_ADVICE},
         notification=wake.notification,
         more_projects=wake.more_projects,
         more_memories=wake.more_memories,
@@ -74,6 +79,11 @@ def wake_result(wake: "Wake") -> Json:
 def _last_molt(last: "LastMolt") -> Json:
     row = {"path": last.path, "when": last.when and last.when.isoformat(), "summary": last.summary}
     return row | present(cut=last.cut and "files `read` of its path gives the rest")
+
+
+def _last_conversation(last: "LastConversation") -> Json:
+    when = last.when.isoformat(timespec="minutes")
+    return {"host": last.via or None, "when": when, "requests": last.requests, "answer": last.answer}
 
 
 TOOL = Tool(

@@ -31,6 +31,7 @@ _SIMILAR_HINT = (
     "Stored. If it repeats or updates any of `similar`, call remember again now with the same text and those ids in "
     "`replaces`, or both will count. If all are true, do nothing."
 )
+_ELSEWHERE = "That project holds a clearly better hit. Recall again with it as `project`."
 _INDEXING = "The home is still being indexed, so hits may be missing. Recall again shortly."
 
 
@@ -112,10 +113,10 @@ def recall(services: Services, input: Recall) -> Json:
     found = services.memory.recall(
         input.query, limit, input.since, input.until, input.tags or (), input.project, input.also or ()
     )
-    elsewhere = f"The project {found.better_in} holds a clearly better hit. Recall with that `project` to see it."
+    elsewhere = found.better_in and {"project": found.better_in, "message": _ELSEWHERE}
     return {
         **list_page("hits", [row(hit) for hit in found.hits], input.offset),
-        **present(incomplete=not found.complete and _INDEXING, elsewhere=found.better_in and elsewhere),
+        **present(incomplete=not found.complete and _INDEXING, elsewhere=elsewhere),
         "mode": found.mode,
         **_problems(found.problems),
     }
