@@ -1,17 +1,33 @@
 """An agent with a memory, for Python programs: one identity file, one memory file and a model."""
 
 import asyncio
+import contextlib
+import logging
 import os
-from collections.abc import Coroutine, Sequence
+import re
+from collections.abc import Coroutine, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
 from datetime import datetime
 from typing import Any, Self
 
+from soul_mcp import limits
 from soul_mcp.config import ModelConfig, absolute
+from soul_mcp.exceptions import InvalidArgument, SoulError
+from soul_mcp.memory import requests
+from soul_mcp.memory.checks import require_text
 from soul_mcp.memory.conversation import Conversation
 from soul_mcp.memory.service import Memory
+from soul_mcp.memory.writing import Addition
 from soul_mcp.providers.model import Model, require_sdk
 from soul_mcp.search import Hit
+
+# Inside the agents, the name `list` means their method.
+Hits = list[Hit]
+Ids = str | Sequence[str]
+
+# The variables that a server reads, for which an agent takes arguments.
+_SETTINGS = re.compile(r"\bSOUL_(PROVIDER|MODEL|BASE_URL|API_KEY)\b")
 
 
 class _Agent:
@@ -25,26 +41,55 @@ class _Agent:
         base_url: str | None = None,
     ) -> None:
         """Touches no file and needs no key. Raises SoulImportError if the provider's SDK is missing."""
-        require_sdk(provider)
+        with _naming_arguments():
+            require_sdk(provider)
+            chosen = Model(ModelConfig.resolve(provider, api_key, model, base_url))
         self.soul_path, self.memory_path, self.provider = os.fspath(soul_path), os.fspath(memory_path), provider
         self._memory = Memory.of_file(absolute(self.memory_path))
-        chosen = Model(ModelConfig.resolve(provider, api_key, model, base_url))
         self._conversation = Conversation(self._memory, absolute(self.soul_path), chosen)
 
     async def _ask(self, question: str, remember: bool) -> str:
-        return (await self._conversation.ask(question, remember)).text
+        with _naming_arguments():
+            answer = await self._conversation.ask(question, remember)
+        if answer.cut_off:
+            logging.getLogger(__name__).warning("The model's answer was cut off. Raise SOUL_MAX_TOKENS.")
+        return answer.text
 
-    def _remember(self, note: str, when: datetime | None, tags: Sequence[str]) -> None:
-        self._memory.remember(note, when, [tags] if isinstance(tags, str) else tags)
+    def _remember(
+        self, note: str, when: datetime | None, tags: Sequence[str], replaces: Ids, always: bool | None
+    ) -> None:
+        require_text("note", note, limits.TEXT_CHARS)
+        _require_times(when=when)
+        replaced = requests.id_list("replaces", replaces) if replaces else []
+        self._memory.writing.add(Addition(note, when, _listed(tags), replaced, always=always))
 
-    def _recall(self, query: str, limit: int) -> list[Hit]:
+    def _recall(self, query: str, limit: int, also: Sequence[str]) -> Hits:
         # A list cannot say that it is partial, so this waits for a large file's first indexing.
-        while not (found := self._memory.recall(query, limit)).complete:
+        while not (found := self._memory.recall(query, limit, also=_listed(also))).complete:
             self._memory.catch_up(1)
         return found.hits
 
+    def _list(
+        self,
+        limit: int,
+        offset: int,
+        since: datetime | None,
+        until: datetime | None,
+        tags: Sequence[str],
+        always: bool | None,
+    ) -> Hits:
+        _require_times(since=since, until=until)
+        return self._memory.list(since, until, _listed(tags), always=always, limit=limit, offset=offset).entries
+
+    def _forget(self, id: Ids, revert: bool) -> Hits:
+        return list(self._memory.forgetting.forget(requests.id_list("id", id), revert).entries)
+
+    def _restore(self, id: str) -> Hits:
+        require_text("id", id, limits.PATH_CHARS)
+        return list(self._memory.forgetting.restore(id).entries)
+
     def _stats(self) -> dict[str, Any]:
-        return {**self._conversation.stats(), "soul_path": self.soul_path, "memory_path": self.memory_path}
+        return asdict(self._conversation.stats()) | {"soul_path": self.soul_path, "memory_path": self.memory_path}
 
 
 class SoulAgent(_Agent):
@@ -54,13 +99,42 @@ class SoulAgent(_Agent):
         """The model's answer. With `remember`, the exchange is stored. Raises SoulProviderError."""
         return _wait_for(self._ask(question, remember))
 
-    def remember(self, note: str, *, when: datetime | None = None, tags: Sequence[str] = ()) -> None:
-        """Store a note, with no model call. Raises SoulMemoryError."""
-        self._remember(note, when, tags)
+    def remember(
+        self,
+        note: str,
+        *,
+        when: datetime | None = None,
+        tags: Sequence[str] = (),
+        replaces: Ids = (),
+        always: bool | None = None,
+    ) -> None:
+        """Store a note, with no model call. `replaces` gives the ids of those that it updates. Raises SoulMemoryError."""
+        self._remember(note, when, tags, replaces, always)
 
-    def recall(self, query: str, limit: int = 10) -> list[Hit]:
+    def recall(self, query: str, limit: int = requests.DEFAULT_HITS, *, also: Sequence[str] = ()) -> Hits:
         """The memories that bear on `query`, best first, with no model call."""
-        return self._recall(query, limit)
+        return self._recall(query, limit, also)
+
+    def list(
+        self,
+        limit: int = requests.DEFAULT_LISTED,
+        *,
+        offset: int = 0,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        tags: Sequence[str] = (),
+        always: bool | None = None,
+    ) -> Hits:
+        """The memories, newest first. With `always`, only those that go with every question."""
+        return self._list(limit, offset, since, until, tags, always)
+
+    def forget(self, id: Ids, *, revert: bool = False) -> Hits:
+        """Remove memories with those that they replaced, and give all that went. With `revert`, the older ones stay."""
+        return self._forget(id, revert)
+
+    def restore(self, id: str) -> Hits:
+        """Undo the `forget` that took this memory, and give all that came back."""
+        return self._restore(id)
 
     def reset_conversation(self) -> None:
         """Drop this object's recent turns. The memory file stays as it is."""
@@ -87,11 +161,37 @@ class AsyncSoulAgent(_Agent):
     async def ask(self, question: str, remember: bool = True) -> str:
         return await self._ask(question, remember)
 
-    async def remember(self, note: str, *, when: datetime | None = None, tags: Sequence[str] = ()) -> None:
-        await asyncio.to_thread(self._remember, note, when, tags)
+    async def remember(
+        self,
+        note: str,
+        *,
+        when: datetime | None = None,
+        tags: Sequence[str] = (),
+        replaces: Ids = (),
+        always: bool | None = None,
+    ) -> None:
+        await asyncio.to_thread(self._remember, note, when, tags, replaces, always)
 
-    async def recall(self, query: str, limit: int = 10) -> list[Hit]:
-        return await asyncio.to_thread(self._recall, query, limit)
+    async def recall(self, query: str, limit: int = requests.DEFAULT_HITS, *, also: Sequence[str] = ()) -> Hits:
+        return await asyncio.to_thread(self._recall, query, limit, also)
+
+    async def list(
+        self,
+        limit: int = requests.DEFAULT_LISTED,
+        *,
+        offset: int = 0,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        tags: Sequence[str] = (),
+        always: bool | None = None,
+    ) -> Hits:
+        return await asyncio.to_thread(self._list, limit, offset, since, until, tags, always)
+
+    async def forget(self, id: Ids, *, revert: bool = False) -> Hits:
+        return await asyncio.to_thread(self._forget, id, revert)
+
+    async def restore(self, id: str) -> Hits:
+        return await asyncio.to_thread(self._restore, id)
 
     async def reset_conversation(self) -> None:
         self._conversation.reset()
@@ -107,6 +207,26 @@ class AsyncSoulAgent(_Agent):
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+
+@contextlib.contextmanager
+def _naming_arguments() -> Iterator[None]:
+    """Reword an error that tells a server's operator to set a variable, so that it names the argument."""
+    try:
+        yield
+    except SoulError as error:
+        error.args = (_SETTINGS.sub(lambda setting: f"`{setting[1].lower()}`", str(error)),)
+        raise
+
+
+def _listed(texts: Sequence[str]) -> Sequence[str]:
+    return [texts] if isinstance(texts, str) else texts or ()
+
+
+def _require_times(**times: object) -> None:
+    for name, value in times.items():
+        if value is not None and not isinstance(value, datetime):
+            raise InvalidArgument(f"{name} is a {type(value).__name__}. Give a datetime.")
 
 
 def _wait_for(work: Coroutine[None, None, str]) -> str:
