@@ -3,12 +3,9 @@
 from dataclasses import dataclass
 
 from soul_mcp import limits
-from soul_mcp.memory.quoting import shortened
 from soul_mcp.search import Hit, Problem, Selection
 
 PROFILE_CHARS = 4_000
-# A longer entry is cut, so that it cannot crowd out all the others.
-_ENTRY_CHARS = 1_200
 # The keys and punctuation around an entry's id and text.
 _ROW_CHARS = 18
 
@@ -40,14 +37,13 @@ class Profile:
 def fit_profile(wanted: Selection, budget: int) -> Profile:
     """As many of the entries as fit, the most vital first."""
     entries, cut, used = [], [], 0
-    for whole in wanted.entries:
-        hit = shortened(whole, _ENTRY_CHARS)
+    for hit in wanted.entries:
         cost = len(hit.id) + limits.size(hit.text) + _ROW_CHARS + hit.excerpt * len(',"excerpt":true')
         if used + cost <= budget:
             entries.append(hit)
             used += cost
         else:
-            cut.append(whole)
+            cut.append(hit)
     shown = {hit.id for hit in entries}
     repeats = frozenset(repeat for repeat, kept in wanted.repeats.items() if kept in shown)
     return Profile(entries, cut, used, budget, repeats)

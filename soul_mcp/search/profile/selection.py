@@ -1,9 +1,18 @@
 """From the entries that have a weight to the profile: their order, their lines that matter, and no repeats."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
+from soul_mcp.search.profile import statements
+from soul_mcp.search.profile.wording import Kind, pattern, read
 from soul_mcp.search.results import Hit
+from soul_mcp.search.text import english_profile, foreign_profile, words
+
+# The lines of a list are shown in groups of about this size, so that a part of a long list can fit.
+_GROUP_CHARS = 400
+# A sentence's first clause says what it is about, and the rest adds to that.
+_FIRST_CLAUSE_END = r"[,;(]|\. | [-–—] "
 
 
 @dataclass(frozen=True)
@@ -15,18 +24,71 @@ class Selection:
 
 
 def select_profile(candidates: Sequence[Hit]) -> Selection:
-    first: dict[str, Hit] = {}
-    for hit in candidates:
-        first.setdefault(hit.text.casefold(), hit)
-    shown = {hit.id: first[hit.text.casefold()].id for hit in candidates}
-    return Selection(list(first.values()), {repeat: kept for repeat, kept in shown.items() if repeat != kept})
+    """`candidates` are the entries that have a weight. Those of equal weight come newest first, and stay so."""
+    names = {name for hit in candidates if hit.weight >= Kind.IDENTITY for name in _own_names(hit.text)}
+    parts = [part for hit in candidates for part in _parts(hit) if not _is_of_someone_else(part, names)]
+    parts.sort(key=lambda part: -part.weight)
+    return _without_repeats(parts)
 
 
 def is_personal(hit: Hit) -> bool:
-    """Whether an entry is about the person's health or identity, which are the same in every project."""
-    return "allerg" in hit.text.lower()
+    """Whether an entry of the profile is about the person's health or identity, which no project changes."""
+    if hit.weight == Kind.MARKED:
+        return statements.is_one_statement(hit.text) and read(hit.text).kind >= Kind.IDENTITY
+    return hit.weight >= Kind.IDENTITY and statements.is_one_statement(hit.text)
 
 
 def asks_about_person(query: str) -> bool:
     """Whether a query asks for all that is known of the person, and for nothing in particular."""
-    return "about me" in query.lower()
+    query = query[:200].lower().replace("’", "'")
+    asked = set(words.split(query))
+    if asked <= english_profile.GENERAL_QUESTION_WORDS:
+        return bool(asked & english_profile.PERSON_WORDS)
+    return len(asked) <= 8 and bool(pattern(foreign_profile.ASKS_ABOUT_PERSON).search(query))
+
+
+def _parts(hit: Hit) -> Iterator[Hit]:
+    """The entry itself, or of a list or a long text the statements that matter, grouped by their weight."""
+    if hit.weight == Kind.MARKED or statements.is_one_statement(hit.text):
+        yield hit
+        return
+    groups: dict[Kind, list[str]] = {}
+    for statement in statements.that_matter(hit.text):
+        texts = groups.setdefault(statement.kind, [])
+        if texts and len(texts[-1]) + len(statement.text) < _GROUP_CHARS:
+            texts[-1] += "\n" + statement.text
+        else:
+            texts.append(statement.text)
+    for kind, texts in groups.items():
+        yield from (replace(hit, text=text, excerpt=text != hit.text, weight=int(kind)) for text in texts)
+
+
+def _own_names(text: str) -> list[str]:
+    return [name for found in pattern(english_profile.OWN_NAME).finditer(text) for name in found.groups() if name]
+
+
+def _is_of_someone_else(hit: Hit, own_names: set[str]) -> bool:
+    """A named subject is the person, unless the person is known by another name. Anyone's allergy may matter."""
+    named = own_names and hit.weight < Kind.HEALTH and pattern(english_profile.OPENING_NAME).match(hit.text)
+    return bool(named and not any(name.startswith(named[1]) or named[1].startswith(name) for name in own_names))
+
+
+def _without_repeats(hits: list[Hit]) -> Selection:
+    """An entry is a repeat if an earlier one has the same gist, or if any other opens with all that it says."""
+    said_by: dict[tuple[str, ...], Hit] = {}
+    for hit in hits:
+        said_by.setdefault(_gist(hit.text), hit)
+    for hit in list(said_by.values()):
+        opening = _gist(pattern(_FIRST_CLAUSE_END).split(hit.text, maxsplit=1)[0])
+        if opening in said_by and said_by[opening].weight <= hit.weight and "\n" not in hit.text:
+            said_by[opening] = hit
+    kept = {hit: said_by[_gist(hit.text)] for hit in hits}
+    repeats = {hit.id: other.id for hit, other in kept.items() if hit.id != other.id and not hit.excerpt}
+    return Selection([hit for hit, other in kept.items() if hit is other], repeats)
+
+
+@lru_cache(maxsize=1 << 10)
+def _gist(text: str) -> tuple[str, ...]:
+    """The stems in order, without words that change nothing. Order and "not" do: tabs over spaces is not the reverse."""
+    plain = [word for word in words.split(text.lower()) if word not in english_profile.FILLER_WORDS]
+    return tuple(words.terms_of(word)[0] for word in plain if words.terms_of(word)) or (text,)

@@ -1,29 +1,42 @@
-"""How much an entry matters whatever the prompt is. The index stores this weight, and the profile reads by it."""
+"""How much an entry matters whatever the prompt is. The index stores this weight, and the profile reads by it.
 
-from typing import Any
+The words are judged when an entry is indexed. Its vector gives a second opinion once the model has read it.
+"""
 
-from soul_mcp.search.text import cues
+from typing import TYPE_CHECKING, Any
+
+from soul_mcp.search.profile import statements
+from soul_mcp.search.profile.wording import Kind, read
 from soul_mcp.store import layout
 from soul_mcp.store.entries import Entry
 
-NONE, RULE, MARKED = 0, 100, 200
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 
 def is_judged(entry: Entry, path: str) -> bool:
     """Whether the entry's weight is left to us. Imports and the turns of conversations never are."""
-    return entry.always is None and not entry.origin and layout.is_memory(path)
+    is_import_or_record = layout.is_import(path) or layout.is_record(path)
+    return entry.always is None and not entry.origin and not is_import_or_record
 
 
 def of_entry(entry: Entry, path: str) -> int:
+    """0 for an entry that is not in the profile."""
     if entry.always:
-        return MARKED
-    return _of_text(entry.text) if is_judged(entry, path) else NONE
+        return int(Kind.MARKED)
+    return int(_by_words(entry.text) if is_judged(entry, path) else Kind.NONE)
 
 
-def with_meaning(text: str, vector: Any, model_family: str) -> int:
+def with_meaning(text: str, vector: "NDArray[Any]", model_family: str) -> int:
     """The weight of a judged entry, once its vector is known."""
-    return _of_text(text)
+    from soul_mcp.search.profile import meaning
+
+    if not statements.is_one_statement(text) or not (classifier := meaning.classifier_for(text, vector, model_family)):
+        return int(_by_words(text))
+    return int(classifier.kind_of(read(text), vector))
 
 
-def _of_text(text: str) -> int:
-    return RULE if cues.traits(text, True, "", "") & cues.RULE else NONE
+def _by_words(text: str) -> Kind:
+    if statements.is_one_statement(text):
+        return read(text).kind
+    return max((statement.kind for statement in statements.that_matter(text)), default=Kind.NONE)

@@ -1,0 +1,199 @@
+"""The English wordings of what matters in every conversation. `search/profile/wording.py` applies them.
+
+The patterns are matched against one sentence in lower case, with contractions spelled out and the person called "i"
+whether the text said "I", "the user" or a name. They are left uncompiled, as most processes never need them.
+"""
+
+
+def _any(words: str) -> str:
+    """A pattern for any one of these words. An underscore stands for a space."""
+    return "(?:" + "|".join(words.split()).replace("_", " ") + ")"
+
+
+# Who a sentence is about
+
+CONTRACTIONS = {"can't": "cannot", "won't": "will not", "n't": " not", "i'm": "i am", "i've": "i have", "i'd": "i would"}
+THE_PERSON = r"\b(?:the |this )?user\b(?!s)|^(?:he|she|they)\b"
+THE_PERSONS = r"\b(?:the )?user's\b|^(?:his|her|their)\b"
+PERSON_LABELS = frozenset({"user", "human", "me", "q"})
+# This pattern looks at capitals. It finds a name that opens a sentence, as in "Dana prefers tea".
+OPENING_NAME = (
+    r"(?!(?:The|This|That|It|There|User|He|She|They|My|Our|Name|Job|Who|What|\w+ly|Always|Never|Also|Now|Still)\b)"
+    r"([A-Z][a-zà-ÿ]+)(?: [A-Z][\w-]+)?(?:'s(?= (?:pronouns|time ?zone|favou?rite))|(?= (?:\w+ly |now |only |always |never )?"
+    + _any("is has prefers lives works likes dislikes hates loves wants speaks avoids does cannot can't doesn't goes")
+    + r"\b))"
+)
+# This pattern looks at capitals too.
+OWN_NAME = r"(?i:\b(?:my name is|user's name is|user is (?:called|named)|call me|goes by|go by)|^\W*name:|\b(?:I am|I'm|user is)) ([A-Z][a-zà-ÿ]+)(?: ([A-Z][\w-]+))?"
+
+_ADVERB = _any(r"\w+ly also now still just much do does very only always generally kind_of")
+# The person as a sentence's subject. A terse note leaves the subject out.
+_I = rf"(?:^(?:(?:i|we) )?|\b(?:i|we) )(?:{_ADVERB} ){{0,2}}"
+_I_AM = rf"(?:^|\b(?:i|we) )(?:(?:am|is|are|(?:have|has) been|became|went|turned) )?(?:{_ADVERB} ){{0,2}}"
+_MY = r"(?:^|\b(?:my|our) )"
+_FAMILY = _any(
+    "wife husband partner spouse girlfriend boyfriend fianc[eé]e? sons? daughters? kids? child children twins baby"
+    " toddler boys girls"
+)
+_NUMBER = _any(r"an? one two three four five six \d+")
+
+# What a sentence says
+
+_CONDITION = _any(
+    r"diabet\w+ c[o]?eliac asthma\w* epilep\w+ adhd autis\w+ dyslexi\w+ dyspraxi\w+ dyscalculi\w+ colou?r[-_]?blind\w*"
+    r" blind deaf hard_of_hearing low_vision visually_impaired hearing_(?:aids?|loss) wheelchair screen_reader pregnant"
+    r" breastfeeding migraines hypertension high_(?:blood_pressure|cholesterol) arthritis crohn\S* ibs ptsd ocd bipolar"
+    r" \w*thyroid\w* pacemaker chronic \w+_(?:disease|disorder|syndrome|condition) rsi tinnitus insulin warfarin"
+    r" blood_thinners? antidepressants epi-?pen \w+phobi[ac] sober in_recovery recovering_\w+ sleep_apno?ea gout"
+    r" immunocompromised bad_(?:knee|back|hip)s? (?:motion|sea|car)_?sick\w*"
+)
+_DIET = _any(r"vegan vegetarian pesc[ae]tarian kosher halal teetotal\w* keto plant-based (?:gluten|dairy|nut|lactose)[-_]free")
+HEALTH = "|".join(
+    [
+        r"\ballergic\b|\banaphyla|\bintolerant\b",
+        rf"(?:{_I}(?:have|has|got) |^|\b{_FAMILY} has )(?:[\w-]+ ){{0,4}}(?:allerg(?:y|ies)|intolerance|sensitivity to)\b",
+        rf"\bmy (?:[\w'-]+ ){{0,3}}(?:allerg(?:y|ies)|intolerance|{_CONDITION})\b",
+        rf"(?:{_I}|\b{_FAMILY} )(?:am|is|have|has|suffers? from|lives? with|uses?|wears?|takes?|carr(?:y|ies)|gets?|rel(?:y|ies) on"
+        rf"|(?:was |were |been )?diagnosed with) (?:[\w-]+ ){{0,3}}{_CONDITION}\b",
+        rf"^(?:(?:type|severe|mild|red-green|\d) ){{0,2}}{_CONDITION}\b(?=$|[,.;:(]| (?:and|since|so|user|in)\b| [-–—(])",
+        rf"(?:{_I_AM}|\b{_FAMILY} (?:is|are) )(?:an? )?(?:strict )?{_DIET}\b(?=$|[,.;:(]| (?:and|since|so|for|but|now|diet|who|as|because)\b| [-–—(])",
+        rf"{_I}(?:eats?|keeps?|follows?|(?:am|is) (?:on|committed to)|sticks? to|adheres? to) (?:[\w-]+ ){{0,4}}(?:{_DIET}|diet)\b",
+        rf"{_I}(?:cannot|(?:do|does|must) not|never|no longer) (?:eats?|drinks?|consumes?|digest|tolerate)\b",
+        rf"{_I}takes? .*\b(?:\d+ ?mg|medication|daily|every (?:day|morning|night))\b",
+        r"^(?:diet\w*|health|medical|medications?|conditions?|blood type|accessibility)\b[\w ]{0,14}:",
+    ]
+)
+
+_PROFESSION = _any(
+    r"\w*(?:engineer|developer|designer|manager|scientist|analyst|teacher|ologist|therapist|ician|architect|writer)"
+    r" dev programmer nurse doctor surgeon dentist vet pharmacist midwife lawyer solicitor attorney paralegal accountant"
+    r" professor lecturer student undergrad\w* postdoc candidate researcher journalist editor translator artist"
+    r" illustrator photographer chef baker farmer pilot driver plumber carpenter mechanic librarian consultant"
+    r" freelancer contractor (?:co-?)?founder owner director ceo cto cfo sre lead officer administrator recruiter"
+    r" beginner novice expert parent mother father mum mom dad widow\w* retiree citizen speaker carer caregiver"
+)
+_FAITH_OR_STATE = _any(
+    r"muslim jewish christian catholic hindu buddhist sikh atheist married divorced widowed single engaged retired"
+    r" self-employed unemployed left-handed non-?binary trans\w* gay lesbian bisexual queer bilingual"
+)
+IDENTITY = "|".join(
+    [
+        rf"{_MY}(?:(?:full|first|last|preferred) )?(?:name|nickname|surname|pronouns|birthday|date of birth|employer|job title"
+        r"|occupation|profession|time ?zone|nationality|(?:native|first) language|mother tongue|home ?town)(?: is\b| are\b|:)",
+        r"\bmy (?:job|role|title|home|city) is\b|\b(?:call|address|refer to) (?:me|i|him|her|them)\b(?! (?:back|at|on|when|if|about|later))",
+        r"^(?:role|job|work|company|location|city|age|languages?|family|partner|spouse|kids|children|tz|born):",
+        r"\b(?:she/her|he/him|they/them|she/they|he/they)\b",
+        rf"{_I}(?:go(?:es)? by|(?:am|is) (?:called|named))\b",
+        rf"{_I}(?:lives?|resides?|(?:am|is|are) living) (?:in|near|on|at|with|alone|outside)\b",
+        rf"{_I_AM}(?:based in|located in|originally from|fluent in|employed (?:at|by|as)|married to|(?:was )?born (?:in|on))\b",
+        r"\bi (?:am|is) (?:from \w+|\d\d\b(?! ?(?:%|min|days|hours|pages|km)))",
+        rf"{_I}works? (?:[\w-]+ )?(?:at|as|for|in|remotely|from home|nights|night shifts|part[- ]time)\b",
+        rf"{_I}(?:speaks?|teach(?:es)?|stud(?:y|ies)) \w+|\bnative \w+ speaker\b",
+        rf"{_I}(?:runs?|owns?|leads?|manages?|heads?) (?:an?|the|my own) (?:[\w-]+ ){{0,3}}"
+        r"(?:business|company|team|shop|studio|agency|bakery|firm|startup|practice|farm|department|restaurant)\b",
+        rf"\b(?:i|we) (?:am|is|are) (?:[\w-]+,? ){{0,2}}?(?:an?|the) (?:[\w+#/-]+ ){{0,4}}{_PROFESSION}\b",
+        rf"^(?:is )?(?:an? )?(?:[\w+#/-]+ ){{0,2}}{_PROFESSION} (?:at|of \w+$|by trade|with \d+ years)\b",
+        rf"{_I_AM}(?:an? )?(?:practi[sc]ing |observant )?{_FAITH_OR_STATE}\b(?=$|[,.;:(]| (?:and|with|since|so|to)\b)",
+        rf"{_I}(?:have|has) {_NUMBER} (?:[\w-]+ ){{0,2}}(?:{_FAMILY}|dogs?|cats?)\b",
+        rf"{_MY}{_FAMILY}(?:'s name)?(?: (?:is|are) (?:called|named)\b| is \w+$|, \w+, is\b)|\bmy {_FAMILY}'s name is\b",
+    ]
+)
+# These changes lead to a new identity, so they count although they are events. The pattern looks at capitals.
+NEW_IDENTITY = (
+    r"(?:^|\b(?:I|[Ww]e|[Uu]ser)(?:'ve| have| has)? )(?:just |recently )?(?i:(?:moved|relocated) (?:back |from \w+ )?to"
+    r"|(?:started|got|took|accepted) (?:a new job|a job|working|work)(?: as [\w ]+?)? (?:at|with|for)"
+    r"|joined(?= \w+ as)) (?:the )?[A-Z]"
+)
+
+_INSTRUCTION = _any(
+    r"use write answer reply respond speak explain keep give show ask check confirm format put run include add prefer"
+    r" be talk spell quote cite skip stick default indent name sign commit squash wrap convert assume treat warn tell"
+)
+_MANNER = _any(
+    r"answers? repl(?:y|ies) responses? explanations? summaries emojis? tone units metric celsius english spelling"
+    r" comments commits commit_messages examples code bullet jargon dates times prices concise brief short direct blunt"
+)
+RULE = "|".join(
+    [
+        r"(?:^|[:;,] |\b(?:to|you|should|must|please|and|but) )(?:always|never)\b"
+        r"(?! (?:mind|\w+[^e]ed|\w+[^rn]ing|been|seen|had|got|thought|heard|knew|made|went|did|was|an?|good|great|nice|too|again)\b)",
+        r"\b(?:from now on|going forward|from here on|as a rule|by default, |under no circumstances|at all times|no exceptions)",
+        r"^(?:please |you (?:should|must) )?(?:do not|must not|avoid|stop \w+ing|only use|no more)\b(?! (?:forget|know|worry|think|remember|have|need|get|see|feel|like|want)\b)",
+        r"\b(?:must|should) (?:not|never|always|only)\b|\b(?:is|are) (?:forbidden|banned|not allowed|mandatory|off[- ]limits)\b",
+        r"^(?:all|every|each|any|new) .{1,50} (?:must|should|needs?|requires?|ha(?:s|ve) to)\b|\bmust (?:be|use|have|pass|go through|include)\b",
+        rf"^(?:please )?{_INSTRUCTION} .*\b(?:not|never|instead of|rather than|over|only|unless|whenever|before \w+ing|before (?:you|every|any)"
+        rf"|(?:for|in|on|after) (?:all|every|any)|everywhere|{_MANNER})\b",
+        rf"^(?:when|whenever|if|before|after|in|for) [^,]{{1,70}}, (?:please )?(?:do not|always|never|{_INSTRUCTION})\b",
+        rf"{_I}(?:wants?|expects?|needs?|likes?|asked for|asks for|would like) (?:(?:you|me|the assistant|the agent) (?:to|not)|to be (?:asked|told|called|addressed)"
+        rf"|(?:[\w-]+ ){{0,3}}{_MANNER})\b",
+        rf"^no (?:[\w-]+ ){{0,2}}(?:{_MANNER}|ever|please|meetings|calls)\b|^(?:rule|convention|policy|style|standing \w+):",
+    ]
+)
+
+# What follows a verb of liking when it is a passing remark, as in "I love that idea".
+_REMARK = r"(?! (?:that|this|it|these|those|how|what|your?|them|the (?:idea|sound|way|look)|to (?:know|think|hear))\b)"
+PREFERENCE = "|".join(
+    [
+        rf"{_I}(?:would (?:\w+ )?)?(?:prefers?|rather|favou?rs?|dislikes?|hates?|detests?|despises?|loathes?|avoids?|refuses?|insists?"
+        rf"|boycotts?|steers? clear|stays? away|cannot (?:stand|bear|handle|tolerate|abide))\b{_REMARK}",
+        rf"{_I}(?:(?:do|does|will) not|never) (?:\w+ly |ever )?(?:likes?|enjoys?|uses?|buys?|drives?|fly|flies|watch(?:es)?|wears?|smokes?|care for|owns?|supports?"
+        rf"|read|listen|play|travel|believe in)\b{_REMARK}",
+        rf"\b(?:i|we) (?:only|always|never|exclusively|strictly) (?!\w+ed\b|(?:had|got|have|thought|knew|said|saw|went|was|need|feel|find)\b)\w+\b{_REMARK}",
+        r"^(?:only|exclusively) \w+s\b|^(?:prefer(?:ence|red)s?|dislikes|likes)\b[\w ]{0,20}:|\bmy preferred\b",
+        rf"{_I}(?:have|has) (?:an? )?(?:\w+ ){{0,2}}(?:aversion|preference|dislike|distaste|fear|phobia|no interest)\b",
+        rf"{_I_AM}(?:not (?:an? )?(?:\w+ )?(?:fan|interested|keen|comfortable|fond)|averse|opposed|afraid of|terrified of|scared of|uncomfortable (?:with|in|around))\b",
+    ]
+)
+LIKING = "|".join(
+    [
+        rf"(?:\bi (?:{_ADVERB} ){{0,2}}(?:like|love|enjoy|adore)s?|^(?:likes|loves|enjoys|adores))\b{_REMARK}",
+        rf"{_MY}favou?rite [\w ]{{1,25}}(?: is\b| are\b|:)|{_I_AM}an? (?:big|huge|avid|keen|lifelong) (?:\w+ )?fan\b",
+    ]
+)
+
+# What keeps a sentence out
+
+_DAY = _any("monday tuesday wednesday thursday friday saturday sunday")
+_MONTH = _any("january february march april may june july august september october november december")
+PASSING = "|".join(
+    [
+        r"\b(?:today|tonight|tomorrow|yesterday|for now|right now|at the moment|this time|for the time being|temporar\w+|ago)\b",
+        rf"\b(?:this|last|next) (?:{_DAY}|morning|afternoon|evening|night|week|weekend|month|sprint|quarter|summer|winter|trip|year)\b",
+        rf"\b(?:until|till|by|before) (?:the end|{_DAY}|{_MONTH}|the \w+ is)\b|\bfor (?:this|that) \w+",
+        r"\b(?:used to|thinking (?:of|about)|considering|might|wish|hopes? to|resolution|if i were)\b",
+        r"^(?:todo|to do|reminder|idea|bug|error|goal|task|quote|fixed|draft)\b",
+    ]
+)
+# A rule or a taste of one of these is not the person's.
+SOMEONE_ELSES = (
+    r"^(?:(?:my|our|the|an?) )?(?:\w+ )?"
+    + _any(
+        "brother sister mother mum mom father dad friend boss manager colleague coworker neighbou?r cousin aunt uncle"
+        r" grand\w+ client customer landlord character guest intern teammate"
+    )
+    + r"(?:'s)? (?:\w+ )?(?:is|has|\w+s|said|cannot)\b"
+)
+# A hand-written list under such a heading belongs whole.
+PROFILE_HEADING = (
+    r"\b(?:about (?:me|the user|you)|who i am|preferences|prefs|rules|conventions|profile|identity|personal(?: info\w*)?$"
+    r"|allergies|health|always|never|communication|working style|(?:key |basic )facts|bio)\b|^(?:the )?(?:user|me)$"
+)
+
+# A question that has only these words asks for all that is known of the person, if it has one of the second set.
+GENERAL_QUESTION_WORDS = frozenset(
+    """
+    what what's who whats do does did have has is are am you i me my myself the user user's person about know known
+    remember recall tell learned learnt stored saved got so far everything anything all things facts information info
+    details personal profile preferences background identity memories memory on of and can could please summarize
+    summarise describe show list give a summary already really actually now hey else
+    """.split()  # noqa: SIM905
+)
+PERSON_WORDS = frozenset({"i", "me", "my", "myself", "user", "user's"})
+
+# Two statements that differ only in these words say the same.
+FILLER_WORDS = frozenset(
+    """
+    i i'm i've me my we our user user's the a an am is are has have to please always really note remember reminder
+    rule important that
+    """.split()  # noqa: SIM905
+)

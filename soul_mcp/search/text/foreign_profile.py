@@ -1,0 +1,74 @@
+"""The plainest wordings of what matters in every conversation, in the major languages other than English.
+
+These serve until the multilingual model has read an entry. They are matched against one sentence in lower case. Each
+line is one language or script, in the order German, Dutch, French, Spanish, Portuguese, Italian, Polish, Russian,
+Chinese, Japanese, Korean.
+"""
+
+HEALTH = "|".join(
+    [
+        r"allergi(?:sch|e\b|que|c[oa]\b|a\b)|al[eé]rgi(?:c[oa]|a)\b|uczulon|аллерги|алергі|过敏|過敏|アレルギー|알레르기|حساسية|एलर्जी",
+        r"unverträglich|intoleran[tz]\b|intolérante?\b|intoll?erante\b|непереносимост|不耐",
+        r"\b(?:bin|ist|ben|is|suis|est|soy|es|sou|é|sono|è|jestem|jest) (?:\w+ )?(?:v[eé]g[aé]n|v[eé]g[eé]tari|wege|wega|diab[eé]t|c[eœ]l[ií]a|schwanger|enceinte)",
+        r"\b(?:habe|hat|heb|ai|tengo|tiene|tenho|tem|ho|mam) (?:\w+ ){0,2}(?:diab[eè]t|asth?ma|asthme|epilep|épilep|zöliakie|cukrzyc)",
+        r"вегетариан|\bвеган|диабет|\bастма|素食|吃素|糖尿病|哮喘|ベジタリアン|ヴィーガン|ビーガン|喘息|채식|비건|당뇨",
+        r"\besse kein|\bne mange pas\b|\bno como\b|\bnão como\b|\bnon mangio\b|\bnie jem\b|\bне ем\b|不吃|食べられ(?:ない|ません)|못 먹",
+    ]
+)
+IDENTITY = "|".join(
+    [
+        r"\bich (?:heiße|heisse|wohne|lebe|arbeite (?:als|bei))\b|\bmein name\b|\b(?:nutzer(?:in)? |^)(?:heißt|wohnt|lebt|arbeitet (?:als|bei))\b",
+        r"\bik (?:heet|woon|werk (?:als|bij))\b|\bmijn naam\b",
+        r"\bm'appelle\b|\bj'habite\b|\bje (?:vis (?:à|en|au)|travaille (?:comme|chez))\b|utilisat\w+ (?:habite|travaille|s'appelle)",
+        r"\bme llamo\b|\bmi nombre\b|\bviv[oe] (?:en|em|a)\b|\btrabaj[oa] (?:como|en|de|para)\b",
+        r"\bmeu nome\b|\bme chamo\b|\bmor[oa] (?:em|no|na)\b|\btrabalh[oa] (?:como|na|no|em)\b",
+        r"\bmi chiamo\b|\babito (?:a|in)\b|\blavoro (?:come|presso|da)\b",
+        r"\bmam na imię|\bnazywam się|\bmieszkam\b|\bpracuję (?:jako|w)\b",
+        r"меня зовут|\bжив(?:у|ёт|ет) в\b|\bработа(?:ю|ет) (?:в\b|\w+[ое]м\b|\w+[ое]й\b)",
+        r"我叫|我的名字|(?:我|用户)(?:现在)?住在|(?:我|用户)在.{1,12}工作|(?:我|用户)是一?[名位]",
+        r"私の名前|と申します|に住んで|で働いて|として働",
+        r"제 이름|내 이름|에 (?:살고|삽니다|살아요|산다)|(?:에서|로) 일(?:하고|합니다|해요|한다)",
+    ]
+)
+RULE = "|".join(
+    [
+        r"^(?:bitte )?(?:immer|niemals|nie)\b|^(?:bitte|antworte|verwende|benutze|nutze|schreibe?|frage?)\b.*\b(?:immer|niemals|nie)\b|\bab (?:jetzt|sofort)\b",
+        r"^(?:altijd|nooit)\b|^(?:gebruik|antwoord|schrijf)\b.*\b(?:altijd|nooit)\b|\bvoortaan\b",
+        r"^(?:toujours|ne jamais)\b|^(?:\w+ez|utilise|réponds|écris|demande)(?:-moi)? toujours\b|^n(?:e |')\w+ jamais\b|\bdésormais\b",
+        r"^(?:siempre|nunca|sempre)\b|^(?:usa|use|utiliza|respond\w+|respónde\w+|escribe|escreva|rispondi\w*|scrivi) (?:siempre|sempre)\b|\ba partir de (?:ahora|agora)\b",
+        r"^non \w+ mai\b|\bd'ora in poi\b",
+        r"^(?:zawsze|nigdy)\b",
+        r"^(?:всегда|никогда)\b|\b\w+[йи](?:те)? (?:мне )?всегда\b|\bотныне\b",
+        r"^请?(?:始终|总是|永远|一律|务必|绝不|绝对不|不要|以后|今后)|请(?:始终|总是|一律)",
+        r"(?:常に|必ず|いつも|今後は|絶対に).*(?:ください|こと|ないで|して)\W*$",
+        r"(?:항상|절대|앞으로).*(?:세요|줘|마|것)\W*$",
+    ]
+)
+PREFERENCE = "|".join(
+    [
+        r"\bbevorzug[et]\b|\bich (?:\w+ ){1,2}lieber\b|\bich (?:hasse|mag kein\w*)\b",
+        r"\bik (?:haat|heb liever|hou niet)\b|\bvoorkeur\b",
+        r"\bpréfère\b|\bdéteste\b|\bje n'aime pas\b",
+        r"\bprefier[oe]\b|\bodio\b|\bno me gustan?\b",
+        r"\bprefiro\b|\bprefere\b|\bodeio\b|\bnão gosto\b",
+        r"\bpreferisc[oe]\b|\bnon mi piac",
+        r"\bwolę\b|\bnie lubię\b",
+        r"предпочита|\bне люблю\b|ненавижу",
+        r"(?:我|用户)(?:更|不|比较)喜欢|偏好|讨厌",
+        r"が(?:嫌い|苦手)|を好[むみ]|の方が好き",
+        r"선호|싫어",
+    ]
+)
+PASSING = "|".join(
+    [
+        r"\b(?:heute|gestern|diese woche|vandaag|gisteren|aujourd'hui|hier soir|demain|cette semaine|hoy|ayer|esta semana|hoje|ontem",
+        r"amanhã|oggi|ieri|domani|dzisiaj|wczoraj|jutro|сегодня|вчера|завтра)\b|今天|昨天|明天|这周|今日|昨日|明日|今週|오늘|어제|내일",
+    ]
+)
+ASKS_ABOUT_PERSON = "|".join(
+    [
+        r"was wei(?:ß|ss)t du (?:alles )?über mich|wer bin ich|wat weet je (?:over|van) mij|(?:sais-tu|tu sais|savez-vous) (?:de|sur) moi",
+        r"qu[eé] (?:sabes|recuerdas) (?:de|sobre) m[ií]\b|qui[eé]n soy|sabes? sobre mim|cosa sai di me|co o mnie wiesz",
+        r"обо мне (?:знаешь|помнишь)|(?:знаешь|помнишь) обо мне|我是谁|(?:了解|知道)(?:关于)?我(?:的)?(?:什么|多少|哪些)|私について(?:何|知)|나에 대해 (?:뭘|무엇)",
+    ]
+)
