@@ -36,6 +36,22 @@ _FIRST_OR_SECOND_PERSON = r"(?i)\b(?:i|me|my|we|our|you|your)\b|[!?]"
 # A label that is no one's name, such as "Allergies:" or "Note:".
 _FILLER_LABELS = english.LABELS - {"todo", "reminder", "idea", "bug", "error", "goal", "task", "rule", "convention", "preference"}
 
+# The weightiest come first.
+_ENGLISH_CUES = [
+    (Kind.HEALTH, english_profile.HEALTH),
+    (Kind.IDENTITY, english_profile.IDENTITY),
+    (Kind.RULE, english_profile.RULE),
+    (Kind.PREFERENCE, english_profile.PREFERENCE),
+    (Kind.LIKING, english_profile.LIKING),
+]
+_FOREIGN_CUES = [
+    (Kind.HEALTH, foreign_profile.HEALTH),
+    (Kind.IDENTITY, foreign_profile.IDENTITY),
+    (Kind.RULE, foreign_profile.RULE),
+    (Kind.PREFERENCE, foreign_profile.PREFERENCE),
+]
+_ALL_CUES = sorted(_ENGLISH_CUES + _FOREIGN_CUES, reverse=True)
+
 
 @cache
 def pattern(source: str) -> re.Pattern[str]:
@@ -97,12 +113,6 @@ def _as_first_person(sentence: str, named: re.Match[str] | None) -> str:
 
 
 def _kind_of(plain: str) -> Kind:
-    cues = {
-        Kind.HEALTH: (english_profile.HEALTH, foreign_profile.HEALTH),
-        Kind.IDENTITY: (english_profile.IDENTITY, foreign_profile.IDENTITY),
-        Kind.RULE: (english_profile.RULE, foreign_profile.RULE),
-        Kind.PREFERENCE: (english_profile.PREFERENCE, foreign_profile.PREFERENCE),
-        Kind.LIKING: (english_profile.LIKING,),
-    }
-    found = (kind for kind, sources in cues.items() if any(pattern(source).search(plain) for source in sources))
-    return next(found, Kind.NONE)
+    is_english = plain.isascii() and pattern(english_profile.SURELY_ENGLISH).search(plain)
+    cues = _ENGLISH_CUES if is_english else _ALL_CUES
+    return next((kind for kind, cue in cues if pattern(cue).search(plain)), Kind.NONE)

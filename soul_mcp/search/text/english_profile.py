@@ -10,15 +10,22 @@ def _any(words: str) -> str:
     return "(?:" + "|".join(words.split()).replace("_", " ") + ")"
 
 
+def _either(opening: list[str], anywhere: list[str]) -> str:
+    """A pattern for any of these. Those in `opening` start a sentence or a subject, and for speed are tried only there."""
+    at_opening = rf"(?:^|(?=(?:i|we|my|our) ))(?:{'|'.join(opening)})"
+    return rf"(?:^|\b)(?:{'|'.join([at_opening, *anywhere])})"
+
+
 # Who a sentence is about
 
 CONTRACTIONS = {"can't": "cannot", "won't": "will not", "n't": " not", "i'm": "i am", "i've": "i have", "i'd": "i would"}
 THE_PERSON = r"\b(?:the |this )?user\b(?!s)|^(?:he|she|they)\b"
 THE_PERSONS = r"\b(?:the )?user's\b|^(?:his|her|their)\b"
+SURELY_ENGLISH = r"\b(?:the|and|with|from|at|my|this|that|it|are|were|about)\b"
 PERSON_LABELS = frozenset({"user", "human", "me", "q"})
 # This pattern looks at capitals. It finds a name that opens a sentence, as in "Dana prefers tea".
 OPENING_NAME = (
-    r"(?!(?:The|This|That|It|There|User|He|She|They|My|Our|Name|Job|Who|What|\w+ly|Always|Never|Also|Now|Still)\b)"
+    r"(?!(?:The|This|That|It|There|User|Dr|Mr|Mrs|Ms|Home|English|He|She|They|My|Our|Name|Job|Who|What|\w+ly|Always|Never|Also|Now|Still)\b)"
     r"([A-Z][a-zà-ÿ]+)(?: [A-Z][\w-]+)?(?:'s(?= (?:pronouns|time ?zone|favou?rite))|(?= (?:\w+ly |now |only |always |never )?"
     + _any("is has prefers lives works likes dislikes hates loves wants speaks avoids does cannot can't doesn't goes")
     + r"\b))"
@@ -48,20 +55,24 @@ _CONDITION = _any(
     r" immunocompromised bad_(?:knee|back|hip)s? (?:motion|sea|car)_?sick\w*"
 )
 _DIET = _any(r"vegan vegetarian pesc[ae]tarian kosher halal teetotal\w* keto plant-based (?:gluten|dairy|nut|lactose)[-_]free")
-HEALTH = "|".join(
-    [
-        r"\ballergic\b|\banaphyla|\bintolerant\b",
-        rf"(?:{_I}(?:have|has|got) |^|\b{_FAMILY} has )(?:[\w-]+ ){{0,4}}(?:allerg(?:y|ies)|intolerance|sensitivity to)\b",
-        rf"\bmy (?:[\w'-]+ ){{0,3}}(?:allerg(?:y|ies)|intolerance|{_CONDITION})\b",
-        rf"(?:{_I}|\b{_FAMILY} )(?:am|is|have|has|suffers? from|lives? with|uses?|wears?|takes?|carr(?:y|ies)|gets?|rel(?:y|ies) on"
-        rf"|(?:was |were |been )?diagnosed with) (?:[\w-]+ ){{0,3}}{_CONDITION}\b",
-        rf"^(?:(?:type|severe|mild|red-green|\d) ){{0,2}}{_CONDITION}\b(?=$|[,.;:(]| (?:and|since|so|user|in)\b| [-–—(])",
-        rf"(?:{_I_AM}|\b{_FAMILY} (?:is|are) )(?:an? )?(?:strict )?{_DIET}\b(?=$|[,.;:(]| (?:and|since|so|for|but|now|diet|who|as|because)\b| [-–—(])",
-        rf"{_I}(?:eats?|keeps?|follows?|(?:am|is) (?:on|committed to)|sticks? to|adheres? to) (?:[\w-]+ ){{0,4}}(?:{_DIET}|diet)\b",
-        rf"{_I}(?:cannot|(?:do|does|must) not|never|no longer) (?:eats?|drinks?|consumes?|digest|tolerate)\b",
-        rf"{_I}takes? .*\b(?:\d+ ?mg|medication|daily|every (?:day|morning|night))\b",
+_ENDS_HERE = r"\b(?=$|[,.;:(]| (?:and|since|so|for|but|now|as|because|with|to|user|diet|due|who|in (?:one|the))\b| [-–—(])"
+_I_OR_FAMILY = rf"(?:{_I}|{_MY}(?:\w+ )?{_FAMILY}(?:,? \w+,?)? )"
+HEALTH = _either(
+    opening=[
+        rf"{_I_OR_FAMILY}(?:have|has|got|developed) (?:[\w-]+ ){{0,4}}(?:allerg(?:y|ies)|intolerance|sensitivity)\b",
+        rf"^(?:[\w-]+ ){{0,3}}(?:allerg(?:y|ies)|intolerance){_ENDS_HERE}",
+        rf"my (?:[\w'-]+ ){{0,3}}(?:allerg(?:y|ies)|intolerance|medication|{_CONDITION})\b",
+        rf"{_I_OR_FAMILY}(?:am|is|have|has|suffers? from|lives? with|uses?|wears?|takes?|carr(?:y|ies)|gets?|rel(?:y|ies) on"
+        rf"|on|(?:was |were |been )?diagnosed with) (?:[\w-]+ ){{0,3}}{_CONDITION}\b",
+        rf"^(?:(?:type|severe|mild|red-green|\d) ){{0,2}}{_CONDITION}{_ENDS_HERE}",
+        rf"(?:{_I_AM}|{_MY}{_FAMILY} (?:is|are) )(?:an? )?(?:strict )?{_DIET}{_ENDS_HERE}",
+        rf"{_I}(?:eats?|keeps?|follows?|(?:am|is) (?:on|committed to)|(?:sticks?|adheres?) to) (?:[\w-]+ ){{0,4}}(?:{_DIET}|diet)\b",
+        rf"{_I_OR_FAMILY}(?:(?:cannot|(?:do|does|must) not|never|no longer) (?:eats?|drinks?|consumes?|digest)|eats? no|reacts? badly)\b",
+        rf"{_I}(?:cannot (?:have|take)|no) (?:any )?(?:gluten|dairy|pork|meat|alcohol|nuts|caffeine|sugar|\w+(?:ine?|fen|cillin))\b",
+        rf"{_I}takes? .*\b(?:\d+ ?mc?g|medication|tablets|pills|daily|for my)\b",
         r"^(?:diet\w*|health|medical|medications?|conditions?|blood type|accessibility)\b[\w ]{0,14}:",
-    ]
+    ],
+    anywhere=[r"allergic\b|anaphyla|intolerant\b|for (?:medical|health) reasons"],
 )
 
 _PROFESSION = _any(
@@ -70,33 +81,38 @@ _PROFESSION = _any(
     r" professor lecturer student undergrad\w* postdoc candidate researcher journalist editor translator artist"
     r" illustrator photographer chef baker farmer pilot driver plumber carpenter mechanic librarian consultant"
     r" freelancer contractor (?:co-?)?founder owner director ceo cto cfo sre lead officer administrator recruiter"
-    r" beginner novice expert parent mother father mum mom dad widow\w* retiree citizen speaker carer caregiver"
+    r" maintainer firefighter beginner novice expert parent mother father mum mom dad widow\w* retiree citizen speaker carer caregiver"
 )
 _FAITH_OR_STATE = _any(
     r"muslim jewish christian catholic hindu buddhist sikh atheist married divorced widowed single engaged retired"
     r" self-employed unemployed left-handed non-?binary trans\w* gay lesbian bisexual queer bilingual"
 )
-IDENTITY = "|".join(
-    [
-        rf"{_MY}(?:(?:full|first|last|preferred) )?(?:name|nickname|surname|pronouns|birthday|date of birth|employer|job title"
-        r"|occupation|profession|time ?zone|nationality|(?:native|first) language|mother tongue|home ?town)(?: is\b| are\b|:)",
-        r"\bmy (?:job|role|title|home|city) is\b|\b(?:call|address|refer to) (?:me|i|him|her|them)\b(?! (?:back|at|on|when|if|about|later))",
-        r"^(?:role|job|work|company|location|city|age|languages?|family|partner|spouse|kids|children|tz|born):",
-        r"\b(?:she/her|he/him|they/them|she/they|he/they)\b",
+IDENTITY = _either(
+    opening=[
+        rf"{_MY}(?:(?:full|first|last|preferred|current|day) )?(?:name|nickname|surname|pronouns|birthday|date of birth|employer"
+        r"|job|job title|occupation|profession|time ?zone|nationality|(?:native|first) language|mother tongue|home ?town|home)"
+        r"(?: is\b(?! (?:\w+ing|done|so|too|not)\b)| are\b|:)",
+        r"my (?:role|title|city|address|background) is\b|my (?:first|second|native) language\b|my mother tongue",
+        r"^(?:role|work|company|location|city|age|languages?|family|partner|spouse|kids|children|tz|born):",
         rf"{_I}(?:go(?:es)? by|(?:am|is) (?:called|named))\b",
-        rf"{_I}(?:lives?|resides?|(?:am|is|are) living) (?:in|near|on|at|with|alone|outside)\b",
-        rf"{_I_AM}(?:based in|located in|originally from|fluent in|employed (?:at|by|as)|married to|(?:was )?born (?:in|on))\b",
-        r"\bi (?:am|is) (?:from \w+|\d\d\b(?! ?(?:%|min|days|hours|pages|km)))",
+        rf"{_I}(?:lives?|resides?|(?:(?:am|is|are) )?living) (?:in|near|on|at|with|alone|outside)\b",
+        rf"{_I_AM}(?:based (?:in|out of)|originally from|fluent in|employed (?:at|by|as)|married to|(?:was )?born (?:in|on|\d+))\b",
+        r"i (?:am|is) (?:from \w+|new to \w+|\d\d\b(?! ?(?:%|min|days|hours|pages|km)))",
         rf"{_I}works? (?:[\w-]+ )?(?:at|as|for|in|remotely|from home|nights|night shifts|part[- ]time)\b",
-        rf"{_I}(?:speaks?|teach(?:es)?|stud(?:y|ies)) \w+|\bnative \w+ speaker\b",
+        rf"{_I}(?:speaks?|teach(?:es)?|stud(?:y|ies)) \w+",
         rf"{_I}(?:runs?|owns?|leads?|manages?|heads?) (?:an?|the|my own) (?:[\w-]+ ){{0,3}}"
         r"(?:business|company|team|shop|studio|agency|bakery|firm|startup|practice|farm|department|restaurant)\b",
-        rf"\b(?:i|we) (?:am|is|are) (?:[\w-]+,? ){{0,2}}?(?:an?|the) (?:[\w+#/-]+ ){{0,4}}{_PROFESSION}\b",
-        rf"^(?:is )?(?:an? )?(?:[\w+#/-]+ ){{0,2}}{_PROFESSION} (?:at|of \w+$|by trade|with \d+ years)\b",
-        rf"{_I_AM}(?:an? )?(?:practi[sc]ing |observant )?{_FAITH_OR_STATE}\b(?=$|[,.;:(]| (?:and|with|since|so|to)\b)",
+        rf"(?:i|we) (?:am|is|are|(?:have|has) been) (?:[\w-]+,? ){{0,2}}?(?:an?|the) (?:[\w+#/-]+ ){{0,4}}{_PROFESSION}\b",
+        rf"^(?:is )?(?:an? )?(?:[\w+#/-]+ ){{0,2}}{_PROFESSION} (?:at|of \w+$|by trade|with \d+ years|living in)\b",
+        rf"{_I_AM}(?:an? )?(?:practi[sc]ing |observant )?{_FAITH_OR_STATE}{_ENDS_HERE}",
         rf"{_I}(?:have|has) {_NUMBER} (?:[\w-]+ ){{0,2}}(?:{_FAMILY}|dogs?|cats?)\b",
-        rf"{_MY}{_FAMILY}(?:'s name)?(?: (?:is|are) (?:called|named)\b| is \w+$|, \w+, is\b)|\bmy {_FAMILY}'s name is\b",
-    ]
+        rf"{_I}(?:have |has )?\w+\+? years(?: of|') (?:\w+ ){{0,2}}experience",
+        rf"{_MY}{_FAMILY}(?:'s name is\b| (?:is|are) (?:called|named)\b| is \w+(?<!ing)(?<!ed)$|, \w+, is\b)",
+    ],
+    anywhere=[
+        r"(?:call|address|refer to) (?:me|i)\b(?! (?:back|at|on|when|if|about|later))|to be called\b",
+        r"(?:she/her|he/him|they/them|she/they|he/they)\b|native \w+ speaker\b|for a living\b",
+    ],
 )
 # These changes lead to a new identity, so they count although they are events. The pattern looks at capitals.
 NEW_IDENTITY = (
@@ -107,62 +123,76 @@ NEW_IDENTITY = (
 
 _INSTRUCTION = _any(
     r"use write answer reply respond speak explain keep give show ask check confirm format put run include add prefer"
-    r" be talk spell quote cite skip stick default indent name sign commit squash wrap convert assume treat warn tell"
+    r" be talk spell quote cite skip stick default indent name sign commit squash wrap convert assume treat warn tell say"
+    r" point flag get make start end leave"
 )
 _MANNER = _any(
     r"answers? repl(?:y|ies) responses? explanations? summaries emojis? tone units metric celsius english spelling"
-    r" comments commits commit_messages examples code bullet jargon dates times prices concise brief short direct blunt"
+    r" comments commits commit_messages examples bullet jargon dates prices concise brief short direct blunt"
+    r" disclaimers caveats preamble diffs feedback type_hints docstrings semicolons quotes tabs indentation"
 )
-RULE = "|".join(
-    [
-        r"(?:^|[:;,] |\b(?:to|you|should|must|please|and|but) )(?:always|never)\b"
-        r"(?! (?:mind|\w+[^e]ed|\w+[^rn]ing|been|seen|had|got|thought|heard|knew|made|went|did|was|an?|good|great|nice|too|again)\b)",
-        r"\b(?:from now on|going forward|from here on|as a rule|by default, |under no circumstances|at all times|no exceptions)",
-        r"^(?:please |you (?:should|must) )?(?:do not|must not|avoid|stop \w+ing|only use|no more)\b(?! (?:forget|know|worry|think|remember|have|need|get|see|feel|like|want)\b)",
-        r"\b(?:must|should) (?:not|never|always|only)\b|\b(?:is|are) (?:forbidden|banned|not allowed|mandatory|off[- ]limits)\b",
-        r"^(?:all|every|each|any|new) .{1,50} (?:must|should|needs?|requires?|ha(?:s|ve) to)\b|\bmust (?:be|use|have|pass|go through|include)\b",
-        rf"^(?:please )?{_INSTRUCTION} .*\b(?:not|never|instead of|rather than|over|only|unless|whenever|before \w+ing|before (?:you|every|any)"
-        rf"|(?:for|in|on|after) (?:all|every|any)|everywhere|{_MANNER})\b",
-        rf"^(?:when|whenever|if|before|after|in|for) [^,]{{1,70}}, (?:please )?(?:do not|always|never|{_INSTRUCTION})\b",
-        rf"{_I}(?:wants?|expects?|needs?|likes?|asked for|asks for|would like) (?:(?:you|me|the assistant|the agent) (?:to|not)|to be (?:asked|told|called|addressed)"
-        rf"|(?:[\w-]+ ){{0,3}}{_MANNER})\b",
+RULE = _either(
+    opening=[
+        r"^(?:please |you (?:should|must) )?(?:do not|must not|avoid|stop \w+ing|only use|no more)\b"
+        r"(?! (?:forget|know|worry|think|remember|have|need|get|see|feel|like|want)\b)",
+        r"^(?:all|every|each|any|new) .{1,50} (?:must|should|needs?|requires?|ha(?:s|ve) to)\b",
+        rf"^(?:please )?{_INSTRUCTION} .*\b(?:not|never|instead of|rather than|only|unless|whenever|when|always|prior to"
+        rf"|before (?:\w+ing|you|every|any)|(?:for|in|on|after) (?:all|every|any)|everywhere|{_MANNER})\b",
+        r"^(?:please )?(?:(?:reply|respond|answer|speak|talk) (?:in|to me|with)|stick to|default to|use (?!the |th[ia][st] |my |an? )\S+)",
+        rf"^(?:when|whenever|if|before|after|in|for) [^,]{{1,70}}, (?:please )?(?:do not|{_INSTRUCTION})\b",
+        rf"{_I}(?:wants?|expects?|needs?|likes?|asked for|asks for|would like) (?:(?:you|me|the assistant|the agent) (?:to|not)"
+        rf"|to be (?:asked|told|addressed)|(?:[\w-]+ ){{0,3}}(?:{_MANNER}|every|rather than))\b",
         rf"^no (?:[\w-]+ ){{0,2}}(?:{_MANNER}|ever|please|meetings|calls)\b|^(?:rule|convention|policy|style|standing \w+):",
-    ]
+        rf"^{_MANNER} (?:should|must|follow|use)\b",
+    ],
+    anywhere=[
+        r"(?:^|(?<=[:;,] )|(?:to|you|should|must|please|and|but) )(?:always|never)\b(?! (?:mind|\w+[^e]ed|\w{3,}ing|been|seen|had"
+        r"|got|thought|heard|knew|made|went|did|was|an?|good|great|nice|too|again)\b)",
+        r"from now on|going forward|from here on|as a rule|under no circumstances|at all times|no exceptions",
+        r"(?:must|should) (?:not|never|always|only)\b|(?:is|are) (?:forbidden|banned|not allowed|mandatory|off[- ]limits)\b",
+        r"(?<!it )(?<!that )(?<!there )must (?:be \w+(?:ed|en)|use|pass|go through|include)\b",
+    ],
 )
 
 # What follows a verb of liking when it is a passing remark, as in "I love that idea".
-_REMARK = r"(?! (?:that|this|it|these|those|how|what|your?|them|the (?:idea|sound|way|look)|to (?:know|think|hear))\b)"
-PREFERENCE = "|".join(
-    [
+_REMARK = r"(?! (?:that|this|it|these|those|how|what|your?|them|their|the (?:idea|sound|way|look)|to (?:know|think|hear))\b)"
+PREFERENCE = _either(
+    opening=[
         rf"{_I}(?:would (?:\w+ )?)?(?:prefers?|rather|favou?rs?|dislikes?|hates?|detests?|despises?|loathes?|avoids?|refuses?|insists?"
-        rf"|boycotts?|steers? clear|stays? away|cannot (?:stand|bear|handle|tolerate|abide))\b{_REMARK}",
-        rf"{_I}(?:(?:do|does|will) not|never) (?:\w+ly |ever )?(?:likes?|enjoys?|uses?|buys?|drives?|fly|flies|watch(?:es)?|wears?|smokes?|care for|owns?|supports?"
-        rf"|read|listen|play|travel|believe in)\b{_REMARK}",
-        rf"\b(?:i|we) (?:only|always|never|exclusively|strictly) (?!\w+ed\b|(?:had|got|have|thought|knew|said|saw|went|was|need|feel|find)\b)\w+\b{_REMARK}",
-        r"^(?:only|exclusively) \w+s\b|^(?:prefer(?:ence|red)s?|dislikes|likes)\b[\w ]{0,20}:|\bmy preferred\b",
+        rf"|boycotts?|steers? clear|(?:stays?|keeps?) away|sticks? to|values?|tends? to (?:choose|avoid|prefer)|learns? best"
+        rf"|cannot (?:stand|bear|handle|tolerate|abide))\b{_REMARK}",
+        rf"{_I}(?:(?:do|does|will) not|never) (?:\w+ly |ever )?(?:likes?|enjoys?|uses?|buys?|drives?|fly|flies|watch(?:es)?|wears?"
+        rf"|smokes?|care for|owns?|supports?|read|listen|play|travel|trust|believe in|work (?:on \w+days|weekends))\b{_REMARK}",
+        r"(?:i|we) (?:will )?(?:only|always|never|exclusively|strictly) "
+        rf"(?!\w+ed\b|(?:had|got|have|thought|knew|said|saw|went|was|need|feel|find|really|quite)\b)\w+\b{_REMARK}",
+        r"i finds? .*\b(?:and|so i) (?:prefer|avoid|will not|would rather)\b",
+        r"^(?:only|exclusively) \w+s\b|^(?:prefer(?:ence|red)s?|dislikes|likes)\b[\w ]{0,20}:|my preferred\b",
         rf"{_I}(?:have|has) (?:an? )?(?:\w+ ){{0,2}}(?:aversion|preference|dislike|distaste|fear|phobia|no interest)\b",
-        rf"{_I_AM}(?:not (?:an? )?(?:\w+ )?(?:fan|interested|keen|comfortable|fond)|averse|opposed|afraid of|terrified of|scared of|uncomfortable (?:with|in|around))\b",
-    ]
+        rf"{_I_AM}(?:not (?:an? )?(?:\w+ )?(?:fan|interested|keen|comfortable|fond)|averse|opposed|(?:afraid|terrified|scared) of"
+        r"|(?:un)?comfortable (?:with|in|around))\b",
+    ],
+    anywhere=[],
 )
-LIKING = "|".join(
-    [
-        rf"(?:\bi (?:{_ADVERB} ){{0,2}}(?:like|love|enjoy|adore)s?|^(?:likes|loves|enjoys|adores))\b{_REMARK}",
+LIKING = _either(
+    opening=[
+        rf"(?:i (?:{_ADVERB} ){{0,2}}(?:like|love|enjoy|adore)s?|^(?:likes|loves|enjoys|adores))\b(?! the\b){_REMARK}",
         rf"{_MY}favou?rite [\w ]{{1,25}}(?: is\b| are\b|:)|{_I_AM}an? (?:big|huge|avid|keen|lifelong) (?:\w+ )?fan\b",
-    ]
+    ],
+    anywhere=[],
 )
 
 # What keeps a sentence out
 
 _DAY = _any("monday tuesday wednesday thursday friday saturday sunday")
 _MONTH = _any("january february march april may june july august september october november december")
-PASSING = "|".join(
-    [
+PASSING = _either(
+    anywhere=[
         r"\b(?:today|tonight|tomorrow|yesterday|for now|right now|at the moment|this time|for the time being|temporar\w+|ago)\b",
         rf"\b(?:this|last|next) (?:{_DAY}|morning|afternoon|evening|night|week|weekend|month|sprint|quarter|summer|winter|trip|year)\b",
         rf"\b(?:until|till|by|before) (?:the end|{_DAY}|{_MONTH}|the \w+ is)\b|\bfor (?:this|that) \w+",
         r"\b(?:used to|thinking (?:of|about)|considering|might|wish|hopes? to|resolution|if i were)\b",
-        r"^(?:todo|to do|reminder|idea|bug|error|goal|task|quote|fixed|draft)\b",
-    ]
+    ],
+    opening=[r"^(?:todo|to do|reminder|idea|bug|error|goal|task|quote|fixed|draft)\b"],
 )
 # A rule or a taste of one of these is not the person's.
 SOMEONE_ELSES = (
@@ -171,7 +201,7 @@ SOMEONE_ELSES = (
         "brother sister mother mum mom father dad friend boss manager colleague coworker neighbou?r cousin aunt uncle"
         r" grand\w+ client customer landlord character guest intern teammate"
     )
-    + r"(?:'s)? (?:\w+ )?(?:is|has|\w+s|said|cannot)\b"
+    + r"(?:'s| of mine)? (?:\w+ )?(?:is|has|\w+s|said|cannot)\b"
 )
 # A hand-written list under such a heading belongs whole.
 PROFILE_HEADING = (

@@ -8,8 +8,8 @@ Chinese, Japanese, Korean.
 HEALTH = "|".join(
     [
         r"allergi(?:sch|e\b|que|c[oa]\b|a\b)|al[eé]rgi(?:c[oa]|a)\b|uczulon|аллерги|алергі|过敏|過敏|アレルギー|알레르기|حساسية|एलर्जी",
-        r"unverträglich|intoleran[tz]\b|intolérante?\b|intoll?erante\b|непереносимост|不耐",
-        r"\b(?:bin|ist|ben|is|suis|est|soy|es|sou|é|sono|è|jestem|jest) (?:\w+ )?(?:v[eé]g[aé]n|v[eé]g[eé]tari|wege|wega|diab[eé]t|c[eœ]l[ií]a|schwanger|enceinte)",
+        r"unverträglich|vertr[aä]g[et] kein|intoleran[tz]\b|intolérante?\b|intoll?erante\b|непереносимост|不耐",
+        r"\b(?:bin|ist|ben|is|suis|est|soy|es|sou|é|sono|è|jestem|jest) (?:\w+ )?(?:v[eé]gan|v[eé]g[eé]tari|wegetarian|wegan|diab[eé]t|c[eœ]l[ií]a|schwanger|enceinte)",
         r"\b(?:habe|hat|heb|ai|tengo|tiene|tenho|tem|ho|mam) (?:\w+ ){0,2}(?:diab[eè]t|asth?ma|asthme|epilep|épilep|zöliakie|cukrzyc)",
         r"вегетариан|\bвеган|диабет|\bастма|素食|吃素|糖尿病|哮喘|ベジタリアン|ヴィーガン|ビーガン|喘息|채식|비건|당뇨",
         r"\besse kein|\bne mange pas\b|\bno como\b|\bnão como\b|\bnon mangio\b|\bnie jem\b|\bне ем\b|不吃|食べられ(?:ない|ません)|못 먹",
