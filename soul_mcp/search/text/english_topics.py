@@ -1,0 +1,95 @@
+"""Matters on which one answer usually replaces another, such as where someone lives or which database is used.
+
+Two entries on one of these may contradict each other with no word in common. Each topic lists the words that mark it.
+"""
+
+# A statement is on one of these if it has any of the words, and says what is chosen or used.
+CHOICES = {
+    "database": "database db postgres postgresql mysql mariadb mongodb mongo sqlite dynamodb cassandra cockroachdb firestore "
+    "supabase couchdb",
+    "editor": "editor ide vim neovim nvim emacs vscode intellij pycharm webstorm zed helix sublime cursor xcode",
+    "javascript packages": "npm pnpm yarn bun",
+    "python packages": "pip uv poetry pipenv conda pdm",
+    "hosting": "hosted hosting heroku aws gcp azure vercel netlify hetzner digitalocean cloudflare linode",
+    "integration": "ci jenkins circleci travis buildkite teamcity",
+    "code host": "github gitlab bitbucket gitea codeberg",
+    "front end": "frontend react vue svelte sveltekit angular nextjs nuxt htmx",
+    "back end": "django flask fastapi rails laravel nestjs",
+    "language": "python javascript typescript golang rust java kotlin ruby php scala elixir",
+    "test runner": "jest vitest mocha pytest unittest playwright cypress selenium",
+    "formatter": "formatter linter prettier eslint biome ruff flake8 pylint",
+    "bundler": "bundler webpack vite esbuild rollup",
+    "styles": "tailwind bootstrap sass scss css",
+    "queue": "queue broker rabbitmq kafka sqs celery nats sidekiq",
+    "cache": "redis memcached valkey",
+    "search": "elasticsearch opensearch meilisearch algolia solr typesense",
+    "interface": "graphql grpc trpc restful",
+    "login": "auth0 okta keycloak clerk cognito jwt oauth",
+    "monitoring": "sentry datadog grafana prometheus honeycomb rollbar",
+    "infrastructure": "terraform pulumi ansible cloudformation",
+    "containers": "docker podman kubernetes k8s nomad",
+    "payments": "stripe adyen paypal braintree mollie paddle",
+    "mail service": "sendgrid mailgun postmark mailchimp",
+    "mail": "gmail outlook fastmail protonmail thunderbird",
+    "tracker": "jira linear trello asana clickup basecamp",
+    "chat": "slack discord mattermost zulip telegram whatsapp",
+    "notes": "notion obsidian evernote logseq onenote confluence",
+    "design": "figma photoshop penpot",
+    "shell": "shell bash zsh powershell nushell",
+    "computer": "laptop ubuntu debian fedora linux nixos macos macbook mac windows thinkpad",
+    "browser": "browser chrome firefox safari",
+    "phone": "phone iphone android pixel galaxy",
+    "music service": "spotify tidal deezer",
+    "indentation": "indent indentation tabs spaces",
+    "units": "metric imperial celsius fahrenheit",
+    "car": "car drive honda toyota tesla ford volvo bmw audi volkswagen vw subaru mazda nissan hyundai kia skoda",
+    "commute": "commute cycle bike tram bus subway",
+    "bank": "bank barclays hsbc monzo revolut santander",
+    "diet": "vegetarian vegan pescatarian meat keto steak",
+    "caffeine": "coffee caffeine espresso tea decaf latte",
+    "alcohol": "alcohol sober teetotal wine beer",
+    "smoking": "smoke smoker cigarette vape nicotine",
+    "spice": "spicy chilli chili",
+}
+
+# A statement is on one of these if the pattern matches its text in lower case. The words find the candidates.
+CIRCUMSTANCES = {
+    "home": (
+        "live move relocate based reside home flat apartment settle",
+        r"\b(?:liv(?:es?|ing)|resides?|based|settled) (?:now )?(?:in|near|outside)\b|\bhome is\b|^(?:location|city):"
+        r"|(?:^|\b(?:i|we|user|have|has|just|i've|we've|recently) )(?:moved|relocated|moving|emigrated) (?:back |house |from \w+ )?(?:to|into)\b",
+    ),
+    "job": (
+        "work job employer employ join hire role engineer developer manager retire resign promote freelance",
+        r"\b(?:works?|working|employed) (?:now )?(?:at|for|as|by)\b|\b(?:new|my|a|the) job\b|\bemployer\b|\b(?:hired|promoted|retired|resigned"
+        r"|laid off|freelanc\w+|self-employed)\b|\b(?:joined|started at|first day at)\b|\b(?:\w+(?:er|or|ist|yst|ant)|nurse|lead|cto|ceo) at\b",
+    ),
+    "name": ("name call go", r"\b(?:my|user's) name\b|\bcall me\b|\bgo(?:es)? by\b|\bto be called\b|^name:"),
+    "age": ("old age turn", r"\b(?:am|i'm|user is|turned) \d\d\b|\byears old\b|^age:"),
+    "partner": (
+        "partner wife husband girlfriend boyfriend marry divorce single dating engage",
+        r"\b(?:partner|wife|husband|girlfriend|boyfriend) is\b|\b(?:married|divorced?|engaged|dating|broke up|split up|separated)\b"
+        r"|\b(?:am|i'm|user is) single\b",
+    ),
+    "manager": ("manager boss report supervisor", r"\b(?:manager|boss|supervisor) is\b|\breports? to\b|\bnew (?:manager|boss|supervisor)\b"),
+    "time zone": ("timezone zone utc gmt", r"\btime ?zone\b|\b(?:utc|gmt) ?[+-]\d"),
+    "theme": ("dark light theme mode", r"\b(?:dark|light) (?:mode|theme)"),
+    "length of answers": (
+        "answer reply response explanation",
+        r"^(?=.*\b(?:answer|repl[yi]|response|explanation))(?=.*\b(?:short|brief|concise|terse|long|detailed|thorough|verbose))",
+    ),
+    "language of answers": (
+        "answer reply respond",
+        r"\b(?:answer|reply|respond)\w* (?:to me |only )?in (?:\w+(?:ish|an|ese|ch)|hindi|arabic)\b",
+    ),
+}
+
+# The words by which a statement says what is chosen or used, as opposed to what happened with it.
+SAYS_CHOICE = (
+    r"\b(?:us(?:es?|ing)|prefer\w*|always|never|favou?rite|runs?|hosted|written|built|stored?|kept|lives?|tracked|handled|go(?:es)?"
+    r"|is|are|am|i'm|have|has|got|bought|chose|picked|adopted|decided|drives?|drinks?|eats?|eating|smokes?|takes?|loves?|likes?"
+    r"|on|with|via|rewrote|ported|dropped|went)\b|:"
+)
+
+# Two statements that share only these words have nothing in common.
+EMPTY_WORDS = frozenset({"use", "prefer", "like", "never", "now", "new", "every", "want", "get", "go", "switch", "change"})
