@@ -1,9 +1,10 @@
 """Which entries repeat or contradict one another.
 
-Likeness of meaning and of words counts most. Less of it is asked of two statements on one topic, and of one that tells
-of a change. More is asked of statements about different people.
+An entry must be nearer in meaning than a text's other neighbours are, since in some homes every entry sounds alike.
+Less is asked of two statements on one topic, and of one that tells of a change. With no vectors, words decide.
 """
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -25,28 +26,33 @@ _MOST_SEARCH_TERMS = 60
 
 @dataclass(frozen=True)
 class Cosines:
-    """What one model's cosine is for texts that have nothing to do with each other, and for those that need no more."""
+    """A model's usual cosine for a neighbour that is only near by chance, and the least for one on the same matter."""
 
-    unrelated: float
+    chance: float
     alike: float
 
+    def scaled(self, cosine: float) -> float:
+        return (cosine - self.chance) / (self.alike - self.chance)
 
-_COSINES = {"english": Cosines(0.1, 0.62), "multilingual": Cosines(0.72, 0.9)}
-_UNKNOWN_MODEL = Cosines(0.5, 0.92)
+
+_COSINES = {"english": Cosines(0.225, 0.49), "multilingual": Cosines(0.754, 0.83)}
+_UNKNOWN_MODEL = Cosines(0.6, 0.85)
 
 # A pair is shown if its evidence adds up to 1.
-_FOR_SHARED_WORDS = 0.5
-_FOR_SHARED_WORDS_ALONE = 2.0
-_FOR_TOPIC = 0.65
-_FOR_TOPIC_ALONE = 1.0
-_FOR_CHANGE = 0.25
-_FOR_OTHER_PERSON = -0.35
-# Tidying compares every entry with every other, so chance likenesses abound and it asks for more.
-_LEAST_FOR_GROUP = 1.15
+_FOR_TOPIC = 0.8
+_FOR_CHANGE = 0.3
+# The neighbour at this rank shows how near entries come by chance. That counts against a pair, within bounds.
+_CHANCE_RANK = 8
+_AGAINST_CHANCE = 1.4
+_LEAST_CHANCE, _MOST_CHANCE = -0.15, 0.8
+# The share of their terms that two texts must have in common: with nothing else to go by, and against their vectors.
+_SHARED_TERMS = 0.45
+_NEARLY_ALL_TERMS = 0.75
+
+# Tidying looks at every entry, so chance likenesses abound and it asks for more.
+_EVIDENCE_FOR_GROUP = 1.25
 _GROUP_SIZE = 6
-_NEIGHBOURS = 8
-# A term in more entries than this is too common to find neighbours by.
-_COMMON_TERM_ENTRIES = 30
+_RAREST_KEYS = 3
 
 
 @dataclass(frozen=True)
@@ -74,23 +80,30 @@ def search_terms(text: str) -> list[str]:
 
 def choose(text: str, candidates: Sequence[Candidate], model_family: str) -> list[Hit]:
     """The few candidates that `text` may repeat or contradict, likeliest first."""
-    scored = {one.hit.id: (evidence(text, one, model_family), one.hit) for one in candidates}
-    best = sorted(scored.values(), key=lambda pair: -pair[0])[:MOST_SHOWN]
-    return [hit for score, hit in best if score >= 1]
+    return [hit for score, hit in _scored(text, candidates, model_family)[:MOST_SHOWN] if score >= 1]
 
 
-def evidence(text: str, earlier: Candidate, model_family: str) -> float:
-    """How strongly `text` seems to repeat or contradict the earlier entry. 1 is enough to show it."""
-    new, old = _features(text[:_COMPARED_CHARS]), _features(earlier.hit.text[:_COMPARED_CHARS])
-    shared_words = 2 * len(new.terms & old.terms) / max(len(new.terms) + len(old.terms), 1)
-    same_topic = bool(new.topics & old.topics)
-    if earlier.cosine is None:
-        likeness = _FOR_SHARED_WORDS_ALONE * shared_words + _FOR_TOPIC_ALONE * same_topic
-    else:
-        scale = _COSINES.get(model_family, _UNKNOWN_MODEL)
-        meaning = (earlier.cosine - scale.unrelated) / (scale.alike - scale.unrelated)
-        likeness = meaning + _FOR_SHARED_WORDS * shared_words + _FOR_TOPIC * same_topic
-    return likeness + _FOR_CHANGE * new.tells_of_change + _FOR_OTHER_PERSON * (new.about_whom != old.about_whom)
+def _scored(text: str, candidates: Sequence[Candidate], model_family: str) -> list[tuple[float, Hit]]:
+    """Each candidate with the evidence that `text` repeats or contradicts it, the strongest first."""
+    candidates = list({candidate.hit.id: candidate for candidate in candidates}.values())
+    scale = _COSINES.get(model_family, _UNKNOWN_MODEL)
+    nearness = sorted((scale.scaled(one.cosine) for one in candidates if one.cosine is not None), reverse=True)
+    chance = nearness[_CHANCE_RANK - 1] if len(nearness) >= _CHANCE_RANK else 0
+    chance = min(max(chance, _LEAST_CHANCE), _MOST_CHANCE)
+
+    new, scored = _features(text[:_COMPARED_CHARS]), []
+    for candidate in candidates:
+        old = _features(candidate.hit.text[:_COMPARED_CHARS])
+        shared = 2 * len(new.terms & old.terms) / max(len(new.terms) + len(old.terms), 1)
+        same_topic = bool(new.topics & old.topics) and new.about_whom == old.about_whom
+        change = _FOR_CHANGE * new.tells_of_change
+        if candidate.cosine is None:
+            evidence = shared / _SHARED_TERMS + same_topic + change
+        else:
+            by_meaning = scale.scaled(candidate.cosine) - _AGAINST_CHANCE * chance + _FOR_TOPIC * same_topic + change
+            evidence = max(by_meaning, shared / _NEARLY_ALL_TERMS)
+        scored.append((evidence, candidate.hit))
+    return sorted(scored, key=lambda pair: -pair[0])
 
 
 def groups(hits: Sequence[Hit], units: "NDArray[Any] | None", model_family: str, limit: int) -> list[list[Hit]]:
@@ -100,49 +113,52 @@ def groups(hits: Sequence[Hit], units: "NDArray[Any] | None", model_family: str,
     """
     found: list[list[Hit]] = []
     grouped: set[str] = set()
-    for newest, neighbours in zip(hits, _earlier_neighbours(hits, units), strict=True):
-        if len(found) == limit:
+    place_of = {hit.id: place for place, hit in enumerate(hits)}
+    for hit, neighbours in zip(hits, _neighbours(hits, units), strict=True):
+        if len(found) >= limit:
             break
-        group = [newest]
-        for candidate in neighbours if newest.id not in grouped else ():
-            projects = {hit.project for hit in (*group, candidate.hit)} - {""}
-            is_free = candidate.hit.id not in grouped and len(projects) <= 1 and len(group) < _GROUP_SIZE
-            if is_free and evidence(newest.text, candidate, model_family) >= _enough_for_group(candidate):
-                group.append(candidate.hit)
+        if hit.id in grouped:
+            continue
+        group = [hit]
+        for evidence, other in _scored(hit.text, neighbours, model_family):
+            projects = {member.project for member in (*group, other)} - {""}
+            may_join = place_of[other.id] > place_of[hit.id] and other.id not in grouped and len(projects) <= 1
+            if may_join and evidence >= _EVIDENCE_FOR_GROUP and len(group) < _GROUP_SIZE:
+                group.append(other)
         if len(group) > 1:
-            found.append(group)
-            grouped.update(hit.id for hit in group)
+            found.append(sorted(group, key=lambda member: place_of[member.id]))
+            grouped.update(member.id for member in group)
     return found
 
 
-def _enough_for_group(candidate: Candidate) -> float:
-    return 1 if candidate.cosine is None else _LEAST_FOR_GROUP
-
-
-def _earlier_neighbours(hits: Sequence[Hit], units: "NDArray[Any] | None") -> Iterator[list[Candidate]]:
-    """For each hit, those after it in the list that are near it in meaning, or share a rare term or a topic."""
+def _neighbours(hits: Sequence[Hit], units: "NDArray[Any] | None") -> Iterator[list[Candidate]]:
+    """For each hit, the others that are nearest in meaning, and the next few with each of its rarest terms or topics."""
+    keys = [sorted(one.terms | one.topics) for one in (_features(hit.text[:_COMPARED_CHARS]) for hit in hits)]
     places_by_key: dict[str, list[int]] = defaultdict(list)
-    features = [_features(hit.text[:_COMPARED_CHARS]) for hit in hits]
-    for place, one in enumerate(features):
-        for key in one.terms | one.topics:
+    for place, own_keys in enumerate(keys):
+        for key in own_keys:
             places_by_key[key].append(place)
-    for place, one in enumerate(features):
-        sharing = (places_by_key[key] for key in one.terms | one.topics)
-        near = {other for places in sharing if len(places) <= _COMMON_TERM_ENTRIES for other in places if other > place}
-        # Many copies of one text have no rare term, but each has the others among the next few with any term.
-        rarest = min((places_by_key[term] for term in sorted(one.terms)), key=len, default=[])
-        near.update([other for other in rarest if other > place][:_NEIGHBOURS])
+    for place, own_keys in enumerate(keys):
+        near: set[int] = set()
+        shared = [places_by_key[key] for key in own_keys if len(places_by_key[key]) > 1]
+        for places in sorted(shared, key=len)[:_RAREST_KEYS]:
+            after = bisect_right(places, place)
+            near.update(places[after : after + _GROUP_SIZE])
         cosines = units @ units[place] if units is not None and units[place].any() else None
         if cosines is not None:
-            near.update((place + 1 + cosines[place + 1 :].argsort()[-_NEIGHBOURS:]).tolist())
-        yield [Candidate(hits[other], None if cosines is None else float(cosines[other]) or None) for other in sorted(near)]
+            near.update(cosines.argsort()[-_CHANCE_RANK - 1 :].tolist())
+        # A hit with no vector has a cosine of exactly 0.
+        yield [
+            Candidate(hits[other], None if cosines is None else float(cosines[other]) or None)
+            for other in sorted(near - {place})
+        ]
 
 
 @lru_cache(maxsize=1 << 12)
 def _features(text: str) -> _Features:
     plain = text.lower().replace("’", "'")
     terms = frozenset(words.key_terms(plain)) - _empty_terms()
-    tells_of_change = bool(english.CHANGE.search(plain))
+    tells_of_change = bool(english.CHANGE.search(plain) or pattern(english_topics.ENDS_A_STATE).search(plain))
     topics = {name for name, (_, cue) in english_topics.CIRCUMSTANCES.items() if pattern(cue).search(plain)}
     if tells_of_change or pattern(english_topics.SAYS_CHOICE).search(plain):
         topics |= {_choice_by_term()[term] for term in terms if term in _choice_by_term()}

@@ -11,7 +11,7 @@ CHOICES = {
     "javascript packages": "npm pnpm yarn bun",
     "python packages": "pip uv poetry pipenv conda pdm",
     "hosting": "hosted hosting heroku aws gcp azure vercel netlify hetzner digitalocean cloudflare linode",
-    "integration": "ci jenkins circleci travis buildkite teamcity",
+    "integration": "ci pipeline jenkins circleci travis buildkite teamcity",
     "code host": "github gitlab bitbucket gitea codeberg",
     "front end": "frontend react vue svelte sveltekit angular nextjs nuxt htmx",
     "back end": "django flask fastapi rails laravel nestjs",
@@ -62,7 +62,7 @@ CIRCUMSTANCES = {
     "job": (
         "work job employer employ join hire role engineer developer manager retire resign promote freelance",
         r"\b(?:works?|working|employed) (?:now )?(?:at|for|as|by)\b|\b(?:new|my|a|the) job\b|\bemployer\b|\b(?:hired|promoted|retired|resigned"
-        r"|laid off|freelanc\w+|self-employed)\b|\b(?:joined|started at|first day at)\b|\b(?:\w+(?:er|or|ist|yst|ant)|nurse|lead|cto|ceo) at\b",
+        r"|laid off|freelanc\w+|self-employed)\b|\b(?:joined|started at|first day at)\b|\b(?:engineer|developer|designer|manager|\w+ist|analyst|teacher|director|accountant|nurse|lead|cto|ceo) at\b",
     ),
     "name": ("name call go", r"\b(?:my|user's) name\b|\bcall me\b|\bgo(?:es)? by\b|\bto be called\b|^name:"),
     "age": ("old age turn", r"\b(?:am|i'm|user is|turned) \d\d\b|\byears old\b|^age:"),
@@ -89,6 +89,12 @@ SAYS_CHOICE = (
     r"\b(?:us(?:es?|ing)|prefer\w*|always|never|favou?rite|runs?|hosted|written|built|stored?|kept|lives?|tracked|handled|go(?:es)?"
     r"|is|are|am|i'm|have|has|got|bought|chose|picked|adopted|decided|drives?|drinks?|eats?|eating|smokes?|takes?|loves?|likes?"
     r"|on|with|via|rewrote|ported|dropped|went)\b|:"
+)
+
+# These tell of a change too, beside `english.CHANGE`.
+ENDS_A_STATE = (
+    r"\b(?:dropped|died|passed away|lifted|ended|closed|finished|handed|doubled|halved|extended|shortened|rewrote|retired"
+    r"|broke up|again|actually|correction|turns out|from now on|going forward|pushed (?:back|to)|brought forward|called off)\b"
 )
 
 # Two statements that share only these words have nothing in common.
