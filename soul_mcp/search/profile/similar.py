@@ -35,11 +35,11 @@ class Cosines:
         return (cosine - self.chance) / (self.alike - self.chance)
 
 
-_COSINES = {"english": Cosines(0.225, 0.49), "multilingual": Cosines(0.754, 0.83)}
+_COSINES = {"english": Cosines(0.225, 0.505), "multilingual": Cosines(0.754, 0.83)}
 _UNKNOWN_MODEL = Cosines(0.6, 0.85)
 
 # A pair is shown if its evidence adds up to 1.
-_FOR_TOPIC = 0.8
+_FOR_TOPIC = 0.9
 _FOR_CHANGE = 0.3
 # The neighbour at this rank shows how near entries come by chance. That counts against a pair, within bounds.
 _CHANCE_RANK = 8
@@ -101,7 +101,7 @@ def _scored(text: str, candidates: Sequence[Candidate], model_family: str) -> li
             evidence = shared / _SHARED_TERMS + same_topic + change
         else:
             by_meaning = scale.scaled(candidate.cosine) - _AGAINST_CHANCE * chance + _FOR_TOPIC * same_topic + change
-            evidence = max(by_meaning, shared / _NEARLY_ALL_TERMS)
+            evidence = max(by_meaning, shared / _NEARLY_ALL_TERMS, _FOR_TOPIC * same_topic + change / 2)
         scored.append((evidence, candidate.hit))
     return sorted(scored, key=lambda pair: -pair[0])
 

@@ -87,13 +87,13 @@ CIRCUMSTANCES = {
 # The words by which a statement says what is chosen or used, as opposed to what happened with it.
 SAYS_CHOICE = (
     r"\b(?:us(?:es?|ing)|prefer\w*|always|never|favou?rite|runs?|hosted|written|built|stored?|kept|lives?|tracked|handled|go(?:es)?"
-    r"|is|are|am|i'm|have|has|got|bought|chose|picked|adopted|decided|drives?|drinks?|eats?|eating|smokes?|takes?|loves?|likes?"
+    r"|is|are|am|i'm|have|has|got|bought|chose|picked|adopted|decided|drives?|drinks?|eats?|eating|smokes?|takes?|cycles?|loves?|likes?"
     r"|on|with|via|rewrote|ported|dropped|went)\b|:"
 )
 
 # These tell of a change too, beside `english.CHANGE`.
 ENDS_A_STATE = (
-    r"\b(?:dropped|died|passed away|lifted|ended|closed|finished|handed|doubled|halved|extended|shortened|rewrote|retired"
+    r"\b(?:dropped|died|passed away|lifted|ended|handed|doubled|halved|extended|shortened|rewrote|retired"
     r"|broke up|again|actually|correction|turns out|from now on|going forward|pushed (?:back|to)|brought forward|called off)\b"
 )
 
