@@ -15,7 +15,7 @@ from soul_mcp import limits
 from soul_mcp.config import ModelConfig, absolute
 from soul_mcp.exceptions import InvalidArgument, SoulError
 from soul_mcp.memory import requests
-from soul_mcp.memory.checks import require_text
+from soul_mcp.memory.checks import id_list, require_text
 from soul_mcp.memory.conversation import Conversation
 from soul_mcp.memory.service import Memory
 from soul_mcp.memory.writing import Addition
@@ -60,7 +60,7 @@ class _Agent:
     ) -> None:
         require_text("note", note, limits.TEXT_CHARS)
         _require_times(when=when)
-        replaced = requests.id_list("replaces", replaces) if replaces else []
+        replaced = id_list("replaces", replaces) if replaces else []
         self._memory.writing.add(Addition(note, when, _listed(tags), replaced, always=always))
 
     def _recall(self, query: str, limit: int, also: Sequence[str]) -> Hits:
@@ -82,7 +82,7 @@ class _Agent:
         return self._memory.list(since, until, _listed(tags), always=always, limit=limit, offset=offset).entries
 
     def _forget(self, id: Ids, revert: bool) -> Hits:
-        return list(self._memory.forgetting.forget(requests.id_list("id", id), revert).entries)
+        return list(self._memory.forgetting.forget(id, revert).entries)
 
     def _restore(self, id: str) -> Hits:
         require_text("id", id, limits.PATH_CHARS)
@@ -129,7 +129,7 @@ class SoulAgent(_Agent):
         return self._list(limit, offset, since, until, tags, always)
 
     def forget(self, id: Ids, *, revert: bool = False) -> Hits:
-        """Remove memories with those that they replaced, and give all that went. With `revert`, the older ones stay."""
+        """Remove memories and what they replaced, and give all that went. With `revert`, the older ones stay."""
         return self._forget(id, revert)
 
     def restore(self, id: str) -> Hits:

@@ -1,5 +1,6 @@
 """The journal of the working directory: one file for each molt, holding the self of that time."""
 
+import contextlib
 import os
 import re
 import time
@@ -18,6 +19,7 @@ from soul_mcp.store.home import Home
 from soul_mcp.store.secrets import mask, masked
 from soul_mcp.store.text import decode, front_matter, plain_newlines, read_bytes, read_text
 
+_NAME_TIME = "%Y-%m-%dT%H%M%S-%fZ"
 _SECTION = re.compile(r"^## (Identity|Pad)\n+(`{3,}+)\n(.*?)\n\2$", re.M | re.S)
 
 
@@ -54,7 +56,7 @@ class Journal:
         fields, body = front_matter(decode(data, path))
         summary, _, rest = f"\n{body}\n".partition(f"\n{layout.JOURNAL_SELF}\n")
         sections = {title: text for title, _, text in _SECTION.findall(rest)}
-        when = parse_time(fields.get("date")) or parse_time(path.rpartition("/")[2][:10])
+        when = _exact_time(path, parse_time(fields.get("date")))
         return Molt(path, when, summary.strip(), sections.get("Pad", ""), sections.get("Identity", ""))
 
     def latest(self) -> str | None:
@@ -80,11 +82,11 @@ class Journal:
         summary = summary.replace(layout.JOURNAL_SELF, layout.JOURNAL_SELF.replace(" ", "  ", 1))
         identity, pad = map(self._as_it_is, self_paths(self._home).values())
         now = datetime.now(UTC)
-        when = now.astimezone().replace(microsecond=0)
+        when = now.astimezone()
         # Names sort by time across time zones, and two machines never choose the same one.
-        file = self._folder / f"{now:%Y-%m-%dT%H%M%S-%f}Z-{os.urandom(2).hex()}.md"
+        file = self._folder / f"{now:{_NAME_TIME}}-{os.urandom(2).hex()}.md"
         data = (
-            f"---\ndate: {when.isoformat()}\n---\n\n{summary}\n\n{layout.JOURNAL_SELF}\n\n"
+            f"---\ndate: {when.isoformat(timespec='seconds')}\n---\n\n{summary}\n\n{layout.JOURNAL_SELF}\n\n"
             f"## Identity\n\n{fenced(identity)}\n\n## Pad\n\n{fenced(pad)}\n"
         ).encode(errors="replace")
         self._home.writer.change(file, lambda _: data)
@@ -99,3 +101,13 @@ class Journal:
             return masked(read_text(self._home.root / path, limits.NOTE_BYTES // 3)).strip("\n")
         except SoulError:
             return "(This file could not be read.)"
+
+
+def _exact_time(path: str, written: datetime | None) -> datetime | None:
+    """The time in a molt's name, whose microseconds tell it from a turn of the same second, in the zone it was made."""
+    with contextlib.suppress(ValueError):
+        stamp = path.rpartition("/")[2].rpartition("-")[0]
+        exact = datetime.strptime(stamp, _NAME_TIME).replace(tzinfo=UTC)
+        if written is None or written == exact.replace(microsecond=0):
+            return exact.astimezone(written.tzinfo if written else None)
+    return written

@@ -57,11 +57,17 @@ class Context:
         return self._memory.profile(budget)
 
     def wake(
-        self, topic: str | None = None, budget: int = limits.BODY_CHARS, history: bool = True, conversation: str = ""
+        self,
+        topic: str | None = None,
+        budget: int = limits.BODY_CHARS,
+        history: bool = True,
+        conversation: str = "",
+        preview: bool = False,
     ) -> Wake:
         """`history` is the last molt and the last conversation, which a host that has just compacted knows already.
 
-        `conversation` is the caller's own, which is never given as the last one.
+        `conversation` is the caller's own, which is never given as the last one. A notice of a repair is given
+        once, and a `preview` does not count as that once.
         """
         problems: list[Problem] = []
         last = self._last_molt(problems) if history else None
@@ -72,6 +78,9 @@ class Context:
                 record = self._memory.record
                 talk = record.last_conversation(last.when if last else None, without=conversation)
                 wake = replace(wake, last_conversation=talk, review_due=record.review_due())
+        with contextlib.suppress(SoulError):
+            notices = self._memory.forgetting.notices(clear=not preview)
+            wake = replace(wake, problems=[*notices, *wake.problems])
         return fit_wake(wake, budget)
 
     def molt(self, summary: str, budget: int = limits.BODY_CHARS) -> Molted:
@@ -99,7 +108,7 @@ class Context:
             pad_path=self_paths(home)["pad"],
             profile=profile,
             other_projects=[name for name in home.projects() if name != home.project_name],
-            last_molt=last and LastMolt(last.path, last.when, masked(last.summary)),
+            last_molt=LastMolt(last.path, last.when, masked(last.summary)) if last else None,
             recent=[shortened(hit, _RECENT_CHARS) for hit in recent],
             related=[shortened(hit, _RELATED_CHARS) for hit in related] if topic else None,
             notification=voices,

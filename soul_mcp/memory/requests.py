@@ -33,12 +33,3 @@ def check_phrasings(field: str, phrasings: Sequence[str]) -> None:
         raise InvalidArgument(f"{field} has {len(phrasings):,} phrasings. Give at most {MOST_PHRASINGS}.")
     for phrasing in phrasings:
         require_text(field, phrasing, limits.QUERY_CHARS)
-
-
-def id_list(field: str, ids: str | Sequence[str]) -> list[str]:
-    """One id or several, as a list without repeats."""
-    listed = list(ids) if isinstance(ids, list | tuple | set) else [ids]
-    limits.check(field, len(listed), MOST_IDS, "ids")
-    for entry_id in listed:
-        require_text(field, entry_id, limits.PATH_CHARS)
-    return list(dict.fromkeys(map(str, listed)))

@@ -10,7 +10,7 @@ from pathlib import Path
 from soul_mcp import limits
 from soul_mcp.exceptions import SoulError
 from soul_mcp.memory import identity, requests
-from soul_mcp.memory.checks import clean_tags, require_text
+from soul_mcp.memory.checks import clean_tags, id_list, require_text
 from soul_mcp.memory.forgetting import Forgetting
 from soul_mcp.memory.place import Place
 from soul_mcp.memory.profile import PROFILE_CHARS, Profile, fit_profile
@@ -95,7 +95,7 @@ class Memory:
         origin: str = "",
         conversation: str = "",
     ) -> Remembered:
-        replaced = requests.id_list("replaces", replaces) if replaces else []
+        replaced = id_list("replaces", replaces) if replaces else []
         addition = Addition(text, when, tags, replaced, shared, always, origin, conversation)
         stored = self.writing.add(addition)
         similar = [] if origin or stored.duplicate else self._similar(masked(text), stored, replaced)
@@ -125,7 +125,7 @@ class Memory:
         without_conversation: str = "",
         strict: bool = False,
     ) -> Recalled:
-        """`also` holds other phrasings. `unasked` gives only what clearly bears on the query, and no other project's."""
+        """`also` holds other phrasings. `unasked` gives only what clearly bears on the query, from here alone."""
         unasked = unasked or strict
         require_text("query", query, limits.QUERY_CHARS)
         requests.check_phrasings("also", also)

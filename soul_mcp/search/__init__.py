@@ -1,6 +1,7 @@
 """Finding entries and notes. This module is the whole interface; the index behind it can be thrown away."""
 
 from soul_mcp.search.marking import word_spans
+from soul_mcp.search.profile.selection import Selection, asks_about_person, is_personal, select_profile
 from soul_mcp.search.repeats import same_words
 from soul_mcp.search.results import (
     RECORD_DAYS,
@@ -31,10 +32,14 @@ __all__ = [
     "Problem",
     "Scope",
     "Search",
+    "Selection",
     "Status",
+    "asks_about_person",
+    "is_personal",
     "is_steering",
     "key_terms",
     "lays_down_rule",
     "same_words",
+    "select_profile",
     "word_spans",
 ]

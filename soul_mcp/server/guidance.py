@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from soul_mcp import limits
+from soul_mcp.learning import guidance as learning_guidance
 
 # Codex keeps 250 characters, so the first paragraph stands alone. Claude Desktop keeps none, so the tools'
 # descriptions say the essentials again.
@@ -76,9 +77,7 @@ PROMPTS = {
     "learn": Prompt(
         "Keep the lasting facts of recent conversations.",
         "source",
-        "What to review: conversations, imports or memories",
-        "Call the learn tool's review action, with the source if I give one. Follow the guidance in its result, and "
-        "call apply with the batch and your changes, even if there are none. Repeat while some remain, up to five "
-        "batches. Then tell me what you learned, how much remains, and that any batch can be undone.",
+        "What to review in place of the conversations: imports or memories",
+        learning_guidance.PROMPT,
     ),
 }

@@ -77,7 +77,7 @@ def wake_result(wake: "Wake") -> Json:
 
 
 def _last_molt(last: "LastMolt") -> Json:
-    row = {"path": last.path, "when": last.when and last.when.isoformat(), "summary": last.summary}
+    row = {"path": last.path, "when": last.when and last.when.isoformat(timespec="seconds"), "summary": last.summary}
     return row | present(cut=last.cut and "files `read` of its path gives the rest")
 
 

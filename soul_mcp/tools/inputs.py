@@ -59,11 +59,15 @@ def _moment(end: bool) -> BeforeValidator:
     return BeforeValidator(parse)
 
 
-def _few_tags(tags: Any, info: ValidationInfo) -> Any:
+def _at_most(most: int) -> BeforeValidator:
     """A huge list is refused before each of its items is looked at."""
-    if isinstance(tags, list):
-        limits.check(_field(info), len(tags), limits.TAGS, "tags")
-    return tags
+
+    def check(items: Any, info: ValidationInfo) -> Any:
+        if isinstance(items, list):
+            limits.check(_field(info), len(items), most, "items")
+        return items
+
+    return BeforeValidator(check)
 
 
 def _as_list(value: Any) -> Any:
@@ -76,10 +80,6 @@ def _as_list(value: Any) -> Any:
     return [value]
 
 
-def _ids(value: Any, info: ValidationInfo) -> list[str]:
-    return requests.id_list(_field(info), _as_list(value))
-
-
 def _phrasings(value: Any, info: ValidationInfo) -> Any:
     if isinstance(value, list):
         requests.check_phrasings(_field(info), value)
@@ -89,8 +89,13 @@ def _phrasings(value: Any, info: ValidationInfo) -> Any:
 Name = Annotated[str, string(limits.PATH_CHARS)]
 Query = Annotated[str, string(limits.QUERY_CHARS)]
 Phrasings = Annotated[list[str], BeforeValidator(_phrasings)]
-Tags = Annotated[list[Annotated[str, string(limits.TAG_CHARS)]], BeforeValidator(_few_tags)]
-Ids = Annotated[list[str], BeforeValidator(_ids), WithJsonSchema({"anyOf": [_TEXT, {"type": "array", "items": _TEXT}]})]
+Tags = Annotated[list[Annotated[str, string(limits.TAG_CHARS)]], _at_most(limits.TAGS)]
+Ids = Annotated[
+    list[Name],
+    _at_most(requests.MOST_IDS),
+    BeforeValidator(_as_list),
+    WithJsonSchema({"anyOf": [_TEXT, {"type": "array", "items": _TEXT}]}),
+]
 Offset = Annotated[int, count(0)]
 When = Annotated[datetime, _moment(end=False), WithJsonSchema(_TEXT)]
 Until = Annotated[datetime, _moment(end=True), WithJsonSchema(_TEXT)]

@@ -10,12 +10,13 @@ from pydantic import model_validator
 from soul_mcp import limits
 from soul_mcp.app import Services
 from soul_mcp.memory import requests
+from soul_mcp.memory.checks import id_list
 from soul_mcp.memory.quoting import shortened
 from soul_mcp.store.state import Json
 from soul_mcp.tools import manuals
 from soul_mcp.tools.inputs import Ids, Input, Name, Offset, Phrasings, Query, Tags, Until, When, count, string
 from soul_mcp.tools.replies import list_page, next_page, present, text_page
-from soul_mcp.tools.rows import GLIMPSE_CHARS, brief_row, glimpse, row
+from soul_mcp.tools.rows import GLIMPSE_CHARS, brief_row, full_row, glimpse, row
 from soul_mcp.tools.table import Action, Tool
 
 if TYPE_CHECKING:
@@ -83,6 +84,11 @@ class Forget(Input):
     id: Ids
     revert: bool | None = None
 
+    @model_validator(mode="after")
+    def _names_an_entry(self) -> Self:
+        id_list("`input.id`", self.id)
+        return self
+
 
 class Restore(Input):
     id: Name
@@ -127,7 +133,7 @@ def list_entries(services: Services, input: List) -> Json:
     listing = services.memory.list(
         input.since, input.until, input.tags or (), input.project, input.always, limit=limit, offset=offset
     )
-    entries = list_page("entries", [row(hit) for hit in listing.entries], 0)["entries"]
+    entries = list_page("entries", [full_row(hit) for hit in listing.entries], 0)["entries"]
     return {"entries": entries, "total": listing.total, **next_page(offset + len(entries), listing.total)}
 
 
@@ -146,7 +152,7 @@ def get(services: Services, input: Get) -> Json:
     if input.around is not None:
         context["conversation"] = _turns(services.memory.around(input.id, input.around))
     room = max(limits.BODY_CHARS - limits.size(context), GLIMPSE_CHARS)
-    return {**row(hit), **text_page(hit.text, input.offset, room), **context}
+    return {**full_row(hit), **text_page(hit.text, input.offset, room), **context}
 
 
 def _turns(hits: "Sequence[Hit]") -> list[Json]:

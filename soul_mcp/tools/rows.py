@@ -26,8 +26,13 @@ def row(hit: "Hit") -> Json:
     """With every field that says something."""
     marked = {} if hit.always is None else {"always": hit.always}
     later = hit.later and brief_row(shortened(hit.later, GLIMPSE_CHARS))
-    about = present(tags=list(hit.tags), project=hit.project, via=hit.via, chat=hit.title)
+    about = present(tags=list(hit.tags), project=hit.project, chat=hit.title)
     return present(**brief_row(hit)) | about | marked | present(weak=hit.weak, later=later)
+
+
+def full_row(hit: "Hit") -> Json:
+    """With the host that stored it, which a search's hits go without to save room."""
+    return row(hit) | present(via=hit.via)
 
 
 def glimpse(hit: "Hit") -> Json:

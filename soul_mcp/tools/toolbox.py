@@ -13,11 +13,11 @@ from soul_mcp.config import Config
 from soul_mcp.exceptions import SoulError, SoulProviderError
 from soul_mcp.store.author import Author, acting_as
 from soul_mcp.store.state import Json
-from soul_mcp.tools import context, files, memory, psyche, soul, summaries
+from soul_mcp.tools import context, files, learn, memory, psyche, soul, summaries
 from soul_mcp.tools.envelope import Call, validate
 from soul_mcp.tools.replies import capped, failure
 
-TOOLS = {module.TOOL.name: module.TOOL for module in (soul, psyche, context, memory, files)}
+TOOLS = {module.TOOL.name: module.TOOL for module in (soul, psyche, context, memory, learn, files)}
 
 # Called with the progress so far, its total if known, and a message.
 Progress = Callable[[float, float | None, str | None], Awaitable[None]]
@@ -52,10 +52,8 @@ class Toolbox:
             return failure(error)
 
     async def run(self) -> None:
-        """Fire the flow whenever it is due, until cancelled."""
-        if self.config.flow_enabled:
-            voice = await asyncio.to_thread(lambda: self.services.voice)
-            await voice.run()
+        """Run the flow and the background learning whenever they are due, until cancelled."""
+        await self.app.run_jobs()
 
     async def drain(self) -> None:
         """Give up on models, and wait for the calls that write."""

@@ -14,6 +14,7 @@ from soul_mcp.context.render import render_wake
 from soul_mcp.context.service import Context
 from soul_mcp.store import layout
 from soul_mcp.store.home import Home
+from soul_mcp.tools.context import wake_result
 
 from support.harness import TOKEN, embed, put_all
 
@@ -93,7 +94,7 @@ def test_each_odd_pin_is_a_problem_and_the_rest_composes(home, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "pins", ['["a.md",]', '{"a": 1}', "[" * 5000, '["\\ud800"]', '["a\\u0000"]', b"\xff\xfe[\0]\0"]
+    "pins", ['["a.md" "b.md"]', '{"a": 1}', "[" * 5000, '["\\ud800"]', '["a\\u0000"]', b"\xff\xfe[\0]\0"]
 )
 def test_a_broken_pin_list_is_named(home, pins):
     put_all(home, {layout.PINS: pins, layout.PAD: "the plan"})
@@ -156,13 +157,15 @@ def test_a_molt_keeps_the_self_of_its_time(home):
 
 
 def test_an_unchanged_journal_is_not_listed_again(home, monkeypatch):
-    put_all(
-        home, {"journal/2025-01-02.md": "By hand.", "journal/2025-01-01.md": "Older.", "journal/README.md": "About."}
-    )
+    molts = {
+        "journal/2025-01-02T120000-000000Z-0a0a.md": "Newer.",
+        "journal/2025-01-01T120000-000000Z-0b0b.md": "Older.",
+    }
+    put_all(home, molts | {"journal/2026-12-31.md": "Dear diary.", "journal/README.md": "About."})
     os.utime(home / "journal", (1e9, 1e9))
     journal = Journal(Home.open(Config.load(str(home))))
     past = journal.read(journal.latest())
-    assert (past.summary, past.when.day) == ("By hand.", 2)
+    assert (past.summary, past.when.day) == ("Newer.", 2)
     monkeypatch.setattr(journal, "paths", lambda: pytest.fail("listed again"))
     assert journal.latest() == past.path
 
@@ -184,7 +187,9 @@ def test_wake_brings_recent_memories_and_those_on_the_topic(home):
         woken = soul.ok("context", "wake", topic="walrus cluster")
     assert [hit["id"] for hit in woken["related"]] == [old]
     assert [hit["text"] for hit in woken["recent"]] == [f"Errand {number} is done." for number in range(11, 3, -1)]
-    assert all(text in render_wake(woken) for text in (old, "runs in Lyon", "Errand 11", "# Identity"))
+    with App(Config.load(str(home))) as app:
+        rendered = render_wake(app.services.context.wake("walrus cluster"))
+    assert all(text in rendered for text in (old, "runs in Lyon", "Errand 11", "# Identity"))
 
 
 def test_two_repositories_share_only_the_identity(home, tmp_path):
@@ -212,6 +217,7 @@ def test_a_result_never_passes_its_budget(home):
     context = Context(opened, memory)
     for number in range(12):
         memory.remember(f"walrus {number} " + '"quoted"\n' * 100)
+        memory.remember(f"Rule {number}: " + '"keep"\n' * 70, always=True)
     put_all(home, {f"knowledge/{number}.md": "title " * 40 for number in range(60)})
     put_all(home, {f"skills/s{number}/SKILL.md": "steps " * 90 for number in range(20)})
     texts = st.builds(str.__mul__, st.text('a`"\n\x01é🎉', min_size=1, max_size=4), st.sampled_from([1, 200, 20_000]))
@@ -223,10 +229,12 @@ def test_a_result_never_passes_its_budget(home):
         pins = json.dumps(["a.txt", *map(str, range(missing))])
         put_all(home, {"SOUL.md": identity, layout.PAD: pad, "a.txt": pin, layout.PINS: pins})
         notification.publish(opened, [{"voice": "present", "text": voice}] * 6)
-        results = [context.molt("Did " + summary, budget), context.wake("walrus", budget), context.rebuild(budget)]
+        molted, woken = context.molt("Did " + summary, budget), context.wake("walrus", budget)
+        results = [{"journal": molted.journal, **wake_result(molted.wake)}, wake_result(woken)]
+        assert context.rebuild(budget).text == woken.composition.text
         assert all(len(limits.to_json(result)) <= budget for result in results)
         assert all("# Identity" in result["context"] and "# Pad" in result["context"] for result in results)
-        assert len(render_wake(results[1], budget)) <= budget
+        assert len(render_wake(woken)) <= budget
 
     try:
         check()

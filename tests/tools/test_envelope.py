@@ -18,7 +18,8 @@ ACTIONS = {
     "soul": ["inquiry", "flow", "config", "voice", "dismiss", "settings", "manual"],
     "psyche": ["pad", "identity", "knowledge", "skills", "manual"],
     "context": ["wake", "rebuild", "molt", "manual"],
-    "memory": ["remember", "recall", "get", "forget", "restore", "ask", "reset", "stats", "manual"],
+    "memory": ["remember", "recall", "list", "get", "forget", "restore", "ask", "reset", "stats", "manual"],
+    "learn": ["review", "apply", "undo", "manual"],
     "files": ["list", "read", "write", "replace", "delete", "history", "restore"],
 }
 
@@ -40,8 +41,8 @@ def test_published_schema(home, era):
         tools = soul.run("list_tools").tools
     assert [tool.name for tool in tools] == list(ACTIONS)
     sizes = [len(json.dumps(tool.model_dump(by_alias=True, exclude_none=True))) for tool in tools]
-    assert max(sizes) < 4000
-    assert sum(sizes) < 10_000
+    assert max(sizes) < 4_900
+    assert sum(sizes) < 13_000
     for tool in tools:
         schema = tool.input_schema
         Draft202012Validator.check_schema(schema)
@@ -89,7 +90,7 @@ def test_published_schema(home, era):
         ("soul", envelope("voice", set="custom", prompt="x" * 4001), "input.prompt"),
         ("psyche", envelope("append"), "`action`"),
         ("psyche", envelope("pad", text="x"), "input.text"),
-        ("memory", envelope("remember", text="x", when="last week"), "input.when"),
+        ("memory", envelope("remember", text="x", when="whenever"), "input.when"),
         ("memory", envelope("remember", text="x", tags=["a", 1]), "input.tags.1"),
         ("memory", envelope("recall", query="x", limit=0), "input.limit"),
         ("memory", envelope("recall", query="x", since="2026-02-01", until="2026-01-01"), "since"),

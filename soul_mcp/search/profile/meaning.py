@@ -19,8 +19,6 @@ from soul_mcp.search.text import languages
 KINDS = (Kind.NONE, Kind.HEALTH, Kind.IDENTITY, Kind.RULE, Kind.PREFERENCE)
 # An entry with no cue in its words joins the profile if it is at least this likely to belong.
 _JOINS = 0.7
-# An entry with a cue leaves it if it is less likely than this. One about health never does.
-_STAYS = 0.1
 
 
 @dataclass(frozen=True)
@@ -36,13 +34,11 @@ class Classifier:
         return odds / np.float32(odds.sum())
 
     def kind_of(self, reading: Reading, vector: NDArray[Any]) -> Kind:
-        if reading.ruled_out or reading.kind == Kind.HEALTH:
+        """The words decide if they say anything, so an entry never leaves the profile when its vector arrives."""
+        if reading.kind or reading.ruled_out:
             return reading.kind
         chances = self.chances(vector)
-        belongs = 1 - chances[0]
-        if reading.kind:
-            return reading.kind if belongs >= _STAYS else Kind.NONE
-        return KINDS[1 + int(chances[1:].argmax())] if belongs >= _JOINS else Kind.NONE
+        return KINDS[1 + int(chances[1:].argmax())] if 1 - chances[0] >= _JOINS else Kind.NONE
 
 
 def classifier_for(text: str, vector: NDArray[Any], model_family: str) -> Classifier | None:

@@ -89,6 +89,6 @@ def _without_repeats(hits: list[Hit]) -> Selection:
 
 @lru_cache(maxsize=1 << 10)
 def _gist(text: str) -> tuple[str, ...]:
-    """The stems in order, without words that change nothing. Order and "not" do: tabs over spaces is not the reverse."""
+    """The stems without filler words. Their order is kept, as "tabs over spaces" is not "spaces over tabs"."""
     plain = [word for word in words.split(text.lower()) if word not in english_profile.FILLER_WORDS]
     return tuple(words.terms_of(word)[0] for word in plain if words.terms_of(word)) or (text,)

@@ -132,7 +132,7 @@ def groups(hits: Sequence[Hit], units: "NDArray[Any] | None", model_family: str,
 
 
 def _neighbours(hits: Sequence[Hit], units: "NDArray[Any] | None") -> Iterator[list[Candidate]]:
-    """For each hit, the others that are nearest in meaning, and the next few with each of its rarest terms or topics."""
+    """For each hit, those nearest in meaning, and the next few with each of its rarest terms or topics."""
     keys = [sorted(one.terms | one.topics) for one in (_features(hit.text[:_COMPARED_CHARS]) for hit in hits)]
     places_by_key: dict[str, list[int]] = defaultdict(list)
     for place, own_keys in enumerate(keys):

@@ -34,7 +34,18 @@ _LABEL = r"([^\W\d_][\w.'-]*)(?: [\w.'-]+){0,2}: +"
 _DECORATION = r"""^(?:[\s>"“'•]|[-*+] |\d{1,3}[.)] )+|\*\*|__|["”]\s*$"""
 _FIRST_OR_SECOND_PERSON = r"(?i)\b(?:i|me|my|we|our|you|your)\b|[!?]"
 # A label that is no one's name, such as "Allergies:" or "Note:".
-_FILLER_LABELS = english.LABELS - {"todo", "reminder", "idea", "bug", "error", "goal", "task", "rule", "convention", "preference"}
+_FILLER_LABELS = english.LABELS - {
+    "todo",
+    "reminder",
+    "idea",
+    "bug",
+    "error",
+    "goal",
+    "task",
+    "rule",
+    "convention",
+    "preference",
+}
 
 # The weightiest come first.
 _ENGLISH_CUES = [

@@ -18,7 +18,14 @@ def _either(opening: list[str], anywhere: list[str]) -> str:
 
 # Who a sentence is about
 
-CONTRACTIONS = {"can't": "cannot", "won't": "will not", "n't": " not", "i'm": "i am", "i've": "i have", "i'd": "i would"}
+CONTRACTIONS = {
+    "can't": "cannot",
+    "won't": "will not",
+    "n't": " not",
+    "i'm": "i am",
+    "i've": "i have",
+    "i'd": "i would",
+}
 THE_PERSON = r"\b(?:the |this )?user\b(?!s)|^(?:he|she|they)\b"
 THE_PERSONS = r"\b(?:the )?user's\b|^(?:his|her|their)\b"
 SURELY_ENGLISH = r"\b(?:the|and|with|from|at|my|this|that|it|are|were|about)\b"
@@ -54,8 +61,12 @@ _CONDITION = _any(
     r" blood_thinners? antidepressants epi-?pen \w+phobi[ac] sober in_recovery recovering_\w+ sleep_apno?ea gout"
     r" immunocompromised bad_(?:knee|back|hip)s? (?:motion|sea|car)_?sick\w*"
 )
-_DIET = _any(r"vegan vegetarian pesc[ae]tarian kosher halal teetotal\w* keto plant-based (?:gluten|dairy|nut|lactose)[-_]free")
-_ENDS_HERE = r"\b(?=$|[,.;:(]| (?:and|since|so|for|but|now|as|because|with|to|user|diet|due|who|in (?:one|the))\b| [-–—(])"
+_DIET = _any(
+    r"vegan vegetarian pesc[ae]tarian kosher halal teetotal\w* keto plant-based (?:gluten|dairy|nut|lactose)[-_]free"
+)
+_ENDS_HERE = (
+    r"\b(?=$|[,.;:(]| (?:and|since|so|for|but|now|as|because|with|to|user|diet|due|who|in (?:one|the))\b| [-–—(])"
+)
 _I_OR_FAMILY = rf"(?:{_I}|{_MY}(?:\w+ )?{_FAMILY}(?:,? \w+,?)? )"
 HEALTH = _either(
     opening=[
@@ -155,7 +166,9 @@ RULE = _either(
 )
 
 # What follows a verb of liking when it is a passing remark, as in "I love that idea".
-_REMARK = r"(?! (?:that|this|it|these|those|how|what|your?|them|their|the (?:idea|sound|way|look)|to (?:know|think|hear))\b)"
+_REMARK = (
+    r"(?! (?:that|this|it|these|those|how|what|your?|them|their|the (?:idea|sound|way|look)|to (?:know|think|hear))\b)"
+)
 PREFERENCE = _either(
     opening=[
         rf"{_I}(?:would (?:\w+ )?)?(?:prefers?|rather|favou?rs?|dislikes?|hates?|detests?|despises?|loathes?|avoids?|refuses?|insists?"

@@ -71,7 +71,10 @@ CIRCUMSTANCES = {
         r"\b(?:partner|wife|husband|girlfriend|boyfriend) is\b|\b(?:married|divorced?|engaged|dating|broke up|split up|separated)\b"
         r"|\b(?:am|i'm|user is) single\b",
     ),
-    "manager": ("manager boss report supervisor", r"\b(?:manager|boss|supervisor) is\b|\breports? to\b|\bnew (?:manager|boss|supervisor)\b"),
+    "manager": (
+        "manager boss report supervisor",
+        r"\b(?:manager|boss|supervisor) is\b|\breports? to\b|\bnew (?:manager|boss|supervisor)\b",
+    ),
     "time zone": ("timezone zone utc gmt", r"\btime ?zone\b|\b(?:utc|gmt) ?[+-]\d"),
     "theme": ("dark light theme mode", r"\b(?:dark|light) (?:mode|theme)"),
     "length of answers": (
@@ -98,4 +101,6 @@ ENDS_A_STATE = (
 )
 
 # Two statements that share only these words have nothing in common.
-EMPTY_WORDS = frozenset({"use", "prefer", "like", "never", "now", "new", "every", "want", "get", "go", "switch", "change"})
+EMPTY_WORDS = frozenset(
+    {"use", "prefer", "like", "never", "now", "new", "every", "want", "get", "go", "switch", "change"}
+)
