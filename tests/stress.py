@@ -1,8 +1,8 @@
 """Four writers that are killed at random, beside an editor: python tests/stress.py --kills 1000
 
 Each writer notes a step before it starts and after it is acknowledged. A step in between may have happened or not.
-The editor saves the shared MEMORY.md by rename and takes no lock, so it can drop new entries, which must then be
-restorable. Nobody but the writers touches the project's MEMORY.md, which must be exact.
+The editor saves the shared MEMORY.md by rename and takes no lock, so it drops new entries and brings back forgotten
+ones. All of that must be repaired with no help: in the end both memory files must be exact.
 """
 
 import argparse
@@ -24,7 +24,7 @@ import soul_mcp.search.finding  # noqa: F401
 from soul_mcp.app import App
 from soul_mcp.config import Config
 from soul_mcp.context.journal import Journal
-from soul_mcp.exceptions import Busy, Conflict, NotFound
+from soul_mcp.exceptions import Busy, Conflict
 from soul_mcp.store import disk, entries
 from soul_mcp.store.home import Home
 from soul_mcp.voice import settings
@@ -58,7 +58,7 @@ def write(folder, life, seed):
             steps.write(f"\n{json.dumps(step)}".encode())
             try:
                 if action == "forget":
-                    memory.forgetting.forget(target)
+                    memory.forgetting.forget(target, revert=True)
                 elif action == "molt":
                     Journal(home).write(text_of(name))
                 elif action == "configure":
@@ -66,7 +66,7 @@ def write(folder, life, seed):
                 else:
                     step["id"] = memory.remember(text_of(name), replaces=target, shared=shared).id
                     mine[shared].append(step["id"])
-            except (Busy, Conflict, NotFound):
+            except (Busy, Conflict):
                 if not shared:
                     raise
                 continue
@@ -83,12 +83,11 @@ def edit(folder):
         copy.write_bytes(f"# Edit {number}\n".encode() + data)
         if careless := number % 20 == 19:
             time.sleep(0.05)
-        if careless or disk.signature_of(file) == seen:
-            if not data.endswith(b"-->\n"):
-                # It has read part of an append that was under way.
-                for entry in entries.parse(data)[-1:]:
-                    (folder / f"{entry.id}.cut").touch()
+        is_stale = disk.signature_of(file) != seen
+        if careless or not is_stale:
             copy.replace(file)
+            with open(folder / "stale", "ab") as tally:
+                tally.write(b"." * is_stale)
 
 
 def fork(work, *arguments):
@@ -141,32 +140,24 @@ def check(folder):
         # No lock is left held, and the next entry is whole.
         for shared in (False, True):
             memory.remember(text_of(f"last-{shared}"), shared=shared)
-        cut = {file.stem for file in folder.glob("*.cut")}
-        found = entries.parse(memory.file.read_bytes())
-        found += [entry for entry in entries.parse((home.root / "MEMORY.md").read_bytes()) if entry.id not in cut]
-        counts["read in part by the editor, and saved so"] = len(cut)
+        found = [entry for file in (memory.file, home.root / "MEMORY.md") for entry in entries.parse(file.read_bytes())]
         by_id = {entry.id: entry for entry in found}
         assert len(by_id) == len({entry.text for entry in found}) == len(found), "an entry is doubled"
         assert all(entry.text == text_of(entry.text.partition(" ")[0]) for entry in found), "an entry is torn"
         replaced = {old for entry in found for old in entry.replaces}
-        live = {hit.id for hit in memory.recent(10**6) if hit.id in by_id}
-        assert live == by_id.keys() - replaced or cut, "the index differs from the files"
+        assert {hit.id for hit in memory.recent(10**6)} == by_id.keys() - replaced, "the index differs from the files"
+        forgotten = {gone.id: gone for gone in memory.forgetting.forgotten()}
+        assert not [gone.id for gone in forgotten.values() if gone.by_hand], "an entry is left to restore by hand"
+        counts["stale saves"] = len((folder / "stale").read_bytes())
 
-        for step in (step for step in done if "id" in step and step["id"] not in cut):
+        for step in (step for step in done if "id" in step):
             entry, forget = by_id.get(step["id"]), forgets.get(step["id"])
             if entry:
                 assert entry.text == text_of(step["name"])
                 assert not step["target"] or step["target"] in entry.replaces
-                if forget and forget.get("done"):
-                    assert step["shared"], f"forgotten, yet there: {step}"
-                    counts["forgotten, and put back by the editor"] += 1
+                assert not (forget and forget.get("done")), f"forgotten, yet there: {step}"
             else:
-                assert forget or step["shared"], f"lost: {step}"
-                kept = home.writer.history.forgotten(step["id"])
-                assert kept and entries.parse(kept.block.encode())[0].text == text_of(step["name"]), f"lost: {step}"
-                if not forget:
-                    assert memory.forgetting.restore(step["id"]).text == text_of(step["name"])
-                    counts["dropped by the editor, and restored"] += 1
+                assert forget and forgotten[step["id"]].text == text_of(step["name"]), f"lost: {step}"
 
         journal = Journal(home)
         molts = Counter(journal.read(path).summary for path in journal.paths())

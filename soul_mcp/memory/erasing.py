@@ -149,7 +149,7 @@ class Erasing:
                 self._look_at_other_text(path, text)
         # Read byte by byte, a file in UTF-16 or a Western code page still shows most words.
         rest = b"" if is_text(data) else self._edits.get(path, bytes)(data).replace(b"\0", b"")
-        if self._phrase.is_in(rest.decode("latin-1")):
+        if self._phrase.is_in(rest.lstrip(b"\xff\xfe").decode("latin-1")):
             self._found.left.append(f"{path} holds it, but is not UTF-8 text. Edit or delete it yourself.")
 
     def _look_at_entries(self, path: str, data: bytes, text: str) -> None:

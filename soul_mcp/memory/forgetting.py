@@ -238,7 +238,11 @@ def _settle_rivals(plan: _Plan, lineage: Lineage, restored: Located) -> None:
 
 def _anchors(gone: Forgotten, trash: dict[tuple[str, str], Forgotten]) -> list[str]:
     """The ids of the blocks that an entry followed, nearest first. If those went too, then what they followed."""
-    anchors = gone.after.split(",")
-    while (before := trash.get((anchors[-1], gone.path))) and before.after.split(",")[-1] not in anchors:
-        anchors += before.after.split(",")
-    return anchors
+    anchors: dict[str, None] = {}
+    waiting = gone.after.split(",")
+    while waiting:
+        anchor = waiting.pop(0)
+        if anchor not in anchors and (before := trash.get((anchor, gone.path))):
+            waiting[:0] = before.after.split(",")
+        anchors[anchor] = None
+    return list(anchors)

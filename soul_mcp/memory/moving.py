@@ -107,7 +107,8 @@ class Moving:
                 source, entry_id = move.copy.path, move.copy.entry.id
                 require_utf8(writer.root / move.to, new[move.to])
                 new[source], lines, after = blocks.take(new[source], entry_id, is_under_git)
-                new[move.to] = blocks.put(new[move.to], entry_id, lines, [] if move.after is None else [move.after])
+                anchors = [] if move.after is None else [move.after]
+                new[move.to] = blocks.put(new[move.to], entry_id, lines.strip(b"\r\n"), anchors)
                 way_back[entry_id] = [source, after]
             if plan.moves:
                 writer.change_all({path: partial(writer.carried_over, old[path], new[path]) for path in plan.paths})

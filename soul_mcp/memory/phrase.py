@@ -31,7 +31,7 @@ class Phrase:
     def __init__(self, text: str) -> None:
         require_text("The text to erase", text, _LONGEST_CHARS)
         words = text.split()
-        if not re.search(r"[^\W_].*[^\W_]|[^\0-\x7f]", text, re.S):
+        if text.isascii() and (len(text.strip()) < 2 or not any(map(str.isalnum, text))):
             raise InvalidArgument("The text to erase is too short to name anything. Give a word or a name.")
         anywhere = _BETWEEN.join(map(_spellings, words))
         # Digits beside a word part it from the rest, unless it could then be found inside a number or an id.

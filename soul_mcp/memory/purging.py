@@ -51,11 +51,9 @@ def purge(place: Place, expected: Sequence[Forgotten] | None) -> int:
 
 def _remove_other_copies(writer: Writer, gone: list[Forgotten]) -> None:
     """Release 0.1.0 forgot only one copy of an entry that was imported twice, and a sync tool may have made more."""
-    ids = {entry.id for entry in gone if blocks.has_written_id(entry.lines)} & writer.entry_files.written_ids(
-        copies_too=True
-    )
-    for path, entry in writer.entry_files.find(ids, writer.entry_files.paths()):
-        writer.take_for_good(path, [entry.id])
+    ids = {entry.id for entry in gone if blocks.has_written_id(entry.lines)}
+    for path in writer.entry_files.paths() if ids else ():
+        writer.take_for_good(path, sorted(ids & blocks.written_ids(writer.entry_files.read(path))))
 
 
 def _remove_from_record(writer: Writer, purged: list[Entry]) -> None:

@@ -203,8 +203,7 @@ class Writing:
         for draft in drafts:
             lines = self._rendered(draft.entry)
             if draft.after:
-                lines = lines.rstrip(b"\n").replace(b"\n", blocks.newline_of(data))
-                data = blocks.put(data, draft.entry.id, lines, [draft.after])
+                data = blocks.put(data, draft.entry.id, lines.rstrip(b"\n"), [draft.after])
             else:
                 data += blocks.ending(data, lines)
         return data

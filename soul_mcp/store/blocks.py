@@ -110,15 +110,18 @@ def newline_of(data: bytes) -> bytes:
     return b"\r\n" if data[: data.find(b"\n") + 1].endswith(b"\r\n") else b"\n"
 
 
+def with_line_ends(lines: bytes, newline: bytes) -> bytes:
+    return lines.replace(b"\r\n", b"\n").replace(b"\n", newline)
+
+
 def take(data: bytes, entry_id: str, tombstone: bool = False) -> Taken:
     """Take every copy of an entry out of a file. `lines` is empty if there was none.
 
     A closing line stays where the texts on either side would run together. With `tombstone`, a tombstone and a
     closing line stay. The closing line keeps git from merging the tombstone with lines that are added after it.
     """
-    head, part, tail = _split_around(data, entry_id, _tombstone(entry_id))
+    head, part, tail = _split_around(_without_tombstones(data, entry_id) if tombstone else data, entry_id)
     first: Taken | None = None
-    part = _without_tombstones(part, entry_id) if tombstone else part
     while (taken := _take_first(part, entry_id, tombstone and not first)).lines:
         first, part = first or taken, taken.data
     return first._replace(data=head + part + tail) if first else Taken(data, b"", "")
@@ -150,25 +153,28 @@ def put(data: bytes, entry_id: str, lines: bytes, after: Sequence[str]) -> bytes
 
     In `after`, "" stands for the top of the file.
     """
-    closing = _closing_of(lines).lstrip(b"\r\n") or _closing_line(entry_id)
-    for anchor in after if closing not in data else after[-1:] or [""]:
-        head, part, tail = _split_around(data, anchor, closing, f"<!-- id={entry_id}".encode())
-        if not has_written_id(lines):
-            head, part, tail = b"", data, b""
-        if (changed := _put_in(part, entry_id, lines, closing, anchor if after else None)) is not None:
-            return _without_tombstones(head + changed + tail, entry_id)
-    if entry_id in (written_ids(data) if has_written_id(lines) else by_id(data)):
+    may_be_there = _heading_field(entry_id) in data or not has_written_id(lines)
+    if may_be_there and lines_of(data, entry_id):
         return data
+    # The file's line ends may have been changed since. A file with both kinds gets the lines as they were.
+    if data.count(b"\r\n") in (0, data.count(b"\n")) and b"\n" in data:
+        lines = with_line_ends(lines, newline_of(data))
+    closing = _closing_of(lines).lstrip(b"\r\n") or _closing_line(entry_id)
+    for anchor in [None, *after] if closing in data else after:
+        if anchor is None:
+            start, end = widened(data, data.find(closing), data.rfind(closing))
+        else:
+            start, end = _range_around(data, anchor)
+        if (changed := _put_in(data[start:end], entry_id, lines, closing, anchor)) is not None:
+            return _without_tombstones(data[:start] + changed + data[end:], entry_id)
     return _without_tombstones(data, entry_id) + ending(data, lines)
 
 
 def _put_in(data: bytes, entry_id: str, lines: bytes, closing: bytes, anchor: str | None) -> bytes | None:
-    """None if there is no such place, or if the entry would run into its neighbours there."""
+    """An anchor of None is the closing line. Gives None if it is missing, or the entry would run into a neighbour."""
     found, top = listing(data), _text_start(data)
-    if any(block.id == entry_id for block in found):
-        return data
     trace = rb"(?:[\r\n]*%s)?%s%s(?![^\r\n])" % (re.escape(_tombstone(entry_id)), _LINE_END, re.escape(closing))
-    if match := re.search(trace, data[top:]):
+    if anchor is None and (match := re.search(trace, data[top:])):
         start, end = top + match.start(), top + match.end()
     elif anchor == "":
         start = end = top
@@ -187,7 +193,7 @@ def _put_in(data: bytes, entry_id: str, lines: bytes, closing: bytes, anchor: st
 def ending(data: bytes, lines: bytes) -> bytes:
     """What to add to `data` so that `lines` are its last block, after a blank line and with the file's line ends."""
     newline = newline_of(data)
-    lines = lines.strip(b"\r\n").replace(b"\r\n", b"\n").replace(b"\n", newline) + newline
+    lines = with_line_ends(lines.strip(b"\r\n"), newline) + newline
     if len(data) == _text_start(data):
         return lines
     gap = newline if data.endswith(b"\n") else newline * 2
@@ -248,19 +254,22 @@ def lines_of(data: bytes, entry_id: str) -> bytes:
     return by_id(_split_around(data, entry_id)[1]).get(entry_id, b"")
 
 
-def _split_around(data: bytes, entry_id: str, *clues: bytes) -> tuple[bytes, bytes, bytes]:
-    """The file in three parts, so that only the middle need be parsed. That holds the entry and every clue.
-
-    If the entry's id is not written in the file, the middle is the whole file.
-    """
-    heading = f"<!-- id={entry_id}".encode()
-    if not entry_id or heading not in data:
-        return b"", data, b""
-    places = [
-        place for clue in (heading, *clues) if (first := data.find(clue)) >= 0 for place in (first, data.rfind(clue))
-    ]
-    start, end = widened(data, min(places), max(places))
+def _split_around(data: bytes, entry_id: str) -> tuple[bytes, bytes, bytes]:
+    """The file in three parts, so that only the middle need be parsed. That holds every copy of the entry."""
+    start, end = _range_around(data, entry_id)
     return data[:start], data[start:end], data[end:]
+
+
+def _range_around(data: bytes, entry_id: str) -> tuple[int, int]:
+    """If the id is not written in the file, the range is the whole file. For the id "" it is the top of the file."""
+    if not entry_id:
+        return widened(data, 0, 0)
+    first = data.find(_heading_field(entry_id))
+    return widened(data, first, data.rfind(_heading_field(entry_id))) if first >= 0 else (0, len(data))
+
+
+def _heading_field(entry_id: str) -> bytes:
+    return f"<!-- id={entry_id}".encode()
 
 
 def id_of(lines: bytes) -> str:
@@ -295,4 +304,5 @@ def _tombstone(entry_id: str) -> bytes:
 
 
 def _without_tombstones(data: bytes, entry_id: str) -> bytes:
-    return re.sub(re.escape(_tombstone(entry_id)) + rb"(?:\r?\n|\r|\Z)", b"", data)
+    tombstone = _tombstone(entry_id)
+    return re.sub(re.escape(tombstone) + rb"(?:\r?\n|\r|\Z)", b"", data) if tombstone in data else data

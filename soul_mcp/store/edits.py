@@ -79,7 +79,7 @@ def redo(data: bytes, edits: Iterable[Edit], tombstones: bool) -> bytes:
                 data = blocks.take(data, edit.id, tombstones).data
         elif edit.before == checksums(present.get(edit.id, b"")):
             if edit.before:
-                lines = edit.lines.strip(b"\r\n").replace(b"\r\n", b"\n").replace(b"\n", blocks.newline_of(data))
+                lines = blocks.with_line_ends(edit.lines.strip(b"\r\n"), blocks.newline_of(data))
                 data = blocks.change(data, edit.id, lambda _: lines)  # noqa: B023
             elif edit.after is None and not tombstones:
                 data += blocks.ending(data, edit.lines)

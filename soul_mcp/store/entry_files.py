@@ -103,12 +103,13 @@ class EntryFiles:
             with contextlib.suppress(SoulError):
                 yield path, self.read(path)
 
-    def written_ids(self, copies_too: bool = False) -> set[str]:
-        """The ids in the headings of all files. The copies that sync tools left count only with `copies_too`."""
+    def written_ids(self, without: str = "") -> set[str]:
+        """The ids in the headings of all files but one. The copies that sync tools left do not count."""
         ids: set[str] = set()
         for path in self.paths():
-            with contextlib.suppress(SoulError):
-                ids |= self._ids_in(path, False) if copies_too or not layout.is_conflict_copy(path) else set()
+            if path != without and not layout.is_conflict_copy(path):
+                with contextlib.suppress(SoulError):
+                    ids |= self._ids_in(path, hand_written=False)
         return ids
 
     def may_hold(self, path: str, entry_id: str, lines: bytes) -> bool:

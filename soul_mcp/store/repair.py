@@ -45,7 +45,7 @@ class Repairer:
 
         save = Save(data, past)
         is_repairable = save.is_stale and seen.is_text and not _is_from_git(file, data)
-        redone = self._to_redo(save) if is_repairable else []
+        redone = self._to_redo(path, save) if is_repairable else []
         repaired = edits.redo(save.data, redone, layout.is_under_git(self._root)) if redone else data
         deleted = _deleted_by_hand(past.edits, repaired)
         if deleted:
@@ -69,13 +69,13 @@ class Repairer:
         recent.accept(repaired, signature and Seen(signature, True), overruled)
         return signature and Seen(signature, True)
 
-    def _to_redo(self, save: Save) -> list[Edit]:
+    def _to_redo(self, path: str, save: Save) -> list[Edit]:
         """The undone edits, except for those of entries that were moved, retyped or forgotten by another program."""
         wanted = {edit.id: edit for edit in save.undone}
         missing = [edit for edit in wanted.values() if edit.lines and not save.lines_of(edit.id)]
         if not missing:
             return save.undone
-        accounted_for = self._files.written_ids() | blocks.tombstone_ids(save.data)
+        accounted_for = self._files.written_ids(without=path) | blocks.tombstone_ids(save.data)
         accounted_for |= {entry.id for entry in self._trash.forgotten() if not entry.by_hand}
         retyped = save.texts_without_id()
         for edit in missing:

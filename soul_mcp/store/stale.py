@@ -38,12 +38,13 @@ class Save:
 
         saved_lines = set(checksums(self.data))
         our_lines = {line for edit in unseen for line in checksums(edit.lines)}
-        adds_text = bool(saved_lines.difference(past.lines, our_lines, *(edit.before for edit in unseen)))
+        # What the file held before the unseen edits.
+        first_edits = {edit.id: edit for edit in reversed(unseen)}.values()
+        older_lines = (past.lines - our_lines).union(*(edit.before for edit in first_edits))
+        adds_text = bool(saved_lines.difference(older_lines, our_lines))
         revives_entry = any(not results[edit.id] for edit in self.undone)
         only_deletes = not adds_text and not revives_entry and self.data == data
-        self.is_stale = (
-            bool(self.undone) and not only_deletes and not _is_rewrite(data, saved_lines, past.lines - our_lines)
-        )
+        self.is_stale = bool(self.undone) and not only_deletes and not _is_rewrite(data, saved_lines, older_lines)
 
     def lines_of(self, entry_id: str) -> bytes:
         return self._present.get(entry_id, b"")

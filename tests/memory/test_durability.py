@@ -1,6 +1,5 @@
 """Several hosts, crashes, full disks and editors, and what forget and purge leave behind."""
 
-import contextlib
 import json
 import os
 import subprocess
@@ -12,32 +11,20 @@ import pytest
 from mcp import StdioServerParameters
 
 from soul_mcp import SoulAgent
-from soul_mcp.config import Config
 from soul_mcp.store import entries
-from soul_mcp.store.home import Home
 
 from support.harness import command, connect, embed, serve, texts
+from support.keeping import holding, opened, run_json
 
 posix = pytest.mark.skipif(os.name == "nt", reason="needs fork, links or resource limits")
-SEARCH = """
-import pathlib, sys
-files = [file for file in pathlib.Path(sys.argv[1]).rglob("*") if file.is_file() and not file.name.endswith("-shm")]
-print(*[file for file in files if sys.argv[2].encode() in file.read_bytes()])
-"""
 
 
 def store(soul, text, **fields):
     return soul.ok("memory", "remember", text=text, **fields)["id"]
 
 
-def holding(folder, word):
-    """In another process, as closing a file of an index would drop the locks that this one has on it."""
-    return subprocess.check_output([sys.executable, "-c", SEARCH, folder, word]).strip()
-
-
 def purge(home):
-    line = [sys.executable, "-m", "soul_mcp", "purge", "--yes", "--json", "--home", home]
-    return json.loads(subprocess.run(line, capture_output=True, check=True).stdout)["purged"]
+    return run_json("purge", "--yes", "--home", home)["purged"]
 
 
 def test_four_hosts_store_at_once(home):
@@ -126,7 +113,7 @@ def test_an_editors_rewrite_and_later_entries_both_survive(home, saved):
     assert data.startswith(saved) and data.count(b"\r\n") in (0, data.count(b"\n"))
 
 
-def test_an_entry_that_an_editor_saved_over_can_be_restored_and_purged(home, tmp_path):
+def test_an_entry_that_was_deleted_by_hand_can_be_restored_and_purged(home, tmp_path):
     file = home / "MEMORY.md"
     with embed(home) as soul:
         store(soul, "Owls hunt.")
@@ -135,13 +122,11 @@ def test_an_entry_that_an_editor_saved_over_can_be_restored_and_purged(home, tmp
         file.write_bytes(stale)
         # Enough to push both out of the log of recent entries.
         for letter in "abcd":
-            store(soul, letter * 600_000)
+            store(soul, letter * 1_200_000)
         assert not texts(soul, "larks heron")
         assert "restore" in soul.call("memory", "get", id=larks)["message"]
-        assert {entry.id for entry in Home.open(Config.load(str(home))).writer.history.all_forgotten()} == {
-            larks,
-            heron,
-        }
+        with opened(home) as services:
+            assert {entry.id for entry in services.memory.forgetting.forgotten()} == {larks, heron}
         assert soul.ok("memory", "restore", id=larks)["tags"] == ["birds"]
         assert purge(home) == 1
         assert texts(soul, "larks heron") == ["Larks sing."]
@@ -162,11 +147,12 @@ def test_a_memory_file_that_is_not_utf8_is_named_and_never_rewritten(home):
         file.write_bytes(data := "## 2024-05-01\nCafé\n".encode("utf-16"))
         assert "UTF-8" in soul.call("memory", "remember", text="Owls hunt.")["message"]
         assert file.read_bytes() == data
-        file.write_bytes(data := "## 2024-05-01\nCafé\n".encode("latin-1"))
-        owls = store(soul, "Owls hunt.")
+        data = "## 2024-05-01\nCafé\n".encode("latin-1")
+        file.write_bytes(data + b"\n## 2024-05-02\nOwls hunt.\n")
+        assert "UTF-8" in soul.call("memory", "remember", text="Larks sing.")["message"]
         found = soul.ok("memory", "recall", query="owls")
-        assert (found["hits"][0]["id"], found["problems"][0]["path"]) == (owls, "MEMORY.md")
-        soul.ok("memory", "forget", id=owls)
+        assert found["problems"][0]["path"] == "MEMORY.md"
+        soul.ok("memory", "forget", id=found["hits"][0]["id"])
         assert file.read_bytes() == data
 
 
@@ -200,11 +186,11 @@ def test_a_fact_that_is_changed_back_and_its_chain(home):
             return [found(until="2024-05-01T09:00"), found(until="2024-05-01T12:00"), found()]
 
         assert history() == [[nine], [ten], [again]]
-        soul.ok("memory", "forget", id=ten)
+        soul.ok("memory", "forget", id=ten, revert=True)
         assert history() == [[nine], [nine], [again]]
         soul.ok("memory", "restore", id=ten)
         assert history() == [[nine], [ten], [again]]
-        soul.ok("memory", "forget", id=again)
+        soul.ok("memory", "forget", id=again, revert=True)
         assert found() == [ten]
 
 
@@ -237,8 +223,6 @@ def test_an_edited_record_restores_nothing_outside_the_home(home, tmp_path):
         (record,) = home.glob(".history/forgotten/*.json")
         for path in (str(tmp_path / "MEMORY.md"), "../MEMORY.md", "imports/../../a.md", ".git/MEMORY.md", "run.sh", 5):
             record.write_bytes(json.dumps(json.loads(record.read_bytes()) | {"path": path}).encode())
-            with contextlib.suppress(FileNotFoundError):
-                (home / ".history" / "appended.jsonl").unlink()
             assert soul.call("memory", "restore", id=owls)["error_code"] == "NOT_FOUND"
     assert not list(tmp_path.glob("*.md"))
 

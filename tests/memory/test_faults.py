@@ -5,15 +5,21 @@ import errno
 import itertools
 import os
 import shutil
+import subprocess
+import sys
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+from soul_mcp.exceptions import SoulMemoryError
 from soul_mcp.store import disk, entries
 from soul_mcp.store.writer import Writer
 
-from support.harness import embed
+from support.harness import embed, put
+from support.keeping import contents, edit, live
 
 OLD = "# Memory\n\n## 2024-05-01 12:00 <!-- id=old tz=+00:00 -->\nOwls hunt.\n<!-- end old -->\n"
 GONE = "\n## 2024-05-02 12:00 <!-- id=gone tz=+00:00 -->\nBats roost.\n<!-- end gone -->\n"
@@ -140,12 +146,12 @@ def test_an_editor_that_saves_during_a_change_keeps_its_edit(home):
     file, saves = home / "a.md", [b"edited"]
     file.write_bytes(b"first")
 
-    def edit(old):
+    def change(old):
         with contextlib.suppress(IndexError):
             file.write_bytes(saves.pop())
         return old + b" and ours"
 
-    Writer(home).change(file, edit)
+    Writer(home).change(file, change)
     assert file.read_bytes() == b"edited and ours"
 
 
@@ -178,3 +184,85 @@ def test_a_file_that_windows_holds_open_is_waited_for(home, monkeypatch):
     monkeypatch.setattr(Path, "read_bytes", refusing_twice(Path.read_bytes))
     assert writer.change(home / "a.md", lambda old: old + b"!", history=False) == b"first!"
     assert (home / "a.md").read_bytes() == b"first!"
+
+
+KILLED = """
+import os, sys
+from soul_mcp.app import App
+from soul_mcp.config import Config
+from soul_mcp.memory.writing import Addition
+
+home, project, action, renames = sys.argv[1:]
+memory, left, rename = App(Config.load(home, project)).services.memory, int(renames), os.replace
+
+def counted(source, target):
+    global left
+    rename(source, target)
+    left -= os.path.basename(target) == "MEMORY.md"
+    if not left:
+        os._exit(9)
+
+os.replace = counted
+if action == "forget":
+    memory.forgetting.forget(["owls", "bats"])
+else:
+    memory.writing.apply([Addition("Owls nap.", replaces=["owls"]), Addition("Bats nap.", replaces=["bats"])])
+"""
+
+
+def two_files(home, garden):
+    for file, name in ((home / "MEMORY.md", "owls"), (garden.memory.file, "bats")):
+        put(file, OLD.replace("old", name).replace("Owls", name.title()))
+
+
+@pytest.mark.parametrize("action", ["forget", "apply"])
+def test_a_change_to_two_files_that_is_killed_between_them_is_finished(home, garden, action):
+    two_files(home, garden)
+    line = [sys.executable, "-c", KILLED, home, home.parent / "garden", action, "1"]
+    assert subprocess.run(line, check=False).returncode == 9
+    # The person goes on working in both files before anything has recovered.
+    for file in (home / "MEMORY.md", garden.memory.file):
+        edit(file, "# Memory", "# Notes")
+    assert sorted(live(garden)) == ([] if action == "forget" else ["Bats nap.", "Owls nap."])
+    assert not list(home.glob(".state/steps/*"))
+    if action == "forget":
+        assert len(garden.memory.forgetting.restore("owls").entries) == len(live(garden)) == 2
+
+
+@pytest.mark.parametrize("failing_file", [0, 1])
+def test_a_change_to_two_files_that_fails_at_either_changes_nothing(home, garden, monkeypatch, failing_file):
+    two_files(home, garden)
+    before, rename = contents(home), os.replace
+    refused = (home / "MEMORY.md", garden.memory.file)[failing_file]
+    monkeypatch.setattr(
+        os, "replace", lambda source, target: (failing if target == refused else rename)(source, target)
+    )
+    with pytest.raises(SoulMemoryError, match="Nothing was changed"):
+        garden.memory.forgetting.forget(["owls", "bats"])
+    assert len(live(garden)) == 2 and not garden.memory.forgetting.forgotten()
+    assert {file: data for file, data in contents(home).items() if file in before} == before
+
+
+def test_locks_that_are_asked_for_in_opposite_orders_do_not_block_each_other(home):
+    writer, paths = Writer(home), [home / "MEMORY.md", home / "projects" / "a-abc123" / "MEMORY.md"]
+
+    def take_turns(order):
+        for _ in range(50):
+            with writer.lock_all(paths[::order]):
+                time.sleep(0)
+        return order
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(take_turns, (1, -1))) == [1, -1]
+
+
+def test_a_drive_is_flushed_once_after_a_run_of_writes_and_off_their_thread(home, shared, monkeypatch):
+    threads = []
+    flusher = disk.DriveFlusher(lambda _: threads.append(threading.current_thread()), delay_seconds=3600)
+    shared.memory.remember("Owls hunt.")
+    monkeypatch.setattr(disk, "drive_flusher", flusher)
+    shared.memory.remember("Bats roost."), shared.memory.remember("Larks sing.")
+    assert not threads
+    (timer,) = [thread for thread in threading.enumerate() if getattr(thread, "function", None) == flusher.flush]
+    timer.cancel(), timer.function()
+    assert len(threads) == (os.name != "nt")

@@ -75,7 +75,11 @@ def test_a_home_of_the_first_release_opens_whole(shared, home, tmp_path):
         "Written by hand\nThe rain barrel leaks.",
     ]
     forgotten = {gone.text: gone.id for gone in shared.memory.forgetting.forgotten()}
-    assert set(forgotten) == {"The gate code is heron.", "The planner's port is 8123.", "The pond was drained in March."}
+    assert set(forgotten) == {
+        "The gate code is heron.",
+        "The planner's port is 8123.",
+        "The pond was drained in March.",
+    }
 
     with embed(home) as soul:
         wake = soul.ok("context", "wake")
@@ -88,8 +92,13 @@ def test_a_home_of_the_first_release_opens_whole(shared, home, tmp_path):
         soul.ok("memory", "restore", id=forgotten["The planner's port is 8123."])
         soul.ok("memory", "restore", id=forgotten["The pond was drained in March."])
         assert len(texts(soul, "port pond", project="*")) == 2
-        for path, oldest in (("knowledge/beds.md", b"Bed one: leeks.\n"), ("knowledge/old.md", b"Marrows failed twice.\n")):
-            soul.ok("files", "restore", path=path, version=soul.ok("files", "history", path=path)["versions"][-1]["version"])
+        for path, oldest in (
+            ("knowledge/beds.md", b"Bed one: leeks.\n"),
+            ("knowledge/old.md", b"Marrows failed twice.\n"),
+        ):
+            soul.ok(
+                "files", "restore", path=path, version=soul.ok("files", "history", path=path)["versions"][-1]["version"]
+            )
             assert (home / path).read_bytes() == oldest
     beds = [saved.read().decode().split()[-1] for saved in shared.notes.history("knowledge/beds.md")]
     assert beds == ["peas.", "beans.", "leeks."]

@@ -10,25 +10,32 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from soul_mcp.app import App
 from soul_mcp.config import Config
 from soul_mcp.exceptions import Conflict, NotFound
-from soul_mcp.store import entries
+from soul_mcp.store import blocks, entries
 
 WORDS = ("walrus", "quartz", "violin")
 TEXTS = st.tuples(st.sampled_from(WORDS), st.sampled_from(["", "\n## 2020-01-01 10:00\n```", " \r\n", " é" * 500]))
 PICK = st.integers(0, 1000)
 START = datetime(2024, 5, 1, tzinfo=UTC)
+# The shared files, and two projects.
+SHARED, PROJECTS = "", ("garden", "kitchen")
+SCOPES = st.sampled_from((SHARED, *PROJECTS))
 
 
 @dataclass
 class Row:
     text: str
     when: datetime
-    shared: bool
+    scope: str
     replaces: set
+
+
+def has_entries(machine):
+    return machine.rows
 
 
 class Memories(RuleBasedStateMachine):
@@ -37,131 +44,216 @@ class Memories(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.folder = Path(tempfile.mkdtemp()).resolve()
-        self.config = Config(self.folder / "home", self.folder / "cache", project=str(self.folder))
-        self.hosts = [self.open(), self.open()]
-        self.rows, self.forgotten, self.clock = {}, {}, START
-
-    def open(self):
-        return App(self.config).services.memory
+        self.config = Config(self.folder / "home", self.folder / "cache", project="none")
+        for name in PROJECTS:
+            (self.folder / name).mkdir()
+        self.hosts = [App(self.config), App(self.config)]
+        self.rows, self.clock, self.edits = {}, START, 0
+        # Each step of forgetting, as the rows that went in it. An open editor has a scope and the bytes that it read.
+        self.steps, self.editor = [], None
 
     def teardown(self):
         for host in self.hosts:
             host.close()
         shutil.rmtree(self.folder)
 
-    @property
-    def memory(self):
+    def memory(self, scope=SHARED):
         self.hosts.reverse()
-        return self.hosts[0]
+        return (self.hosts[0].at(self.folder, str(self.folder / scope)) if scope else self.hosts[0].services).memory
 
-    def heirs(self, entry_id):
-        return [row for row in self.rows.values() if entry_id in row.replaces]
+    def file(self, scope):
+        return self.memory(scope).file
 
-    def live(self):
-        return {entry_id: row for entry_id, row in self.rows.items() if not self.heirs(entry_id)}
+    def replacements(self, entry_id, scope):
+        """Those that hold in this scope."""
+        return {key: row for key, row in self.rows.items() if entry_id in row.replaces and row.scope in (SHARED, scope)}
 
-    def file(self, shared):
-        return self.config.home / "MEMORY.md" if shared else self.hosts[0].file
+    def live(self, scope):
+        seen = {key: row for key, row in self.rows.items() if row.scope in (SHARED, scope)}
+        return {key: row for key, row in seen.items() if not self.replacements(key, scope)}
 
-    def tick(self):
+    def new_row(self, parts, scope, replaces=()):
         self.clock += timedelta(hours=5)
-        return self.clock
+        return Row(f"{parts[0]} {self.clock:%j%H}{parts[1]}", self.clock, scope, set(replaces))
 
-    @rule(parts=TEXTS, shared=st.booleans())
-    def remember(self, parts, shared):
-        row = Row("".join(parts), self.tick(), shared, set())
-        same = (row.text, row.when.date(), shared)
-        twins = [key for key, other in self.live().items() if (other.text, other.when.date(), other.shared) == same]
-        stored = self.memory.remember(row.text, row.when, shared=shared)
-        assert stored.duplicate == bool(twins) == (stored.id in twins)
-        self.rows.setdefault(stored.id, row)
+    @initialize()
+    def start_with_titles(self):
+        for scope in (SHARED, *PROJECTS):
+            self.file(scope).parent.mkdir(parents=True, exist_ok=True)
+            self.file(scope).write_bytes(b"# Memory\n")
 
-    @precondition(lambda self: self.rows)
-    @rule(pick=PICK, parts=TEXTS, shared=st.booleans())
-    def replace(self, pick, parts, shared):
+    @rule(parts=TEXTS, scope=SCOPES)
+    def remember(self, parts, scope):
+        row = self.new_row(parts, scope)
+        stored = self.memory(scope).remember(row.text, row.when)
+        self.rows[stored.id] = row
+        again = self.memory(scope).remember(row.text.upper(), row.when)
+        assert (stored.duplicate, again.duplicate, again.id) == (False, True, stored.id)
+
+    @precondition(has_entries)
+    @rule(pick=PICK, parts=TEXTS, project=st.sampled_from(PROJECTS), shared=st.booleans())
+    def replace(self, pick, parts, project, shared):
         old = picked(self.rows, pick)
-        row = Row("".join(parts), self.tick(), shared, {old})
-        if self.heirs(old):
-            with contextlib.suppress(Conflict):
-                assert self.memory.remember(row.text, row.when, replaces=old, shared=shared).duplicate
-        else:
-            self.rows[self.memory.remember(row.text, row.when, replaces=old, shared=shared).id] = row
+        project = self.rows[old].scope or project
+        row = self.new_row(parts, SHARED if shared else project, [old])
+        with pytest.raises(Conflict) if self.replacements(old, project) else contextlib.nullcontext():
+            self.rows[self.memory(project).remember(row.text, row.when, replaces=old, shared=shared).id] = row
 
-    @precondition(lambda self: self.rows)
-    @rule(pick=PICK)
-    def forget(self, pick):
-        entry_id = picked(self.rows, pick)
-        row = self.forgotten[entry_id] = self.rows.pop(entry_id)
-        assert self.memory.forgetting.forget(entry_id).text == row.text
-        for heir in self.heirs(entry_id):
-            heir.replaces |= row.replaces
+    def take_out(self, ids, revert):
+        """The entries go with those that they ended. Their successors take over what they leave behind."""
+        going = list(ids)
+        for key in going:
+            ended = (old for old in self.rows[key].replaces if old in self.rows and old not in going)
+            going += [old for old in ended if not revert and self.rows[key].scope in (SHARED, self.rows[old].scope)]
+        inherited = []
+        for key in going:
+            row, successors = self.rows[key], [key]
+            for successor in successors:
+                successors += [
+                    new for new in self.rows if successor in self.rows[new].replaces and new not in successors
+                ]
+            for old in row.replaces & self.rows.keys() - set(going):
+                hides = row.scope in (SHARED, self.rows[old].scope)
+                inherited += [(new, old) for new in successors if hides or self.rows[new].scope == row.scope]
+        for new, old in inherited:
+            self.rows[new].replaces |= {old} if new not in going else set()
+        return {key: self.rows.pop(key) for key in going}
 
-    @precondition(lambda self: self.forgotten)
+    @precondition(has_entries)
+    @rule(picks=st.lists(PICK, min_size=1, max_size=2), revert=st.booleans())
+    def forget(self, picks, revert):
+        ids = list(dict.fromkeys(picked(self.rows, pick) for pick in picks))
+        self.steps.append(went := self.take_out(ids, revert))
+        outcome = self.memory().forgetting.forget(ids, revert)
+        assert {hit.id: hit.text for hit in outcome.entries} == {key: row.text for key, row in went.items()}
+
+    @precondition(lambda self: self.steps)
     @rule(pick=PICK)
     def restore(self, pick):
-        entry_id = picked(self.forgotten, pick)
-        row = self.rows[entry_id] = self.forgotten.pop(entry_id)
-        assert self.memory.forgetting.restore(entry_id).text == row.text
+        step = self.steps.pop(pick % len(self.steps))
+        self.rows |= step
+        outcome = self.memory().forgetting.restore(picked(step, pick))
+        assert {hit.id for hit in outcome.entries} == step.keys()
+        # A restore may link rival corrections, and does nothing else to the entries that were there.
+        for scope in (SHARED, *PROJECTS):
+            for entry in entries.parse(self.file(scope).read_bytes()):
+                assert set(entry.replaces) >= self.rows[entry.id].replaces
+                self.rows[entry.id].replaces = set(entry.replaces)
+        for scope in (SHARED, *PROJECTS):
+            for old in {old for row in step.values() for old in row.replaces}:
+                versions = self.replacements(old, scope).keys() & self.live(scope).keys()
+                assert (
+                    len(versions) < 2
+                    or not versions & step.keys()
+                    or len({self.rows[key].scope for key in versions}) > 1
+                )
 
-    @precondition(lambda self: self.forgotten)
     @rule()
     def purge(self):
-        assert self.memory.forgetting.purge() == len(self.forgotten)
-        with pytest.raises(NotFound):
-            self.memory.forgetting.restore(next(iter(self.forgotten)))
-        self.forgotten.clear()
+        gone = {key for step in self.steps for key in step}
+        assert self.memory().forgetting.purge() == len(gone)
+        for key in gone:
+            with pytest.raises(NotFound):
+                self.memory().forgetting.restore(key)
+        self.steps.clear()
+        self.assert_nowhere(gone)
 
-    @precondition(lambda self: self.rows)
-    @rule(pick=PICK, crlf=st.booleans())
-    def save_in_an_editor(self, pick, crlf):
-        file = self.file(self.rows[picked(self.rows, pick)].shared)
-        data = file.read_bytes().replace(b"\r\n", b"\n").removeprefix(entries.BOM)
-        file.with_suffix(".swp").write_bytes(entries.BOM + data.replace(b"\n", b"\r\n") if crlf else data.rstrip())
-        file.with_suffix(".swp").replace(file)
+    @rule(word=st.sampled_from(WORDS))
+    def erase(self, word):
+        self.steps.append(self.take_out([key for key, row in self.rows.items() if word in row.text], revert=False))
+        steps = ({key: row for key, row in step.items() if word not in row.text} for step in self.steps)
+        self.steps = [step for step in steps if step]
+        self.memory().forgetting.erase(word)
+        assert not [file for file in self.files() if word.encode() in file.read_bytes().lower()]
 
-    @precondition(lambda self: self.rows)
-    @rule(pick=PICK, parts=TEXTS)
-    def pull_an_entry(self, pick, parts):
-        row = Row("".join(parts), self.tick(), self.rows[picked(self.rows, pick)].shared, set())
-        entry = entries.Entry(f"{row.when:%m%d%H}", row.text, row.when)
-        with self.file(row.shared).open("ab") as stream:
+    def files(self):
+        return [file for file in self.config.home.rglob("*") if file.is_file()]
+
+    def assert_nowhere(self, ids):
+        assert not [file for file in self.files() for key in ids if f"id={key}".encode() in file.read_bytes()]
+
+    @rule(scope=SCOPES)
+    def open_in_an_editor(self, scope):
+        self.editor = scope, self.file(scope).read_bytes()
+
+    @precondition(lambda self: self.editor)
+    @rule(crlf=st.booleans())
+    def save_what_was_read_with_a_new_title(self, crlf):
+        (scope, data), self.editor = self.editor, None
+        self.edits += 1
+        data = b"# Memory %d\n" % self.edits + data.replace(b"\r\n", b"\n").partition(b"\n")[2]
+        copy = self.file(scope).with_suffix(".swp")
+        copy.write_bytes(entries.BOM + data.replace(b"\n", b"\r\n") if crlf else data.rstrip())
+        copy.replace(self.file(scope))
+        self.memory().recent(1)
+        assert b"# Memory %d" % self.edits in self.file(scope).read_bytes()
+
+    @precondition(lambda self: self.rows and not self.editor)
+    @rule(pick=PICK)
+    def delete_by_hand(self, pick):
+        key = picked(self.rows, pick)
+        # Only an entry that this machine wrote has a copy to restore.
+        if key.startswith("pulled"):
+            return
+        row = self.rows.pop(key)
+        self.file(row.scope).write_bytes(blocks.take(self.file(row.scope).read_bytes(), key).data)
+        self.steps.append({key: row})
+
+    @precondition(lambda self: not self.editor)
+    @rule(parts=TEXTS, scope=SCOPES)
+    def pull_an_entry(self, parts, scope):
+        row = self.new_row(parts, scope)
+        entry = entries.Entry(f"pulled{row.when:%j%H}", row.text, row.when)
+        with self.file(scope).open("ab") as stream:
             stream.write(b"\n" + entries.render(entry))
         self.rows[entry.id] = row
+
+    @rule(scope=SCOPES)
+    def leave_a_conflict_copy(self, scope):
+        data = self.file(scope).read_bytes()
+        self.file(scope).with_name("MEMORY (conflicted copy).md").write_bytes(data.replace(b" -->\n", b" -->\nStale "))
 
     @rule()
     def restart(self):
         self.hosts.pop().close()
-        self.hosts.append(self.open())
+        self.hosts.append(App(self.config))
 
     @rule()
     def delete_the_index(self):
         shutil.rmtree(self.config.cache, ignore_errors=True)
 
-    @rule(word=st.sampled_from(WORDS), hours=st.integers(0, 60))
-    def recall_as_of(self, word, hours):
+    @rule(word=st.sampled_from(WORDS), hours=st.integers(0, 60), scope=st.sampled_from(PROJECTS))
+    def recall_as_of(self, word, hours, scope):
         until = self.clock - timedelta(hours=hours)
-        assert {hit.id for hit in self.memory.recall(word, 100, until=until).hits} == {
-            entry_id
-            for entry_id, row in self.rows.items()
-            if word in row.text and row.when <= until and all(heir.when > until for heir in self.heirs(entry_id))
+        assert {hit.id for hit in self.memory(scope).recall(word, 100, until=until).hits} == {
+            key
+            for key, row in self.rows.items()
+            if word in row.text and row.when <= until and row.scope in (SHARED, scope)
+            if all(newer.when > until for newer in self.replacements(key, scope).values())
         }
 
     @invariant()
-    def the_files_hold_every_entry(self):
-        for shared in (False, True):
-            read = entries.parse(self.file(shared).read_bytes()) if self.file(shared).exists() else []
-            rows = {entry.id: Row(entry.text, entry.when, shared, set(entry.replaces)) for entry in read}
-            assert len(rows) == len(read)
-            assert rows == {entry_id: row for entry_id, row in self.rows.items() if row.shared == shared}
+    def each_project_sees_its_live_entries(self):
+        for scope in PROJECTS:
+            live, memory = self.live(scope), self.memory(scope)
+            assert [hit.id for hit in memory.recent(100)] == sorted(live, key=lambda key: live[key].when)[::-1]
+            assert memory.status().entries == len(live)
+            for word in WORDS:
+                found = memory.recall(word, 100).hits
+                assert {hit.id for hit in found} == {key for key, row in live.items() if word in row.text}
 
     @invariant()
-    def the_index_shows_those_that_are_live(self):
-        live = self.live()
-        assert [hit.id for hit in self.memory.recent(100)] == sorted(live, key=lambda key: live[key].when)[::-1]
-        assert self.memory.status().entries == len(live)
-        for word in WORDS:
-            found = self.memory.recall(word, 100).hits
-            assert {hit.id for hit in found} == {key for key, row in live.items() if word in row.text}
+    def the_files_hold_every_entry(self):
+        for scope in (SHARED, *PROJECTS):
+            read = entries.parse(self.file(scope).read_bytes())
+            rows = {entry.id: Row(entry.text, entry.when, scope, set(entry.replaces)) for entry in read}
+            assert len(rows) == len(read)
+            assert rows == {key: row for key, row in self.rows.items() if row.scope == scope}
+
+    @invariant()
+    def what_went_can_be_restored(self):
+        forgotten = {gone.id for gone in self.memory().forgetting.forgotten()}
+        assert forgotten == {key for step in self.steps for key in step}
 
 
 def picked(rows, pick):

@@ -84,7 +84,7 @@ def test_a_save_that_only_deletes_is_deliberate_and_stays_so(shared, file):
 
 @pytest.mark.parametrize("later", ["an entry", "a forget"])
 def test_a_deletion_is_deliberate_if_the_editor_saw_a_later_change(shared, file, later):
-    _, bats, larks = store(shared, "Owls hunt.", "Bats roost.", "Larks sing.")
+    bats, _, larks = store(shared, "Bats roost.", "Owls hunt.", "Larks sing.")
     store(shared, "Wrens hop.") if later == "an entry" else shared.memory.forgetting.forget(bats)
     file.write_bytes(without(file.read_bytes(), larks).replace(b"hunt", b"hoot"))
     assert "Larks sing." not in live(shared)

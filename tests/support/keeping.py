@@ -13,7 +13,8 @@ import pathlib, sys
 folder, word = pathlib.Path(sys.argv[1]), sys.argv[2].lower()
 for file in folder.rglob("*"):
     is_read = file.is_file() and not file.name.endswith("-shm")
-    if ".git" not in file.parts and (word in file.name.lower() or is_read and word.encode() in file.read_bytes().lower()):
+    content = file.read_bytes().lower() if is_read else b""
+    if ".git" not in file.parts and (word in file.name.lower() or word.encode() in content):
         print(file.relative_to(folder).as_posix())
 """
 
