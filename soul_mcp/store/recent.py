@@ -25,6 +25,8 @@ from soul_mcp.store.text import read_entry_file
 LOG_BYTES = 2 * limits.MIB
 # An editor's copy is taken to be no older than this.
 REPAIR_DAYS = 7
+# No editor can have a copy of a missing file, so that counts as this one line, which no save keeps.
+NO_FILE = 0
 _LAST_LINE_BYTES = 200
 
 
@@ -78,8 +80,7 @@ class RecentEdits:
 
     def accept(self, data: bytes, seen: Seen | None, overruled: Iterable[str] = ()) -> None:
         """Take `data` for what the file should hold. Earlier edits of the `overruled` ids are never made again."""
-        # No editor can have a copy of a missing file, so that counts as one line which no save keeps.
-        lines = (0,) if seen and not seen.signature else checksums(data)
+        lines = (NO_FILE,) if seen and not seen.signature else checksums(data)
         with contextlib.suppress(OSError):
             disk.replace(self._checksums, array("I", lines).tobytes())
             self._write([{"overruled": list(overruled)}], seen)

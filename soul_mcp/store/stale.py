@@ -6,7 +6,7 @@ An editor takes no lock. If it saves a copy that it read earlier, it undoes ever
 from soul_mcp.store import blocks
 from soul_mcp.store.edits import Checksums, Edit, checksums
 from soul_mcp.store.entries import BOM
-from soul_mcp.store.recent import Past
+from soul_mcp.store.recent import NO_FILE, Past
 
 # In a file of more lines than this, a save that keeps under half of them is a rewrite.
 _FEW_LINES = 10
@@ -86,7 +86,8 @@ def _is_rewrite(data: bytes, saved_lines: set[int], older_lines: set[int]) -> bo
     if len(older_lines) > _FEW_LINES:
         return kept < len(older_lines) / 2
     # A new file has only its title, which may be the very line that was edited.
-    return bool(older_lines) and not kept and not data.removeprefix(BOM).startswith(b"# ")
+    is_retitled = len(older_lines) == 1 and NO_FILE not in older_lines and data.removeprefix(BOM).startswith(b"# ")
+    return bool(older_lines) and not kept and not is_retitled
 
 
 def _without_half_entry(data: bytes, edits: list[Edit]) -> bytes:
