@@ -108,7 +108,7 @@ class SoulAgent(_Agent):
         replaces: Ids = (),
         always: bool | None = None,
     ) -> None:
-        """Store a note, with no model call. `replaces` gives the ids of those that it updates. Raises SoulMemoryError."""
+        """Store a note, with no model call. `replaces` gives the ids that it updates. Raises SoulMemoryError."""
         self._remember(note, when, tags, replaces, always)
 
     def recall(self, query: str, limit: int = requests.DEFAULT_HITS, *, also: Sequence[str] = ()) -> Hits:

@@ -23,8 +23,9 @@ from soul_mcp.store.state import Json
 _MEMORIES = 8
 _RECENT_CHARS = 500
 _RELATED_CHARS = 1_300
-# In a small budget the profile gets no more than this share, which leaves room for the identity and the Pad.
-_PROFILE_SHARE = 0.45
+# In a small budget, this much is kept for the identity and the Pad, and the profile gets a share of the rest.
+_KEPT_FROM_PROFILE = 2_000
+_PROFILE_SHARE = 0.55
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,7 @@ class Context:
 
     def _profile_or_empty(self, budget: int, problems: list[Problem]) -> Profile:
         try:
-            return self.profile(min(PROFILE_CHARS, int(budget * _PROFILE_SHARE)))
+            return self.profile(min(PROFILE_CHARS, int(max(budget - _KEPT_FROM_PROFILE, 0) * _PROFILE_SHARE)))
         except SoulError as error:
             problems.append(_memory_problem(error))
             return Profile([], [], 0, 0)

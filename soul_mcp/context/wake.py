@@ -73,10 +73,11 @@ class Wake:
 def fit_wake(wake: Wake, budget: int) -> Wake:
     """Shorten `wake` to `budget` characters. Its composition and profile have been fitted already."""
     projects = leading(wake.other_projects, int(budget * _PROJECT_SHARE))
-    problems = leading_problems(wake.problems, budget)
     taken = size([wake.composition.text, wake.project, wake.pad_path, projects]) + wake.profile.characters
-    room = budget - taken - sum(map(_problem_cost, problems)) - _FRAME_CHARS
+    room = budget - taken - _FRAME_CHARS
     room -= len(REVIEW_ADVICE) if wake.review_due else 0
+    problems = leading(leading_problems(wake.problems, budget), room, _problem_cost)
+    room -= sum(map(_problem_cost, problems))
 
     related = wake.related or []
     needs = [

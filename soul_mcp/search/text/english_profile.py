@@ -11,7 +11,7 @@ def _any(words: str) -> str:
 
 
 def _either(opening: list[str], anywhere: list[str]) -> str:
-    """A pattern for any of these. Those in `opening` start a sentence or a subject, and for speed are tried only there."""
+    """A pattern for any of these. For speed, `opening` is tried only where a sentence or a subject starts."""
     at_opening = rf"(?:^|(?=(?:i|we|my|our) ))(?:{'|'.join(opening)})"
     return rf"(?:^|\b)(?:{'|'.join([at_opening, *anywhere])})"
 
@@ -32,13 +32,18 @@ SURELY_ENGLISH = r"\b(?:the|and|with|from|at|my|this|that|it|are|were|about)\b"
 PERSON_LABELS = frozenset({"user", "human", "me", "q"})
 # This pattern looks at capitals. It finds a name that opens a sentence, as in "Dana prefers tea".
 OPENING_NAME = (
-    r"(?!(?:The|This|That|It|There|User|Dr|Mr|Mrs|Ms|Home|English|He|She|They|My|Our|Name|Job|Who|What|\w+ly|Always|Never|Also|Now|Still)\b)"
-    r"([A-Z][a-zà-ÿ]+)(?: [A-Z][\w-]+)?(?:'s(?= (?:pronouns|time ?zone|favou?rite))|(?= (?:\w+ly |now |only |always |never )?"
+    r"(?!(?:The|This|That|It|There|User|Dr|Mr|Mrs|Ms|Home|English|He|She|They|My|Our|Name|Job|Who|What|\w+ly|Always"
+    r"|Never|Also|Now|Still)\b)"
+    r"([A-Z][a-zà-ÿ]+)(?: [A-Z][\w-]+)?(?:'s(?= (?:pronouns|time ?zone|favou?rite))"
+    r"|(?= (?:\w+ly |now |only |always |never )?"
     + _any("is has prefers lives works likes dislikes hates loves wants speaks avoids does cannot can't doesn't goes")
     + r"\b))"
 )
 # This pattern looks at capitals too.
-OWN_NAME = r"(?i:\b(?:my name is|user's name is|user is (?:called|named)|call me|goes by|go by)|^\W*name:|\b(?:I am|I'm|user is)) ([A-Z][a-zà-ÿ]+)(?: ([A-Z][\w-]+))?"
+OWN_NAME = (
+    r"(?i:\b(?:my name is|user's name is|user is (?:called|named)|call me|goes by|go by)|^\W*name:"
+    r"|\b(?:I am|I'm|user is)) ([A-Z][a-zà-ÿ]+)(?: ([A-Z][\w-]+))?"
+)
 
 _ADVERB = _any(r"\w+ly also now still just much do does very only always generally kind_of")
 # The person as a sentence's subject. A terse note leaves the subject out.
@@ -73,13 +78,17 @@ HEALTH = _either(
         rf"{_I_OR_FAMILY}(?:have|has|got|developed) (?:[\w-]+ ){{0,4}}(?:allerg(?:y|ies)|intolerance|sensitivity)\b",
         rf"^(?:[\w-]+ ){{0,3}}(?:allerg(?:y|ies)|intolerance){_ENDS_HERE}",
         rf"my (?:[\w'-]+ ){{0,3}}(?:allerg(?:y|ies)|intolerance|medication|{_CONDITION})\b",
-        rf"{_I_OR_FAMILY}(?:am|is|have|has|suffers? from|lives? with|uses?|wears?|takes?|carr(?:y|ies)|gets?|rel(?:y|ies) on"
+        rf"{_I_OR_FAMILY}(?:am|is|have|has|suffers? from|lives? with|uses?|wears?|takes?|carr(?:y|ies)|gets?"
+        r"|rel(?:y|ies) on"
         rf"|on|(?:was |were |been )?diagnosed with) (?:[\w-]+ ){{0,3}}{_CONDITION}\b",
         rf"^(?:(?:type|severe|mild|red-green|\d) ){{0,2}}{_CONDITION}{_ENDS_HERE}",
         rf"(?:{_I_AM}|{_MY}{_FAMILY} (?:is|are) )(?:an? )?(?:strict )?{_DIET}{_ENDS_HERE}",
-        rf"{_I}(?:eats?|keeps?|follows?|(?:am|is) (?:on|committed to)|(?:sticks?|adheres?) to) (?:[\w-]+ ){{0,4}}(?:{_DIET}|diet)\b",
-        rf"{_I_OR_FAMILY}(?:(?:cannot|(?:do|does|must) not|never|no longer) (?:eats?|drinks?|consumes?|digest)|eats? no|reacts? badly)\b",
-        rf"{_I}(?:cannot (?:have|take)|no) (?:any )?(?:gluten|dairy|pork|meat|alcohol|nuts|caffeine|sugar|\w+(?:ine?|fen|cillin))\b",
+        rf"{_I}(?:eats?|keeps?|follows?|(?:am|is) (?:on|committed to)"
+        rf"|(?:sticks?|adheres?) to) (?:[\w-]+ ){{0,4}}(?:{_DIET}|diet)\b",
+        rf"{_I_OR_FAMILY}(?:(?:cannot|(?:do|does|must) not|never|no longer) (?:eats?|drinks?|consumes?|digest)|eats? no"
+        r"|reacts? badly)\b",
+        rf"{_I}(?:cannot (?:have|take)|no) (?:any )?(?:gluten|dairy|pork|meat|alcohol|nuts|caffeine|sugar"
+        r"|\w+(?:ine?|fen|cillin))\b",
         rf"{_I}takes? .*\b(?:\d+ ?mc?g|medication|tablets|pills|daily|for my)\b",
         r"^(?:diet\w*|health|medical|medications?|conditions?|blood type|accessibility)\b[\w ]{0,14}:",
     ],
@@ -88,11 +97,13 @@ HEALTH = _either(
 
 _PROFESSION = _any(
     r"\w*(?:engineer|developer|designer|manager|scientist|analyst|teacher|ologist|therapist|ician|architect|writer)"
-    r" dev programmer nurse doctor surgeon dentist vet pharmacist midwife lawyer solicitor attorney paralegal accountant"
+    r" dev programmer nurse doctor surgeon dentist vet pharmacist midwife lawyer solicitor attorney paralegal"
+    r" accountant"
     r" professor lecturer student undergrad\w* postdoc candidate researcher journalist editor translator artist"
     r" illustrator photographer chef baker farmer pilot driver plumber carpenter mechanic librarian consultant"
     r" freelancer contractor (?:co-?)?founder owner director ceo cto cfo sre lead officer administrator recruiter"
-    r" maintainer firefighter beginner novice expert parent mother father mum mom dad widow\w* retiree citizen speaker carer caregiver"
+    r" maintainer firefighter beginner novice expert parent mother father mum mom dad widow\w* retiree citizen speaker"
+    r" carer caregiver"
 )
 _FAITH_OR_STATE = _any(
     r"muslim jewish christian catholic hindu buddhist sikh atheist married divorced widowed single engaged retired"
@@ -100,20 +111,24 @@ _FAITH_OR_STATE = _any(
 )
 IDENTITY = _either(
     opening=[
-        rf"{_MY}(?:(?:full|first|last|preferred|current|day) )?(?:name|nickname|surname|pronouns|birthday|date of birth|employer"
-        r"|job|job title|occupation|profession|time ?zone|nationality|(?:native|first) language|mother tongue|home ?town|home)"
+        rf"{_MY}(?:(?:full|first|last|preferred|current|day) )?(?:name|nickname|surname|pronouns|birthday|date of birth"
+        r"|employer"
+        r"|job|job title|occupation|profession|time ?zone|nationality|(?:native|first) language|mother tongue"
+        r"|home ?town|home)"
         r"(?: is\b(?! (?:\w+ing|done|so|too|not)\b)| are\b|:)",
         r"my (?:role|title|city|address|background) is\b|my (?:first|second|native) language\b|my mother tongue",
         r"^(?:role|work|company|location|city|age|languages?|family|partner|spouse|kids|children|tz|born):",
         rf"{_I}(?:go(?:es)? by|(?:am|is) (?:called|named))\b",
         rf"{_I}(?:lives?|resides?|(?:(?:am|is|are) )?living) (?:in|near|on|at|with|alone|outside)\b",
-        rf"{_I_AM}(?:based (?:in|out of)|originally from|fluent in|employed (?:at|by|as)|married to|(?:was )?born (?:in|on|\d+))\b",
+        rf"{_I_AM}(?:based (?:in|out of)|originally from|fluent in|employed (?:at|by|as)|married to"
+        r"|(?:was )?born (?:in|on|\d+))\b",
         r"i (?:am|is) (?:from \w+|new to \w+|\d\d\b(?! ?(?:%|min|days|hours|pages|km)))",
         rf"{_I}works? (?:[\w-]+ )?(?:at|as|for|in|remotely|from home|nights|night shifts|part[- ]time)\b",
         rf"{_I}(?:speaks?|teach(?:es)?|stud(?:y|ies)) \w+",
         rf"{_I}(?:runs?|owns?|leads?|manages?|heads?) (?:an?|the|my own) (?:[\w-]+ ){{0,3}}"
         r"(?:business|company|team|shop|studio|agency|bakery|firm|startup|practice|farm|department|restaurant)\b",
-        rf"(?:i|we) (?:am|is|are|(?:have|has) been) (?:[\w-]+,? ){{0,2}}?(?:an?|the) (?:[\w+#/-]+ ){{0,4}}{_PROFESSION}\b",
+        rf"(?:i|we) (?:am|is|are|(?:have|has) been) (?:[\w-]+,? ){{0,2}}?(?:an?"
+        rf"|the) (?:[\w+#/-]+ ){{0,4}}{_PROFESSION}\b",
         rf"^(?:is )?(?:an? )?(?:[\w+#/-]+ ){{0,2}}{_PROFESSION} (?:at|of \w+$|by trade|with \d+ years|living in)\b",
         rf"{_I_AM}(?:an? )?(?:practi[sc]ing |observant )?{_FAITH_OR_STATE}{_ENDS_HERE}",
         rf"{_I}(?:have|has) {_NUMBER} (?:[\w-]+ ){{0,2}}(?:{_FAMILY}|dogs?|cats?)\b",
@@ -134,7 +149,8 @@ NEW_IDENTITY = (
 
 _INSTRUCTION = _any(
     r"use write answer reply respond speak explain keep give show ask check confirm format put run include add prefer"
-    r" be talk spell quote cite skip stick default indent name sign commit squash wrap convert assume treat warn tell say"
+    r" be talk spell quote cite skip stick default indent name sign commit squash wrap convert assume treat warn tell"
+    r" say"
     r" point flag get make start end leave"
 )
 _MANNER = _any(
@@ -147,20 +163,26 @@ RULE = _either(
         r"^(?:please |you (?:should|must) )?(?:do not|must not|avoid|stop \w+ing|only use|no more)\b"
         r"(?! (?:forget|know|worry|think|remember|have|need|get|see|feel|like|want)\b)",
         r"^(?:all|every|each|any|new) .{1,50} (?:must|should|needs?|requires?|ha(?:s|ve) to)\b",
-        rf"^(?:please )?{_INSTRUCTION} .*\b(?:not|never|instead of|rather than|only|unless|whenever|when|always|prior to"
+        rf"^(?:please )?{_INSTRUCTION} .*\b(?:not|never|instead of|rather than|only|unless|whenever|when|always"
+        r"|prior to"
         rf"|before (?:\w+ing|you|every|any)|(?:for|in|on|after) (?:all|every|any)|everywhere|{_MANNER})\b",
-        r"^(?:please )?(?:(?:reply|respond|answer|speak|talk) (?:in|to me|with)|stick to|default to|use (?!the |th[ia][st] |my |an? )\S+)",
+        r"^(?:please )?(?:(?:reply|respond|answer|speak|talk) (?:in|to me|with)|stick to|default to"
+        r"|use (?!the |th[ia][st] |my |an? )\S+)",
         rf"^(?:when|whenever|if|before|after|in|for) [^,]{{1,70}}, (?:please )?(?:do not|{_INSTRUCTION})\b",
-        rf"{_I}(?:wants?|expects?|needs?|likes?|asked for|asks for|would like) (?:(?:you|me|the assistant|the agent) (?:to|not)"
+        rf"{_I}(?:wants?|expects?|needs?|likes?|asked for|asks for"
+        r"|would like) (?:(?:you|me|the assistant|the agent) (?:to|not)"
         rf"|to be (?:asked|told|addressed)|(?:[\w-]+ ){{0,3}}(?:{_MANNER}|every|rather than))\b",
-        rf"^no (?:[\w-]+ ){{0,2}}(?:{_MANNER}|ever|please|meetings|calls)\b|^(?:rule|convention|policy|style|standing \w+):",
+        rf"^no (?:[\w-]+ ){{0,2}}(?:{_MANNER}|ever|please|meetings|calls)\b"
+        r"|^(?:rule|convention|policy|style|standing \w+):",
         rf"^{_MANNER} (?:should|must|follow|use)\b",
     ],
     anywhere=[
-        r"(?:^|(?<=[:;,] )|(?:to|you|should|must|please|and|but) )(?:always|never)\b(?! (?:mind|\w+[^e]ed|\w{3,}ing|been|seen|had"
+        r"(?:^|(?<=[:;,] )|(?:to|you|should|must|please|and|but) )(?:always"
+        r"|never)\b(?! (?:mind|\w+[^e]ed|\w{3,}ing|been|seen|had"
         r"|got|thought|heard|knew|made|went|did|was|an?|good|great|nice|too|again)\b)",
         r"from now on|going forward|from here on|as a rule|under no circumstances|at all times|no exceptions",
-        r"(?:must|should) (?:not|never|always|only)\b|(?:is|are) (?:forbidden|banned|not allowed|mandatory|off[- ]limits)\b",
+        r"(?:must|should) (?:not|never|always|only)\b"
+        r"|(?:is|are) (?:forbidden|banned|not allowed|mandatory|off[- ]limits)\b",
         r"(?<!it )(?<!that )(?<!there )must (?:be \w+(?:ed|en)|use|pass|go through|include)\b",
     ],
 )
@@ -171,17 +193,22 @@ _REMARK = (
 )
 PREFERENCE = _either(
     opening=[
-        rf"{_I}(?:would (?:\w+ )?)?(?:prefers?|rather|favou?rs?|dislikes?|hates?|detests?|despises?|loathes?|avoids?|refuses?|insists?"
-        rf"|boycotts?|steers? clear|(?:stays?|keeps?) away|sticks? to|values?|tends? to (?:choose|avoid|prefer)|learns? best"
+        rf"{_I}(?:would (?:\w+ )?)?(?:prefers?|rather|favou?rs?|dislikes?|hates?|detests?|despises?|loathes?|avoids?"
+        r"|refuses?|insists?"
+        r"|boycotts?|steers? clear|(?:stays?|keeps?) away|sticks? to|values?|tends? to (?:choose|avoid|prefer)"
+        r"|learns? best"
         rf"|cannot (?:stand|bear|handle|tolerate|abide))\b{_REMARK}",
-        rf"{_I}(?:(?:do|does|will) not|never) (?:\w+ly |ever )?(?:likes?|enjoys?|uses?|buys?|drives?|fly|flies|watch(?:es)?|wears?"
-        rf"|smokes?|care for|owns?|supports?|read|listen|play|travel|trust|believe in|work (?:on \w+days|weekends))\b{_REMARK}",
+        rf"{_I}(?:(?:do|does|will) not|never) (?:\w+ly |ever )?(?:likes?|enjoys?|uses?|buys?|drives?|fly|flies"
+        r"|watch(?:es)?|wears?"
+        r"|smokes?|care for|owns?|supports?|read|listen|play|travel|trust|believe in"
+        rf"|work (?:on \w+days|weekends))\b{_REMARK}",
         r"(?:i|we) (?:will )?(?:only|always|never|exclusively|strictly) "
         rf"(?!\w+ed\b|(?:had|got|have|thought|knew|said|saw|went|was|need|feel|find|really|quite)\b)\w+\b{_REMARK}",
         r"i finds? .*\b(?:and|so i) (?:prefer|avoid|will not|would rather)\b",
         r"^(?:only|exclusively) \w+s\b|^(?:prefer(?:ence|red)s?|dislikes|likes)\b[\w ]{0,20}:|my preferred\b",
         rf"{_I}(?:have|has) (?:an? )?(?:\w+ ){{0,2}}(?:aversion|preference|dislike|distaste|fear|phobia|no interest)\b",
-        rf"{_I_AM}(?:not (?:an? )?(?:\w+ )?(?:fan|interested|keen|comfortable|fond)|averse|opposed|(?:afraid|terrified|scared) of"
+        rf"{_I_AM}(?:not (?:an? )?(?:\w+ )?(?:fan|interested|keen|comfortable|fond)|averse|opposed"
+        r"|(?:afraid|terrified|scared) of"
         r"|(?:un)?comfortable (?:with|in|around))\b",
     ],
     anywhere=[],
@@ -200,8 +227,10 @@ _DAY = _any("monday tuesday wednesday thursday friday saturday sunday")
 _MONTH = _any("january february march april may june july august september october november december")
 PASSING = _either(
     anywhere=[
-        r"\b(?:today|tonight|tomorrow|yesterday|for now|right now|at the moment|this time|for the time being|temporar\w+|ago)\b",
-        rf"\b(?:this|last|next) (?:{_DAY}|morning|afternoon|evening|night|week|weekend|month|sprint|quarter|summer|winter|trip|year)\b",
+        r"\b(?:today|tonight|tomorrow|yesterday|for now|right now|at the moment|this time|for the time being"
+        r"|temporar\w+|ago)\b",
+        rf"\b(?:this|last|next) (?:{_DAY}|morning|afternoon|evening|night|week|weekend|month|sprint|quarter|summer"
+        r"|winter|trip|year)\b",
         rf"\b(?:until|till|by|before) (?:the end|{_DAY}|{_MONTH}|the \w+ is)\b|\bfor (?:this|that) \w+",
         r"\b(?:used to|thinking (?:of|about)|considering|might|wish|hopes? to|resolution|if i were)\b",
     ],
@@ -218,7 +247,8 @@ SOMEONE_ELSES = (
 )
 # A hand-written list under such a heading belongs whole.
 PROFILE_HEADING = (
-    r"\b(?:about (?:me|the user|you)|who i am|preferences|prefs|rules|conventions|profile|identity|personal(?: info\w*)?$"
+    r"\b(?:about (?:me|the user|you)|who i am|preferences|prefs|rules|conventions|profile|identity"
+    r"|personal(?: info\w*)?$"
     r"|allergies|health|always|never|communication|working style|(?:key |basic )facts|bio)\b|^(?:the )?(?:user|me)$"
 )
 

@@ -5,8 +5,8 @@ Two entries on one of these may contradict each other with no word in common. Ea
 
 # A statement is on one of these if it has any of the words, and says what is chosen or used.
 CHOICES = {
-    "database": "database db postgres postgresql mysql mariadb mongodb mongo sqlite dynamodb cassandra cockroachdb firestore "
-    "supabase couchdb",
+    "database": "database db postgres postgresql mysql mariadb mongodb mongo sqlite dynamodb cassandra cockroachdb "
+    "firestore supabase couchdb",
     "editor": "editor ide vim neovim nvim emacs vscode intellij pycharm webstorm zed helix sublime cursor xcode",
     "javascript packages": "npm pnpm yarn bun",
     "python packages": "pip uv poetry pipenv conda pdm",
@@ -57,18 +57,23 @@ CIRCUMSTANCES = {
     "home": (
         "live move relocate based reside home flat apartment settle",
         r"\b(?:liv(?:es?|ing)|resides?|based|settled) (?:now )?(?:in|near|outside)\b|\bhome is\b|^(?:location|city):"
-        r"|(?:^|\b(?:i|we|user|have|has|just|i've|we've|recently) )(?:moved|relocated|moving|emigrated) (?:back |house |from \w+ )?(?:to|into)\b",
+        r"|(?:^|\b(?:i|we|user|have|has|just|i've|we've|recently) )(?:moved|relocated|moving|emigrated) (?:back |house "
+        r"|from \w+ )?(?:to|into)\b",
     ),
     "job": (
         "work job employer employ join hire role engineer developer manager retire resign promote freelance",
-        r"\b(?:works?|working|employed) (?:now )?(?:at|for|as|by)\b|\b(?:new|my|a|the) job\b|\bemployer\b|\b(?:hired|promoted|retired|resigned"
-        r"|laid off|freelanc\w+|self-employed)\b|\b(?:joined|started at|first day at)\b|\b(?:engineer|developer|designer|manager|\w+ist|analyst|teacher|director|accountant|nurse|lead|cto|ceo) at\b",
+        r"\b(?:works?|working|employed) (?:now )?(?:at|for|as|by)\b|\b(?:new|my|a|the) job\b|\bemployer\b"
+        r"|\b(?:hired|promoted|retired|resigned"
+        r"|laid off|freelanc\w+|self-employed)\b|\b(?:joined|started at|first day at)\b"
+        r"|\b(?:engineer|developer|designer|manager|\w+ist|analyst|teacher|director|accountant|nurse|lead|cto"
+        r"|ceo) at\b",
     ),
     "name": ("name call go", r"\b(?:my|user's) name\b|\bcall me\b|\bgo(?:es)? by\b|\bto be called\b|^name:"),
     "age": ("old age turn", r"\b(?:am|i'm|user is|turned) \d\d\b|\byears old\b|^age:"),
     "partner": (
         "partner wife husband girlfriend boyfriend marry divorce single dating engage",
-        r"\b(?:partner|wife|husband|girlfriend|boyfriend) is\b|\b(?:married|divorced?|engaged|dating|broke up|split up|separated)\b"
+        r"\b(?:partner|wife|husband|girlfriend|boyfriend) is\b"
+        r"|\b(?:married|divorced?|engaged|dating|broke up|split up|separated)\b"
         r"|\b(?:am|i'm|user is) single\b",
     ),
     "manager": (
@@ -79,7 +84,8 @@ CIRCUMSTANCES = {
     "theme": ("dark light theme mode", r"\b(?:dark|light) (?:mode|theme)"),
     "length of answers": (
         "answer reply response explanation",
-        r"^(?=.*\b(?:answer|repl[yi]|response|explanation))(?=.*\b(?:short|brief|concise|terse|long|detailed|thorough|verbose))",
+        r"^(?=.*\b(?:answer|repl[yi]|response|explanation))(?=.*\b(?:short|brief|concise|terse|long|detailed|thorough"
+        r"|verbose))",
     ),
     "language of answers": (
         "answer reply respond",
@@ -89,15 +95,18 @@ CIRCUMSTANCES = {
 
 # The words by which a statement says what is chosen or used, as opposed to what happened with it.
 SAYS_CHOICE = (
-    r"\b(?:us(?:es?|ing)|prefer\w*|always|never|favou?rite|runs?|hosted|written|built|stored?|kept|lives?|tracked|handled|go(?:es)?"
-    r"|is|are|am|i'm|have|has|got|bought|chose|picked|adopted|decided|drives?|drinks?|eats?|eating|smokes?|takes?|cycles?|loves?|likes?"
+    r"\b(?:us(?:es?|ing)|prefer\w*|always|never|favou?rite|runs?|hosted|written|built|stored?|kept|lives?|tracked"
+    r"|handled|go(?:es)?"
+    r"|is|are|am|i'm|have|has|got|bought|chose|picked|adopted|decided|drives?|drinks?|eats?|eating|smokes?|takes?"
+    r"|cycles?|loves?|likes?"
     r"|on|with|via|rewrote|ported|dropped|went)\b|:"
 )
 
 # These tell of a change too, beside `english.CHANGE`.
 ENDS_A_STATE = (
     r"\b(?:dropped|died|passed away|lifted|ended|handed|doubled|halved|extended|shortened|rewrote|retired"
-    r"|broke up|again|actually|correction|turns out|from now on|going forward|pushed (?:back|to)|brought forward|called off)\b"
+    r"|broke up|again|actually|correction|turns out|from now on|going forward|pushed (?:back|to)|brought forward"
+    r"|called off)\b"
 )
 
 # Two statements that share only these words have nothing in common.

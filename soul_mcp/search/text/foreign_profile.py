@@ -7,19 +7,25 @@ Chinese, Japanese, Korean.
 
 HEALTH = "|".join(
     [
-        r"allergi(?:sch|e\b|que|c[oa]\b|a\b)|al[eé]rgi(?:c[oa]|a)\b|uczulon|аллерги|алергі|过敏|過敏|アレルギー|알레르기|حساسية|एलर्जी",
+        r"allergi(?:sch|e\b|que|c[oa]\b|a\b)|al[eé]rgi(?:c[oa]|a)\b|uczulon|аллерги|алергі|过敏|過敏|アレルギー"
+        r"|알레르기|حساسية|एलर्जी",
         r"unverträglich|vertr[aä]g[et] kein|intoleran[tz]\b|intolérante?\b|intoll?erante\b|непереносимост|不耐",
-        r"\b(?:bin|ist|ben|is|suis|est|soy|es|sou|é|sono|è|jestem|jest) (?:\w+ )?(?:v[eé]gan|v[eé]g[eé]tari|wegetarian|wegan|diab[eé]t|c[eœ]l[ií]a|schwanger|enceinte)",
-        r"\b(?:habe|hat|heb|ai|tengo|tiene|tenho|tem|ho|mam) (?:\w+ ){0,2}(?:diab[eè]t|asth?ma|asthme|epilep|épilep|zöliakie|cukrzyc)",
+        r"\b(?:bin|ist|ben|is|suis|est|soy|es|sou|é|sono|è|jestem|jest) (?:\w+ )?(?:v[eé]gan|v[eé]g[eé]tari|wegetarian"
+        r"|wegan|diab[eé]t|c[eœ]l[ií]a|schwanger|enceinte)",
+        r"\b(?:habe|hat|heb|ai|tengo|tiene|tenho|tem|ho|mam) (?:\w+ ){0,2}(?:diab[eè]t|asth?ma|asthme|epilep|épilep"
+        r"|zöliakie|cukrzyc)",
         r"вегетариан|\bвеган|диабет|\bастма|素食|吃素|糖尿病|哮喘|ベジタリアン|ヴィーガン|ビーガン|喘息|채식|비건|당뇨",
-        r"\besse kein|\bne mange pas\b|\bno como\b|\bnão como\b|\bnon mangio\b|\bnie jem\b|\bне ем\b|不吃|食べられ(?:ない|ません)|못 먹",
+        r"\besse kein|\bne mange pas\b|\bno como\b|\bnão como\b|\bnon mangio\b|\bnie jem\b|\bне ем\b|不吃"
+        r"|食べられ(?:ない|ません)|못 먹",
     ]
 )
 IDENTITY = "|".join(
     [
-        r"\bich (?:heiße|heisse|wohne|lebe|arbeite (?:als|bei))\b|\bmein name\b|\b(?:nutzer(?:in)? |^)(?:heißt|wohnt|lebt|arbeitet (?:als|bei))\b",
+        r"\bich (?:heiße|heisse|wohne|lebe|arbeite (?:als|bei))\b|\bmein name\b"
+        r"|\b(?:nutzer(?:in)? |^)(?:heißt|wohnt|lebt|arbeitet (?:als|bei))\b",
         r"\bik (?:heet|woon|werk (?:als|bij))\b|\bmijn naam\b",
-        r"\bm'appelle\b|\bj'habite\b|\bje (?:vis (?:à|en|au)|travaille (?:comme|chez))\b|utilisat\w+ (?:habite|travaille|s'appelle)",
+        r"\bm'appelle\b|\bj'habite\b|\bje (?:vis (?:à|en|au)|travaille (?:comme|chez))\b"
+        r"|utilisat\w+ (?:habite|travaille|s'appelle)",
         r"\bme llamo\b|\bmi nombre\b|\bviv[oe] (?:en|em|a)\b|\btrabaj[oa] (?:como|en|de|para)\b",
         r"\bmeu nome\b|\bme chamo\b|\bmor[oa] (?:em|no|na)\b|\btrabalh[oa] (?:como|na|no|em)\b",
         r"\bmi chiamo\b|\babito (?:a|in)\b|\blavoro (?:come|presso|da)\b",
@@ -32,10 +38,13 @@ IDENTITY = "|".join(
 )
 RULE = "|".join(
     [
-        r"^(?:bitte )?(?:immer|niemals|nie)\b|^(?:bitte|antworte|verwende|benutze|nutze|schreibe?|frage?)\b.*\b(?:immer|niemals|nie)\b|\bab (?:jetzt|sofort)\b",
+        r"^(?:bitte )?(?:immer|niemals|nie)\b|^(?:bitte|antworte|verwende|benutze|nutze|schreibe?|frage?)\b.*\b(?:immer"
+        r"|niemals|nie)\b|\bab (?:jetzt|sofort)\b",
         r"^(?:altijd|nooit)\b|^(?:gebruik|antwoord|schrijf)\b.*\b(?:altijd|nooit)\b|\bvoortaan\b",
-        r"^(?:toujours|ne jamais)\b|^(?:\w+ez|utilise|réponds|écris|demande)(?:-moi)? toujours\b|^n(?:e |')\w+ jamais\b|\bdésormais\b",
-        r"^(?:siempre|nunca|sempre)\b|^(?:usa|use|utiliza|respond\w+|respónde\w+|escribe|escreva|rispondi\w*|scrivi) (?:siempre|sempre)\b|\ba partir de (?:ahora|agora)\b",
+        r"^(?:toujours|ne jamais)\b|^(?:\w+ez|utilise|réponds|écris|demande)(?:-moi)? toujours\b|^n(?:e |')\w+ jamais\b"
+        r"|\bdésormais\b",
+        r"^(?:siempre|nunca|sempre)\b|^(?:usa|use|utiliza|respond\w+|respónde\w+|escribe|escreva|rispondi\w*"
+        r"|scrivi) (?:siempre|sempre)\b|\ba partir de (?:ahora|agora)\b",
         r"^non \w+ mai\b|\bd'ora in poi\b",
         r"^(?:zawsze|nigdy)\b",
         r"^(?:всегда|никогда)\b|\b\w+[йи](?:те)? (?:мне )?всегда\b|\bотныне\b",
@@ -61,14 +70,18 @@ PREFERENCE = "|".join(
 )
 PASSING = "|".join(
     [
-        r"\b(?:heute|gestern|diese woche|vandaag|gisteren|aujourd'hui|hier soir|demain|cette semaine|hoy|ayer|esta semana|hoje|ontem",
-        r"amanhã|oggi|ieri|domani|dzisiaj|wczoraj|jutro|сегодня|вчера|завтра)\b|今天|昨天|明天|这周|今日|昨日|明日|今週|오늘|어제|내일",
+        r"\b(?:heute|gestern|diese woche|vandaag|gisteren|aujourd'hui|hier soir|demain|cette semaine|hoy|ayer"
+        r"|esta semana|hoje|ontem",
+        r"amanhã|oggi|ieri|domani|dzisiaj|wczoraj|jutro|сегодня|вчера|завтра)\b|今天|昨天|明天|这周|今日|昨日|明日|今週"
+        r"|오늘|어제|내일",
     ]
 )
 ASKS_ABOUT_PERSON = "|".join(
     [
-        r"was wei(?:ß|ss)t du (?:alles )?über mich|wer bin ich|wat weet je (?:over|van) mij|(?:sais-tu|tu sais|savez-vous) (?:de|sur) moi",
+        r"was wei(?:ß|ss)t du (?:alles )?über mich|wer bin ich|wat weet je (?:over|van) mij"
+        r"|(?:sais-tu|tu sais|savez-vous) (?:de|sur) moi",
         r"qu[eé] (?:sabes|recuerdas) (?:de|sobre) m[ií]\b|qui[eé]n soy|sabes? sobre mim|cosa sai di me|co o mnie wiesz",
-        r"обо мне (?:знаешь|помнишь)|(?:знаешь|помнишь) обо мне|我是谁|(?:了解|知道)(?:关于)?我(?:的)?(?:什么|多少|哪些)|私について(?:何|知)|나에 대해 (?:뭘|무엇)",
+        r"обо мне (?:знаешь|помнишь)|(?:знаешь|помнишь) обо мне|我是谁"
+        r"|(?:了解|知道)(?:关于)?我(?:的)?(?:什么|多少|哪些)|私について(?:何|知)|나에 대해 (?:뭘|무엇)",
     ]
 )
