@@ -20,22 +20,12 @@ from pathlib import Path
 import pytest
 from mcp import StdioServerParameters
 
-from support.harness import Answer, command, connect, embed, put
+from support.harness import ROOT, command, connect, embed, put
+from support.hooks import QUESTION, recorded, remember_long_ago, run_hook
+from support.real_hosts import ClaudeCode, Codex, Gemini, bare_environment, run
 
-ROOT = Path(__file__).resolve().parent.parent
 FACT = "The staging database listens on port 6543."
 SCENARIOS = ("server-initialize", "ping", "tools-list", "server-sse-multiple-streams", "dns-rebinding-protection")
-
-
-def run(*line, env=None):
-    """All that a program prints. It must succeed."""
-    program = shutil.which(line[0])
-    assert program, f"{line[0]} is not on PATH"
-    done = subprocess.run(
-        [program, *map(str, line[1:])], env=env, input="", capture_output=True, encoding="utf-8", timeout=600
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout + done.stderr
 
 
 def install(*arguments):
@@ -47,109 +37,124 @@ def home(tmp_path):
     return tmp_path.resolve() / "Wren's home (é) & co"
 
 
-@pytest.fixture
-def bare(endpoint, tmp_path, monkeypatch):
-    """A host's whole environment. The endpoint is its proxy too, and turns every other address down."""
+@pytest.fixture(autouse=True)
+def work(tmp_path, monkeypatch):
+    """The folder that the hosts are opened in."""
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")
-    return {
-        "HOME": str(Path.home()),
-        "PATH": os.pathsep.join([str(Path(shutil.which("node")).parent), os.defpath]),
-        "HTTPS_PROXY": endpoint.url,
-        "NO_PROXY": "127.0.0.1,localhost",
-    }
 
 
 @pytest.fixture
-def claude(bare, endpoint):
-    put(Path.home() / ".claude.json", {"projects": {str(Path.cwd()): {"hasTrustDialogAccepted": True}}})
-    env = bare | {
-        "ANTHROPIC_BASE_URL": endpoint.url,
-        "ANTHROPIC_API_KEY": "scripted-key",
-        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-    }
-    return lambda *arguments: run("claude", *arguments, env=env)
+def bare(endpoint):
+    return bare_environment(endpoint)
 
 
-def streamed(block, delta, stop_reason):
-    usage = {"input_tokens": 10, "output_tokens": 5}
-    message = {"id": f"msg_{os.urandom(6).hex()}", "type": "message", "role": "assistant", "model": "scripted"}
-    events = [
-        {"type": "message_start", "message": message | {"content": [], "usage": usage}},
-        {"type": "content_block_start", "index": 0, "content_block": block},
-        {"type": "content_block_delta", "index": 0, "delta": delta},
-        {"type": "content_block_stop", "index": 0},
-        {"type": "message_delta", "delta": {"stop_reason": stop_reason}, "usage": usage},
-        {"type": "message_stop"},
-    ]
-    body = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
-    return Answer(headers={"Content-Type": "text/event-stream"}, body=body.encode())
-
-
-def says(text):
-    return streamed({"type": "text", "text": ""}, {"type": "text_delta", "text": text}, "end_turn")
-
-
-def calls(tool, arguments):
-    block = {"type": "tool_use", "id": "toolu_1", "name": tool, "input": {}}
-    return streamed(block, {"type": "input_json_delta", "partial_json": json.dumps(arguments)}, "tool_use")
+def set_up(kind, endpoint, home, *options):
+    host = kind(endpoint)
+    install(host.name, "--home", home, *options)
+    host.approve_hooks()
+    return host
 
 
 @pytest.mark.parametrize("scope", ["user", "project"])
-def test_claude_code_connects(claude, home, scope):
+def test_claude_code_connects(endpoint, home, scope):
     put(Path(".claude/settings.local.json"), {"enabledMcpjsonServers": ["soul"]})
-    install("claude-code", "--home", home, "--scope", scope)
-    (line,) = [line for line in claude("mcp", "list").splitlines() if line.startswith("soul:")]
+    claude = set_up(ClaudeCode, endpoint, home, "--scope", scope)
+    (line,) = [line for line in claude.run("mcp", "list").splitlines() if line.startswith("soul:")]
     assert line.endswith(" Connected")
 
 
-def test_gemini_connects(bare, home):
-    put(Path.home() / ".gemini" / "trustedFolders.json", {str(Path.cwd()): "TRUST_FOLDER"})
-    put(Path.home() / ".gemini" / "settings.json", {"privacy": {"usageStatisticsEnabled": False}})
-    install("gemini", "--home", home, "--provider", "openai", "--no-key")
-    (line,) = [line for line in run("gemini", "mcp", "list", env=bare).splitlines() if "soul:" in line]
+def test_gemini_connects(endpoint, home):
+    gemini = set_up(Gemini, endpoint, home, "--provider", "openai", "--no-key")
+    (line,) = [line for line in gemini.run("mcp", "list").splitlines() if "soul:" in line]
     assert line.endswith(" Connected")
 
 
-def test_codex_reads_the_entry(bare, home):
+def test_codex_reads_the_entry_and_doctor_sees_the_approval_of_its_hooks(endpoint, home):
+    codex = Codex(endpoint)
     install("codex", "--home", home, "--provider", "openai", "--no-key")
-    output = run("codex", "mcp", "list", "--json", env=bare)
-    ((server,), _) = json.JSONDecoder().raw_decode(output)
+    ((server,), _) = json.JSONDecoder().raw_decode(codex.run("mcp", "list", "--json"))
     assert server["name"] == "soul" and server["enabled"]
     assert server["transport"]["args"][-3:] == ["serve", "--home", str(home)]
     assert server["transport"]["env"]["SOUL_PROVIDER"] == "openai"
     assert "OPENAI_API_KEY" in server["transport"]["env_vars"]
+    doctor = (sys.executable, "-m", "soul_mcp", "doctor", "--home", home)
+    assert "Type /hooks" in run(*doctor)
+    codex.approve_hooks()
+    assert "Type /hooks" not in run(*doctor)
 
 
-def test_a_claude_code_turn_and_a_compaction(claude, endpoint, home):
+@pytest.mark.parametrize("kind", [ClaudeCode, Codex, Gemini])
+def test_a_whole_turn_with_wake_recall_a_tool_call_and_the_record(kind, endpoint, home):
+    remember_long_ago(home, FACT)
+    put(home / "SOUL.md", "I am Wren.\n" + "A line of my identity.\n" * 200 + "That is all I am.\n")
+    host = set_up(kind, endpoint, home, "--approve")
+    # Every host asks about the files tool unless it is approved.
+    write = {"action": "write", "input": {"path": "boat.md", "content": "It is Petrel."}, "reasoning": "Keep a note."}
+    first, _ = host.ask(QUESTION, answer="It is 6543.", first_call=("files", write))
+
+    assert all(first.count(text) == 1 for text in (FACT, "I am Wren.", "That is all I am.", "Shelf 11"))
+    assert (home / "boat.md").read_text("utf-8").startswith("It is Petrel.")
+    assert recorded(home) == [f"User: {QUESTION}", "Assistant: It is 6543."]
+
+    (resumed,) = host.ask("And where is the jam?", answer="On the shelves.", resume=True)
+    assert resumed.count("I am Wren.") == 1
+    assert recorded(home)[2:] == ["User: And where is the jam?", "Assistant: On the shelves."]
+
+
+def test_what_is_told_in_one_host_reaches_the_others_with_no_tool_call(endpoint, home):
+    codex, claude, gemini = (set_up(kind, endpoint, home) for kind in (Codex, ClaudeCode, Gemini))
+    codex.ask(FACT, answer="Noted.")
+    (request,) = claude.ask("Drop the gift cards, and start on the wishlist.", answer="The wishlist has a table now.")
+    assert FACT in request
+    (request,) = claude.ask("Good morning.", answer="Morning.")
+    assert "start on the wishlist" in request and "The wishlist has a table now." in request and FACT not in request
+    # By now the fact is three conversations back, so only recall can bring it.
+    (request,) = gemini.ask(QUESTION, answer="It is 6543.")
+    assert FACT in request
+
+
+def test_claude_code_gets_the_tools_as_they_are_and_molts_on_a_compaction(endpoint, home):
+    remember_long_ago(home, FACT)
+    claude = set_up(ClaudeCode, endpoint, home, "--capture")
+    claude.ask(QUESTION, answer="It is 6543.")
+    sent = {tool["name"]: tool for tool in endpoint.requests[0].body["tools"]}
     with embed(home) as soul:
-        # Too old to be among the recent memories of a wake, so only the prompt hook can bring it.
-        soul.ok("memory", "remember", text=FACT, when="2020-01-01")
-        for number in range(12):
-            soul.ok("memory", "remember", text=f"Shelf {number} holds jam.")
-        tools = soul.run("list_tools").tools
-    (home / "SOUL.md").write_text("I am Wren.\n" + "A line of my identity.\n" * 250 + "That is all I am.\n", "utf-8")
-    install("claude-code", "--home", home, "--capture")
-
-    remember = {"action": "remember", "input": {"text": "The boat is called Petrel."}, "reasoning": "Keep a fact."}
-    endpoint.script(calls("mcp__soul__memory", remember))
-    endpoint.default = says("It is 6543.")
-    prompt = "Which port does the staging database listen on?"
-    assert "It is 6543." in claude("-p", prompt, "--allowedTools", "mcp__soul")
-
-    request = endpoint.requests[0]
-    assert all(text in request.text for text in (FACT, "I am Wren.", "That is all I am.", "Shelf 11"))
-    sent = {tool["name"]: tool for tool in request.body["tools"]}
-    for tool in tools:
-        assert sent[f"mcp__soul__{tool.name}"]["input_schema"] == tool.input_schema
-        assert sent[f"mcp__soul__{tool.name}"]["description"] == tool.description
+        for tool in soul.run("list_tools").tools:
+            assert sent[f"mcp__soul__{tool.name}"]["input_schema"] == tool.input_schema
+            assert sent[f"mcp__soul__{tool.name}"]["description"] == tool.description
     memory = (home / "MEMORY.md").read_text("utf-8")
-    assert all(text in memory for text in ("called Petrel.", f"User: {prompt}", "Assistant: It is 6543."))
+    assert f"User: {QUESTION}" in memory and "Assistant: It is 6543." in memory
 
-    endpoint.default = says("<analysis>Working notes.</analysis>\n<summary>We found the port.</summary>")
-    claude("-p", "/compact", "--continue")
+    claude.ask("/compact", answer="<analysis>Notes.</analysis>\n<summary>We found the port.</summary>", resume=True)
     (entry,) = (home / "journal").iterdir()
     assert "\n\nWe found the port.\n\n" in entry.read_text("utf-8")
+    (request,) = claude.ask("What is the staging database's port?", answer="6543.", resume=True)
+    assert all(request.count(text) == 1 for text in ("We found the port.", "You are awake", FACT))
+
+
+def test_gemini_wakes_again_after_it_has_compressed_the_conversation(endpoint, home):
+    gemini = set_up(Gemini, endpoint, home)
+    gemini.ask("Tell me about roofs. " * 500, answer="They keep rain out. " * 500)
+    gemini.compress_always()
+    gemini.ask("And walls?", answer="<state_snapshot>We spoke of roofs.</state_snapshot>", resume=True)
+    (transcript,) = Path.home().glob(".gemini/tmp/*/chats/*.jsonl")
+    event = {"hook_event_name": "BeforeAgent", "session_id": "any", "prompt": "Go on."}
+    assert b"You are awake" in run_hook(home, event | {"transcript_path": str(transcript)}, "--host", "gemini").stdout
+
+
+@pytest.mark.parametrize("kind", [ClaudeCode, Gemini])
+def test_the_plugin_is_valid_and_brings_the_server_and_the_hooks(kind, endpoint):
+    home = Path.home() / ".soul"
+    put(home / "SOUL.md", "I am Wren.")
+    host = kind(endpoint)
+    host.env["PATH"] += os.pathsep + str(Path(sys.executable).parent)
+    host.env |= {name: os.environ[name] for name in ("SOUL_CACHE", "SOUL_EMBEDDING_MODEL")}
+    host.install_plugin()
+    assert re.search(r"soul.*Connected", host.run("mcp", "list"))
+    (request,) = host.ask(QUESTION, answer="I do not know.")
+    assert "I am Wren." in request
+    assert recorded(home) == [f"User: {QUESTION}", "Assistant: I do not know."]
 
 
 @pytest.fixture(scope="module")

@@ -8,16 +8,19 @@ import click
 
 from soul_mcp import config
 from soul_mcp.cli.common import emit, home_option, json_option, project_option, say
-from soul_mcp.exceptions import InvalidArgument
-from soul_mcp.install.catalogue import HOSTS
+from soul_mcp.exceptions import InvalidArgument, SoulError
+from soul_mcp.install.choices import Choices
+from soul_mcp.install.host import Host
+from soul_mcp.install.hosts import HOSTS
 from soul_mcp.wording import counted
 
 if TYPE_CHECKING:
     from soul_mcp.install.install import Report
 
 _COLOURS = {"ok": "green", "note": None, "fault": "red"}
+_HOST_NAME = click.Choice(list(HOSTS), case_sensitive=False)
+_HOST_LIST = f"HOST is one of: {', '.join(HOSTS)}."
 
-host_argument = click.argument("name", metavar="HOST", type=click.Choice(list(HOSTS), case_sensitive=False))
 scope_option = click.option(
     "--scope",
     type=click.Choice(["user", "project"]),
@@ -26,8 +29,8 @@ scope_option = click.option(
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would change, and change nothing.")
 
 
-@click.command(epilog=f"HOST is one of: {', '.join(HOSTS)}.")
-@host_argument
+@click.command(epilog=_HOST_LIST)
+@click.argument("name", metavar="[HOST]", type=_HOST_NAME, required=False)
 @home_option
 @scope_option
 @click.option(
@@ -37,14 +40,18 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would c
 )
 @click.option("--model", metavar="NAME", help="The provider's model.")
 @click.option("--base-url", metavar="URL", help="The provider's address.")
-@click.option("--no-key", is_flag=True, help="Keep the key out of the file; the host's environment must hold it.")
+@click.option("--no-key", is_flag=True, help="Store no key; the host's environment must hold it.")
 @click.option("--flow/--no-flow", default=None, help="Let the voice speak unasked, which costs model calls.")
-@click.option("--no-hooks", is_flag=True, help="claude-code: leave out the hooks, and remove ours.")
-@click.option("--capture/--no-capture", default=None, help="claude-code: store every prompt and answer.")
+@click.option("--learn/--no-learn", default=None, help="Learn from conversations unasked, which costs model calls.")
+@click.option("--no-hooks", is_flag=True, help="Leave out the hooks, and remove ours.")
+@click.option("--record/--no-record", default=None, help="Keep every prompt and answer for 30 days. Default: on.")
+@click.option("--capture/--no-capture", default=None, help="Store every prompt and answer for good.")
+@click.option("--approve/--no-approve", default=None, help="Let the agent call our tools without asking you.")
+@click.option("--yes", "-y", is_flag=True, help="Without HOST: set up every host that is found, without asking.")
 @dry_run_option
 @json_option
 def install(
-    name: str,
+    name: str | None,
     home: str | None,
     scope: str | None,
     provider: str | None,
@@ -52,47 +59,96 @@ def install(
     base_url: str | None,
     no_key: bool,
     flow: bool | None,
+    learn: bool | None,
     no_hooks: bool,
+    record: bool | None,
     capture: bool | None,
+    approve: bool | None,
+    yes: bool,
     dry_run: bool,
     as_json: bool,
 ) -> None:
-    """Add the server to a host's settings.
+    """Add the server and its hooks to a host's settings.
 
-    The rest of the host's file stays as it is, and a backup is made. Run it again to change a setting: those
-    that you leave out are kept.
+    Without HOST, it finds the hosts on this machine and offers each. The rest of a host's file stays as it is, and a
+    backup is made. Run it again to change a setting: those that you leave out are kept.
     """
-    from soul_mcp.install import install as installer
-    from soul_mcp.install.entry import Wishes
-
-    host = HOSTS[name]
     if (model or base_url or no_key) and provider in (None, "none"):
         raise InvalidArgument("--model, --base-url and --no-key belong to a provider. Add --provider.")
-    if capture and (no_hooks or not host.hooks):
-        raise InvalidArgument("--capture works through the hooks of claude-code. Leave it out here.")
-    place = config.given(home) or config.env("SOUL_HOME")
-    wishes = Wishes(
-        home=config.absolute(place) if place else None,
+    if (record or capture) and (no_hooks or (name and not HOSTS[name].hooks)):
+        raise InvalidArgument("--record and --capture work through hooks, and there are none here. Leave them out.")
+    chosen_home = config.given(home) or config.env("SOUL_HOME")
+    choices = Choices(
+        home=config.absolute(chosen_home) if chosen_home else None,
         model=config.ModelConfig.resolve(provider, None, model, base_url) if provider and provider != "none" else None,
         no_model=provider == "none",
-        flow=flow,
-        hooks=not no_hooks,
-        capture=capture,
         store_key=not no_key,
+        flow=flow,
+        learn=learn,
+        hooks=not no_hooks,
+        record=record,
+        capture=capture,
+        approve=approve,
         index=config.index_settings(),
     )
-    report = installer.install(host, scope or host.default_scope, wishes, dry_run)
+    if name is None:
+        _install_found_hosts(scope or "user", choices, ask=not (yes or dry_run), dry_run=dry_run, as_json=as_json)
+        return
+    from soul_mcp.install import install as installer
+
+    host = HOSTS[name]
+    report = installer.install(host, scope or host.default_scope, choices, dry_run)
     _show(report, dry_run, as_json, "Already up to date", host.next_step)
 
 
-@click.command(epilog=f"HOST is one of: {', '.join(HOSTS)}.")
-@host_argument
+def _install_found_hosts(scope: str, choices: Choices, ask: bool, dry_run: bool, as_json: bool) -> None:
+    """A host that cannot be set up does not keep the others from it."""
+    from soul_mcp.install import install as installer
+
+    found = [host for host in HOSTS.values() if host.is_on_this_machine() and scope in host.scopes]
+    if not found:
+        raise InvalidArgument(f"No host was found on this machine. Name one: {', '.join(HOSTS)}.")
+    if not as_json:
+        say(f"Found: {', '.join(host.title for host in found)}.")
+    chosen = found
+    if ask:
+        # A program that reads the JSON cannot answer questions.
+        chosen = [] if as_json else _offer(found)
+    reports: dict[str, Report] = {}
+    errors: list[SoulError] = []
+    for host in chosen:
+        try:
+            reports[host.name] = installer.install(host, scope, choices, dry_run)
+        except SoulError as error:
+            errors.append(error)
+            continue
+        if not as_json:
+            say(f"\n{host.title}", bold=True)
+            _show(reports[host.name], dry_run, as_json, "Already up to date", host.next_step)
+    if errors:
+        done = [f"Done for: {', '.join(reports)}."] if reports else []
+        raise type(errors[0])("\n\n".join([*map(str, errors), *done]))
+    if as_json:
+        results = {name: asdict(report) for name, report in reports.items()}
+        emit({"status": "ok", "dry_run": dry_run, "found": [host.name for host in found], "hosts": results})
+
+
+def _offer(hosts: list[Host]) -> list[Host]:
+    try:
+        return [host for host in hosts if click.confirm(f"Set up {host.title} ({host.name})?", default=True)]
+    except click.Abort:
+        say("\nNothing was changed. Run `soul-mcp install HOST`, or add --yes for all that were found.")
+        return []
+
+
+@click.command(epilog=_HOST_LIST)
+@click.argument("name", metavar="HOST", type=_HOST_NAME)
 @click.option("--home", metavar="DIR", expose_value=False, help="Has no effect: no home is touched.")
 @scope_option
 @dry_run_option
 @json_option
 def uninstall(name: str, scope: str | None, dry_run: bool, as_json: bool) -> None:
-    """Take the server and its hooks out of a host's settings."""
+    """Take the server, its hooks and its stored key out of a host's settings."""
     from soul_mcp.install import install as installer
 
     host = HOSTS[name]
@@ -143,18 +199,21 @@ def doctor(home: str | None, project: str | None, allow: tuple[str, ...], as_jso
 @click.command(context_settings={"ignore_unknown_options": True})
 @click.argument("arguments", nargs=-1, metavar="", type=click.UNPROCESSED)
 def hook(arguments: tuple[str, ...]) -> None:
-    """Answer a Claude Code event given on standard input.
+    """Answer a host's event given on standard input.
 
-    `install claude-code` sets this up. The exit code is always 0.
+    `install` sets this up. The exit code is always 0.
 
     \b
+    --host NAME                 claude-code (default), codex, cursor, gemini or vscode.
     --home DIR, --project DIR, --allow DIR, --read-only
-                             As for `serve`.
-    --capture                Store every prompt and answer.
-    --cache DIR              In place of SOUL_CACHE.
-    --embedding-model NAME   In place of SOUL_EMBEDDING_MODEL.
+                                As for `serve`.
+    --record                    Keep every prompt and answer for 30 days.
+    --capture                   Store every prompt and answer for good.
+    --cache DIR                 In place of SOUL_CACHE.
+    --embedding-model NAME      In place of SOUL_EMBEDDING_MODEL.
+    --multilingual-model NAME   In place of SOUL_MULTILINGUAL_MODEL.
     """
-    from soul_mcp.hooks.hook import main
+    from soul_mcp.hooks.client import main
 
     main(list(arguments))
 

@@ -10,7 +10,7 @@ _SENT_BY_THE_HOST = re.compile(
 # A host adds these blocks to a message, each from the start of a line. `hook_context` holds what our hooks gave.
 _ADDED_BLOCK = re.compile(
     r"^<(system[-_]reminder|task-notification|ide_\w+|hook_context|session_context|environment_context"
-    r"|user_instructions|timestamp)>.*?(?:</\1>|\Z)",
+    r"|user_instructions)>.*?(?:</\1>|\Z)",
     re.DOTALL | re.MULTILINE,
 )
 _SLASH_COMMAND = re.compile(r"<command-(?:name|message)>")
@@ -18,13 +18,15 @@ _SLASH_COMMAND = re.compile(r"<command-(?:name|message)>")
 
 def typed_words(message: str) -> str:
     """The person's own words in a message that a host gives as theirs. Empty if there are none."""
+    if _SENT_BY_THE_HOST.match(message.lstrip()):
+        return ""
     message = _ADDED_BLOCK.sub("", message).strip()
     if _SENT_BY_THE_HOST.match(message):
         return ""
     if _SLASH_COMMAND.match(message):
         arguments = _inside("command-args", message)
         return f"{_inside('command-name', message)} {arguments}".strip() if arguments else ""
-    # Cursor wraps what was typed, and puts attachments around it.
+    # Cursor wraps what was typed, and puts the time and attachments around it.
     if message.startswith("<"):
         return _inside("user_query", message) or message
     return message

@@ -1,16 +1,21 @@
-"""Adding the server to a host and taking it out. Every file is planned before any is written."""
+"""Adding the server and its hooks to a host, and taking them out. Every file is planned before any is written."""
 
+import re
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from soul_mcp.config import VENDOR_KEYS, ModelConfig
 from soul_mcp.exceptions import InvalidArgument, SoulError
-from soul_mcp.install import entry, launch
-from soul_mcp.install.catalogue import Host, hooks_file
-from soul_mcp.install.entry import NAME, Wishes
+from soul_mcp.install import advice, backups, hook_entries, keys, launch, server_entry
+from soul_mcp.install.choices import Choices
+from soul_mcp.install.host import SERVER_NAME, HookSettings, Host
 from soul_mcp.install.hostfile import HostFile, Json, in_repository, syntax_of
+from soul_mcp.install.keys import KEY, KEY_FILE, KeyFiles
 from soul_mcp.providers.model import fault
 from soul_mcp.store.secrets import masked
+from soul_mcp.store.text import storage_errors
+
+_PASSWORD_IN_ADDRESS = re.compile(r"\w+://[^/@]*:[^/]*@")
 
 
 @dataclass
@@ -28,134 +33,214 @@ class Report:
     notes: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class _Plan:
+@dataclass
+class _Edit:
+    """One file, and what it is to hold."""
+
     file: HostFile
-    data: bytes | None
-    lines: str = ""
-    private: bool = False
+    value: Json
+    # Our part of `value`, fit to be shown.
+    shown: Json = field(default_factory=dict)
+    remove_file: bool = False
+
+    def data(self) -> bytes | None:
+        return None if self.remove_file else self.file.edited(self.value)
 
 
-def install(host: Host, scope: str, wishes: Wishes, dry_run: bool = False) -> Report:
+class _Edits:
+    """The files that one command edits. A host may keep its servers and its hooks in the same one."""
+
+    def __init__(self) -> None:
+        self._edits: dict[Path, _Edit] = {}
+        self._planned: dict[Path, bytes | None] = {}
+
+    def of(self, path: Path) -> _Edit:
+        if path not in self._edits:
+            file = HostFile(path)
+            self._edits[path] = _Edit(file, file.value)
+        return self._edits[path]
+
+    def plan(self) -> list[FileReport]:
+        """Work out every file's new bytes. This raises if any of them cannot be changed."""
+        self._planned = {path: edit.data() for path, edit in self._edits.items()}
+        return [
+            FileReport(path, self._planned[path] != edit.file.data, _as_text(path, edit.shown))
+            for path, edit in self._edits.items()
+        ]
+
+    def write(self, reports: list[FileReport], known_keys: Collection[str]) -> None:
+        done: list[str] = []
+        for report in reports:
+            file = self._edits[report.path].file
+            try:
+                backups.remove_keys_from_backups(file.path, known_keys)
+                if report.changed:
+                    report.backup = backups.back_up(file, known_keys) if file.data else None
+                    file.save(self._planned[report.path])
+                    done.append(str(file.path))
+            except SoulError as error:
+                if not done:
+                    raise
+                raise type(error)(f"{' and '.join(done)} is done, but not the hooks. {error}") from None
+
+
+def install(host: Host, scope: str, choices: Choices, dry_run: bool = False) -> Report:
     path = host.servers_file(scope)
-    shared = scope == "project" or in_repository(path)
-    wishes = replace(wishes, store_key=wishes.store_key and not shared)
-    if shared and wishes.model and masked(url := wishes.model.base_url or "") != url:
-        raise InvalidArgument(f"The base URL holds a credential, and {path} may be committed. Use {entry.KEY}.")
+    _refuse_credential_in_address(path, scope, choices)
     command = launch.command()
+    key_files = KeyFiles(host.name, path)
+    edits = _Edits()
     try:
-        file = HostFile(path)
-        entry.require_free_name(file, host)
-        server = entry.server_entry(host, entry.installed_server(file, host) or {}, command, wishes)
-        data = file.holding(file.value | {host.servers_key: file.section(host.servers_key) | {NAME: server}})
-        plans = [_Plan(file, data, _server_lines(host, path, server), entry.holds_key(server) and not shared)]
-        if host.hooks:
-            plans.append(_plan_hooks(HostFile(hooks_file(scope)), command, server, wishes))
+        servers = edits.of(path)
+        server_entry.require_free_name(servers.file, host)
+        old = server_entry.installed(servers.file, host)
+        server = server_entry.merged(host, old, command, choices, key_files)
+        servers.value = servers.value | {
+            host.servers_key: servers.file.section(host.servers_key) | {SERVER_NAME: server.entry}
+        }
+        servers.shown = _shown_server(host, server.entry)
+        notes = list(advice.about_the_model(host, server, choices))
+        notes += _plan_hooks_and_approval(edits, host, scope, command, server.entry, choices)
+        files = edits.plan()
     except SoulError as error:
-        raise type(error)(f"{error}\n{_by_hand(host, scope, command, wishes)}") from None
+        raise type(error)(f"{error}\n{_by_hand(host, scope, command, choices)}") from None
+    _require_complete_model(server.entry)
 
-    _check_model(server)
-    notes = _model_notes(host, server, wishes)
     if launch.is_temporary():
         notes.append(f"This copy of soul-mcp is temporary; `uv tool install` makes the lasting one at {command[0]}.")
         if not dry_run:
             launch.make_lasting()
-    return Report(_carry_out(plans, dry_run), notes)
+    if not dry_run:
+        env = server_entry.env_of(server.entry)
+        if server.key:
+            key_files.store(Path(env[KEY_FILE]), server.key)
+        edits.write(files, _keys_in(old))
+        _remove(key_files.unused(env))
+    return Report(files, notes)
 
 
 def uninstall(host: Host, scope: str, dry_run: bool = False) -> Report:
-    file = HostFile(host.servers_file(scope))
-    plans = [_Plan(file, _without_server(file, host.servers_key) if entry.installed_server(file, host) else None)]
+    edits = _Edits()
+    servers = edits.of(host.servers_file(scope))
+    old = server_entry.installed(servers.file, host)
+    if old:
+        servers.value = _without_server(servers.file, host.servers_key)
     if host.hooks:
-        settings = HostFile(hooks_file(scope))
-        value = entry.with_hooks(settings.value, {}, ()) if entry.installed_hooks(settings) else settings.value
-        plans.append(_Plan(settings, settings.holding(value)))
-    return Report(_carry_out(plans, dry_run))
+        settings = edits.of(host.hooks.file(scope))
+        if hook_entries.installed(settings.file, host.hooks):
+            _set_hooks(settings, host.hooks, None)
+        if old:
+            _set_approval(settings, host.hooks, approve=False)
+    files = edits.plan()
+    unused_keys = KeyFiles(host.name, servers.file.path).unused({})
+    if not dry_run:
+        edits.write(files, _keys_in(old))
+        _remove(unused_keys)
+    return Report(files + [FileReport(path, changed=True) for path in unused_keys])
 
 
-def _without_server(file: HostFile, key: str) -> bytes | None:
-    others = {name: server for name, server in file.section(key).items() if name != NAME}
-    emptied = file.holding(file.value | {key: others})
+def _plan_hooks_and_approval(
+    edits: _Edits, host: Host, scope: str, command: list[str], server: Json, choices: Choices
+) -> list[str]:
+    """Gives what the person should be told about them."""
+    tools_approved = bool(host.approval_fields) and server.items() >= host.approval_fields.items()
+    if host.hooks is None:
+        return list(advice.about_approval(host, scope, tools_approved, hooks_need_approval=False))
+    settings = edits.of(host.hooks.file(scope))
+    old_lines = list(hook_entries.installed(settings.file, host.hooks).values())
+    line = _hook_line(host.hooks, command, server, choices, old_lines)
+    _set_hooks(settings, host.hooks, line)
+    hooks_changed = settings.value.get("hooks") != settings.file.value.get("hooks")
+    tools_approved |= _set_approval(settings, host.hooks, choices.approve)
+    hooks_need_approval = bool(line) and (hooks_changed or host.hooks.await_approval(scope))
+    return [
+        *advice.about_stored_turns(server, line or []),
+        *advice.about_approval(host, scope, tools_approved, hooks_need_approval),
+    ]
+
+
+def _hook_line(
+    hooks: HookSettings, command: list[str], server: Json, choices: Choices, old_lines: list[list[str]]
+) -> list[str] | None:
+    if not choices.hooks:
+        return None
+    return hook_entries.command_line(hooks, command, server, hook_entries.storing_options(old_lines, server, choices))
+
+
+def _set_hooks(settings: _Edit, hooks: HookSettings, line: list[str] | None) -> None:
+    settings.value = hook_entries.with_hooks(settings.value, hooks, line)
+    settings.shown |= hook_entries.with_hooks({}, hooks, line)
+    settings.remove_file = hooks.is_own_file and settings.value == hooks.file_fields | {"hooks": {}}
+
+
+def _set_approval(settings: _Edit, hooks: HookSettings, approve: bool | None) -> bool:
+    """For a host that keeps the approval beside its hooks. Gives whether the tools are approved there afterwards."""
+    if hooks.approval_rule is None:
+        return False
+    rules = settings.file.section("permissions", "allow", kind=list)
+    approve = hooks.approval_rule in rules if approve is None else approve
+    settings.value = hook_entries.with_approval(settings.value, hooks.approval_rule, approve)
+    settings.shown = hook_entries.with_approval(settings.shown, hooks.approval_rule, approve)
+    return approve
+
+
+def _without_server(file: HostFile, servers_key: str) -> Json:
+    others = {name: server for name, server in file.section(servers_key).items() if name != SERVER_NAME}
+    emptied = file.value | {servers_key: others}
     # A file made for servers alone is invalid without its list. In TOML an empty table has no lines anyway.
     if others or file.path.name.endswith(("mcp.json", ".toml")):
         return emptied
-    removed = file.holding({name: value for name, value in file.value.items() if name != key})
-    # A slash in the emptied list is a comment, such as a server that is commented out.
-    return removed if removed and emptied and removed.count(b"/") == emptied.count(b"/") else emptied
+    removed = {name: value for name, value in file.value.items() if name != servers_key}
+    # A slash in the emptied list is a comment, such as a server that is commented out, and the list stays for it.
+    has_comment = file.edited(removed).count(b"/") != file.edited(emptied).count(b"/")
+    return emptied if has_comment else removed
 
 
-def model_of(server: Json) -> ModelConfig | None:
-    """The model that an entry names. Whether it will have a key is a matter of the host's environment too."""
-    env = {name: str(value) for name, value in (server.get("env") or {}).items()}
-    if not env.get("SOUL_PROVIDER"):
-        return None
-    return ModelConfig(env["SOUL_PROVIDER"].lower(), env.get("SOUL_MODEL"), env.get("SOUL_BASE_URL"), "assumed", 1)
+def _keys_in(entry: Json) -> list[str]:
+    return list(keys.written_in(server_entry.env_of(entry)).values())
 
 
-def _carry_out(plans: list[_Plan], dry_run: bool) -> list[FileReport]:
-    reports = [FileReport(plan.file.path, plan.data is not None, plan.lines) for plan in plans]
-    for plan, report in zip(plans, reports, strict=True):
-        if plan.data is not None and not dry_run:
-            try:
-                report.backup = plan.file.save(plan.data, plan.private)
-            except SoulError as error:
-                if plan is plans[0] or not reports[0].changed:
-                    raise
-                raise type(error)(f"{reports[0].path} is done, but not the hooks. {error}") from None
-    return reports
+def _remove(paths: list[Path]) -> None:
+    for path in paths:
+        with storage_errors("remove", path):
+            path.unlink(missing_ok=True)
 
 
-def _plan_hooks(file: HostFile, command: list[str], server: Json, wishes: Wishes) -> _Plan:
-    captured = any("--capture" in line for line in entry.installed_hooks(file).values())
-    hook, events = _hook(command, server, wishes, captured)
-    lines = syntax_of(file.path).dumps(entry.with_hooks({}, hook, events)) if events else ""
-    return _Plan(file, file.holding(entry.with_hooks(file.value, hook, events)), lines)
+def _shown_server(host: Host, entry: Json) -> Json:
+    return {host.servers_key: {SERVER_NAME: server_entry.presentable(host, entry)}}
 
 
-def _hook(command: list[str], server: Json, wishes: Wishes, captured: bool) -> tuple[Json, tuple[str, ...]]:
-    capture = captured if wishes.capture is None else wishes.capture
-    events = (*entry.EVENTS, entry.CAPTURE_EVENT) if capture else entry.EVENTS
-    return entry.hook_command(command, server, capture), events if wishes.hooks else ()
+def _as_text(path: Path, value: Json) -> str:
+    return masked(syntax_of(path).dumps(value)) if value else ""
 
 
-def _server_lines(host: Host, path: Path, server: Json) -> str:
-    lines: str = syntax_of(path).dumps({host.servers_key: {NAME: entry.presentable(host, server)}})
-    return masked(lines)
-
-
-def _by_hand(host: Host, scope: str, command: list[str], wishes: Wishes) -> str:
-    path, server = host.servers_file(scope), entry.server_entry(host, {}, command, wishes)
-    text = f"No file was changed. To do it by hand, add to {path}:\n\n{_server_lines(host, path, server)}"
-    if host.hooks and wishes.hooks:
-        hooks = entry.with_hooks({}, *_hook(command, server, wishes, captured=False))
-        text += f"\nand to {hooks_file(scope)}:\n\n{syntax_of(hooks_file(scope)).dumps(hooks)}"
+def _by_hand(host: Host, scope: str, command: list[str], choices: Choices) -> str:
+    """What to add to each file, for when one of them cannot be edited."""
+    path = host.servers_file(scope)
+    # Nothing is written, so the entry must not name a key file.
+    entry = server_entry.merged(host, {}, command, replace(choices, store_key=False), KeyFiles(host.name, path)).entry
+    values = {path: _shown_server(host, entry)}
+    if host.hooks and (line := _hook_line(host.hooks, command, entry, choices, old_lines=[])):
+        hooks_path = host.hooks.file(scope)
+        values[hooks_path] = hook_entries.with_hooks(values.get(hooks_path, {}), host.hooks, line)
+    additions = "\nand ".join(f"to {file}:\n\n{_as_text(file, value)}" for file, value in values.items())
+    text = f"No file was changed. To do it by hand, add {additions}"
     if launch.is_temporary():
-        text += f"\nThese paths exist once you have run: uv tool install '{launch.requirement()}'"
+        text += f"\nThese paths exist once you have run: {launch.lasting_command()}"
     return text.rstrip()
 
 
-def _check_model(server: Json) -> None:
-    if (model := model_of(server)) and fault(model):
+def _refuse_credential_in_address(path: Path, scope: str, choices: Choices) -> None:
+    address = (choices.model and choices.model.base_url) or ""
+    has_credential = masked(address) != address or _PASSWORD_IN_ADDRESS.match(address)
+    if has_credential and (scope == "project" or in_repository(path)):
+        raise InvalidArgument(f"The base URL holds a credential, and {path} may be committed. Use {KEY}.")
+
+
+def _require_complete_model(entry: Json) -> None:
+    model = server_entry.model_of(entry)
+    if model and fault(model):
         raise InvalidArgument(
             f"The provider {model.provider} is unknown or incomplete. Give --provider; "
             "openai-compatible also needs --base-url, such as http://localhost:11434/v1, and --model."
         )
-
-
-def _model_notes(host: Host, server: Json, wishes: Wishes) -> list[str]:
-    model = model_of(server)
-    if model is None:
-        return ["Flow needs a model, and none is set. Add --provider."] if wishes.flow else []
-    if wishes.model is None:
-        return []
-    if wishes.store_key and wishes.model.api_key:
-        return ["The API key is stored in the host's file, which only you can read."]
-    if entry.holds_key(server) or not (wishes.model.api_key or model.provider in VENDOR_KEYS):
-        return []
-    names = " or ".join(filter(None, [entry.KEY, VENDOR_KEYS.get(model.provider)]))
-    if host.variables:
-        return [f"No API key is written to the file. Set {names} in the environment that {host.title} starts in."]
-    return [
-        f"No API key is written to the file, and {host.title} passes none on. Install again with {names} set, "
-        "or use the Desktop bundle, which keeps the key in the system's keychain."
-    ]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from soul_mcp.config import uv_program
 from soul_mcp.exceptions import InvalidArgument
+from soul_mcp.install.commands import for_shell
 
 # -P keeps the working directory off the import path: a repository's own json.py must not run as part of us.
 _MODULE = ["-P", "-m", "soul_mcp"]
@@ -21,17 +22,28 @@ def is_temporary() -> bool:
 def command() -> list[str]:
     python = Path(sys.executable)
     if is_temporary():
-        python = Path(_uv("tool", "dir"), "soul-mcp", python.parent.name)
-        python /= "python.exe" if sys.platform == "win32" else "python"
+        programs = Path(_uv("tool", "dir"), "soul-mcp", python.parent.name)
+        python = programs / ("python.exe" if sys.platform == "win32" else "python")
     return [str(python), *_MODULE]
 
 
 def make_lasting() -> None:
     """Install this very version where `command` says it is."""
-    _uv("tool", "install", "--python", "{}.{}".format(*sys.version_info), requirement())
+    _uv(*_install_arguments())
 
 
-def requirement() -> str:
+def lasting_command() -> str:
+    """What the person can type in place of `make_lasting`."""
+    return for_shell(["uv", *_install_arguments()])
+
+
+def _install_arguments() -> list[str]:
+    # This Python is known to work. The default one may be newer than onnxruntime supports.
+    return ["tool", "install", "--python", f"{sys.version_info.major}.{sys.version_info.minor}", _requirement()]
+
+
+def _requirement() -> str:
+    """This very version, from wherever it was installed."""
     package = metadata.distribution("soul-mcp")
     origin = json.loads(package.read_text("direct_url.json") or "{}")
     if not origin:

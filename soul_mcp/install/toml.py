@@ -22,23 +22,24 @@ def dumps(value: dict[str, Any]) -> str:
 
 
 def edited(text: str, value: dict[str, Any]) -> str:
-    """`text`, changed as little as it takes to hold `value`; ValueError if its layout defeats that."""
+    """`text`, changed as little as it takes to hold `value`. Raises ValueError if its layout does not allow that."""
     crlf = 0 < text.count("\r\n") == text.count("\n")
     text = text.replace("\r\n", "\n") if crlf else text
+    # The first way keeps comments in place better. A result counts only if it reads back as `value`.
     for edit in (_by_lines, _by_keys):
         with contextlib.suppress(ValueError, TOMLKitError):
             result = edit(text, value)
-            if _significant(loads(result)) == _significant(value):
+            if _without_empty_tables(loads(result)) == _without_empty_tables(value):
                 return result.replace("\n", "\r\n") if crlf else result
     raise ValueError("its tables are laid out in a way that cannot be edited safely")
 
 
-def _significant(value: dict[str, Any]) -> dict[str, Any]:
+def _without_empty_tables(value: dict[str, Any]) -> dict[str, Any]:
     return {key: item for key, item in value.items() if item != {}}
 
 
 def _by_lines(text: str, value: dict[str, Any]) -> str:
-    """Edit each table apart from the rest: to tomlkit, the comments above a table belong to the one before."""
+    """Edit each changed table by itself, since tomlkit takes the comments above a table for part of the one before."""
     old = loads(text)
     for group, tables in value.items():
         if tables == (before := old.get(group, {})):
@@ -55,13 +56,14 @@ def _by_lines(text: str, value: dict[str, Any]) -> str:
 
 
 def _sections(*keys: str) -> re.Pattern[str]:
-    """A table or one below it, from the blank line before its header to its last value."""
+    """Matches this table or one inside it, from the blank line before its header to its last value."""
     path = r"[ \t]*\.[ \t]*".join(f"[\"']?{re.escape(key)}[\"']?" for key in keys)
     header = rf"(?:^\r?\n)?^[ \t]*\[[ \t]*{path}[ \t]*[.\]].*\n?"
     return re.compile(header + r"(?:(?:[ \t]*(?:#.*)?\r?\n)*+[ \t]*[^\s\[#].*\n?)*", re.M)
 
 
 def _by_keys(text: str, value: dict[str, Any]) -> str:
+    """Let tomlkit edit the whole text, which also copes with inline tables and dotted keys."""
     document = tomlkit.parse(text)
     _update(document, loads(text), value)
     return tomlkit.dumps(document)

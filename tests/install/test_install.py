@@ -1,24 +1,19 @@
 import json
-import stat
-import subprocess
 import sys
 import tomllib
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 from mcp import StdioServerParameters
 
-from soul_mcp.cli.main import cli
 from soul_mcp.exceptions import Conflict
-from soul_mcp.install import catalogue, launch
-from soul_mcp.install.catalogue import HOSTS, hooks_file
+from soul_mcp.install import launch
 from soul_mcp.install.hostfile import HostFile
+from soul_mcp.install.hosts import HOSTS
 
 from support.harness import connect, put
-
-KEY = "made-up-" + "key-0123456789"
-posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions, links or shell")
+from support.hooks import soul_mcp as run
+from support.hosts import KEY, file_of, files_under, hooks_file, server_of
 
 JSON = """// mine
 {
@@ -41,30 +36,8 @@ n = 1_000
 """
 
 
-def run(*arguments, code=0):
-    result = CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return result.output
-
-
-def file_of(name, scope=None):
-    return HOSTS[name].servers_file(scope or HOSTS[name].default_scope)
-
-
 def sample(name):
     return TOML if name == "codex" else JSON % HOSTS[name].servers_key
-
-
-def server_of(name, scope=None):
-    return HostFile(file_of(name, scope)).value[HOSTS[name].servers_key]["soul"]
-
-
-def hooks():
-    return json.loads(hooks_file("user").read_bytes()).get("hooks")
-
-
-def files_under(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 FORMS = {
@@ -196,12 +169,14 @@ def test_a_file_that_cannot_be_edited_is_left_alone_with_lines_to_add(name, data
     output = run("install", name, code=code)
     assert files_under(tmp_path) == before
     assert KEY not in output
-    put(file, output.partition(f"add to {file}:")[2])
-    assert "Already up to date" in run("install", name)
+    entry, _, hooks = output.partition(f"add to {file}:")[2].partition(f"and to {hooks_file(name)}:")
+    put(file, entry)
+    put(hooks_file(name), hooks)
+    assert "Changed" not in run("install", name)
 
 
 def test_broken_hook_settings_stop_the_server_entry_too():
-    put(hooks_file("user"), "{")
+    put(hooks_file(), "{")
     assert "UserPromptSubmit" in run("install", "claude-code", code=2)
     assert not file_of("claude-code").exists()
 
@@ -230,60 +205,8 @@ def test_a_change_made_meanwhile_is_not_overwritten():
     file = HostFile(put(file_of("cursor"), "{}"))
     put(file.path, '{"theirs": 1}')
     with pytest.raises(Conflict):
-        file.save(file.holding({"ours": 1}))
+        file.save(file.edited({"ours": 1}))
     assert file.path.read_bytes() == b'{"theirs": 1}'
-
-
-@posix
-def test_a_linked_dotfile_stays_a_link_with_its_permissions_and_gets_no_key(tmp_path, monkeypatch):
-    monkeypatch.setenv("SOUL_API_KEY", KEY)
-    (tmp_path / "dotfiles" / ".git").mkdir(parents=True)
-    real = put(tmp_path / "dotfiles" / "cursor.json", "{}")
-    real.chmod(0o664)
-    file_of("cursor").parent.mkdir()
-    file_of("cursor").symlink_to(real)
-    run("install", "cursor", "--provider", "anthropic")
-    assert file_of("cursor").is_symlink() and stat.S_IMODE(real.stat().st_mode) == 0o664
-    assert server_of("cursor")["env"]["SOUL_API_KEY"] == "${env:SOUL_API_KEY}"
-    assert list(files_under(tmp_path / "dotfiles")) == [real]
-
-
-@pytest.mark.parametrize("name", [name for name, host in HOSTS.items() if host.project_file])
-def test_no_key_goes_into_a_project(name, tmp_path, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    output = run("install", name, "--scope", "project", "--provider", "openai")
-    assert "OPENAI_API_KEY" in output and KEY not in output
-    assert not any(KEY.encode() in data for data in files_under(tmp_path).values())
-    assert ("OPENAI_API_KEY" in json.dumps(server_of(name, "project"))) == (name != "claude-code")
-    url = "http://me:" + "pw@localhost:1/v1"
-    assert "pw@" not in run("install", name, "--scope", "project", "--provider", "openai", "--base-url", url, code=2)
-
-
-def test_a_key_is_stored_only_for_its_provider_and_never_shown(monkeypatch):
-    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
-    file = put(file_of("claude-desktop"), "{}")
-    run("install", "claude-desktop")
-    assert KEY.encode() not in file.read_bytes()
-    for flags in (["--dry-run"], ["--json"], ["--dry-run", "--json"]):
-        assert KEY not in run("install", "claude-desktop", "--provider", "anthropic", *flags)
-    assert sys.platform == "win32" or stat.S_IMODE(file.stat().st_mode) == 0o600
-
-    monkeypatch.delenv("ANTHROPIC_API_KEY")
-    run("install", "claude-desktop", "--provider", "anthropic", "--model", "another")
-    assert server_of("claude-desktop")["env"]["SOUL_API_KEY"] == KEY
-    run("install", "claude-desktop", "--provider", "openai-compatible", "--base-url", "http://localhost:1", "--model=m")
-    assert KEY.encode() not in file.read_bytes()
-    run("install", "claude-desktop", "--provider", "openai-compatible", "--model=n")
-    assert server_of("claude-desktop")["env"]["SOUL_BASE_URL"] == "http://localhost:1"
-
-
-def test_no_key_takes_a_stored_key_out(monkeypatch):
-    monkeypatch.setenv("SOUL_API_KEY", KEY)
-    run("install", "codex", "--provider", "openai")
-    monkeypatch.delenv("SOUL_API_KEY")
-    run("install", "codex", "--provider", "openai", "--no-key")
-    assert KEY.encode() not in file_of("codex").read_bytes()
-    assert server_of("codex")["env_vars"] == ["SOUL_API_KEY", "OPENAI_API_KEY"]
 
 
 @pytest.mark.parametrize(
@@ -291,7 +214,8 @@ def test_no_key_takes_a_stored_key_out(monkeypatch):
     [
         ("cursor --provider openai-compatible", "--base-url"),
         ("cursor --model m", "--provider"),
-        ("cursor --capture", "claude-code"),
+        ("claude-desktop --capture", "hooks"),
+        ("cursor --record --no-hooks", "hooks"),
         ("claude-desktop --scope project", "--scope"),
         ("emacs", "claude-desktop"),
     ],
@@ -299,34 +223,6 @@ def test_no_key_takes_a_stored_key_out(monkeypatch):
 def test_options_that_cannot_work_are_refused(arguments, named, tmp_path):
     assert named in run("install", *arguments.split(), code=2)
     assert not files_under(tmp_path)
-
-
-def test_hooks_join_the_users_own_and_leave_them():
-    theirs = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "say 'done"}]}]}, "model": "x"}
-    file = put(hooks_file("user"), original := json.dumps(theirs, indent=2))
-    run("install", "claude-code", "--capture")
-    run("install", "claude-code", "--home", "moved")
-    assert {event: len(groups) for event, groups in hooks().items()} == {
-        "Stop": 2, "SessionStart": 1, "UserPromptSubmit": 1, "PostCompact": 1,
-    }  # fmt: skip
-    assert all(word in json.dumps(hooks()["Stop"][1]) for word in ("moved", "--capture"))
-    run("install", "claude-code", "--no-capture")
-    assert hooks()["Stop"] == theirs["hooks"]["Stop"] and b"--capture" not in file.read_bytes()
-    run("uninstall", "claude-code")
-    assert file.read_text("utf-8") == original
-    run("install", "claude-code", "--no-hooks")
-    assert file.read_text("utf-8") == original
-
-
-@posix
-def test_a_home_with_shell_characters_reaches_the_hook_as_it_is(tmp_path):
-    home = tmp_path.resolve() / 'it\'s $(touch made) `touch made`; "é" &'
-    put(home / "SOUL.md", "I am Wren.")
-    run("install", "claude-code", "--home", home)
-    command = hooks()["SessionStart"][0]["hooks"][0]["command"]
-    done = subprocess.run(command, shell=True, input=b'{"hook_event_name": "SessionStart"}', capture_output=True)
-    assert b"I am Wren." in done.stdout
-    assert not Path("made").exists()
 
 
 def test_the_variables_that_move_a_hosts_files_are_followed(tmp_path, monkeypatch):
@@ -338,14 +234,14 @@ def test_the_variables_that_move_a_hosts_files_are_followed(tmp_path, monkeypatc
         monkeypatch.setenv(variable, str(tmp_path / "moved"))
         run("install", name)
     assert {path.relative_to(tmp_path / "moved").as_posix() for path in files_under(tmp_path)} == {
-        ".claude.json", "settings.json", "config.toml", ".gemini/settings.json",
+        ".claude.json", "settings.json", "config.toml", "hooks.json", ".gemini/settings.json",
     }  # fmt: skip
 
 
 def test_claude_desktops_file_on_each_system(monkeypatch):
     def folder(platform):
         with monkeypatch.context() as patch:
-            patch.setattr(catalogue.sys, "platform", platform)
+            patch.setattr(sys, "platform", platform)
             file = file_of("claude-desktop")
         return file.parent.relative_to(Path.home()).as_posix()
 
@@ -362,3 +258,78 @@ def test_a_temporary_environment_without_uv_is_refused(tmp_path, monkeypatch):
     monkeypatch.setenv("UV", str(tmp_path / "no-uv"))
     assert "pipx install" in run("install", "cursor", code=2)
     assert not file_of("cursor").exists()
+
+
+def test_the_lasting_copy_of_a_temporary_environment_gets_this_python():
+    assert f"--python {sys.version_info.major}.{sys.version_info.minor} " in launch.lasting_command().replace("'", "")
+
+
+def test_learning_has_a_gate_like_the_flows():
+    assert "needs a model" in run("install", "cursor", "--learn")
+    assert "sent to openai" in run("install", "cursor", "--learn", "--provider", "openai")
+    run("install", "cursor")
+    assert server_of("cursor")["env"]["SOUL_LEARN_ENABLED"] == "1"
+    assert "SOUL_FLOW_ENABLED" not in server_of("cursor")["env"]
+    run("install", "cursor", "--no-learn")
+    assert "SOUL_LEARN_ENABLED" not in server_of("cursor")["env"]
+
+
+@pytest.mark.parametrize(
+    ("name", "approval"), [("claude-code", b'"mcp__soul"'), ("codex", b'"approve"'), ("gemini", b'"trust": true')]
+)
+def test_tools_are_approved_only_when_asked_for(name, approval):
+    def approved():
+        return approval in file_of(name).read_bytes() + hooks_file(name).read_bytes()
+
+    assert "--approve" in run("install", name) and not approved()
+    assert "--approve" not in run("install", name, "--approve") and approved()
+    assert "--approve" not in run("install", name) and approved()
+    assert "--approve" in run("install", name, "--no-approve") and not approved()
+    run("install", name, "--approve")
+    run("uninstall", name)
+    assert not approved()
+
+
+def test_an_approval_joins_the_users_own_rules():
+    file = put(hooks_file(), original := json.dumps({"permissions": {"allow": ["Read"], "deny": ["Bash"]}}, indent=2))
+    run("install", "claude-code", "--approve")
+    assert json.loads(file.read_bytes())["permissions"] == {"allow": ["Read", "mcp__soul"], "deny": ["Bash"]}
+    run("uninstall", "claude-code")
+    assert file.read_text("utf-8") == original
+
+
+def test_install_names_what_only_the_person_can_approve():
+    assert "/hooks" in run("install", "codex", "--approve")
+    assert "Left for you to approve" in run("install", "cursor", "--approve")
+
+
+class TestWithoutAHost:
+    @pytest.fixture(autouse=True)
+    def two_hosts(self, monkeypatch):
+        monkeypatch.setenv("PATH", "")
+        for name in ("codex", "vscode"):
+            file_of(name, "user").parent.mkdir(parents=True)
+
+    def test_each_host_that_is_found_is_offered(self):
+        assert "Found: VS Code, Codex." in run("install", typed="n\ny\n")
+        assert server_of("codex") and not file_of("vscode", "user").exists()
+
+    @pytest.mark.parametrize("flags", [[], ["--json"], ["--dry-run"], ["--dry-run", "--yes"]])
+    def test_nothing_changes_without_an_answer(self, tmp_path, flags):
+        assert "codex" in run("install", *flags).lower()
+        assert not files_under(tmp_path)
+
+    def test_yes_sets_up_all_in_the_users_own_settings(self):
+        report = json.loads(run("install", "--yes", "--json"))
+        assert report["found"] == list(report["hosts"]) == ["vscode", "codex"]
+        assert server_of("vscode", "user") and not file_of("vscode", "project").exists()
+
+    def test_a_broken_file_does_not_keep_the_other_hosts_from_it(self):
+        broken = put(file_of("vscode", "user"), "{")
+        assert str(broken) in run("install", "--yes", code=2)
+        assert server_of("codex")
+
+    def test_no_host_is_found(self):
+        file_of("codex").parent.rmdir()
+        file_of("vscode", "user").parent.rmdir()
+        assert "claude-code" in run("install", code=2)

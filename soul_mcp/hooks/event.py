@@ -1,0 +1,112 @@
+"""A hook's event in the one form that all hosts are translated to, and the translation that most of them share."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, ClassVar
+
+from soul_mcp import limits
+
+_TRANSCRIPT_TAIL_BYTES = 2 * limits.MIB
+
+
+class Kind(Enum):
+    # A conversation begins, or goes on without anything that we gave it before.
+    START = auto()
+    # An earlier conversation goes on, and still holds what we gave it.
+    RESUME = auto()
+    # A conversation goes on from the host's summary of it.
+    RESTART = auto()
+    PROMPT = auto()
+    # The agent has given its final answer to a prompt.
+    ANSWER = auto()
+    # The host shortens the conversation, and a RESTART follows.
+    COMPACTION = auto()
+    # The host shortens the conversation, and the next event that we get is a PROMPT.
+    SILENT_COMPACTION = auto()
+
+
+@dataclass(frozen=True)
+class Event:
+    """A field is empty if the host does not give it."""
+
+    kind: Kind
+    host: str
+    conversation: str = ""
+    # The folder that the host was opened in.
+    folder: str = ""
+    # The prompt, the answer, or the summary of a compaction.
+    text: str = ""
+    # For a host that announces no compaction: a text that changes with each one.
+    last_compaction: str = ""
+    # Whether the host may send the same event to two of our hooks.
+    may_come_twice: bool = False
+
+
+class Payload:
+    """The JSON object that a host sent, and the variables that it set for the hook."""
+
+    def __init__(self, fields: dict[str, Any], variables: Mapping[str, str]) -> None:
+        self.fields = fields
+        self.variables = variables
+        self.event_name = self.text("hook_event_name", "hookEventName")
+
+    def text(self, *names: str) -> str:
+        """The first of these fields that holds text."""
+        for name in names:
+            value = self.fields.get(name)
+            if isinstance(value, str) and value:
+                # A host that cuts a text may split an emoji in half.
+                return value.encode(errors="replace").decode().strip()
+        return ""
+
+    def transcript_tail(self) -> bytes:
+        """The end of the conversation's transcript, which may begin in the middle of a line."""
+        try:
+            with open(self.text("transcript_path"), "rb") as file:
+                file.seek(max(file.seek(0, os.SEEK_END) - _TRANSCRIPT_TAIL_BYTES, 0))
+                return file.read()
+        except OSError:
+            return b""
+
+
+class Protocol:
+    """How one host talks to a hook. The defaults are the conventions that Claude Code set and others follow."""
+
+    name: ClassVar[str]
+    # The host's names of the events that we ask for.
+    events: ClassVar[dict[str, Kind]]
+    # The field of an ANSWER that holds its text.
+    answer_field: ClassVar[str] = "last_assistant_message"
+    # What a START really is, by its `source`.
+    sources: ClassVar[dict[str, Kind]] = {"resume": Kind.RESUME, "compact": Kind.RESTART}
+    sends_events_twice: ClassVar[bool] = False
+
+    def read(self, payload: Payload) -> Event | None:
+        """None for an event that is nothing to us."""
+        kind = self.events.get(payload.event_name)
+        if kind is None:
+            return None
+        if kind is Kind.START:
+            kind = self.sources.get(payload.text("source"), kind)
+        return Event(
+            kind,
+            host=self.name,
+            conversation=payload.text("conversation_id", "session_id", "sessionId"),
+            folder=self.folder(payload),
+            text=self.text(kind, payload),
+            may_come_twice=self.sends_events_twice,
+        )
+
+    def folder(self, payload: Payload) -> str:
+        return payload.text("cwd")
+
+    def text(self, kind: Kind, payload: Payload) -> str:
+        return payload.text(self.answer_field if kind is Kind.ANSWER else "prompt")
+
+    def reply(self, payload: Payload, context: str) -> dict[str, Any] | None:
+        """The JSON that hands `context`, which may be empty, to the host. None to print nothing."""
+        if not context:
+            return None
+        return {"hookSpecificOutput": {"hookEventName": payload.event_name, "additionalContext": context}}

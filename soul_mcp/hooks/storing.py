@@ -1,0 +1,50 @@
+"""What an event leaves behind: a note of what was given, a turn of the conversation, or a molt."""
+
+import contextlib
+
+from soul_mcp import limits
+from soul_mcp.app import Services
+from soul_mcp.context import notification
+from soul_mcp.exceptions import SoulError
+from soul_mcp.hooks.answer import LOST_WAKE, Answer
+from soul_mcp.hooks.event import Event, Kind
+from soul_mcp.hooks.given import Given
+from soul_mcp.hooks.options import Options
+from soul_mcp.memory.quoting import both_ends
+from soul_mcp.memory.turns import Speaker
+from soul_mcp.store.author import Author, acting_as
+
+_SPEAKERS: dict[Kind, Speaker] = {Kind.PROMPT: "User", Kind.ANSWER: "Assistant"}
+
+
+def note_given(services: Services, event: Event, answer: Answer, given: Given) -> None:
+    if event.kind is Kind.COMPACTION:
+        given.keep_only_the_start()
+    elif event.kind is Kind.SILENT_COMPACTION:
+        given.start(LOST_WAKE)
+    elif answer.wakes:
+        given.start(answer.gives)
+    else:
+        given.add(answer.gives)
+    # If this fails, the notification or a notice of a repair is only shown again.
+    with contextlib.suppress(SoulError):
+        if answer.notification_id:
+            notification.mark_shown(services.home, answer.notification_id)
+        if answer.wakes:
+            services.memory.forgetting.notices(clear=True)
+
+
+def store(services: Services, event: Event, options: Options) -> None:
+    if not event.text:
+        return
+    if event.kind is Kind.COMPACTION:
+        with acting_as(Author(event.host, "The host compacted the conversation.")):
+            services.context.journal.write(both_ends(event.text, limits.SUMMARY_CHARS))
+    elif event.kind in _SPEAKERS and options.capture:
+        # A captured turn serves as a recorded one too.
+        turn = f"{_SPEAKERS[event.kind]}: {event.text}"
+        with acting_as(Author(event.host, turn)):
+            services.memory.remember(turn, origin="capture", conversation=event.conversation)
+    elif event.kind in _SPEAKERS and options.record:
+        with acting_as(Author(event.host)):
+            services.memory.record.add(event.conversation, _SPEAKERS[event.kind], event.text)

@@ -1,0 +1,56 @@
+"""What `install` tells the person: what is stored and where, and what is left for them to do."""
+
+from collections.abc import Iterator
+
+from soul_mcp.config import VENDOR_KEYS
+from soul_mcp.install import server_entry
+from soul_mcp.install.choices import Choices
+from soul_mcp.install.host import Host, Variables
+from soul_mcp.install.hostfile import Json
+from soul_mcp.install.keys import KEY_FILE
+
+
+def about_the_model(host: Host, server: server_entry.Merged, choices: Choices) -> Iterator[str]:
+    entry = server.entry
+    if server.key:
+        yield f"The API key is kept in {server_entry.env_of(entry)[KEY_FILE]}, which only you can read."
+    model = server_entry.model_of(entry)
+    if model is None:
+        for title, chosen in (("Flow", choices.flow), ("Learning in the background", choices.learn)):
+            if chosen:
+                yield f"{title} needs a model, and none is set. Add --provider."
+        return
+    if choices.learn:
+        yield f"When a conversation has gone quiet, its turns are sent to {model.provider} to learn from."
+    if choices.model and not server_entry.has_key(entry) and (choices.model.api_key or model.provider in VENDOR_KEYS):
+        names = " or ".join(server_entry.key_variables(model.provider))
+        if host.variables is Variables.NEVER:
+            yield f"No API key is stored, and {host.title} passes none on. Install again with {names} set."
+        else:
+            yield f"No API key is stored. Set {names} in the environment that {host.title} starts in."
+
+
+def about_stored_turns(server: Json, hook_line: list[str]) -> Iterator[str]:
+    from soul_mcp.memory.record import KEPT_DAYS
+
+    home = server_entry.home_of(server)
+    turns = "Each prompt that you type and each final answer"
+    if "--capture" in hook_line:
+        yield f"{turns} is stored for good, with credentials masked, as a memory in {home}. --no-capture stops that."
+    elif "--record" in hook_line:
+        yield (
+            f"{turns} is recorded, with credentials masked, for {KEPT_DAYS} days in {home / '.state' / 'record'}, "
+            "which stays out of git. Tool output never is. --no-record stops the record."
+        )
+
+
+def about_approval(host: Host, scope: str, tools_approved: bool, hooks_need_approval: bool) -> Iterator[str]:
+    left = []
+    if scope == "project":
+        left.append(f"{host.title} uses a project's settings only once you trust them.")
+    if not tools_approved:
+        left.append(host.approval_advice)
+    if host.hooks and host.hooks.approval_advice and hooks_need_approval:
+        left.append(host.hooks.approval_advice)
+    for advice in left:
+        yield f"Left for you to approve: {advice}"

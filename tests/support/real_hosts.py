@@ -1,0 +1,191 @@
+"""Claude Code, Codex and Gemini CLI as real programs, each talking to a scripted model in its own format."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from support.harness import ROOT, Answer, put
+
+
+def run(*line, env=None, typed=""):
+    """All that a program prints. It must succeed."""
+    program = shutil.which(line[0])
+    assert program, f"{line[0]} is not on PATH"
+    command = [program, *map(str, line[1:])]
+    done = subprocess.run(command, env=env, input=typed, capture_output=True, encoding="utf-8", timeout=600)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def bare_environment(endpoint):
+    """A host's whole environment. The endpoint is its proxy too, and turns every other address down."""
+    return {
+        "HOME": str(Path.home()),
+        "PATH": os.pathsep.join([str(Path(shutil.which("node")).parent), os.defpath]),
+        "HTTPS_PROXY": endpoint.url,
+        "NO_PROXY": "127.0.0.1,localhost",
+    }
+
+
+def streamed(*events):
+    names = [f"event: {event['type']}\n" if "type" in event else "" for event in events]
+    body = "".join(f"{name}data: {json.dumps(event)}\n\n" for name, event in zip(names, events, strict=True))
+    return Answer(headers={"Content-Type": "text/event-stream"}, body=body.encode())
+
+
+class RealHost:
+    def __init__(self, endpoint):
+        self.endpoint = endpoint
+        self.env = bare_environment(endpoint)
+
+    def run(self, *arguments, typed=""):
+        return run(self.program, *arguments, env=self.env, typed=typed)
+
+    def ask(self, prompt, answer, first_call=None, resume=False):
+        """One turn without a terminal. Gives the JSON of each request to the model."""
+        self.endpoint.requests.clear()
+        self.endpoint.default = self.says(answer)
+        if first_call:
+            self.endpoint.script(self.calls(*first_call))
+        self.run(*self.turn(prompt, resume))
+        return [json.dumps(request.body, ensure_ascii=False) for request in self.endpoint.requests]
+
+    def approve_hooks(self):
+        """Only Codex asks for this."""
+
+
+class ClaudeCode(RealHost):
+    name, program = "claude-code", "claude"
+
+    def __init__(self, endpoint):
+        super().__init__(endpoint)
+        put(Path.home() / ".claude.json", {"projects": {str(Path.cwd()): {"hasTrustDialogAccepted": True}}})
+        self.env |= {
+            "ANTHROPIC_BASE_URL": endpoint.url,
+            "ANTHROPIC_API_KEY": "scripted-key",
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        }
+
+    def turn(self, prompt, resume):
+        return ["-p", prompt, "--permission-mode", "default", *(["--continue"] if resume else [])]
+
+    def install_plugin(self):
+        for folder in (ROOT, ROOT / "plugins" / "claude-code"):
+            assert "warning" not in self.run("plugin", "validate", folder).lower()
+        self.run("plugin", "marketplace", "add", ROOT)
+        self.run("plugin", "install", "soul@soul-mcp")
+
+    def says(self, text):
+        return self._message({"type": "text", "text": ""}, {"type": "text_delta", "text": text}, "end_turn")
+
+    def calls(self, tool, arguments):
+        block = {"type": "tool_use", "id": "toolu_1", "name": f"mcp__soul__{tool}", "input": {}}
+        return self._message(block, {"type": "input_json_delta", "partial_json": json.dumps(arguments)}, "tool_use")
+
+    def _message(self, block, delta, stop_reason):
+        usage = {"input_tokens": 10, "output_tokens": 5}
+        message = {"id": f"msg_{os.urandom(6).hex()}", "type": "message", "role": "assistant", "model": "scripted"}
+        return streamed(
+            {"type": "message_start", "message": message | {"content": [], "usage": usage}},
+            {"type": "content_block_start", "index": 0, "content_block": block},
+            {"type": "content_block_delta", "index": 0, "delta": delta},
+            {"type": "content_block_stop", "index": 0},
+            {"type": "message_delta", "delta": {"stop_reason": stop_reason}, "usage": usage},
+            {"type": "message_stop"},
+        )
+
+
+class Codex(RealHost):
+    name = program = "codex"
+
+    def __init__(self, endpoint):
+        super().__init__(endpoint)
+        self._settings = put(
+            Path.home() / ".codex" / "config.toml",
+            'model = "gpt-5.5"\nmodel_provider = "scripted"\ncheck_for_update_on_startup = false\n'
+            "[analytics]\nenabled = false\n[features]\nplugins = false\n"
+            f'[model_providers.scripted]\nname = "scripted"\nbase_url = "{endpoint.url}/v1"\nwire_api = "responses"\n',
+        )
+
+    def turn(self, prompt, resume):
+        return ["exec", "--skip-git-repo-check", *(["resume", "--last"] if resume else []), prompt]
+
+    def approve_hooks(self):
+        """What the person does with /hooks."""
+        messages = [
+            {"id": 1, "method": "initialize", "params": {"clientInfo": {"name": "test", "version": "1"}}},
+            {"method": "initialized"},
+            {"id": 2, "method": "hooks/list", "params": {"cwds": [str(Path.cwd())]}},
+        ]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
+        with subprocess.Popen([shutil.which("codex"), "app-server"], env=self.env, **pipes) as server:
+            print(*map(json.dumps, messages), sep="\n", file=server.stdin, flush=True)
+            (listed,) = next(reply for reply in map(json.loads, server.stdout) if reply.get("id") == 2)["result"][
+                "data"
+            ]
+        assert listed["hooks"] and not listed["warnings"] and not listed["errors"]
+        with self._settings.open("a", encoding="utf-8") as settings:
+            for hook in listed["hooks"]:
+                settings.write(f'\n[hooks.state.{json.dumps(hook["key"])}]\ntrusted_hash = "{hook["currentHash"]}"\n')
+
+    def says(self, text):
+        return self._response(
+            {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}
+        )
+
+    def calls(self, tool, arguments):
+        def call_if_offered(request):
+            (ours,) = [tool for tool in request.body["tools"] if tool.get("name") == "mcp__soul"]
+            assert tool in [offered["name"] for offered in ours["tools"]]
+            call = {"type": "function_call", "call_id": "call_1", "namespace": ours["name"], "name": tool}
+            return self._response(call | {"arguments": json.dumps(arguments)})
+
+        return call_if_offered
+
+    def _response(self, item):
+        response = {"id": f"resp_{os.urandom(6).hex()}"}
+        return streamed(
+            {"type": "response.created", "response": response},
+            {"type": "response.output_item.done", "item": item | {"id": f"item_{os.urandom(6).hex()}"}},
+            {"type": "response.completed", "response": response},
+        )
+
+
+class Gemini(RealHost):
+    name = program = "gemini"
+
+    def __init__(self, endpoint):
+        super().__init__(endpoint)
+        put(Path.home() / ".gemini" / "trustedFolders.json", {str(Path.cwd()): "TRUST_FOLDER"})
+        self._settings = put(
+            Path.home() / ".gemini" / "settings.json",
+            {
+                "privacy": {"usageStatisticsEnabled": False},
+                "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+                "security": {"auth": {"selectedType": "gemini-api-key"}},
+            },
+        )
+        self.env |= {"GEMINI_API_KEY": "scripted-key", "GOOGLE_GEMINI_BASE_URL": endpoint.url}
+
+    def turn(self, prompt, resume):
+        return ["--model", "gemini-2.5-flash", "-p", prompt, *(["--resume", "latest"] if resume else [])]
+
+    def install_plugin(self):
+        folder = ROOT / "plugins" / "gemini"
+        assert "successfully validated" in self.run("extensions", "validate", folder)
+        self.run("extensions", "install", folder, "--consent", typed="y\n")
+
+    def compress_always(self):
+        put(self._settings, json.loads(self._settings.read_bytes()) | {"model": {"compressionThreshold": 1e-6}})
+
+    def says(self, text):
+        return self._candidate({"text": text})
+
+    def calls(self, tool, arguments):
+        return self._candidate({"functionCall": {"name": f"mcp_soul_{tool}", "args": arguments}})
+
+    def _candidate(self, part):
+        reply = {"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}
+        return lambda request: streamed(reply) if "alt=sse" in request.path else Answer(body=json.dumps(reply).encode())
