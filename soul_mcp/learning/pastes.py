@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from soul_mcp.memory.turns import without_middle
+from soul_mcp.memory.quoting import both_ends
 
 Span = tuple[int, int]
 
@@ -100,7 +100,7 @@ def own_words(pieces: list[Piece]) -> str:
 def shortened(pieces: list[Piece]) -> str:
     """The prompt as a review shows it: the person's words, and the start of each paste."""
     shown = [f"[paste: {_start_of(piece.text)}]" if piece.pasted else piece.text for piece in pieces]
-    return without_middle("".join(shown).strip(), _SHOWN_TURN_CHARS)
+    return both_ends("".join(shown).strip(), _SHOWN_TURN_CHARS)
 
 
 def _start_of(paste: str) -> str:

@@ -107,9 +107,10 @@ def group_key(group: list[Hit]) -> str:
 def of_groups(place: Place, groups: list[list[Hit]], profile: list[Hit], characters: int) -> Iterator[Review]:
     """Batches of one project's groups. A profile that is over its budget comes last, as merging may shrink it."""
     review = Review("memories", place.project)
-    for label, group in [*enumerate(groups, 1), *([(PROFILE_GROUP, profile)] if profile else [])]:
+    labelled: list[tuple[int | str, list[Hit]]] = [*enumerate(groups, 1), (PROFILE_GROUP, profile)]
+    for label, group in labelled:
         memories, room = [], characters
-        for hit in place.search.get_many([hit.id for hit in group], place.project):
+        for hit in place.search.get_many(dict.fromkeys(hit.id for hit in group), place.project):
             memory = ShownMemory(hit, place.written_by_person(hit), label)
             if memory.size <= room:
                 memories.append(memory)
@@ -127,4 +128,4 @@ def of_groups(place: Place, groups: list[list[Hit]], profile: list[Hit], charact
 
 
 def _time_of(hit: Hit) -> str | None:
-    return hit.when and hit.when.isoformat(timespec="minutes")
+    return hit.when.isoformat(timespec="minutes") if hit.when else None

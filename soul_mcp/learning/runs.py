@@ -69,7 +69,7 @@ def _apply_and_log(learning: Learning, review: Review, reply: Reply | SoulError)
             reviewed = replace(reviewed, ids=learning.apply(reviewed.batch, _changes_in(reply, review)).ids)
     except SoulError as error:
         reviewed = replace(reviewed, error=error)
-    learning.call_log.add(reviewed.batch, reviewed.usage, reviewed.error and reviewed.error.code)
+    learning.call_log.add(reviewed.batch, reviewed.usage, reviewed.error.code if reviewed.error else None)
     return reviewed
 
 

@@ -10,8 +10,9 @@ from soul_mcp import limits
 from soul_mcp.exceptions import SoulError
 from soul_mcp.memory.checks import require_text
 from soul_mcp.memory.place import Place
+from soul_mcp.memory.quoting import both_ends
 from soul_mcp.memory.reviewed import Reviewed
-from soul_mcp.memory.turns import HOOK_SOURCES, Speaker, conversation_of, without_middle, words_of
+from soul_mcp.memory.turns import HOOK_SOURCES, Speaker, conversation_of, words_of
 from soul_mcp.search import RECORD_DAYS, Hit, is_steering
 from soul_mcp.store import blocks, entries, layout
 from soul_mcp.store.author import current_author
@@ -29,6 +30,7 @@ REVIEW_ADVICE = (
 _TURN_CHARS = 20_000
 # Enough for the longest turn, at four bytes a character, and its heading.
 _TAIL_BYTES = 5 * _TURN_CHARS
+_COMPARED_TURNS = 8
 # How many of the newest turns `wake` looks at.
 _RECENT_TURNS = 60
 _MOST_LISTED_TURNS = 5_000
@@ -76,7 +78,7 @@ class Record:
         """Record a turn and give its id. None if it repeats the conversation's last turn, as when a hook runs twice."""
         require_text("text", text, limits.REQUEST_BYTES)
         # Masking comes before the last cut, so that a credential is not cut into something that the mask misses.
-        text = without_middle(masked(without_middle(text.strip(), 4 * _TURN_CHARS)), _TURN_CHARS)
+        text = both_ends(masked(both_ends(text.strip(), 4 * _TURN_CHARS)), _TURN_CHARS)
         when = localize(when or datetime.now()).replace(second=0, microsecond=0)
         turn = Entry(
             entries.new_id(),
@@ -127,8 +129,8 @@ class Record:
         whole = self._place.search.get_many([turn.id for turn in (last, *prompts[:_LAST_REQUESTS])])
         texts = {turn.id: turn for turn in whole}
         requests = [words_of(texts.get(turn.id, turn), "User") for turn in reversed(prompts[:_LAST_REQUESTS])]
-        answer = without_middle(words_of(texts.get(last.id, last), "Assistant"), _ANSWER_CHARS)
-        requests = [without_middle(request, _REQUEST_CHARS) for request in requests]
+        answer = both_ends(words_of(texts.get(last.id, last), "Assistant"), _ANSWER_CHARS)
+        requests = [both_ends(request, _REQUEST_CHARS) for request in requests]
         return LastConversation(last.conversation, last.via, when, requests, answer or None)
 
     def newest_turn(self) -> tuple[str, datetime] | None:
@@ -184,11 +186,12 @@ def _repeats_last_turn(file: Path, turn: Entry) -> bool:
     with storage_errors("read", file), file.open("rb") as opened:
         opened.seek(max(file.stat().st_size - _TAIL_BYTES, 0))
         tail = opened.read()
-    for start, end in reversed(list(entries.spans(tail))):
-        for earlier in blocks.holding(tail[start:end], b" origin=record"):
-            if earlier.conversation == turn.conversation:
-                return earlier.text == turn.text
-    return False
+    start = len(tail)
+    for _ in range(_COMPARED_TURNS):
+        start = max(tail.rfind(b" origin=record", 0, start), 0)
+    last_turns = blocks.holding(tail[tail.rfind(b"\n", 0, start) + 1 :], b" origin=record")
+    own = [earlier.text for earlier in last_turns if earlier.conversation == turn.conversation]
+    return own[-1:] == [turn.text]
 
 
 def _summary(turns: list[Hit], reviewed: set[str]) -> RecordedConversation:

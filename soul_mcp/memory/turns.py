@@ -20,12 +20,3 @@ def words_of(turn: Hit, speaker: Speaker) -> str:
 def conversation_of(turn: Hit) -> str:
     """A key that the turns of one conversation share. Turns stored by version 0.1.0 have only their tags and day."""
     return turn.conversation or f"{turn.project} {turn.tags} {turn.when and turn.when.date()}"
-
-
-def without_middle(text: str, characters: int) -> str:
-    """The start and the end of a long text, where a request or a conclusion usually stands."""
-    if len(text) <= characters:
-        return text
-    gap = "\n[…]\n"
-    half = (characters - len(gap)) // 2
-    return text[:half] + gap + text[-half:]

@@ -7,9 +7,11 @@ from pydantic import Field, model_validator
 
 from soul_mcp import limits
 from soul_mcp.app import Services
+from soul_mcp.memory.quoting import shortened
 from soul_mcp.store.state import Json
 from soul_mcp.tools import manuals
 from soul_mcp.tools.inputs import Input, Query, string
+from soul_mcp.tools.rows import brief_row
 from soul_mcp.tools.table import Action, Tool
 from soul_mcp.voice.results import FLOW_GATE, PROVIDER, Advice
 from soul_mcp.voice.settings import AVAILABLE, LEAST_DELAY, MOST_PAST_SELVES, PROMPT_CHARS, Settings, check_prompt
@@ -49,7 +51,7 @@ class ChooseVoice(Input):
 
 async def inquiry(services: Services, input: Inquiry) -> Json:
     answer = await services.voice.inquiry(input.inquiry)
-    sources = [hit.row(_SOURCE_CHARS) for hit in answer.sources]
+    sources = [brief_row(shortened(hit, _SOURCE_CHARS)) for hit in answer.sources]
     if isinstance(answer, Advice):
         return {"voice": answer.text, "sources": sources} | ({"cut_off": True} if answer.cut_off else {})
     # The brief has the memories' texts already.

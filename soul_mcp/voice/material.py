@@ -8,8 +8,8 @@ from soul_mcp.context.journal import Molt
 from soul_mcp.context.pieces import leading, one_line, shares
 from soul_mcp.context.service import Context
 from soul_mcp.exceptions import SoulError
+from soul_mcp.memory.quoting import both_ends
 from soul_mcp.memory.service import Memory
-from soul_mcp.memory.turns import without_middle
 from soul_mcp.search import Hit
 from soul_mcp.store.home import Home
 from soul_mcp.store.secrets import masked
@@ -61,7 +61,7 @@ def gather(home: Home, memory: Memory, context: Context, question: str | None) -
     newest = memory.recent(_NEWEST_MEMORIES) if question is None else []
     memories = list({hit.id: hit for hit in (*newest, *found) if hit.path not in shown_whole}.values())[:_MEMORIES]
 
-    profile: list[Hit] = []
+    profile = context.profile().entries
     in_profile = {hit.id for hit in profile}
     given += [Given("profile", hit.path, masked(hit.text), hit.id) for hit in profile]
     given += _within_budget([hit for hit in memories if hit.id not in in_profile])
@@ -72,7 +72,7 @@ def gather(home: Home, memory: Memory, context: Context, question: str | None) -
 
 def shortened(text: str) -> str:
     """A past self's text. Its end is kept, since a summary ends with the next steps."""
-    return without_middle(masked(without_middle(text, 8 * _PAST_CHARS)), _PAST_CHARS)
+    return both_ends(masked(both_ends(text, 8 * _PAST_CHARS)), _PAST_CHARS)
 
 
 def _molt_of_present_self(context: Context, parts: list[Part]) -> Molt | None:

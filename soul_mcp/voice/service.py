@@ -63,11 +63,6 @@ class Voice:
         if self.flow_runner:
             await self.flow_runner.finish()
 
-    async def run(self) -> None:
-        """Start a flow whenever one is due, until cancelled."""
-        if self.flow_runner and not self._home.writer.read_only:
-            await self.flow_runner.run_when_due(settings.LEAST_DELAY)
-
     def touch(self) -> None:
         """Note that the server has had a call, which puts off the next flow."""
         if self._flow:

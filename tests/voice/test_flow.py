@@ -187,3 +187,15 @@ def test_three_processes_fire_once(home, opened, endpoint, hurried, monkeypatch)
         time.sleep(5 * DELAY)
         assert all("notification" in host.ok("soul", "settings") for host in hosts)
     assert len(endpoint.requests) == opened.flow_budget.read()["calls"] == 1
+
+
+def test_a_molt_is_no_past_self_until_the_pad_has_changed(home, endpoint):
+    with embed(home, env=gate(endpoint)) as soul:
+        put_all(home, {layout.PAD: "an early plan"})
+        earlier = molt(soul, "Long ago.")
+        put_all(home, {layout.PAD: "the plan"})
+        latest = molt(soul, "Detail. " * 2_000 + "Next: ship it.")
+        assert [voice.get("past_self") for voice in flow(soul)["voices"]] == [None, *earlier]
+        assert sum("Next: ship it." in request.text for request in endpoint.requests) == 1
+        put_all(home, {layout.PAD: "a new plan"})
+        assert {voice.get("past_self") for voice in flow(soul)["voices"]} == {None, *earlier, *latest}

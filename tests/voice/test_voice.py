@@ -1,11 +1,15 @@
 import json
 import re
+from datetime import date
 from pathlib import Path
 
 import pytest
 
+from soul_mcp.app import App
+from soul_mcp.config import Config
 from soul_mcp.memory.quoting import quote
-from soul_mcp.store import layout
+from soul_mcp.store import disk, layout
+from soul_mcp.voice import log
 
 from support.harness import TOKEN, Answer, Endpoint, embed, eventually, put_all
 from support.voice import voice_log
@@ -149,3 +153,66 @@ def test_damaged_settings_are_named(home, stored):
     with embed(home) as soul:
         result = soul.call("soul", "settings")
     assert result["error_code"] == "STORAGE_ERROR" and "settings.json" in result["message"]
+
+
+def test_the_voice_is_given_the_date_and_the_profile_and_each_memory_once(home, endpoint):
+    with embed(home, env=endpoint.env()) as soul:
+        soul.ok("memory", "remember", text="Peanuts are deadly to me.", always=True)
+        rule = soul.ok("memory", "remember", text="Never restart the walrus cluster.", always=True)["id"]
+        assert [source["id"] for source in soul.ok("soul", "inquiry", inquiry="walrus?")["sources"]] == [rule]
+    system, message = (message["content"] for message in endpoint.requests[0].body["messages"])
+    assert "Peanuts are deadly" in system and (system + message).count("Never restart") == 1
+    assert str(date.today()) in message.partition("\n")[0] and "Today is" not in system
+
+
+def test_the_keyless_brief_has_the_guidance_and_each_memory_once(home):
+    with embed(home) as soul:
+        fact = soul.ok("memory", "remember", text="The walrus cluster has no backup.")["id"]
+        instruction = soul.ok("soul", "voice", set="observer", prompt=None)["prompt"]
+        result = soul.call("soul", "inquiry", inquiry="walrus?")
+    assert instruction in result["brief"] and f"{date.today()}." in result["brief"]
+    assert json.dumps(result).count("no backup") == 1 and [source["id"] for source in result["sources"]] == [fact]
+
+
+def test_the_log_keeps_what_was_sent_until_it_is_erased(home, endpoint):
+    note = "Filler about nothing.\n\n" * 300 + "The walrus cluster is in Oslo."
+    put_all(home, {"SOUL.md": "I am Wren.", layout.PINS: '["a.txt"]', "a.txt": "pinned words", "note.md": note})
+    with embed(home, env=endpoint.env()) as soul:
+        soul.ok("soul", "inquiry", inquiry="Where is the walrus cluster?")
+    put_all(home, {"note.md": "Rewritten."})
+    with App(Config.load(str(home))) as app:
+        (consultation,) = log.consultations(app.services.home)
+        given = {piece.kind: piece.text for piece in consultation.voices[0].given}
+        assert (given["identity"], given["pin"]) == ("I am Wren.", "pinned words") and "Oslo" in given["memory"]
+        assert all(quote(text) in endpoint.requests[0].text for text in given.values() if text)
+        app.services.memory.forgetting.erase("Oslo")
+    assert "Oslo" not in json.dumps(voice_log(home))
+
+
+def test_the_log_of_the_first_release_and_damaged_lines_are_read(home):
+    voices = [{"past_self": "journal/a.md", "error": "HTTP 500", "sources": ["abc"], "input_tokens": 0}, 3]
+    rows = [{"when": "2026-01-01T12:00+09:00", "voices": voices}, {"when": "2026-01-01T08:00Z", "voices": 1}, {}]
+    put_all(home, {".state/voice.jsonl": "\n".join([*map(json.dumps, rows), "{"])})
+    later, earlier = log.consultations(App(Config.load(str(home))).services.home)
+    assert later.voices == [] and earlier.usage.input_tokens is None
+    assert earlier.voices == [log.Answer("journal/a.md", error="HTTP 500", sources=["abc"])]
+
+
+def test_private_files_never_reach_the_voice(home, endpoint):
+    marked = "---\nprivate: true\n---\nThe walrus secret."
+    files = {".soulignore": "Private/\n", "Private/diary.md": "The walrus secret.", layout.PINS: '["Private/diary.md"]'}
+    put_all(home, files | dict.fromkeys(("note.md", "USER.md", "SOUL.md", layout.PAD), marked))
+    with embed(home, env=endpoint.env(SOUL_FLOW_ENABLED="1")) as soul:
+        soul.ok("context", "molt", summary="Worked on the walrus.")
+        soul.ok("soul", "inquiry", inquiry="What about the walrus?")
+        soul.ok("soul", "flow")
+        eventually(lambda: len(voice_log(home)) == 2)
+    assert len(endpoint.requests) == 3 and not any("secret" in request.text for request in endpoint.requests)
+
+
+def test_a_held_log_lock_holds_up_no_call(home, endpoint):
+    with embed(home, env=endpoint.env()) as soul:
+        with disk.locked(home / ".state" / "voice.lock"):
+            assert soul.ok("soul", "inquiry", inquiry="Well?")["voice"]
+            assert soul.ok("soul", "settings") and not voice_log(home)
+        eventually(lambda: voice_log(home))

@@ -1,0 +1,101 @@
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timedelta
+
+import pytest
+
+from soul_mcp.app import App
+from soul_mcp.config import Config
+from soul_mcp.exceptions import NotAllowed
+from soul_mcp.store import entries
+
+from support.harness import TOKEN, embed, texts
+from support.learning import record
+
+
+@pytest.fixture
+def recorded(home):
+    with App(Config.load(str(home))) as app:
+        yield app.services.memory.record
+
+
+def stored(home):
+    return [entry for file in sorted(home.glob(".state/record/*/*.md")) for entry in entries.parse(file.read_bytes())]
+
+
+def test_a_turn_is_masked_found_and_kept_only_in_the_state_folder(home):
+    record(home, f"The walrus key is {TOKEN}")
+    (turn,) = stored(home)
+    assert turn.text == "User: The walrus key is [secret masked]"
+    assert (turn.via, turn.conversation) == ("claude-code", "chat")
+    holders = [file for file in home.rglob("*") if file.is_file() and b"walrus" in file.read_bytes()]
+    assert [file.relative_to(home).parts[:2] for file in holders] == [(".state", "record")]
+    with embed(home) as soul:
+        assert texts(soul, "walrus") == [turn.text]
+
+
+def test_a_repeated_event_is_stored_once_and_a_repeated_answer_twice(home, recorded):
+    with ThreadPoolExecutor(4) as threads:
+        ids = list(threads.map(lambda _: recorded.add("a", "User", "Ship it. " * 9_000), range(4)))
+    assert sum(map(bool, ids)) == 1
+    record(home, "yes", conversation="a")
+    record(home, "yes", conversation="b")
+    record(home, "yes", "Assistant: And the docs?", "yes", conversation="a")
+    assert [turn.conversation for turn in stored(home) if turn.text == "User: yes"] == ["a", "b", "a"]
+
+
+def test_a_huge_turn_keeps_its_start_and_its_end(home):
+    record(home, "Start. " + "middle " * 100_000 + "End.")
+    (turn,) = stored(home)
+    assert turn.text.startswith("User: Start.") and turn.text.endswith("End.") and len(turn.text) < 21_000
+
+
+@pytest.mark.parametrize("call", [("context", "wake"), ("memory", "list"), ("learn", "review")])
+def test_old_days_are_deleted_unasked(home, recorded, call):
+    recorded.add("a", "User", "This stays.", datetime.now() - timedelta(days=29))
+    recorded.add("a", "User", "This goes.", datetime.now() - timedelta(days=31))
+    assert len(stored(home)) == 2
+    with embed(home) as soul:
+        soul.ok(*call)
+    assert [turn.text for turn in stored(home)] == ["User: This stays."]
+
+
+def test_a_read_only_home_records_nothing(home):
+    with App(Config.load(str(home), read_only=True)) as app, pytest.raises(NotAllowed):
+        app.services.memory.record.add("a", "User", "Hello there.")
+    assert not home.exists()
+
+
+def test_the_last_conversation_has_its_last_requests_and_its_answer(home, recorded, tmp_path):
+    record(home, "Ship gift cards.", conversation="old", days_ago=1)
+    asked = [f"Request {number}." for number in range(5)]
+    record(home, *asked, "ok, go on", "Assistant: " + "Detail. " * 900 + "Next: the wishlist.", host="codex")
+    record(home, "Another project's talk.", project=tmp_path, conversation="other")
+    last = recorded.last_conversation()
+    assert (last.via, last.requests) == ("codex", asked[-3:])
+    assert last.answer.endswith("Next: the wishlist.") and len(last.answer) <= 1_200
+    earlier = recorded.last_conversation(without="chat")
+    assert (earlier.requests, earlier.answer) == (["Ship gift cards."], None)
+    assert [(one.key, one.turns) for one in recorded.conversations() if not one.project] == [("chat", 7), ("old", 1)]
+
+
+def test_wake_gives_the_last_conversation_only_if_it_is_newer_than_the_last_molt(home):
+    record(home, "Drop gift cards.")
+    with embed(home) as soul:
+        assert "gift cards" in str(soul.ok("context", "wake")["last_conversation"])
+        soul.ok("context", "molt", summary="Dropped them.")
+        assert not soul.ok("context", "wake").get("last_conversation")
+        record(home, "Start on the wishlist.")
+        assert "wishlist" in str(soul.ok("context", "wake")["last_conversation"])
+
+
+def test_a_review_is_due_once_enough_waits_or_has_waited_long(home, recorded):
+    record(home, *(f"Fact number {number}." for number in range(9)), "ok", "go on", "Assistant: Noted.")
+    assert recorded.review_due() == 0
+    record(home, "The tenth fact.")
+    assert recorded.review_due() == 10
+    with embed(home) as soul:
+        assert "review" in str(soul.ok("context", "wake")["review_due"])
+        soul.ok("learn", "apply", batch=soul.ok("learn", "review")["batch"], changes=[])
+        assert not soul.ok("context", "wake").get("review_due")
+    record(home, "An old fact.", days_ago=8)
+    assert recorded.review_due() == 1
