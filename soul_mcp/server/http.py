@@ -16,6 +16,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from soul_mcp import limits
 from soul_mcp.config import Config
+from soul_mcp.hooks.listener import listening
 from soul_mcp.listening import listen
 from soul_mcp.server.app import build
 from soul_mcp.tools.toolbox import Toolbox
@@ -27,6 +28,7 @@ def serve(config: Config, host: str, port: int) -> None:
     with (
         contextlib.closing(Toolbox(config, background=True)) as toolbox,
         listen(host, port, "--http port or --host") as listener,
+        listening(toolbox.app),
     ):
         app = build(toolbox).streamable_http_app(
             max_request_body_size=limits.REQUEST_BYTES,

@@ -17,6 +17,7 @@ from mcp.server.stdio import stdio_server
 from mcp.shared.message import SessionMessage
 
 from soul_mcp.config import Config
+from soul_mcp.hooks.listener import listening
 from soul_mcp.server import lines
 from soul_mcp.server.app import build
 from soul_mcp.tools.toolbox import Toolbox
@@ -51,7 +52,8 @@ def serve(config: Config) -> None:
     async def run() -> None:
         streams = _DrainingStreams(toolbox)
         exchanging = asyncio.create_task(exchange(streams))
-        await streams.drained.wait()
+        with listening(toolbox.app):
+            await streams.drained.wait()
         # The last answer cannot leave if the host has stopped reading.
         await asyncio.wait([exchanging], timeout=_FLUSH_SECONDS)
         if exchanging.done():
