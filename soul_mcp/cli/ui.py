@@ -1,4 +1,8 @@
-"""`ui`."""
+"""The `ui` command."""
+
+import contextlib
+import signal
+import sys
 
 import click
 
@@ -24,18 +28,21 @@ def ui(
     as_json: bool,
 ) -> None:
     """See and correct what the agent knows, on a local page."""
-    from soul_mcp.ui.server import serve
+    from soul_mcp.ui.opening import private_redirect
+    from soul_mcp.ui.server import PageServer
 
-    def announce(link: str) -> None:
-        if as_json:
-            emit({"status": "ok", "url": link})
-        else:
-            say(link, bold=True)
-            say("Open this link, and keep it to yourself. It works until you press Ctrl+C.", dim=True, err=True)
+    # Exiting by an exception lets the file that holds the link be removed.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    with contextlib.ExitStack() as stack:
+        server = stack.enter_context(PageServer(Config.load(home, project, allow, read_only), port))
         if launch:
-            click.launch(link)
-
-    serve(Config.load(home, project, allow, read_only), port, announce)
+            click.launch(stack.enter_context(private_redirect(server.link)))
+        if as_json:
+            emit({"status": "ok", "url": server.link})
+        else:
+            say(server.link, bold=True)
+            say("Open this link, and keep it to yourself. It works until you press Ctrl+C.", dim=True, err=True)
+        server.run()
 
 
 COMMANDS = [ui]

@@ -1,29 +1,48 @@
-"""Memories over time, as a fixed number of bars that end today."""
+"""Memories over time: a row of bars that ends today, and a table of months."""
 
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 
 BARS = 60
-# Days to a bar. The first that reaches back to the oldest memory is used, else the last.
+# The days that one bar covers. The first of these that reaches back to the oldest memory is used, or else the last.
 _UNITS = {1: "day", 7: "week", 28: "four weeks", 91: "quarter"}
 
 
 @dataclass(frozen=True)
-class Chart:
-    """Each bar is its first day and its count."""
+class Bar:
+    first_day: date
+    last_day: date
+    count: int
 
+
+@dataclass(frozen=True)
+class Chart:
     unit: str
-    bars: list[tuple[date, int]]
+    bars: list[Bar]
     peak: int
 
 
-def chart(days: dict[date, int], today: date) -> Chart | None:
-    reach = (today - min(days, default=today)).days
-    length = next((length for length in _UNITS if reach < length * BARS), max(_UNITS))
-    first = today.toordinal() - length * BARS + 1
-    counts = [0] * BARS
+def chart(days: Mapping[date, int], today: date) -> Chart | None:
+    """None if no bar would have a memory."""
+    age = (today - min(days, default=today)).days
+    length = next((length for length in _UNITS if age < length * BARS), max(_UNITS))
+    start = today.toordinal() - length * BARS + 1
+    counts: Counter[int] = Counter()
     for day, count in days.items():
-        if 0 <= (at := (day.toordinal() - first) // length) < BARS:
-            counts[at] += count
-    bars = [(date.fromordinal(first + at * length), count) for at, count in enumerate(counts)]
-    return Chart(_UNITS[length], bars, max(counts)) if any(counts) else None
+        counts[(day.toordinal() - start) // length] += count
+    bars = []
+    for number in range(BARS):
+        first = start + number * length
+        bars.append(Bar(date.fromordinal(first), date.fromordinal(first + length - 1), counts[number]))
+    peak = max(bar.count for bar in bars)
+    return Chart(_UNITS[length], bars, peak) if peak else None
+
+
+def months_by_year(days: Mapping[date, int]) -> dict[int, list[int]]:
+    """The counts of the twelve months of each year that has a memory, the latest year first."""
+    years = {year: [0] * 12 for year in sorted({day.year for day in days}, reverse=True)}
+    for day, count in days.items():
+        years[day.year][day.month - 1] += count
+    return years

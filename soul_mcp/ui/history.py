@@ -2,81 +2,126 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import groupby
 
-from soul_mcp import limits
-from soul_mcp.exceptions import NotFound, SoulError
-from soul_mcp.store import entries, layout
-from soul_mcp.store.history import Forgotten, Version
-from soul_mcp.store.log import parse_time
-from soul_mcp.store.text import decode, read_bytes
-from soul_mcp.ui.diffs import difference
-from soul_mcp.ui.places import Place
-from soul_mcp.ui.replies import Done, Fields, Page, paged
+from soul_mcp.exceptions import Conflict, NotFound, SoulError
+from soul_mcp.store.dates import parse_time
+from soul_mcp.store.history import Version, version_of
+from soul_mcp.store.privacy import Exclusions
+from soul_mcp.store.text import decode
+from soul_mcp.store.trash import Forgotten
+from soul_mcp.ui.diffs import Difference, difference
+from soul_mcp.ui.visits import Done, Link, Page, Refusal, Visit, paged
 
-_PAGE = 15
+_PAGE_SIZE = 15
+_FORGOTTEN_PAGE_SIZE = 25
+_NOT_KEPT = "That text is no longer kept. History lists those that are."
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
 
 
 @dataclass(frozen=True)
-class _Edit:
-    """From `saved` to `following`, or to the file as it is now."""
+class _Forgetting:
+    """The memories that were forgotten in one step."""
+
+    entries: list[Forgotten]
+    when: datetime
+    via: str
+    by_hand: bool
+
+
+@dataclass(frozen=True)
+class _FileChange:
+    """`verb` says what happened to the file, and `fault` why that cannot be shown.
+
+    `current` is the file's version now if this is its latest change. Restoring then drops no later edit.
+    """
 
     saved: Version
-    following: Version | None
+    verb: str = "changed"
+    difference: Difference | None = None
+    fault: str = ""
+    restorable: bool = False
+    current: str = ""
 
 
-def changes(place: Place, query: Fields) -> Page:
-    events: list[_Edit | Forgotten] = [*_forgotten(place)]
-    newer: dict[str, Version] = {}
-    for saved in place.home.writer.history.versions():
-        if place.sees(saved.path):
-            events.append(_Edit(saved, newer.get(saved.path)))
-            newer[saved.path] = saved
-    events.sort(key=lambda event: _when(event) or _LONG_AGO, reverse=True)
-    return _listing("history.html", place, events, query)
+def changes(visit: Visit) -> Page:
+    history = visit.services.home.writer.history
+    versions = [saved for path in _paths_with_history(visit) for saved in history.changes(path)]
+    gone = _forgotten_here(visit)
+    files = sorted({*(saved.path for saved in versions), *(entry.path for entry in gone)})
+    if chosen := visit.query.get("file"):
+        versions = [saved for saved in versions if saved.path == chosen]
+        gone = [entry for entry in gone if entry.path == chosen]
+    events: list[Version | _Forgetting] = [*versions, *_steps(gone)]
+    page = paged(sorted(events, key=lambda event: event.when, reverse=True), visit, _PAGE_SIZE)
+    rows = [_file_change(visit, row, versions) if isinstance(row, Version) else row for row in page.rows]
+    return Page("history.html", {"page": page, "rows": rows, "files": files})
 
 
-def forgotten(place: Place, query: Fields) -> Page:
-    return _listing("forgotten.html", place, [*_forgotten(place)], query)
+def forgotten(visit: Visit) -> Page:
+    words = visit.query.get("q", "").casefold().split()
+    gone = [entry for entry in _forgotten_here(visit) if all(word in entry.text.casefold() for word in words)]
+    return Page("forgotten.html", {"page": paged(gone, visit, _FORGOTTEN_PAGE_SIZE)})
 
 
-def version(place: Place, query: Fields) -> Page:
-    for saved in place.notes.history(query.get("path", "")):
-        if saved.version == query.get("version"):
-            return Page("version.html", {"saved": saved, "text": decode(saved.read(), saved.path)})
-    raise NotFound("That version is not kept. History lists those that are.")
+def version(visit: Visit) -> Page:
+    """An earlier text, with what restoring it would do to the file as it is now."""
+    path, history = visit.query.get("path", ""), visit.services.home.writer.history
+    versions = history.changes(path) if path in _paths_with_history(visit) else []
+    wanted = visit.query.get("version")
+    position = next((at for at, saved in enumerate(versions) if saved.version == wanted and not saved.missing), None)
+    if position is None:
+        raise NotFound(_NOT_KEPT)
+    saved, now = versions[position], history.current(path) or b""
+    text = decode(saved.read(), path)
+    values: dict[str, object] = {"saved": saved, "text": text, "later_changes": position}
+    if not visit.services.notes.why_not_writable(path):
+        values |= {"current": version_of(now), "difference": difference(decode(now, path), text)}
+    return Page("version.html", values)
 
 
-def revert(place: Place, form: Fields) -> Done:
-    place.notes.restore(form.get("path", ""), form.get("version", ""))
-    return Done("reverted", page="history")
-
-
-def _forgotten(place: Place) -> list[Forgotten]:
-    return [gone for gone in place.home.writer.history.all_forgotten() if place.sees(gone.path)]
-
-
-def _when(event: _Edit | Forgotten) -> datetime | None:
-    return event.saved.when.astimezone() if isinstance(event, _Edit) else parse_time(event.when)
-
-
-def _listing(template: str, place: Place, events: list[_Edit | Forgotten], query: Fields) -> Page:
-    page = paged(events, query, _PAGE)
-    return Page(template, {"page": page, "rows": [{"when": _when(row), **_row(place, row)} for row in page.rows]})
-
-
-def _row(place: Place, event: _Edit | Forgotten) -> dict[str, object]:
-    if isinstance(event, Forgotten):
-        text = "\n".join(entry.text for entry in entries.parse(event.block.encode()))
-        return {"id": event.id, "path": event.path, "text": text, "difference": difference(text, "")}
-    saved = event.saved
-    row: dict[str, object] = {"path": saved.path, "version": saved.version}
+def revert(visit: Visit) -> Done:
+    path, wanted = visit.form.get("path", ""), visit.form.get("version", "")
     try:
-        following = event.following.file if event.following else layout.confine(place.home.root, saved.path)
-        before, after = (read_bytes(file) for file in (saved.file, following))
-        if max(len(before or b""), len(after or b"")) > 2 * limits.MIB:
-            return row | {"problem": "This file is too long to compare here."}
-        texts = (decode(data or b"", saved.path) for data in (before, after))
-        return row | {"difference": difference(*texts), "deleted": after is None}
+        visit.services.notes.restore(path, wanted, visit.form.get("current", ""))
+    except Conflict:
+        message = "Nothing was restored, because the file has changed since this page was opened."
+        preview = Link("version", {"path": path, "version": wanted})
+        raise Refusal(Conflict.code, message, "See what restoring would change", preview) from None
+    except NotFound:
+        raise NotFound(_NOT_KEPT) from None
+    return Done("Restored. History keeps what it replaced.", then=None if visit.page == "history" else Link("history"))
+
+
+def _paths_with_history(visit: Visit) -> list[str]:
+    home = visit.services.home
+    exclusions = Exclusions(home.root)
+    return [path for path in home.writer.history.paths() if visit.view.sees(path) and not exclusions.is_private(path)]
+
+
+def _forgotten_here(visit: Visit) -> list[Forgotten]:
+    return [entry for entry in visit.services.memory.forgetting.forgotten() if visit.view.sees(entry.path)]
+
+
+def _steps(gone: list[Forgotten]) -> list[_Forgetting]:
+    steps = [list(entries) for _, entries in groupby(sorted(gone, key=lambda one: one.step), lambda one: one.step)]
+    return [_Forgetting(step, parse_time(step[0].when) or _LONG_AGO, step[0].via, step[0].by_hand) for step in steps]
+
+
+def _file_change(visit: Visit, saved: Version, versions: list[Version]) -> _FileChange:
+    own = [other for other in versions if other.path == saved.path]
+    try:
+        before, after = b"" if saved.missing else saved.read(), saved.read_next()
+        changed = difference(decode(before, saved.path), decode(after or b"", saved.path))
     except SoulError as error:
-        return row | {"problem": str(error)}
+        return _FileChange(saved, fault=str(error))
+    earlier = {other.version for other in own if other.when < saved.when}
+    if after is None:
+        verb = "deleted"
+    elif after and version_of(after) in earlier:
+        verb = "restored"
+    else:
+        verb = "created" if saved.missing else "changed"
+    restorable = not saved.missing and not visit.services.notes.why_not_writable(saved.path)
+    current = version_of(after or b"") if saved is own[0] else ""
+    return _FileChange(saved, verb, changed, "", restorable, current)

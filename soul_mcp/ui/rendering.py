@@ -1,50 +1,88 @@
 """The templates, and how they write dates, counts and stored text."""
 
 import re
+from collections.abc import Iterable
 from datetime import date, datetime
 
 from jinja2 import Environment, PackageLoader
 from markupsafe import Markup, escape
 
+from soul_mcp.search import word_spans
 from soul_mcp.store import layout
-from soul_mcp.store.log import parse_time
-from soul_mcp.ui.marks import marked
-from soul_mcp.ui.places import SHARED
+from soul_mcp.store.author import Author
+from soul_mcp.store.dates import parse_time
+from soul_mcp.store.entries import split_speaker
+from soul_mcp.ui.marks import Piece, pieces
+from soul_mcp.ui.views import label
 from soul_mcp.wording import counted
+
+_HEADING = re.compile(r"^(#{1,6} )(.+)", re.MULTILINE)
 
 
 def environment() -> Environment:
     templates = Environment(
         loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True, auto_reload=False
     )
-    templates.filters.update(day=_day, moment=_moment, counted=_counted, label=_label, prose=_prose, marked=marked)
-    templates.filters.update(time=parse_time, project=lambda path: layout.split_project(path)[0])
-    templates.filters["inside"] = lambda path: layout.split_project(path)[1]
-    templates.tests.update(entries=layout.holds_entries, memory_file=layout.is_memory)
+    templates.filters.update(
+        author=_author,
+        clock=_clock,
+        counted=counted,
+        day=_day,
+        highlighted=_highlighted,
+        inside=lambda path: layout.split_project(path)[1],
+        label=label,
+        local=local,
+        marked=_marked,
+        moment=_moment,
+        project=lambda path: layout.split_project(path)[0],
+        prose=_prose,
+        speaker=split_speaker,
+        time=parse_time,
+    )
+    templates.tests.update(imported=layout.is_import, recorded=layout.is_record)
     return templates
+
+
+def local(when: datetime) -> datetime:
+    """The same moment in the reader's zone. An entry keeps the zone that it was written in."""
+    try:
+        return when.astimezone()
+    except (OSError, OverflowError, ValueError):
+        # Some systems cannot convert a time before 1970.
+        return when
 
 
 def _day(when: date | None) -> str:
     if when is None:
         return "Undated"
+    day = local(when).date() if isinstance(when, datetime) else when
     today = date.today()
-    near = {0: "Today", 1: "Yesterday"}.get(today.toordinal() - when.toordinal())
-    return near or f"{when.day} {when:%b}" + ("" if when.year == today.year else f" {when.year}")
+    if near := {0: "Today", 1: "Yesterday"}.get((today - day).days):
+        return near
+    return f"{day.day} {day:%b}" if day.year == today.year else f"{day.day} {day:%b} {day.year}"
+
+
+def _clock(when: datetime | None) -> str:
+    return f"{local(when):%H:%M}" if when else "Undated"
 
 
 def _moment(when: datetime | None) -> str:
-    return f"{_day(when)}, {when:%H:%M}" if when else _day(when)
+    return f"{_day(when)}, {_clock(when)}" if when else "Undated"
 
 
-def _counted(number: object, noun: str, plural: str = "") -> str:
-    """A damaged log may hold anything in place of a number."""
-    return counted(number if isinstance(number, int) else 0, noun, plural)
+def _author(via: str) -> str:
+    return "you" if Author(via).is_person else via
 
 
-def _label(project: str) -> str:
-    return "Shared" if project == SHARED else project.rpartition("-")[0]
+def _highlighted(text_pieces: Iterable[Piece]) -> Markup:
+    mark = Markup("<mark>{}</mark>")
+    return Markup().join(mark.format(piece.text) if piece.marked else piece.text for piece in text_pieces)
+
+
+def _marked(text: str, searched: str) -> Markup:
+    return _highlighted(pieces(text, word_spans(text, searched) if searched else ()))
 
 
 def _prose(text: str) -> Markup:
-    """Markdown as it is written, its headings in bold. Nothing in it becomes a link or an image."""
-    return Markup(re.sub(r"^(#{1,6} )(.+)", r"<b><span>\1</span>\2</b>", str(escape(text)), flags=re.M))
+    """Markdown as it is written, with its headings in bold. Nothing in it becomes a link or an image."""
+    return Markup(_HEADING.sub(r"<b><span>\1</span>\2</b>", str(escape(text))))

@@ -1,9 +1,8 @@
 """The listener on loopback, and the guard in front of every page."""
 
-import contextlib
 import re
 import secrets
-from collections.abc import Callable
+from typing import Self
 
 import uvicorn
 from starlette.datastructures import Headers
@@ -11,10 +10,10 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from soul_mcp import limits
+from soul_mcp.app import App
 from soul_mcp.config import Config
 from soul_mcp.listening import listen
 from soul_mcp.ui.app import build
-from soul_mcp.ui.places import Places
 
 _HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?", re.I)
 _HEADERS = {
@@ -31,12 +30,16 @@ _HEADERS = {
 }
 
 
-def serve(config: Config, port: int, announce: Callable[[str], None]) -> None:
-    """Serve until interrupted. `announce` is given the link once it can be opened."""
-    secret = secrets.token_urlsafe(24)
-    with contextlib.closing(Places(config)) as places, listen("127.0.0.1", port, "--port") as listener:
+class PageServer:
+    """Its `link` can be opened as soon as it is made, and is answered once `run` is called."""
+
+    def __init__(self, config: Config, port: int) -> None:
+        self._secret = secrets.token_urlsafe(24)
+        self._app = App(config, background=True)
+        self._listener = listen("127.0.0.1", port, "--port")
+        self.link = f"http://127.0.0.1:{self._listener.getsockname()[1]}/{self._secret}/"
         settings = uvicorn.Config(
-            Guard(build(places, f"/{secret}"), secret),
+            Guard(build(self._app, f"/{self._secret}"), self._secret),
             headers=list(_HEADERS.items()),
             log_level="warning",
             lifespan="off",
@@ -44,12 +47,28 @@ def serve(config: Config, port: int, announce: Callable[[str], None]) -> None:
             proxy_headers=False,
             timeout_graceful_shutdown=2,
         )
-        announce(f"http://127.0.0.1:{listener.getsockname()[1]}/{secret}/")
-        uvicorn.Server(settings).run([listener])
+        self._server = uvicorn.Server(settings)
+
+    def run(self) -> None:
+        """Serve until interrupted, or until `stop` is called from another thread."""
+        self._server.run([self._listener])
+
+    def stop(self) -> None:
+        self._server.should_exit = True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._listener.close()
+        self._app.close()
 
 
 class Guard:
-    """The secret starts every path. A cookie would be sent to every other port of this machine too."""
+    """Lets in only requests whose path starts with the secret.
+
+    The secret is not a cookie, because a browser would send that to every other port of this machine too.
+    """
 
     def __init__(self, app: ASGIApp, secret: str) -> None:
         self._app = app

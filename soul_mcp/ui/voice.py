@@ -1,59 +1,43 @@
-"""Voice: each consultation beside what it drew on, and the journal."""
+"""Voice: each consultation beside what its voices were given, and the journal."""
+
+from pathlib import PurePosixPath
 
 from soul_mcp.context.journal import Molt
 from soul_mcp.exceptions import NotFound, SoulError
-from soul_mcp.search import Hit
-from soul_mcp.store.state import Json
-from soul_mcp.ui.places import Place
-from soul_mcp.ui.replies import Fields, Page, paged
+from soul_mcp.jobs.usage import Usage
+from soul_mcp.ui.visits import Page, Visit, paged
+from soul_mcp.voice import log
 
-_PAGE = 10
-
-
-def consultations(place: Place, query: Fields) -> Page:
-    rows = place.home.voice_log.rows()[::-1]
-    page = paged(rows, query, _PAGE)
-    shown = [
-        {**row, "voices": [_voice(place, voice) for voice in _list(row, "voices") if isinstance(voice, dict)]}
-        for row in page.rows
-    ]
-    spent = {
-        key: sum(row[key] for row in rows if type(row.get(key)) is int) for key in ("input_tokens", "output_tokens")
-    }
-    return Page("voice.html", {"page": page, "rows": shown, "count": len(rows), "spent": spent})
+_PAGE_SIZE = 10
 
 
-def journal(place: Place, query: Fields) -> Page:
-    page = paged(place.context.journal.paths(), query, _PAGE)
-    return Page("journal.html", {"page": page, "molts": [_molt(place, path) for path in page.rows]})
+def consultations(visit: Visit) -> Page:
+    homes = [services.home for services in visit.view.each_project()]
+    found = [(home.project_name, consultation) for home in homes for consultation in log.consultations(home)]
+    found.sort(key=lambda pair: pair[1].when, reverse=True)
+    spent = Usage.total(consultation.usage for _, consultation in found)
+    return Page("voice.html", {"page": paged(found, visit, _PAGE_SIZE), "count": len(found), "spent": spent})
 
 
-def molt(place: Place, query: Fields) -> Page:
-    if query.get("path") not in place.context.journal.paths():
+def journal(visit: Visit) -> Page:
+    page = paged(_journal_paths(visit), visit, _PAGE_SIZE)
+    return Page("journal.html", {"page": page, "molts": [_molt_or_its_fault(visit, path) for path in page.rows]})
+
+
+def molt(visit: Visit) -> Page:
+    if visit.query.get("path") not in _journal_paths(visit):
         raise NotFound("This journal has no such entry. It may have been deleted; the journal lists the others.")
-    return Page("molt.html", {"molt": place.context.journal.read(query["path"])})
+    return Page("molt.html", {"molt": visit.services.context.journal.read(visit.query["path"])})
 
 
-def _list(row: Json, key: str) -> list[object]:
-    value = row.get(key)
-    return value if isinstance(value, list) else []
+def _journal_paths(visit: Visit) -> list[str]:
+    """Newest first. A molt's file is named by its time."""
+    paths = [path for services in visit.view.each_project() for path in services.context.journal.paths()]
+    return sorted(paths, key=lambda path: PurePosixPath(path).name, reverse=True)
 
 
-def _voice(place: Place, voice: Json) -> Json:
-    past = voice.get("past_self")
-    sources = [_source(place, str(source)) for source in _list(voice, "sources")]
-    return {**voice, "sources": sources, "past_self": past and _molt(place, str(past))}
-
-
-def _source(place: Place, entry_id: str) -> Hit | None:
+def _molt_or_its_fault(visit: Visit, path: str) -> Molt:
     try:
-        return place.memory.get(entry_id).hit
-    except NotFound:
-        return None
-
-
-def _molt(place: Place, path: str) -> Molt:
-    try:
-        return place.context.journal.read(path)
+        return visit.services.context.journal.read(path)
     except SoulError as error:
         return Molt(path, None, f"This entry cannot be read. {error}")

@@ -1,0 +1,228 @@
+"""The page in real browsers: nothing that was typed or ticked is lost, with or without the script."""
+
+import contextlib
+import functools
+
+import pytest
+from selenium.webdriver import Keys
+
+from soul_mcp.store.writer import Writer
+from soul_mcp.ui.opening import private_redirect
+
+from support.browser import BROWSERS, started
+from support.harness import put
+from support.page import HOSTILE, PAGES, fill, import_overlapping_chats, opened, stored
+
+TEXTS = "main .memory .text"
+
+
+@pytest.fixture(scope="module", params=BROWSERS)
+def launch(request):
+    """Gives the browser with or without scripts. Each is started once, since that is most of a test's time."""
+    with contextlib.ExitStack() as stack:
+        yield functools.cache(lambda scripts: stack.enter_context(started(request.param, scripts)))
+
+
+@pytest.fixture
+def browse(home, launch):
+    """Opens a page. A script error or a request to anywhere else fails the test."""
+    with contextlib.ExitStack() as stack:
+
+        def start(page="memory", scripts=True, **flags):
+            browser = launch(scripts)
+            browser.site = site = stack.enter_context(opened(home, **flags))
+            stack.enter_context(browser.checked(site.link))
+            browser.open(site.base.join(page))
+            return browser
+
+        yield start
+
+
+def test_memory_changes_in_place_and_by_keyboard(home, browse):
+    fill(home, "Staging runs Postgres 15.", "Deploys go out on Tuesday.")
+    browser = browse()
+    browser.run("window.samePage = true")
+
+    browser.type("n")
+    browser.type("Water the ferns.", Keys.ENTER, "Weekly.", Keys.CONTROL, Keys.ENTER)
+    browser.expect(TEXTS, "Water the ferns.\nWeekly.", "Deploys go out on Tuesday.", "Staging runs Postgres 15.")
+    assert stored(home)[-1].text == "Water the ferns.\nWeekly."
+
+    browser.type("/")
+    browser.type("postg")
+    browser.expect("mark", "Postgres")
+    assert browser.run("return document.activeElement.id") == "q"
+
+    browser.click("Correct")
+    browser.fill("#text-e0", "Staging runs Postgres 16.")
+    browser.click("Save correction")
+    browser.expect(TEXTS, "Staging runs Postgres 16.")
+    browser.type("u")
+    browser.expect(TEXTS, "Staging runs Postgres 15.")
+
+    browser.type("n")
+    browser.type("half a thought")
+    browser.click("Forget")
+    browser.expect(".empty h2", "Nothing matches")
+    browser.click("Undo")
+    browser.expect(TEXTS, "Staging runs Postgres 15.")
+    assert browser.value("#new") == "half a thought"
+
+    browser.fill("#new-tags", "x" * 120)
+    browser.click("Remember")
+    browser.expect_words("#notice", "the limit is 100")
+    assert browser.value("#new") == "half a thought"
+    assert browser.run("return window.samePage")
+
+
+@pytest.mark.parametrize("scripts", [True, False])
+def test_forms_and_a_conflict(home, browse, scripts):
+    put(home / "system/pad.md", "\nfirst\n")
+    browser = browse(scripts=scripts)
+    browser.click("Add")
+    browser.fill("#new", "A plain form.")
+    browser.click("Remember")
+    browser.find(".pick").click()
+    browser.click("Forget selected")
+    browser.expect(".empty h2", "No memories yet")
+    browser.click("Undo")
+    browser.expect(TEXTS, "A plain form.")
+
+    browser.click("Context")
+    browser.find("#edit-pad").click()
+    assert browser.value("#editor") == "\nfirst\n"
+    browser.fill("#editor", "mine\nin two lines\n")
+    put(home / "system/pad.md", "theirs\n")
+    browser.click("Save")
+    browser.expect("#theirs", "theirs")
+    browser.click("Save mine over it")
+    browser.expect_words("#notice", "Saved")
+    assert (home / "system/pad.md").read_bytes() == b"mine\nin two lines\n"
+
+    browser.click("History")
+    browser.click("Restore")
+    browser.expect_words("#notice", "Restored")
+    assert (home / "system/pad.md").read_bytes() == b"theirs\n"
+
+
+@pytest.mark.parametrize("scripts", [True, False])
+def test_back_does_not_overwrite_what_the_agent_wrote(home, browse, scripts):
+    pad = put(home / "system/pad.md", "first\n")
+    browser = browse("context", scripts)
+    browser.find("#edit-pad").click()
+    browser.find("#editor").send_keys("mine\n")
+    browser.click("Save")
+    browser.expect_words("#notice", "Saved")
+    put(pad, "first\nmine\nthe agent's line\n")
+
+    browser.driver.back()
+    browser.find("#editor").send_keys("more of mine\n")
+    browser.click("Save")
+    browser.expect_words("#theirs", "the agent's line")
+    assert "more of mine" in browser.value("#editor")
+    assert pad.read_bytes() == b"first\nmine\nthe agent's line\n"
+
+
+def test_the_editors_text_outlives_the_server(browse):
+    browser = browse("edit?file=pad")
+    browser.fill("#editor", "An hour of work.")
+    browser.site.stop()
+    browser.click("Save")
+    browser.expect_words("#notice", "No answer")
+    assert browser.value("#editor") == "An hour of work."
+    assert browser.would_ask_before_leaving()
+
+
+def test_a_correction_outlives_a_search_for_something_else(home, browse):
+    fill(home, "Staging runs Postgres 15.", "Deploys go out on Tuesday.")
+    browser = browse()
+    browser.click("Correct", "#m-e0")
+    browser.fill("#text-e0", "Staging runs Postgres 16.")
+    for searched, found in (("deploys", "Deploys go out"), ("staging", "Staging runs"), ("tuesday", "Deploys go out")):
+        browser.fill("#q", searched)
+        browser.until(lambda: browser.texts("main mark") == [searched.title()])  # noqa: B023
+        browser.expect_words(TEXTS, found)
+        assert browser.value("#text-e0") == "Staging runs Postgres 16."
+    assert browser.would_ask_before_leaving()
+    browser.click("Save correction", "#unsaved")
+    browser.expect_words("#notice", "Corrected.")
+    assert stored(home)[-1].text == "Staging runs Postgres 16."
+    assert not browser.texts("#unsaved *") and not browser.would_ask_before_leaving()
+
+
+def test_a_tick_outlives_another_change(home, browse, tmp_path):
+    (checkout := tmp_path / "ledger").mkdir()
+    fill(home, "Out of date.", "Chosen.")
+    browser = browse(project=str(checkout))
+    browser.click("Add")
+    browser.find("[name=shared]").click()
+    browser.find("#pick-e1").click()
+    browser.click("Forget", "#m-e0")
+    browser.expect(TEXTS, "Chosen.")
+    assert browser.find("#pick-e1").is_selected()
+    browser.fill("#new", "For all of them.")
+    browser.click("Remember")
+    browser.expect_words("#notice", "Remembered for every project.")
+    assert stored(home)[-1].text == "For all of them."
+
+
+def test_a_refused_pin_list_stays_in_the_editor(home, browse):
+    pins = put(home / "system/pad_append.json", '["plan.md"]')
+    browser = browse("edit?file=pin")
+    browser.fill("#editor", '["plan.md" "more.md"]')
+    browser.click("Save")
+    browser.expect_words(".alert", "Not saved.")
+    assert browser.value("#editor") == '["plan.md" "more.md"]' and browser.would_ask_before_leaving()
+    assert pins.read_bytes() == b'["plan.md"]'
+
+
+def test_clicks_during_a_slow_request_all_count(home, browse):
+    fill(home, "one", "two", "three", "four")
+    browser = browse()
+    with Writer(home).lock(home / "MEMORY.md"):
+        for entry_id in ("e3", "e1"):
+            browser.click("Forget", f"#m-{entry_id}")
+    browser.expect(TEXTS, "three", "one")
+
+    browser.find("#pick-e0").click()
+    browser.click("All", "#many")
+    browser.expect("#ticked", "2 selected")
+    browser.click("Forget selected")
+    browser.expect(TEXTS)
+    browser.click("Undo")
+    browser.expect(TEXTS, "three", "one")
+
+
+def test_a_hit_opens_its_own_chat_though_another_overlaps_it(home, browse, tmp_path):
+    import_overlapping_chats(home, tmp_path, turns=4)
+    browser = browse()
+    browser.fill("#q", "Bread 2")
+    browser.expect_words(".memory:first-of-type mark", "Bread 2")
+    browser.click("About Bread")
+    browser.expect("h1", "About Bread")
+    assert [text.split("\n")[-1] for text in browser.texts(TEXTS)] == ["Bread 0", "Bread 1", "Bread 2", "Bread 3"]
+    browser.expect_words(".chosen", "Bread 2")
+
+
+def test_the_file_that_open_gives_leads_to_the_page(home, launch):
+    fill(home, "Behind the secret.")
+    browser = launch(True)
+    with opened(home) as site, private_redirect(site.link) as address:
+        browser.driver.get(address)
+        browser.expect(TEXTS, "Behind the secret.")
+
+
+def test_awkward_text_neither_runs_nor_widens_a_phone(home, browse):
+    text = f"{HOSTILE} {'w' * 300}"
+    fill(home, text)
+    for path in ("system/pad.md", f"notes/{'n' * 100}.md", f"projects/{'p' * 40}-abcdef/system/pad.md"):
+        put(home / path, text.replace("script", "style"))
+    browser = browse()
+    browser.fill("#q", "script")
+    browser.expect("#m-e0 mark", "script", "script")
+    browser.expect("#m-e0 .text", text)
+    with browser.narrowed(340):
+        for name in PAGES:
+            browser.open(browser.site.base.join(name))
+            assert browser.driver.title.endswith("soul")
+            assert browser.run("return [innerWidth, document.documentElement.scrollWidth <= innerWidth]") == [340, True]
