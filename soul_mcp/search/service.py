@@ -268,12 +268,6 @@ class Search:
                 _log.exception("Could not index a new entry of %s. It is indexed before the next search.", path)
             self._upkeep.wake()
 
-    def append(self, path: str, write: Callable[[], Appended]) -> None:
-        self.appended(path, write())
-
-    def refresh(self) -> None:
-        self._read(lambda db: None)
-
     def catch_up(self, seconds: float) -> None:
         """Index, download and embed all that is left, for at most this long."""
         self._index.using(lambda db: self._upkeep.catch_up(db, seconds))

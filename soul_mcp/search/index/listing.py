@@ -39,7 +39,7 @@ def newest(view: View, listed: Array, count: int | None = None, skip: int = 0) -
     oldest_time, newest_time = (np.partition(times, at)[at] for at in (len(heads) - end, len(heads) - 1 - skip))
     newer = np.count_nonzero(times > newest_time)
     heads = heads[(times >= oldest_time) & (times <= newest_time)]
-    order = np.lexsort((view.place[heads], view.time[heads]))[::-1]
+    order = np.lexsort((view.project[heads], view.place[heads], view.time[heads]))[::-1]
     return list(heads[order[skip - newer : end - newer]].tolist())
 
 

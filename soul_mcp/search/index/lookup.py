@@ -158,13 +158,13 @@ def timeline(
     side, order = (">", "ASC") if forwards else ("<", "DESC")
     # One query for each run of the index by_time, in which the records lie in order already.
     of_one_run = (
-        "SELECT time, list_place, id FROM passages INDEXED BY by_time"
+        "SELECT time, list_place, project, id FROM passages INDEXED BY by_time"
         f" WHERE id = head AND project = ? AND source = ? AND (thread != 0) = ? AND (time, list_place) {side} (?, ?)"
         f" AND {_is_live(keys, projects is None)} ORDER BY time {order}, list_place {order} LIMIT ?"
     )
     runs = [(key, source, is_turn) for key in keys for source in sources for is_turn in {False, with_turns}]
     found = [row for run in runs for row in db.execute(of_one_run, (*run, *(position or (present(), math.inf)), limit))]
-    return [head for _time, _place, head in sorted(found, reverse=not forwards)[:limit]]
+    return [head for _time, _place, _project, head in sorted(found, reverse=not forwards)[:limit]]
 
 
 def by_weight(db: Connection, projects: tuple[str, ...], limit: int) -> list[int]:
@@ -180,10 +180,10 @@ def by_weight(db: Connection, projects: tuple[str, ...], limit: int) -> list[int
 
 
 def starting_alike(db: Connection, path: str, entry: Entry) -> list[int]:
-    """The entries of a file, not replaced, that have the day of `entry` and start with the same words. Latest first."""
+    """The entries of a file, not replaced, that have the day of `entry` and start with the same words, in order."""
     found = db.execute(
         "SELECT id FROM passages INDEXED BY by_opening WHERE opening != 0 AND opening = ? AND day = ?"
-        " AND file = (SELECT id FROM files WHERE path = ?) AND ended = 9e999 ORDER BY place DESC",
+        " AND file = (SELECT id FROM files WHERE path = ?) AND ended = 9e999 ORDER BY place",
         (rows.opening_key(entry.text), entry.when.toordinal() if entry.when else 0, path),
     )
     return [row[0] for row in found]
