@@ -1,57 +1,116 @@
-"""Imports go one way."""
+"""The boundaries that docs/architecture.md draws."""
 
 import ast
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
-PACKAGE = Path(__file__).parents[1] / "soul_mcp"
+from support.harness import ROOT
+
+PACKAGE = ROOT / "soul_mcp"
+WAYS_IN = {"cli", "server", "agent", "ui", "hooks", "install", "importers", "listening", "__init__", "__main__"}
 LAYERS = [
     {"config", "exceptions", "lazy", "limits", "wording"},
     {"store", "providers"},
     {"search"},
     {"memory"},
     {"context"},
-    {"voice"},
+    {"jobs"},
+    {"voice", "learning", "sync"},
     {"app"},
     {"tools"},
-    {"cli", "server", "agent", "ui", "hooks", "install", "importers", "listening", "__init__", "__main__"},
+    WAYS_IN,
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 
 
-def imported(tree):
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name.split(".") for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            assert node.level == 0, "imports are absolute"
-            yield from ([*node.module.split("."), alias.name] for alias in node.names)
+@dataclass
+class Module:
+    file: Path
+    tree: ast.Module
+
+    @property
+    def name(self):
+        return self.file.relative_to(PACKAGE).as_posix()
+
+    @property
+    def package(self):
+        return self.name.partition("/")[0].removesuffix(".py")
+
+    def imports(self):
+        """Each imported name, as the parts of its dotted path."""
+        for node in ast.walk(self.tree):
+            if isinstance(node, ast.Import):
+                yield from (alias.name.split(".") for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                assert node.level == 0, "imports are absolute"
+                yield from ([*node.module.split("."), alias.name] for alias in node.names)
+
+    def calls(self):
+        return {ast.unparse(node.func) for node in ast.walk(self.tree) if isinstance(node, ast.Call)}
+
+
+def parsed(folder):
+    return [Module(file, ast.parse(file.read_bytes())) for file in folder.rglob("*.py")]
 
 
 @pytest.fixture(scope="module")
 def modules():
-    found = [
-        (file, file.relative_to(PACKAGE).parts[0].removesuffix(".py"), ast.parse(file.read_bytes()))
-        for file in PACKAGE.rglob("*.py")
-    ]
-    assert {part for _, part, _ in found} == LEVEL.keys()
+    found = parsed(PACKAGE)
+    assert {module.package for module in found} == LEVEL.keys()
     return found
 
 
 def test_no_module_imports_a_higher_layer(modules):
-    for file, part, tree in modules:
-        for names in imported(tree):
+    for module in modules:
+        for names in module.imports():
             if names[0] == "soul_mcp" and len(names) > 1:
-                assert LEVEL.get(names[1], 0) <= LEVEL[part], f"{file} imports {'.'.join(names)}"
+                assert LEVEL.get(names[1], 0) <= LEVEL[module.package], f"{module.name} imports {'.'.join(names)}"
 
 
-def test_only_the_server_imports_mcp(modules):
-    assert {part for _, part, tree in modules if any(names[0] == "mcp" for names in imported(tree))} == {"server"}
+@pytest.mark.parametrize(
+    ("library", "package"),
+    [
+        ("mcp", "server"),
+        ("numpy", "search"),
+        ("onnxruntime", "search"),
+        ("anthropic", "providers"),
+        ("openai", "providers"),
+        ("sqlite3", "search"),
+    ],
+)
+def test_a_library_is_confined_to_one_package(modules, library, package):
+    assert {module.package for module in modules if any(names[0] == library for names in module.imports())} == {package}
+
+
+def test_search_is_used_through_its_interface_alone(modules):
+    from soul_mcp import search
+
+    for module in modules:
+        for names in module.imports():
+            if module.package != "search" and names[:2] == ["soul_mcp", "search"] and names[2:]:
+                assert names[2] in search.__all__, f"{module.name} imports {'.'.join(names)}"
+
+
+def test_only_app_builds_the_services_of_a_home(modules):
+    builders = {"Home", "Home.open", "Notes", "Memory", "Context", "Voice", "Learning", "Search.of_home"}
+    building = {
+        module.name for module in modules if module.package in {*WAYS_IN, "tools"} and module.calls() & builders
+    }
+    assert not building
+    assert next(module for module in modules if module.name == "app.py").calls() >= {"Memory", "Context", "Voice"}
 
 
 def test_only_config_reads_the_environment(modules):
     def reads(tree):
         return any(isinstance(node, ast.Attribute) and node.attr in ("environ", "getenv") for node in ast.walk(tree))
 
-    assert {part for _, part, tree in modules if reads(tree)} == {"config"}
+    # A hook that a running server answers has no time to import config.
+    quick_hook = {"hooks/options.py", "hooks/channel.py"}
+    assert {module.name for module in modules if reads(module.tree)} - quick_hook == {"config.py"}
+
+
+def test_no_test_imports_another():
+    for module in parsed(ROOT / "tests"):
+        assert not [names for names in module.imports() if any(name.startswith("test_") for name in names)], module.file

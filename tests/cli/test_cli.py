@@ -183,8 +183,10 @@ def test_an_import_is_shared_searchable_and_removable(home, tmp_path):
     export.write_text(json.dumps(CLAUDE)[:-9], "utf-8")
     result = data("import", export, "--project", ".", code=2)
     assert (result["status"], result["imported"], result["path"][:14]) == ("failed", 2, "projects/repo-")
-    assert texts("starter", "--project", "none") == []
-    assert texts("starter", "--project", "none", "--all-projects")
+    Path("../elsewhere/.git").mkdir(parents=True)
+    assert texts("starter", "--project", "../elsewhere") == []
+    assert texts("starter", "--project", "../elsewhere", "--all-projects")
+    assert texts("starter", "--project", "none")
 
 
 def test_ask_and_chat(home):

@@ -160,17 +160,21 @@ def test_two_machines_that_work_and_sync_at_random_end_the_same(home, other):
         with App(Config.load(str(folder), "none")) as app:
             for step in range(40):
                 action = chance.choice(["remember", "remember", "correct", "forget", "learn"] if own else ["remember"])
-                text = f"Machine {seed} saw bird number {step}." + "\nIt sang." * chance.choice([0, 0, 6])
+                # Unlike each other, since a fact that is much like a forgotten one is not learned.
+                birds = " ".join("".join(chance.choices("bdfgklmnprt", k=6)) for _ in range(8))
+                text = f"Saw {birds}." + "\nIt sang." * chance.choice([0, 0, 6])
                 if action == "forget":
                     forgotten.add(gone := own.pop(chance.randrange(len(own))))
                     soul.ok("memory", "forget", id=gone)
                     continue
                 if action == "learn":
-                    app.services.memory.record.add(f"chat-{seed}", "User", said := f"I counted {step} owls on {seed}.")
+                    app.services.memory.record.add(f"chat-{seed}", "User", said := f"I saw {birds} on day {step}.")
                     review = soul.ok("learn", "review")
                     turn = next(turn for turn in review["turns"] if said in turn["text"])
                     change = {"text": text, "source": turn["id"], "quote": said}
-                    (new,) = soul.ok("learn", "apply", batch=review["batch"], changes=[change])["ids"]
+                    applied = soul.ok("learn", "apply", batch=review["batch"], changes=[change])
+                    assert applied["ids"], applied
+                    new = applied["ids"][0]
                 else:
                     old = [own.pop(chance.randrange(len(own)))] if action == "correct" else None
                     replaced.update(old or ())
