@@ -90,7 +90,7 @@ def test_a_whole_turn_with_wake_recall_a_tool_call_and_the_record(kind, endpoint
     put(home / "SOUL.md", "I am Wren.\n" + "A line of my identity.\n" * 200 + "That is all I am.\n")
     host = set_up(kind, endpoint, home, "--approve")
     # Every host asks about the files tool unless it is approved.
-    write = {"action": "write", "input": {"path": "boat.md", "content": "It is Petrel."}, "reasoning": "Keep a note."}
+    write = {"action": "write", "input": {"path": "boat.md", "text": "It is Petrel."}, "reasoning": "Keep a note."}
     first, _ = host.ask(QUESTION, answer="It is 6543.", first_call=("files", write))
 
     assert all(first.count(text) == 1 for text in (FACT, "I am Wren.", "That is all I am.", "Shelf 11"))
