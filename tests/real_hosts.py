@@ -133,6 +133,17 @@ def test_claude_code_gets_the_tools_as_they_are_and_molts_on_a_compaction(endpoi
     assert all(request.count(text) == 1 for text in ("We found the port.", "You are awake", FACT))
 
 
+def test_codex_wakes_again_after_a_compaction(endpoint, home):
+    remember_long_ago(home, FACT)
+    codex = set_up(Codex, endpoint, home)
+    codex.tokens_used = 1_000_000
+    codex.ask(QUESTION, answer="It is 6543.")
+    codex.tokens_used = 10
+    compaction, request = codex.ask("What is the staging database's port?", answer="A summary.", resume=True)
+    assert "It is 6543." in compaction and "It is 6543." not in request
+    assert request.count("You are awake") == request.count(FACT) == 1
+
+
 def test_gemini_wakes_again_after_it_has_compressed_the_conversation(endpoint, home):
     gemini = set_up(Gemini, endpoint, home)
     gemini.ask("Tell me about roofs. " * 500, answer="They keep rain out. " * 500)

@@ -73,7 +73,7 @@ class ClaudeCode(RealHost):
 
     def install_plugin(self):
         for folder in (ROOT, ROOT / "plugins" / "claude-code"):
-            assert "warning" not in self.run("plugin", "validate", folder).lower()
+            assert "Validation passed" in self.run("plugin", "validate", folder)
         self.run("plugin", "marketplace", "add", ROOT)
         self.run("plugin", "install", "soul@soul-mcp")
 
@@ -99,6 +99,8 @@ class ClaudeCode(RealHost):
 
 class Codex(RealHost):
     name = program = "codex"
+    # What the model reports. A number near its window makes Codex compact before the next turn.
+    tokens_used = 10
 
     def __init__(self, endpoint):
         super().__init__(endpoint)
@@ -146,10 +148,11 @@ class Codex(RealHost):
 
     def _response(self, item):
         response = {"id": f"resp_{os.urandom(6).hex()}"}
+        usage = {"input_tokens": self.tokens_used, "output_tokens": 0, "total_tokens": self.tokens_used}
         return streamed(
             {"type": "response.created", "response": response},
             {"type": "response.output_item.done", "item": item | {"id": f"item_{os.urandom(6).hex()}"}},
-            {"type": "response.completed", "response": response},
+            {"type": "response.completed", "response": response | {"usage": usage}},
         )
 
 
