@@ -1,8 +1,9 @@
-"""`import`."""
+"""The `import` command."""
 
 import contextlib
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -10,55 +11,69 @@ import click
 from soul_mcp.cli.common import EXIT_CODES, emit, home_option, json_option, say, warn
 from soul_mcp.config import Config, absolute, given
 from soul_mcp.exceptions import InvalidArgument, SoulError
+from soul_mcp.store.author import COMMAND_LINE, Author, acting_as
 from soul_mcp.wording import counted
 
 if TYPE_CHECKING:
     from soul_mcp.importers.service import Progress, Report
 
 _INDEX_SECONDS = 3.0
-_STEPS = 1000
+_PROGRESS_STEPS = 1000
 
 
 @click.command("import")
 @click.argument("path")
-@click.option("--project", metavar="DIR", help="Import into this project. Default: the home, which all projects see.")
+@click.option(
+    "--project",
+    metavar="DIR",
+    help="Import all of it into this project, or with 'none' into the shared files. "
+    "Default: a coding host's transcripts and memory go to the project they came from, and the rest is shared.",
+)
+@click.option("--account", metavar="WHO", help="Of a team's export, take this person's part: an email, name or id.")
 @click.option("--dry-run", is_flag=True, help="Report what would be imported, and write nothing.")
 @home_option
 @json_option
-def import_(path: str, project: str | None, dry_run: bool, home: str | None, as_json: bool) -> None:
+def import_(
+    path: str, project: str | None, account: str | None, dry_run: bool, home: str | None, as_json: bool
+) -> None:
     """Bring in past chats, memories and notes.
 
-    PATH is a ChatGPT or Claude.ai export (zip, folder or JSON), a server-memory file, Claude Code transcripts or
-    memory, or a folder of markdown. Running it again adds only what is new.
+    PATH is a file, folder or zip: an export of ChatGPT, Claude.ai, mem0 or server-memory, transcripts of Claude Code,
+    Codex, Gemini CLI or Cursor, or markdown notes. Running it again adds only what is new.
     """
     from soul_mcp.app import App
     from soul_mcp.importers.service import import_path
 
     if not given(path):
         raise InvalidArgument("PATH is blank. Name an export, a transcript or a folder of notes.")
-    config = Config.load(home, given(project) or "none")
-    services = App(config).services
-    opened = services.home
-    with _progress() as progress:
-        report = import_path(opened, absolute(path), dry_run, progress)
-    if as_json:
-        emit(_result(report, dry_run))
-    else:
-        _show(report, dry_run, str(opened.root / (report.path or "")))
-    if report.imported and not dry_run:
-        try:
-            with contextlib.closing(services.memory) as memory:
-                memory.catch_up(_INDEX_SECONDS)
-        except SoulError as error:
-            warn(f"The entries are stored, but not indexed yet: {error}")
+    with App(Config.load(home, given(project) or "none")) as app, acting_as(Author(COMMAND_LINE)):
+        with _progress() as progress:
+            report = import_path(
+                app,
+                absolute(path),
+                by_workplace=not given(project),
+                account=given(account),
+                dry_run=dry_run,
+                progress=progress,
+            )
+        if as_json:
+            emit(_result(report, dry_run))
+        else:
+            _show(report, dry_run, app.config.home)
+        if report.imported and not dry_run:
+            try:
+                app.search.catch_up(_INDEX_SECONDS)
+            except SoulError as error:
+                warn(f"The entries are stored, but not indexed yet: {error}")
     if report.errors:
         sys.exit(EXIT_CODES[report.errors[0].code])
 
 
 @contextlib.contextmanager
 def _progress() -> Iterator["Progress"]:
-    with click.progressbar(length=_STEPS, label="Importing", file=sys.stderr, hidden=not sys.stderr.isatty()) as bar:
-        yield lambda done, total: bar.update(done * _STEPS // max(total, 1) - bar.pos)
+    is_hidden = not sys.stderr.isatty()
+    with click.progressbar(length=_PROGRESS_STEPS, label="Importing", file=sys.stderr, hidden=is_hidden) as bar:
+        yield lambda done, total: bar.update(done * _PROGRESS_STEPS // max(total, 1) - bar.pos)
 
 
 def _result(report: "Report", dry_run: bool) -> dict[str, object]:
@@ -72,10 +87,14 @@ def _result(report: "Report", dry_run: bool) -> dict[str, object]:
         **failure,
         "dry_run": dry_run,
         "imported": report.imported,
-        "duplicates": report.duplicates,
-        "secrets_masked": report.secrets_masked,
-        "formats": report.formats,
-        "path": report.path,
+        "duplicates": report.added.duplicates,
+        "secrets_masked": report.added.secrets_masked,
+        "undated": report.added.undated,
+        "formats": report.added.formats,
+        "path": next(iter(report.added.folders), None),
+        "paths": report.added.folders,
+        "projects": {name: count for name, count in report.added.projects.items() if name},
+        "notices": report.notices,
         "skipped": [
             {"reason": reason, "count": count, "examples": report.examples.get(reason, [])}
             for reason, count in report.skipped.most_common()
@@ -84,22 +103,29 @@ def _result(report: "Report", dry_run: bool) -> dict[str, object]:
     }
 
 
-def _show(report: "Report", dry_run: bool, folder: str) -> None:
+def _show(report: "Report", dry_run: bool, home: Path) -> None:
+    added = report.added
     if report.imported:
         entries = counted(report.imported, "entry", "entries")
-        say(f"{'Would import' if dry_run else 'Imported'} {entries} ({', '.join(report.formats)}).", fg="green")
-        say(f"Folder: {folder}", dim=True)
+        say(f"{'Would import' if dry_run else 'Imported'} {entries} ({', '.join(added.formats)}).", fg="green")
+        for folder, count in zip(added.folders, added.projects.values(), strict=True):
+            say(f"Folder: {home / folder}" + (f" ({count:,})" if len(added.folders) > 1 else ""), dim=True)
     else:
         say("Nothing new to import.")
-    if report.duplicates:
-        say(f"Already there: {report.duplicates:,}")
-    if report.secrets_masked:
-        say(f"Secrets masked: {report.secrets_masked:,}")
+    for label, count in (
+        ("Already there", added.duplicates),
+        ("Secrets masked", added.secrets_masked),
+        ("Without a date, so given their file's time", added.undated),
+    ):
+        if count:
+            say(f"{label}: {count:,}")
     if report.skipped:
         say("Skipped:")
     for reason, count in report.skipped.most_common():
         examples = ", ".join(report.examples.get(reason, []))
         say(f"{count:>9,}  {reason}" + (f" ({examples})" if examples else ""))
+    for notice in report.notices:
+        warn(notice)
     for error in report.errors:
         say(f"Error: {error}", fg="red", err=True)
     if report.errors:

@@ -1,35 +1,69 @@
-"""What a format's reader yields, and helpers for data in which any field may be missing or of another type."""
+"""What a format's reader is given and yields, and helpers for data in which any field may be missing or odd."""
 
 import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from soul_mcp.store.entries import localize
+from soul_mcp.memory.importing import Document, Item
+from soul_mcp.store.dates import date_at_start, localize, parse_time
+
+if TYPE_CHECKING:
+    from soul_mcp.importers.sources import File
 
 Record = dict[str, Any]
 
-
-@dataclass(frozen=True, slots=True)
-class Item:
-    """A memory to be. `key` tells it from the same words said elsewhere, and is the same in every export."""
-
-    text: str
-    key: str
-    when: datetime | None = None
-    tags: tuple[str, ...] = ()
-    # A whole note's first tag is its path, by which a later version replaces it.
-    whole_note: bool = False
-    # For an entry that is already in our format: its id there, and the ids that it replaces.
-    old_id: str = ""
-    replaces: tuple[str, ...] = ()
-    origin: str = ""
+# As seconds this would be after the year 5000, so a larger number counts milliseconds.
+_MILLISECONDS_FROM = 1e11
 
 
 @dataclass(frozen=True, slots=True)
 class Skip:
+    """Something that is left out. `reason` is a plural noun phrase for the report."""
+
     reason: str
     count: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Workplace:
+    """The folder in which a host was working, as that machine spelled it, and its repository's address if known."""
+
+    folder: str
+    origin: str = ""
+
+
+Content = Item | Document | Skip
+
+
+class Reader:
+    """Reads the records of one format in one JSON file. Each format has a subclass in formats/."""
+
+    format: ClassVar[str]
+    # True if an export can hold the records of several people, which `account` tells apart.
+    has_accounts: ClassVar[bool] = False
+
+    def __init__(self, file: "File", names: dict[str, str]) -> None:
+        """`names` gives the people and projects of the whole export by their ids."""
+        self.file, self.names = file, names
+        # Set by the reader of a transcript before it yields anything. It decides the project.
+        self.workplace: Workplace | None = None
+
+    @staticmethod
+    def recognises(record: Record) -> bool:
+        raise NotImplementedError
+
+    @staticmethod
+    def account(record: Record, file: "File") -> str:
+        return ""
+
+    def read(self, record: Record) -> Iterator[Content]:
+        raise NotImplementedError
+
+    def finish(self) -> Iterator[Content]:
+        """What was held back until the file's end, because a later record could have changed it."""
+        return iter(())
 
 
 def mapping(value: object) -> Record:
@@ -45,13 +79,18 @@ def string(value: object) -> str:
 
 
 def moment(value: object) -> datetime | None:
-    """An ISO time, or seconds or milliseconds since 1970. Exports give UTC; people remember local days."""
+    """A written time, or seconds or milliseconds since 1970. Exports give UTC, but people remember local days."""
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         return None
     with contextlib.suppress(ValueError, OverflowError, OSError):
-        if isinstance(value, str) and "-" in value:
-            when = localize(datetime.fromisoformat(value.strip()))
-            return when if when.utcoffset() else when.astimezone()
-        if (seconds := float(value)) > 0:
-            return datetime.fromtimestamp(seconds / 1000 if seconds > 1e11 else seconds, UTC).astimezone()
+        if isinstance(value, str) and not value.strip().replace(".", "", 1).isdecimal():
+            when = parse_time(value.strip()) or _written_time(value)
+            return when.astimezone() if when and not when.utcoffset() else when
+        if (number := float(value)) > 0:
+            return datetime.fromtimestamp(number / 1000 if number > _MILLISECONDS_FROM else number, UTC).astimezone()
     return None
+
+
+def _written_time(text: str) -> datetime | None:
+    written = date_at_start(text.strip())
+    return localize(written.when) if written and not written.is_ambiguous else None

@@ -1,136 +1,84 @@
-"""Conversations: ChatGPT and Claude.ai exports, and Claude Code transcripts. One item per thing said."""
+"""What the formats of conversations share: turns, text blocks, and the branch that the person last saw."""
 
-import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import datetime
 
-from soul_mcp.importers.base import Item, Record, Skip, mapping, moment, sequence, string
+from soul_mcp.hooks.spoken import typed_words
+from soul_mcp.importers.base import Skip, mapping, sequence, string
+from soul_mcp.memory.importing import Item
+from soul_mcp.store.entries import ASSISTANT, USER
 
-_SPEAKERS = {"user": "User", "human": "User", "assistant": "Assistant"}
-_CITATION = re.compile("\ue200\\w*cite\ue202[^\ue200\ue201]*\ue201")
-_ECHO = re.compile(r"<(?:command-|local-command-|bash-|task-notification)|\[Request interrupted|Caveat: The messages")
-_INJECTED = re.compile(r"^<(system-reminder|ide_\w+)>.*?(?:</\1>|\Z)", re.S | re.M)
+ATTACHMENTS = Skip("sets of attached files, images or pasted text")
+BOOKKEEPING = Skip("bookkeeping rows")
+EDITED = "messages that were edited or regenerated"
+EMPTY = Skip("empty conversations")
+NOT_TYPED = Skip("command echoes and notifications")
+SUBAGENTS = Skip("subagent messages")
+TOOL_CALLS = Skip("tool calls, their results and thoughts")
+TOOL_MESSAGES = Skip("system and tool messages")
 
-_ATTACHMENTS = Skip("sets of attached files, images or pasted text")
-_EMPTY = Skip("empty conversations")
-_TOOLS = Skip("system and tool messages")
-_THOUGHTS = Skip("hidden messages and thoughts")
-
-
-def _turn(role: object, text: str, key: str, when: datetime | None, title: str) -> Item | Skip:
-    speaker = _SPEAKERS.get(string(role))
-    if not speaker:
-        return _TOOLS
-    if not text.strip():
-        return Skip("messages without text")
-    return Item(f"{speaker}: {text.strip()}", key, when, (title,))
+_SPEAKERS = {"user": USER, "human": USER, "assistant": ASSISTANT}
 
 
-def _texts(content: object) -> list[str]:
-    """The text blocks of a Claude message, whose content may also be one string."""
+@dataclass(frozen=True)
+class Chat:
+    """`host` is where it was held. Its turns are tagged with `folder_name` if it has one, and else with its title."""
+
+    host: str
+    key: str
+    title: str = ""
+    folder_name: str = ""
+
+    def turn(self, role: object, text: str, key: str, when: datetime | None) -> Item | Skip:
+        speaker = _SPEAKERS.get(string(role))
+        if not speaker:
+            return TOOL_MESSAGES
+        if not text.strip():
+            return Skip("messages without text")
+        tag, title = self.folder_name or self.title, self.title or self.folder_name or "Untitled"
+        return Item(f"{speaker}: {text.strip()}", key, when, (tag,), self.key, title, self.host)
+
+
+def text_blocks(content: object) -> list[str]:
+    """The texts of a message whose content is one string, or a list of blocks of which some are text."""
     blocks = [mapping(block) for block in sequence(content)]
-    texts = [string(content), *(string(block.get("text")) for block in blocks if block.get("type") == "text")]
-    return [text for text in texts if text]
+    texts = [string(block.get("text")) for block in blocks if string(block.get("type")).lower() == "text"]
+    return [text for text in (string(content), *texts) if text]
 
 
-def chatgpt(chat: Record) -> Iterator[Item | Skip]:
-    if chat.get("is_do_not_remember"):
-        yield Skip("conversations marked do-not-remember")
-        return
-    nodes = {name: mapping(node) for name, node in mapping(chat.get("mapping")).items()}
-    messages = {name: message for name, node in nodes.items() if (message := mapping(node.get("message")))}
-    branch = [name for name in _branch(nodes, string(chat.get("current_node"))) if name in messages]
-    if not messages:
-        yield _EMPTY
-    if len(messages) > len(branch):
-        yield Skip("messages that were edited or regenerated", len(messages) - len(branch))
-    chat_key = chat.get("conversation_id") or chat.get("id") or chat.get("create_time")
-    when = moment(chat.get("create_time")) or moment(chat.get("update_time"))
-    for name in branch:
-        message = messages[name]
-        content, metadata = mapping(message.get("content")), mapping(message.get("metadata"))
-        when = moment(message.get("create_time")) or when
-        if (
-            metadata.get("is_visually_hidden_from_conversation")
-            or content.get("content_type") in ("thoughts", "reasoning_recap")
-            or message.get("channel") == "analysis"
-        ):
-            yield _THOUGHTS
-        elif message.get("recipient") not in (None, "all"):
-            yield _TOOLS
-        else:
-            pieces = sequence(content.get("parts"))
-            parts = [string(part) or string(mapping(part).get("text")) for part in pieces]
-            text = _CITATION.sub("", "\n\n".join(filter(None, parts)) or string(content.get("text")))
-            role = mapping(message.get("author")).get("role")
-            yield _turn(role, text, f"{chat_key} {name}", when, string(chat.get("title")))
-            if metadata.get("attachments") or any("asset_pointer" in mapping(part) for part in pieces):
-                yield _ATTACHMENTS
+def spoken(role: object, texts: Iterable[str]) -> str:
+    """A message of a coding host as one text. Of the person's message, only what they typed."""
+    return "\n\n".join(filter(None, map(typed_words, texts) if role == "user" else texts))
 
 
-def _branch(nodes: dict[str, Record], current: str) -> list[str]:
-    """The nodes that the user last saw, oldest first."""
-    name = current if current in nodes else _newest(nodes)
-    path: dict[str, None] = {}
-    while name in nodes and name not in path:
-        path[name] = None
-        name = string(nodes[name].get("parent"))
-    return list(reversed(path))
+def last_part(folder: str) -> str:
+    """A folder's name, from a path of any system."""
+    return folder.replace("\\", "/").rstrip("/").rpartition("/")[2]
 
 
-def _newest(nodes: dict[str, Record]) -> str:
-    """The end of the branch with the latest message; of the longest, where times do not tell."""
+def live_branch(parents: dict[str, str], times: dict[str, datetime | None], last: str = "") -> list[str]:
+    """The ids from the root of a tree of messages to `last`, or to its newest leaf if that is not in the tree."""
+    node = last if last in parents else _newest_leaf(parents, times)
+    branch: dict[str, None] = {}
+    while node in parents and node not in branch:
+        branch[node] = None
+        node = parents[node]
+    return list(reversed(branch))
+
+
+def _newest_leaf(parents: dict[str, str], times: dict[str, datetime | None]) -> str:
+    """The end of the branch with the latest message; of the longest branch, where times do not tell."""
     children = defaultdict(list)
-    for name, node in nodes.items():
-        parent = string(node.get("parent"))
-        children[parent if parent in nodes else None].append(name)
-    ends = [(0.0, 0, name) for name in children[None]]
-    for latest, depth, name in ends:
-        for child in children[name]:
-            when = moment(mapping(nodes[child].get("message")).get("create_time"))
-            ends.append((max(latest, when.timestamp() if when else 0), depth + 1, child))
-    return max(ends)[2] if ends else ""
+    for node, parent in parents.items():
+        children[parent if parent in parents else None].append(node)
 
+    def seconds(node: str) -> float:
+        return when.timestamp() if (when := times.get(node)) else 0
 
-def claude(chat: Record) -> Iterator[Item | Skip]:
-    messages = [mapping(message) for message in sequence(chat.get("chat_messages"))]
-    if not messages:
-        yield _EMPTY
-    when = moment(chat.get("created_at"))
-    for position, message in enumerate(messages):
-        when = moment(message.get("created_at")) or when
-        texts = _texts(message.get("content"))
-        # `text` repeats every block, thoughts and tool calls too, so it serves only where there are none of those.
-        if not texts and all(
-            mapping(block).get("type") in (None, "text") for block in sequence(message.get("content"))
-        ):
-            texts = [string(message.get("text"))]
-        key = f"{chat.get('uuid') or chat.get('created_at')} {message.get('uuid') or position}"
-        yield _turn(message.get("sender"), "\n\n".join(texts), key, when, string(chat.get("name")))
-        if message.get("attachments") or message.get("files"):
-            yield _ATTACHMENTS
-
-
-def claude_code(row: Record) -> Iterator[Item | Skip]:
-    content = mapping(row.get("message")).get("content")
-    if row.get("type") not in ("user", "assistant") or row.get("isMeta") or row.get("isApiErrorMessage"):
-        yield Skip("bookkeeping rows")
-    elif row.get("isSidechain"):
-        yield Skip("subagent messages")
-    elif row.get("isCompactSummary"):
-        yield Skip("compaction summaries")
-    elif any(mapping(block).get("type") == "tool_result" for block in sequence(content)) or not _texts(content):
-        yield Skip("tool calls, their results and thoughts")
-    elif said := [text for block in _texts(content) if (text := _spoken(block))]:
-        # A resumed session repeats earlier rows under their own uuid, so the session is no part of the key.
-        key = f"{row.get('uuid')} {row.get('timestamp')}"
-        folder = re.split(r"[\\/]", string(row.get("cwd")))[-1]
-        yield _turn(row["type"], "\n\n".join(said), key, moment(row.get("timestamp")), folder)
-    else:
-        yield Skip("command echoes")
-
-
-def _spoken(block: str) -> str:
-    text = _INJECTED.sub("", block).strip()
-    return "" if _ECHO.match(text) else text
+    # Each node with the latest time on the way to it and its depth. The loop also visits what it appends.
+    reached = [(seconds(node), 0, node) for node in children[None]]
+    for latest, depth, node in reached:
+        reached += [(max(latest, seconds(child)), depth + 1, child) for child in children[node]]
+    return max(reached)[2] if reached else ""

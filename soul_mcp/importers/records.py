@@ -1,35 +1,23 @@
-"""JSON files as a stream of records, and which format each record is in."""
+"""A JSON file as a stream of records, so that memory follows the largest record and not the file."""
 
 import io
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import IO
 
 from soul_mcp import limits
 from soul_mcp.exceptions import InvalidArgument, TooLarge
-from soul_mcp.importers import chats, graph
-from soul_mcp.importers.base import Item, Record, Skip, mapping, sequence
-
-Reader = Callable[[Record], Iterator[Item | Skip]]
+from soul_mcp.importers.base import Record, mapping, sequence
+from soul_mcp.importers.formats import reader_of
 
 _CHUNK = limits.MIB
+# An error this near the end of what has been read may only mean that a token is not complete yet.
+_LONGEST_TOKEN = 20
+# The keys under which a document may list its records.
+_LISTS = ("conversations", "results", "memories")
 _VALUE = re.compile(r"[^\s,\ufeff]")
 _DECODER = json.JSONDecoder(strict=False)
-
-
-def recognise(record: Record) -> tuple[str, Reader] | None:
-    if ("mapping" in record and ("title" in record or isinstance(record["mapping"], dict))) or "current_node" in record:
-        return "chatgpt", chats.chatgpt
-    if "chat_messages" in record:
-        return "claude", chats.claude
-    if record.get("type") in ("entity", "relation"):
-        return "server-memory", graph.server_memory
-    if record.get("type") in ("user", "assistant") and "message" in record:
-        return "claude-code", chats.claude_code
-    if "type" in record and not record.keys().isdisjoint(("sessionId", "leafUuid", "messageId")):
-        return "claude-code", chats.claude_code
-    return None
 
 
 def records(stream: IO[bytes], name: str) -> Iterator[Record | int]:
@@ -59,7 +47,7 @@ def _bounded(record: str, name: str) -> str:
 
 
 def _array(text: IO[str], buffer: str, name: str) -> Iterator[object]:
-    """One element at a time, so that memory follows the largest conversation and not the export."""
+    """The elements of an array, of which `buffer` holds the start, after the opening bracket."""
     position = 0
     while True:
         position = _next_value(buffer, position)
@@ -71,7 +59,7 @@ def _array(text: IO[str], buffer: str, name: str) -> Iterator[object]:
             value, position = _DECODER.raw_decode(buffer, position)
         except json.JSONDecodeError as error:
             # Reading on helps only where the buffer ends inside a string or a short token.
-            if error.pos < len(buffer) - 20 and not error.msg.startswith("Unterminated"):
+            if error.pos < len(buffer) - _LONGEST_TOKEN and not error.msg.startswith("Unterminated"):
                 raise
             rest = _bounded(buffer[position:], name)
             # Doubling keeps the total work on a long element linear.
@@ -106,11 +94,11 @@ def _next_value(text: str, position: int) -> int:
 
 
 def _unwrapped(value: object) -> Iterator[Record]:
-    """The records in a document: itself, unless it is a whole graph or wraps a list of conversations."""
+    """The records in a document: itself, unless it is a whole graph or wraps a list of records."""
     record = mapping(value)
     inner = [
         *({**mapping(row), "type": "entity"} for row in sequence(record.get("entities")) if "name" in mapping(row)),
         *({**mapping(row), "type": "relation"} for row in sequence(record.get("relations")) if "to" in mapping(row)),
-        *map(mapping, sequence(record.get("conversations"))),
+        *(mapping(row) for key in _LISTS for row in sequence(record.get(key))),
     ]
-    yield from inner if inner and not recognise(record) else [record]
+    yield from inner if inner and not reader_of(record) else [record]

@@ -6,41 +6,44 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from soul_mcp import limits
+from soul_mcp.app import App
 from soul_mcp.exceptions import InvalidArgument, SoulError, SoulMemoryError
-from soul_mcp.importers import markdown
-from soul_mcp.importers.base import Item, Skip
-from soul_mcp.importers.destination import Destination
-from soul_mcp.importers.records import recognise, records
+from soul_mcp.importers.accounts import Accounts
+from soul_mcp.importers.base import Content, Reader, Skip, Workplace
+from soul_mcp.importers.folders import workplace_of_note
+from soul_mcp.importers.formats import markdown, reader_of
+from soul_mcp.importers.records import records
 from soul_mcp.importers.sources import READ_ERRORS, File, Source
-from soul_mcp.store import layout
-from soul_mcp.store.home import Home
+from soul_mcp.memory.importing import Batch, Document, Import, Imported, Item
+from soul_mcp.store import layout, projects
+from soul_mcp.store.projects import Project
 from soul_mcp.store.secrets import masked
 
 # Told the bytes read and the bytes in all.
 Progress = Callable[[int, int], None]
 
 _EXAMPLES = 5
-_STRANGE_RECORDS = 1000
+# A file that starts with this many records of no known format is not read further.
+_MOST_STRANGE_RECORDS = 1000
+_RECORDS_PER_PROGRESS = 64
 
 
 @dataclass
 class Report:
-    """`errors` are files that could not be read to their end; everything else was imported."""
+    """`errors` are files that could not be read to their end. `notices` are what the person should check."""
 
-    path: str | None = None
-    formats: dict[str, int] = field(default_factory=dict)
-    duplicates: int = 0
-    secrets_masked: int = 0
+    added: Imported = field(default_factory=Imported)
     skipped: Counter[str] = field(default_factory=Counter)
     examples: dict[str, list[str]] = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)
     errors: list[SoulError] = field(default_factory=list)
 
     @property
     def imported(self) -> int:
-        return sum(self.formats.values())
+        return self.added.formats.total()
 
     def skip(self, reason: str, example: str = "", count: int = 1) -> None:
         self.skipped[reason] += count
@@ -48,89 +51,156 @@ class Report:
             self.examples[reason].append(masked(example))
 
 
-def import_path(home: Home, path: Path, dry_run: bool = False, progress: Progress = lambda done, total: None) -> Report:
-    """Add what `path` holds and the home lacks. Raises if nothing in it can be read."""
-    report = Report()
+class _Found(NamedTuple):
+    file: File
+    format: str
+    workplace: Workplace | None
+    content: Content
+
+
+def import_path(
+    app: App,
+    path: Path,
+    *,
+    by_workplace: bool = True,
+    account: str | None = None,
+    dry_run: bool = False,
+    progress: Progress = lambda done, total: None,
+) -> Report:
+    """Add what `path` holds and the home lacks. Raises if nothing in it can be read.
+
+    It goes to the app's own project. With `by_workplace`, what a coding host wrote goes to the project it worked on.
+    """
+    report, home = Report(), app.services.home
     with contextlib.ExitStack() as cleanup:
         source = Source(home.root, cleanup)
         source.add(path)
         for reason, name in source.skipped:
             report.skip(reason, name)
-        destination = None
-        for format, thing, file in _contents(source.files, report, progress):
-            # Opened late, so that a source with nothing in it leaves no trace.
-            if destination is None:
+        report.errors += source.errors
+        reading, routes = _Reading(source.files, account, report, progress), _Routes(app)
+        run = None
+        for file, format, workplace, content in reading.contents():
+            # Begun late, so that a source with nothing in it leaves no trace.
+            if run is None:
                 if not dry_run:
                     cleanup.enter_context(home.writer.lock(home.root / "imports"))
-                destination = Destination(home, path, dry_run)
-            if isinstance(thing, Skip):
-                report.skip(thing.reason, count=thing.count)
-            elif len(thing.text) > limits.TEXT_CHARS:
+                run = Import(home, path, dry_run)
+            if isinstance(content, Skip):
+                report.skip(content.reason, count=content.count)
+            elif _is_too_long(content):
                 report.skip(f"texts of over {limits.TEXT_CHARS:,} characters", file.name)
             else:
-                destination.add(format, thing, file.modified or datetime.now())
-        if destination is None:
-            raise report.errors[0] if report.errors else _unknown(path, report)
-        destination.flush()
-    report.formats = dict(destination.added)
-    report.duplicates, report.secrets_masked = destination.duplicates, destination.secrets_masked
-    report.path = home.relative(destination.folder) if report.imported else None
+                workplace = workplace if by_workplace else None
+                project = routes.project_name(workplace) if workplace else home.project_name
+                batch = Batch(format, project, file.modified or datetime.now(), is_routed=bool(workplace))
+                if isinstance(content, Document):
+                    run.add_document(batch, content)
+                else:
+                    run.add(batch, content)
+        if run is None:
+            raise report.errors[0] if report.errors else _nothing_to_import(path, report)
+        report.added = run.finish()
+    for project_found in routes.projects.values():
+        if project_found and project_found.name in report.added.projects and not dry_run:
+            projects.mark_project(home.root, project_found)
+    report.notices = [*map(masked, reading.notes.doubts), *map(_correction_stands, report.added.corrected)]
     return report
 
 
-def _unknown(path: Path, report: Report) -> SoulError:
-    seen = f" (skipped: {', '.join(report.skipped)})" if report.skipped else ""
-    return InvalidArgument(
-        f"{path} holds nothing to import{seen}. Name a ChatGPT or Claude.ai export, a server-memory file, "
-        "Claude Code transcripts or markdown notes."
+def _is_too_long(content: Item | Document) -> bool:
+    items = content.items if isinstance(content, Document) else [content]
+    return any(len(item.text) > limits.TEXT_CHARS for item in items)
+
+
+def _correction_stands(name: str) -> str:
+    return (
+        f"{name}: It has changed since you corrected or forgot its entry. Your change stands, "
+        "and only its new lines were added, as an entry of their own."
     )
 
 
-def _contents(files: list[File], report: Report, progress: Progress) -> Iterator[tuple[str, Item | Skip, File]]:
-    total, done = sum(file.size for file in files), 0
-    for file in files:
-        try:
-            with file.open() as stream:
+def _nothing_to_import(path: Path, report: Report) -> SoulError:
+    seen = f" (skipped: {', '.join(report.skipped)})" if report.skipped else ""
+    return InvalidArgument(
+        f"{path} holds nothing to import{seen}. Name an export of ChatGPT, Claude.ai, mem0 or server-memory, "
+        "transcripts of Claude Code, Codex, Gemini CLI or Cursor, or markdown notes."
+    )
+
+
+class _Routes:
+    """The project of each workplace, looked up once."""
+
+    def __init__(self, app: App) -> None:
+        self._home = app.config.home
+        self.projects: dict[Workplace, Project | None] = {}
+
+    def project_name(self, workplace: Workplace) -> str:
+        if workplace not in self.projects:
+            self.projects[workplace] = projects.project_worked_on(workplace.folder, workplace.origin, self._home)
+        project = self.projects[workplace]
+        return project.name if project else ""
+
+
+class _Reading:
+    """Reads the files one by one. A file's fault goes into the report, and costs no other file."""
+
+    def __init__(self, files: list[File], account: str | None, report: Report, progress: Progress) -> None:
+        self._files, self._report, self._progress = files, report, progress
+        self._accounts = Accounts(files)
+        self._account = self._accounts.choose(account)
+        self._total_bytes, self._done_bytes = sum(file.size for file in files), 0
+        self.notes = markdown.Notes(files)
+
+    def contents(self) -> Iterator[_Found]:
+        for file in self._files:
+            readers: dict[type[Reader], Reader] = {}
+            try:
                 if layout.is_markdown(file.name):
-                    limits.check(file.name, file.size, limits.NOTE_BYTES, "bytes")
-                    yield from (("markdown", note, file) for note in markdown.notes(stream.read(), file.name))
+                    yield _Found(file, markdown.FORMAT, workplace_of_note(file), self.notes.read(file))
                 else:
-                    for count, (format, thing) in enumerate(_json(stream, file.name, len(files) == 1, report)):
-                        yield format, thing, file
-                        if count % 256 == 0:
-                            progress(done + stream.tell(), total)
-        except SoulError as error:
-            report.errors.append(error)
-        except READ_ERRORS as error:
-            cause = getattr(error, "strerror", None) or error
-            report.errors.append(SoulMemoryError(f"Could not read {file.name}: {cause}. Check it, or export again."))
-        done += file.size
-        progress(done, total)
+                    with file.open() as stream:
+                        yield from self._json(file, stream, readers)
+            except SoulError as error:
+                self._report.errors.append(error)
+            except READ_ERRORS as error:
+                cause = getattr(error, "strerror", None) or error
+                message = f"Could not read {file.name}: {cause}. Check it, or export again."
+                self._report.errors.append(SoulMemoryError(message))
+            for reader in readers.values():
+                yield from (_Found(file, reader.format, reader.workplace, content) for content in reader.finish())
+            self._done_bytes += file.size
+            self._progress(self._done_bytes, self._total_bytes)
 
-
-def _json(stream: IO[bytes], name: str, alone: bool, report: Report) -> Iterator[tuple[str, Item | Skip]]:
-    """What one JSON file holds. Among other files, one in no known format is passed over, valid or not."""
-    known, strange, broken = False, 0, []
-    try:
-        for record in records(stream, name):
-            if isinstance(record, int):
-                broken.append(record)
-            elif found := recognise(record):
-                known, (format, reader) = True, found
-                yield from ((format, thing) for thing in reader(record))
-            else:
-                strange += 1
-            if not known and strange + len(broken) > _STRANGE_RECORDS:
-                break
-        if broken and not known:
-            raise InvalidArgument(f"{name} is not JSON (see line {broken[0]}), a zip or a .md note. Export it again.")
-    except SoulError:
-        if known or alone or "conversations" in name or name.endswith(".jsonl"):
-            raise
-    if not known:
-        report.skip("files in no known format", name)
-        return
-    for number in broken:
-        report.skip("lines that are not valid JSON", f"{name}:{number}")
-    if strange:
-        report.skip("records in no known format", name, strange)
+    def _json(self, file: File, stream: IO[bytes], readers: dict[type[Reader], Reader]) -> Iterator[_Found]:
+        """Among other files, one in no known format is passed over, whether it is valid or not."""
+        strange, broken_lines = 0, []
+        try:
+            for count, record in enumerate(records(stream, file.name)):
+                if isinstance(record, int):
+                    broken_lines.append(record)
+                elif not (kind := reader_of(record)):
+                    strange += 1
+                else:
+                    reader = readers.get(kind) or readers.setdefault(kind, kind(file, self._accounts.names))
+                    is_ours = not self._account or kind.account(record, file) in ("", self._account)
+                    for content in reader.read(record) if is_ours else [Skip("records of other accounts")]:
+                        yield _Found(file, reader.format, reader.workplace, content)
+                if not readers and count >= _MOST_STRANGE_RECORDS:
+                    break
+                if count % _RECORDS_PER_PROGRESS == 0:
+                    self._progress(self._done_bytes + stream.tell(), self._total_bytes)
+            if broken_lines and not readers:
+                raise InvalidArgument(
+                    f"{file.name} is not JSON (see line {broken_lines[0]}), a zip or a .md note. Export it again."
+                )
+        except SoulError:
+            if readers or len(self._files) == 1 or "conversations" in file.name or file.name.endswith(".jsonl"):
+                raise
+        if not readers:
+            self._report.skip("files in no known format", file.name)
+            return
+        for number in broken_lines:
+            self._report.skip("lines that are not valid JSON", f"{file.name}:{number}")
+        if strange:
+            self._report.skip("records in no known format", file.name, strange)

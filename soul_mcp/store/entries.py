@@ -106,7 +106,7 @@ def render(entry: Entry, anchored: bool = False) -> bytes:
         fields.append("replaces=" + ",".join(entry.replaces))
     if entry.always is not None:
         fields.append("always=" + ("yes" if entry.always else "no"))
-    fields += [f"{name}={_encoded(value)}" for name in _TEXT_FIELDS if (value := getattr(entry, name))]
+    fields += text_fields(entry)
     if body != body.strip() or _NEEDS_ESCAPING.search(body):
         fields.append("escaped")
         body = _escaped(body)
@@ -116,6 +116,11 @@ def render(entry: Entry, anchored: bool = False) -> bytes:
             lines[number] += _anchor(entry.id)
         body = "\n".join(lines)
     return f"## {local_time} <!-- {' '.join(fields)} -->\n{body}\n<!-- end {entry.id} -->\n".encode()
+
+
+def text_fields(entry: Entry) -> list[str]:
+    """The fields of the entry's heading that hold plain text, each as name=value."""
+    return [f"{name}={_encoded(value)}" for name in _TEXT_FIELDS if (value := getattr(entry, name))]
 
 
 def _anchor(entry_id: str) -> str:
@@ -188,9 +193,9 @@ def segments(data: bytes) -> list[tuple[int, int]]:
     return list(pairwise([0, *(match.start() + 1 for match in _SEGMENT_START.finditer(data)), len(data)]))
 
 
-def is_dated(lines: bytes, timed: bool = False) -> bool:
+def is_dated(lines: bytes) -> bool:
     """Whether these lines open with an ISO date's heading, which starts a block whatever stands before it."""
-    return bool(re.match((_ISO_HEADING + r"[ T]+\d\d?:\d\d" * timed).encode(), lines.removeprefix(BOM)))
+    return bool(re.match(_ISO_HEADING.encode(), lines.removeprefix(BOM)))
 
 
 def heading_date(block: bytes) -> WrittenDate | None:

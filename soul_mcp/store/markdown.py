@@ -3,7 +3,7 @@
 import functools
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -100,11 +100,12 @@ def _is_dated(heading: str) -> bool:
     return entries.heading_date(b"##" + heading.lstrip("#").encode()) is not None
 
 
-def notes_day_order(starts: Iterable[tuple[str, bytes]]) -> bool | None:
-    """Whether these notes, each given by its name and its first bytes, put the day before the month."""
+def notes_day_order(notes: Iterable[tuple[str, Callable[[int], bytes]]]) -> bool | None:
+    """Whether these notes put the day before the month. Each is its name, and a function that reads its first bytes."""
     dates = []
-    for name, start in starts:
-        fields, _ = _fields(plain_newlines(start[:_NEIGHBOUR_BYTES].decode("utf-8-sig", "replace")))
+    for number, (name, read_start) in enumerate(notes):
+        start = read_start(_NEIGHBOUR_BYTES) if number < _NEIGHBOURS else b""
+        fields, _ = _fields(plain_newlines(start.decode("utf-8-sig", "replace")))
         dates += [date for text in (name, *fields.values()) if (date := find_date(text))]
     return day_comes_first(dates)
 
@@ -117,16 +118,14 @@ def folder_day_order(folder: Path) -> bool | None:
 @functools.lru_cache(64)
 def _folder_day_order(folder: Path, _signature: disk.Signature | None) -> bool | None:
     names = sorted(name for name in os.listdir(folder) if name.lower().endswith(".md"))
-    return notes_day_order(
-        (name, _start_of(folder / name) if number < _NEIGHBOURS else b"") for number, name in enumerate(names)
-    )
+    return notes_day_order((name, functools.partial(_start_of, folder / name)) for name in names)
 
 
-def _start_of(file: Path) -> bytes:
+def _start_of(file: Path, size: int) -> bytes:
     if not (os.path.isfile(file) and os.access(file, os.R_OK)):
         return b""
     with file.open("rb") as stream:
-        return stream.read(_NEIGHBOUR_BYTES)
+        return stream.read(size)
 
 
 def describe_doubt(date: WrittenDate) -> str:

@@ -59,8 +59,9 @@ class Exclusions:
     `faults` names each rule file that cannot be read, with what to do. Until then it excludes all notes below it.
     """
 
-    def __init__(self, root: Path) -> None:
-        self._root = root
+    def __init__(self, root: Path, rule_text: Callable[[str], str | None] | None = None) -> None:
+        """For files that are not on disk, `rule_text` gives the text of a rule file, or None if there is none."""
+        self._root, self._rule_text = root, rule_text or self._text_on_disk
         self._rules: dict[str, list[Rule]] = {}
         self._excluded_folders: dict[str, bool] = {"": False}
         self._signatures: dict[str, disk.Signature | None] = {}
@@ -106,21 +107,20 @@ class Exclusions:
 
     def _read_rule(self, folder: str, name: str) -> Rule | None:
         path = folder + name
-        signature = _signature(self._root / path)
-        if signature or not folder:
-            self._signatures[path] = signature
-        if not signature:
-            return None
         try:
-            return parse_rule(name, read_text(self._root / path, limits.MIB))
+            text = self._rule_text(path)
+            if text is None:
+                return None
+            return _gitignore_rule(text) if name == SOULIGNORE else _obsidian_rule(text)
         except (SoulError, ValueError) as error:
             self.faults[path] = f"{path} cannot be read, so every note below it counts as private. {error}"
             return lambda below: None if below.endswith("/") or layout.is_own_file(folder + below) else True
 
-
-def parse_rule(name: str, text: str) -> Rule:
-    """The rule in one of `RULE_FILES`. Raises ValueError."""
-    return _gitignore_rule(text) if name == SOULIGNORE else _obsidian_rule(text)
+    def _text_on_disk(self, path: str) -> str | None:
+        signature = _signature(self._root / path)
+        if signature or path in RULE_FILES:
+            self._signatures[path] = signature
+        return read_text(self._root / path, limits.MIB) if signature else None
 
 
 def _gitignore_rule(text: str) -> Rule:

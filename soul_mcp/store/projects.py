@@ -15,12 +15,14 @@ from soul_mcp.config import Config, absolute
 from soul_mcp.exceptions import InvalidArgument
 from soul_mcp.store import disk
 from soul_mcp.store.entries import stable_id
+from soul_mcp.store.text import is_unicode, well_formed
 
 _MARKS = ".repository"
 # The kinds of mark. NAME is the project's name when the marks were made; they are void once its folder is renamed.
 _NAME, _COPY, _ORIGIN, _FIRST_COMMIT = "name-", "copy-", "origin-", "commit-"
 _LABEL_CHARS = 40
 _GIT_SECONDS = 5
+_USERS_FOLDER = r"(?i)(?:[a-z]:)?(?:/root|/(?:home|users)/[^/]+)?"
 _EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 
 
@@ -45,6 +47,25 @@ def find_project(config: Config) -> Project | None:
     if not config.read_only and _marks_of(config.home, project.name):
         mark_project(config.home, project)
     return project
+
+
+def project_worked_on(folder: str, origin: str, home: Path) -> Project | None:
+    """The project of a folder that a transcript names. It may be gone by now, or on another machine.
+
+    `origin` is its repository's address, if the transcript has that too.
+    """
+    if os.path.isabs(folder) and "\0" not in folder and is_unicode(folder):
+        if checkout := _checkout_around(absolute(folder), home):
+            repository = _Repository(checkout)
+            # Another repository may have taken its place.
+            if not origin or repository.origin_name in ("", _origin_name(origin)):
+                return Project(_name_of(repository, home), checkout)
+        elif os.path.isdir(folder):
+            return None
+    place = well_formed(folder).replace("\\", "/").rstrip("/")
+    if origin:
+        return Project(_origin_name(origin), None)
+    return None if re.fullmatch(_USERS_FOLDER, place) else Project(_name(place.rpartition("/")[2], place), None)
 
 
 def mark_project(home: Path, project: Project) -> None:
@@ -101,10 +122,8 @@ class _Repository:
         self.origin_name, self.origin_marks = "", set[str]()
         origin = re.search(r'^\[remote "origin"\][^\[]*?^\s*url *= *(.+)', _read(self.git / "config") or "", re.M)
         if origin and not origin[1].startswith("."):
-            # The same address, whatever its protocol, user, case and ending.
-            address = re.sub(r"^(\w+://)?([^/]*@)?|(\.git)?/*$", "", origin[1].strip()).replace(":", "/").lower()
-            self.origin_name = _name(address.rpartition("/")[2], address)
-            self.origin_marks = {_ORIGIN + stable_id(address)}
+            self.origin_name = _origin_name(origin[1])
+            self.origin_marks = {_ORIGIN + self.origin_name}
 
     def has_commit_of(self, marks: set[str], with_files: bool = False) -> bool:
         commits = [mark.removeprefix(_FIRST_COMMIT) for mark in _of_kind(marks, _FIRST_COMMIT)]
@@ -157,6 +176,12 @@ def _marks_of(home: Path, name: str) -> set[str]:
 
 def _of_kind(marks: set[str], kind: str) -> list[str]:
     return [mark for mark in marks if mark.startswith(kind)]
+
+
+def _origin_name(origin: str) -> str:
+    """The same for every spelling of an address, whatever its protocol, user, case and ending."""
+    address = re.sub(r"^(\w+://)?([^/]*@)?|(\.git)?/*$", "", origin.strip()).replace(":", "/").lower()
+    return _name(address.rpartition("/")[2], address)
 
 
 def _name(label: str, identity: str) -> str:

@@ -42,7 +42,7 @@ def read_bytes(path: Path, limit: int = limits.NOTE_BYTES) -> bytes | None:
             if not stat.S_ISREG(info.st_mode):
                 raise NotText(f"{path} is not a regular file. Name a text file instead.")
             limits.check(str(path), info.st_size, limit, "bytes")
-            return disk.patiently(path.read_bytes)
+            return disk.retry_while_busy(path.read_bytes)
         except (FileNotFoundError, NotADirectoryError):
             return None
 

@@ -1,7 +1,8 @@
+"""An import from start to end: sources, second runs, damage and limits."""
+
 import errno
 import json
 import os
-import zipfile
 from datetime import UTC, datetime
 
 import pytest
@@ -9,38 +10,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from soul_mcp import limits
-from soul_mcp.config import Config
 from soul_mcp.exceptions import InvalidArgument, NotFound, SoulError, TooLarge
-from soul_mcp.importers import destination
-from soul_mcp.importers.service import import_path
-from soul_mcp.store import disk, entries
-from soul_mcp.store.home import Home
+from soul_mcp.memory.importing import service
+from soul_mcp.store import disk
 
 from support.exports import CHATGPT, CLAUDE, CLAUDE_CODE, GRAPH, MARCH, chatgpt_chat, damaged, lines
-from support.harness import embed, put
-
-TOKEN = "ghp_" + "a1B2" * 9
-
-
-def bring(home, path, **options):
-    return import_path(Home.open(Config.load(str(home), "none")), path, **options)
-
-
-def stored(home):
-    return [entry for file in sorted(home.glob("imports/*/*.md")) for entry in entries.parse(file.read_bytes())]
-
-
-def live(home):
-    replaced = {old for entry in stored(home) for old in entry.replaces}
-    return [entry.text for entry in stored(home) if entry.id not in replaced]
-
-
-def pack(path, members):
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return path
-
+from support.harness import TOKEN, embed, put
+from support.importing import bring, live, pack, stored
 
 FORMATS = {
     "chatgpt": (json.dumps(CHATGPT, indent=1), ["User: When is Đà Nẵng dry?", "Assistant: Go in April."]),
@@ -57,7 +33,7 @@ FORMATS = {
 def test_each_format_is_recognised_and_imported_once_however_it_is_saved(home, tmp_path, format):
     content, expected = FORMATS[format]
     report = bring(home, put(tmp_path / "export.json", content))
-    assert (report.formats, live(home)) == ({format: len(expected)}, expected)
+    assert (report.added.formats, live(home)) == ({format: len(expected)}, expected)
     for again in (
         tmp_path / "export.json",
         put(tmp_path / "windows.txt", "\ufeff\r\n" + content.replace("\n", "\r\n") + "\r\n\r\n"),
@@ -67,7 +43,7 @@ def test_each_format_is_recognised_and_imported_once_however_it_is_saved(home, t
     ):
         report = bring(home, again)
         assert (report.imported, report.errors, live(home)) == (0, [], expected)
-        assert report.duplicates >= len(expected)
+        assert report.added.duplicates >= len(expected)
 
 
 def test_dates_titles_and_reasons_are_kept(home, tmp_path):
@@ -113,11 +89,11 @@ def test_a_newer_export_adds_only_what_is_new_and_other_sources_stay(home, tmp_p
     other = bring(home, put(tmp_path / "other" / path.name, [chatgpt_chat("c", "yes")]))
     assert len(live(home)) == 8
     assert len(list(home.glob("imports/*"))) == 2
-    assert len(list((home / other.path).glob("*.md"))) == 1
+    assert len(list((home / other.added.folders[0]).glob("*.md"))) == 1
 
 
 def test_an_interrupted_import_is_finished_by_the_next(home, tmp_path, monkeypatch):
-    monkeypatch.setattr(destination, "FILE_BYTES", 2000)
+    monkeypatch.setattr(service, "FILE_BYTES", 2000)
     path = put(tmp_path / "big.json", [chatgpt_chat(str(n), f"fact {n}") for n in range(400)])
 
     def interrupt(done, total):
@@ -133,7 +109,7 @@ def test_an_interrupted_import_is_finished_by_the_next(home, tmp_path, monkeypat
 
 @pytest.mark.parametrize(("full_at", "said"), [(1, "Nothing was changed"), (2, "before it are imported")])
 def test_a_full_disk_is_reported_with_what_stays(home, tmp_path, monkeypatch, full_at, said):
-    monkeypatch.setattr(destination, "FILE_BYTES", 2000)
+    monkeypatch.setattr(service, "FILE_BYTES", 2000)
     path = put(tmp_path / "big.json", [chatgpt_chat(str(n), f"fact {n}") for n in range(60)])
 
     def replace(file, *rest, real=disk.replace):
@@ -152,7 +128,7 @@ def test_a_full_disk_is_reported_with_what_stays(home, tmp_path, monkeypatch, fu
 def test_secrets_and_odd_text(home, tmp_path):
     odd = "half \udc00 an emoji\n## 2020-01-01 10:00\n<!-- end x -->\n```"
     report = bring(home, put(tmp_path / "a.json", [chatgpt_chat("a", f"Use {TOKEN}", odd, title=f"{TOKEN} -->")]))
-    assert report.secrets_masked == 1
+    assert report.added.secrets_masked == 1
     assert live(home) == ["User: Use [secret masked]", "Assistant: " + odd.replace("\udc00", "?")]
     assert not any(TOKEN.encode() in file.read_bytes() for file in home.rglob("*") if file.is_file())
 
@@ -210,7 +186,7 @@ def test_a_forgotten_version_of_a_note_stays_out(home, tmp_path):
     for text in ("# Plan at 9", "# Plan at 10"):
         bring(home, vault := put(tmp_path / "vault" / "plan.md", text).parent)
     with embed(home) as soul:
-        soul.ok("memory", "forget", id=stored(home)[-1].id)
+        soul.ok("memory", "forget", id=stored(home)[-1].id, revert=True)
     assert bring(home, vault).imported == 0
     assert live(home) == ["# Plan at 9"]
 

@@ -1,4 +1,4 @@
-"""Made-up exports in each format, and checks of the readers that need no home."""
+"""Reading a JSON file as a stream of records."""
 
 import io
 import json

@@ -1,0 +1,67 @@
+"""Whose records an export holds. A team's export is imported for one person, whom the caller names."""
+
+import contextlib
+from collections import Counter
+
+from soul_mcp.exceptions import InvalidArgument, SoulError
+from soul_mcp.importers.base import Record, string
+from soul_mcp.importers.formats import reader_of
+from soul_mcp.importers.formats.claude import ClaudeProjects
+from soul_mcp.importers.records import records
+from soul_mcp.importers.sources import READ_ERRORS, File
+from soul_mcp.store import layout
+from soul_mcp.store.secrets import masked
+
+_MOST_NAMED = 20
+
+
+class Accounts:
+    """Reads the files that can tell before anything is imported. Their faults are reported when they are read again."""
+
+    def __init__(self, files: list[File]) -> None:
+        # People and projects by their ids.
+        self.names: dict[str, str] = {}
+        self._emails: dict[str, str] = {}
+        # For each format, how many records each account has.
+        self._records: dict[str, Counter[str]] = {}
+        for file in files:
+            if not layout.is_markdown(file.name):
+                with contextlib.suppress(SoulError, *READ_ERRORS), file.open() as stream:
+                    for record in records(stream, file.name):
+                        if isinstance(record, int) or not self._note(record, file):
+                            break
+
+    def _note(self, record: Record, file: File) -> bool:
+        """False if the rest of the file can tell nothing."""
+        reader, record_id = reader_of(record), string(record.get("uuid"))
+        if reader is None:
+            self._emails[record_id] = string(record.get("email_address"))
+            self.names[record_id] = string(record.get("full_name"))
+            return "email_address" in record
+        if reader is ClaudeProjects:
+            self.names[record_id] = string(record.get("name"))
+        if account := reader.account(record, file):
+            self._records.setdefault(reader.format, Counter())[account] += 1
+        return reader.has_accounts
+
+    def choose(self, wanted: str | None) -> str | None:
+        """The id of the account that `wanted` names by its id, address or name. None stands for all of them."""
+        accounts = sum(self._records.values(), Counter[str]())
+        if wanted is None:
+            if any(len(counts) > 1 for counts in self._records.values()):
+                raise InvalidArgument(
+                    f"This export is of {len(accounts)} accounts. Name yours with --account: {self._listed(accounts)}."
+                )
+            return None
+        matching = [account for account in accounts if wanted.casefold() in map(str.casefold, self._labels(account))]
+        if len(matching) != 1:
+            advice = f"Give one of: {self._listed(accounts)}" if accounts else "The export names none; leave it out"
+            raise InvalidArgument(f"--account {masked(wanted)[:100]!r} names no single account. {advice}.")
+        return matching[0]
+
+    def _labels(self, account: str) -> list[str]:
+        return [label for label in (self._emails.get(account), self.names.get(account), account) if label]
+
+    def _listed(self, accounts: Counter[str]) -> str:
+        listed = [self._emails.get(account) or account for account, _ in accounts.most_common(_MOST_NAMED)]
+        return masked(", ".join(listed)) + (" and others" if len(accounts) > _MOST_NAMED else "")

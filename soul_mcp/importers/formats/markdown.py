@@ -1,0 +1,81 @@
+"""Markdown. A note becomes one entry, and a file of entries or of dated sections one entry for each."""
+
+import re
+from collections import defaultdict
+from dataclasses import replace
+from datetime import datetime
+from functools import cached_property
+
+from soul_mcp import limits
+from soul_mcp.importers.base import Skip
+from soul_mcp.importers.sources import PRIVATE, File
+from soul_mcp.memory.importing import Document, Item
+from soul_mcp.store import entries, layout, markdown, privacy
+from soul_mcp.store.dates import WrittenDate, localize
+from soul_mcp.store.entries import Entry
+from soul_mcp.store.text import decode
+
+FORMAT = "markdown"
+
+_ONLY_A_DAY = r"(?:19|20)\d\d[-_./]?\d\d[-_./]?\d\d(?:\d{4}|\d{6})?"
+
+
+class Notes:
+    """Reads the notes of one source. `doubts` gathers a message for each whose date could be read in two ways."""
+
+    def __init__(self, files: list[File]) -> None:
+        self.doubts: list[str] = []
+        self._files = files
+        self._day_orders: dict[str, bool | None] = {}
+
+    def read(self, file: File) -> Document | Skip:
+        limits.check(file.name, file.size, limits.NOTE_BYTES, "bytes")
+        data = file.read()
+        if privacy.is_marked_private(data):
+            return Skip(PRIVATE)
+        text = decode(data, file.name).partition(f"\n{layout.JOURNAL_SELF}\n")[0].strip()
+        note = markdown.read_note(file.name, text)
+        if not (note.text or note.tags) or f"{text}\n" in layout.STARTERS.values():
+            return Skip("empty notes")
+        when = note.date and self._time(file, note.date)
+        sections = text.encode() if layout.is_memory(file.name) else markdown.as_sections(text)
+        if sections:
+            if in_doubt := entries.day_order(sections)[1]:
+                self._doubt(file, in_doubt)
+            items = [_section(entry, file.stem, when, note.tags) for entry in entries.parse(sections, file.name)]
+        else:
+            # In a vault the file's name is often the only title.
+            first_line = note.body.partition("\n")[0]
+            has_title = re.fullmatch(_ONLY_A_DAY, file.stem) or file.stem.casefold() in first_line.casefold()
+            items = [Item(text if has_title else f"{file.stem}\n\n{text}", file.stem, when, note.tags)]
+        return Document(file.name, text, items, is_whole=not sections, is_named_by_path=True)
+
+    def _time(self, file: File, date: WrittenDate) -> datetime:
+        day_first = self._day_order(file.folder) if date.is_ambiguous else None
+        if date.is_ambiguous and day_first is None:
+            self._doubt(file, date)
+        return localize(date.read(day_first))
+
+    def _day_order(self, folder: str) -> bool | None:
+        if folder not in self._day_orders:
+            notes = [(file.stem, file.read_start) for file in self._notes_by_folder[folder]]
+            self._day_orders[folder] = markdown.notes_day_order(notes)
+        return self._day_orders[folder]
+
+    @cached_property
+    def _notes_by_folder(self) -> dict[str, list[File]]:
+        notes = defaultdict(list)
+        for file in self._files:
+            if layout.is_markdown(file.name):
+                notes[file.folder].append(file)
+        return notes
+
+    def _doubt(self, file: File, date: WrittenDate) -> None:
+        self.doubts.append(f"{file.name}: {markdown.describe_doubt(date)}")
+
+
+def _section(entry: Entry, stem: str, note_date: datetime | None, note_tags: tuple[str, ...]) -> Item:
+    # The time as it is written, so that the key is the same in every time zone.
+    key = f"{stem} {entry.when:%Y-%m-%d %H:%M}" if entry.when else stem
+    item = Item(entry.text, key, entry.when or note_date, (*entry.tags, *note_tags), entry.conversation, entry.title)
+    return replace(item, via=entry.via, origin=entry.origin, old_id=entry.id, replaces=entry.replaces)

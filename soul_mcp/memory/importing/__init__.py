@@ -1,0 +1,6 @@
+"""The rules of an import: what is new, what a newer version replaces, and where it is written."""
+
+from soul_mcp.memory.importing.items import Document, Item
+from soul_mcp.memory.importing.service import Batch, Import, Imported
+
+__all__ = ["Batch", "Document", "Import", "Imported", "Item"]
