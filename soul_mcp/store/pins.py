@@ -29,7 +29,8 @@ def parse_pins(text: str) -> list[str]:
 
 def split_pins(text: str) -> tuple[list[str], list[str]]:
     """The paths, and a message for each item that is not one. Raises InvalidArgument if the text is no list."""
-    paths, faults = [], []
+    paths: list[str] = []
+    faults: list[str] = []
     for number, item in enumerate(_items(text), 1):
         if _is_path(item):
             paths.append(str(item))

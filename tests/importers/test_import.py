@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from soul_mcp import limits
 from soul_mcp.exceptions import InvalidArgument, NotFound, SoulError, TooLarge
 from soul_mcp.memory.importing import service
-from soul_mcp.store import disk
 
 from support.exports import CHATGPT, CLAUDE, CLAUDE_CODE, GRAPH, MARCH, chatgpt_chat, damaged, lines
 from support.harness import TOKEN, embed, put
@@ -112,13 +111,13 @@ def test_a_full_disk_is_reported_with_what_stays(home, tmp_path, monkeypatch, fu
     monkeypatch.setattr(service, "FILE_BYTES", 2000)
     path = put(tmp_path / "big.json", [chatgpt_chat(str(n), f"fact {n}") for n in range(60)])
 
-    def replace(file, *rest, real=disk.replace):
-        if file.name == f"{full_at:05}-chatgpt.md":
+    def replace(temporary, file, real=os.replace):
+        if os.path.basename(file) == f"{full_at:05}-chatgpt.md":
             raise OSError(errno.ENOSPC, "No space left")
-        return real(file, *rest)
+        return real(temporary, file)
 
     with monkeypatch.context() as patch, pytest.raises(SoulError, match=f"No space left.*{said}") as failed:
-        patch.setattr(disk, "replace", replace)
+        patch.setattr(os, "replace", replace)
         bring(home, path)
     assert ("Nothing was changed" in str(failed.value)) == (not live(home))
     bring(home, path)

@@ -16,7 +16,18 @@ from soul_mcp.store.entries import BOM, Entry
 NOON = datetime(2024, 5, 1, 12, tzinfo=UTC)
 AWKWARD = [
     *("\n", "\n\n\n", "\r", "\r\n", " ", "\t", "\0", "\ufeff", "\x85", "\x1c", "\u2028", "\u3000", "&#10;", "&#", "&"),
-    *("## 2020-01-01 10:00", "##\t2020-1-1", "## Title", "# Title", "```", "---", "<!-- end a -->", "<!-- id=a "),
+    *(
+        "## 2020-01-01 10:00",
+        "##\t2020-1-1",
+        "## Title",
+        "# Title",
+        "## 3/4/25",
+        "A: ",
+        "```",
+        "---",
+        "<!-- end a -->",
+        "<!-- id=a ",
+    ),
     *("-->", "--", " escaped", "%2C", ",", "=", "word"),
 ]
 TEXTS = st.lists(st.sampled_from(AWKWARD) | st.text(max_size=3), max_size=8).map("".join).filter(str.strip)
@@ -81,6 +92,20 @@ def test_a_days_section_ends_at_the_next_heading_and_a_logged_answer_does_not():
     assert read[1].when is None
 
 
+@pytest.mark.parametrize("heading", ["## Preferences", "# Preferences", "## March 14, 2026"])
+def test_a_hand_written_entry_ends_at_the_next_heading_and_a_closed_one_does_not(heading):
+    text = f"Tea\n```\n# a comment\n```\n{heading}\nQuiet"
+    first, second = entries.parse(f"## 2026-01-05 10:00\n{text}".encode())
+    assert first.text == "Tea\n```\n# a comment\n```" and second.text.endswith("Quiet")
+    closed = f"## 2024-05-01 12:00 <!-- id=a tz=+00:00 -->\n{text}\n<!-- end a -->\n"
+    assert entries.parse(closed.encode()) == [Entry("a", text, NOON)]
+
+
+def test_a_section_keeps_its_id_when_its_heading_is_read_as_a_date():
+    text = "## March 14, 2026\nTea"
+    assert entries.parse(text.encode())[0].id == entries.stable_id(*text.split())
+
+
 @pytest.mark.parametrize("time", [" 12:00 UTC", "T12:00:00Z"])
 def test_a_heading_may_say_that_it_is_in_utc(time):
     (entry,) = entries.parse(f"## 2024-05-01{time}\nTea".encode())
@@ -118,6 +143,8 @@ PARTS = st.sampled_from(
         "## Section {0}\nfree {0}",
         "## Empty {0}",
         "loose {0}",
+        "# Part {0}\nfree {0}",
+        "## May 1, 2024 9:00\nA: logged {0}",
     ]
 )
 

@@ -37,7 +37,7 @@ class Notes:
         note = markdown.read_note(file.name, text)
         if not (note.text or note.tags) or f"{text}\n" in layout.STARTERS.values():
             return Skip("empty notes")
-        when = note.date and self._time(file, note.date)
+        when = self._time(file, note.date) if note.date else None
         sections = text.encode() if layout.is_memory(file.name) else markdown.as_sections(text)
         if sections:
             if in_doubt := entries.day_order(sections)[1]:

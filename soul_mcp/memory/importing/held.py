@@ -79,7 +79,7 @@ class Held:
     def versions(self, format: str, name: str) -> list[tuple[str, Entry]]:
         """Each entry that was imported from a document of this name, oldest first, with the file that it went to."""
         if format not in self._documents:
-            self._documents[format] = by_name = defaultdict(list)
+            by_name = defaultdict(list)
             for path, ids in self._ids_by_file.items():
                 if format_of(path) == format:
                     present = entries.parse(read_entry_file(self._home.root / path), path)

@@ -28,7 +28,8 @@ def match_sections(sections: list[Entry], earlier: list[Entry], whole_text: str)
         return matches
     source = _Lines(whole_text)
     section_lines = [_Lines(section.text) for section in sections]
-    numbers_by_line, number_by_heading = defaultdict(list), {}
+    numbers_by_line = defaultdict(list)
+    number_by_heading: dict[object, int] = {}
     for number, section in enumerate(sections):
         for line in section_lines[number].lines:
             numbers_by_line[line].append(number)

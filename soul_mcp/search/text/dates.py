@@ -6,7 +6,6 @@ from itertools import islice
 
 from soul_mcp.store.dates import days_named
 from soul_mcp.store.dates import parse_when as parse_when
-from soul_mcp.store.dates import without_relative_dates as without_relative_dates
 
 # People tell of a day's events for some days after it.
 _DAYS_UNTIL_TOLD = 3

@@ -71,7 +71,7 @@ def blocks(path: str, data: bytes, holds_entries: bool, root: Path | None = None
         yield from _sections(data, partial(_entry_record, path))
         return
     note = _read_note(path, data)
-    when = note.date and localize(note.date.read(_day_first(path, note, root)))
+    when = localize(note.date.read(_day_first(path, note, root))) if note.date else None
     if not layout.is_molt(path) and (sections := markdown.as_sections(note.text)):
         yield from _sections(sections, partial(_section_record, path, when, note.tags), f"{when} {note.tags}")
     else:

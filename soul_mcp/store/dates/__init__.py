@@ -4,7 +4,7 @@ ISO dates are read by the standard library. dateutil is imported only when anoth
 """
 
 from soul_mcp.store.dates.options import parse_when
-from soul_mcp.store.dates.phrases import Days, days_named, without_relative_dates
+from soul_mcp.store.dates.phrases import Days, days_named
 from soul_mcp.store.dates.stamps import localize, parse_time
 from soul_mcp.store.dates.written import WrittenDate, date_at_start, day_comes_first, find_date
 
@@ -18,5 +18,4 @@ __all__ = [
     "localize",
     "parse_time",
     "parse_when",
-    "without_relative_dates",
 ]

@@ -61,11 +61,6 @@ def days_named(text: str, today: date, years: Sequence[int]) -> Iterator[Days]:
             yield _relative_days(match, today)
 
 
-def without_relative_dates(text: str) -> str:
-    """`text` with a space in place of each phrase such as "last week" or "three days ago"."""
-    return re.sub(_FROM_TODAY, " ", text, flags=re.IGNORECASE)
-
-
 def _calendar_days(match: re.Match[str], years: Sequence[int]) -> Iterator[Days]:
     day, months = 0, 1
     if match["whole_year"]:

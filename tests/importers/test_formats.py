@@ -1,0 +1,272 @@
+"""What each host and service exports, and which project it goes to."""
+
+import hashlib
+import json
+import re
+import shutil
+import subprocess
+import sys
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from soul_mcp.exceptions import InvalidArgument, SoulError
+
+from support.exports import code_row, damaged, lines
+from support.harness import embed, put, put_all, texts
+from support.importing import bring, live, pack, stored
+
+AT = "2026-09-15T13:04:00.000Z"
+SAID = ["User: The database is on port 5433.", "Assistant: Noted."]
+PROMPT, ANSWER = (turn.partition(": ")[2] for turn in SAID)
+
+
+def codex_row(kind, **payload):
+    return {"timestamp": AT, "type": kind, "payload": payload}
+
+
+def codex_item(kind, block, text):
+    return codex_row(
+        "event_msg", type="item_completed", item={"type": kind, "content": [{"type": block, "text": text}]}
+    )
+
+
+def codex(folder):
+    injected = [{"type": "input_text", "text": "<environment_context>x</environment_context>"}]
+    return [
+        codex_row("session_meta", id="s1", cwd=folder),
+        codex_row("response_item", type="message", role="user", content=injected),
+        codex_item("UserMessage", "text", PROMPT),
+        codex_row("response_item", type="message", role="assistant", content=[{"type": "output_text", "text": ANSWER}]),
+        codex_item("AgentMessage", "Text", ANSWER),
+    ]
+
+
+def early_codex(folder):
+    said = [("user_message", PROMPT), ("agent_reasoning", "Hmm."), ("agent_message", ANSWER)]
+    return [codex(folder)[0], *(codex_row("event_msg", type=kind, message=text) for kind, text in said)]
+
+
+def gemini(folder):
+    def row(name, kind, content):
+        return {"id": name, "timestamp": AT, "type": kind, "content": content}
+
+    return [
+        {"sessionId": "s1", "projectHash": hashlib.sha256(folder.encode()).hexdigest(), "kind": "main"},
+        row("0", "user", [{"text": "<session_context>Folders.</session_context>"}]),
+        row("1", "user", [{"text": f"<hook_context>Our wake.</hook_context>\n\n{PROMPT}"}]),
+        row("2", "gemini", ""),
+        {"$set": {"lastUpdated": AT}},
+        row("2", "gemini", ANSWER),
+        row("3", "user", [{"functionResponse": {"name": "ls"}}]),
+        row("4", "user", [{"text": "Taken back."}]),
+        {"$rewindTo": "4"},
+    ]
+
+
+def cursor(folder):
+    typed = f"<timestamp>Tuesday, Sep 15, 2026, 3:04 PM (UTC+2)</timestamp>\n<user_query>\n{PROMPT}\n</user_query>"
+    said = [("user", typed), ("assistant", ANSWER)]
+    rows = [{"role": role, "message": {"content": [{"type": "text", "text": text}]}} for role, text in said]
+    return [*rows, {"type": "turn_ended"}]
+
+
+def claude_code(folder):
+    said = [("user", PROMPT, folder), ("assistant", ANSWER, "/elsewhere")]
+    return [code_row(role, role, text, cwd=cwd, timestamp=AT, sessionId="s1") for role, text, cwd in said]
+
+
+def slug(folder):
+    return re.sub("[^A-Za-z0-9]", "-", str(folder))
+
+
+TRANSCRIPTS = {
+    "codex": (codex, "sessions/2026/09/15/rollout-s1.jsonl"),
+    "codex early": (early_codex, "sessions/2026/01/15/rollout-s1.jsonl"),
+    "gemini": (gemini, "tmp/my-api/chats/session-s1.jsonl"),
+    "cursor": (cursor, "projects/{}/agent-transcripts/s1/s1.jsonl"),
+    "claude-code": (claude_code, "projects/-{}/s1.jsonl"),
+}
+
+
+@pytest.fixture
+def checkouts(tmp_path):
+    return [put(tmp_path.resolve() / name / ".git" / "config", "").parents[1] for name in ("my_api.v2", "shop")]
+
+
+def recalled_in(home, folder):
+    with embed(home, cwd=folder) as soul:
+        return texts(soul, "database port")
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+@pytest.mark.parametrize("name", TRANSCRIPTS)
+def test_a_transcript_goes_to_its_project_with_only_what_was_said(home, tmp_path, checkouts, name, zipped):
+    (rows, path), (api, shop), host = TRANSCRIPTS[name], checkouts, name.split()[0]
+    files = {
+        path.format(slug(api).lstrip("-")): lines(*rows(str(api))),
+        "projects.json": json.dumps({"projects": {str(shop): "shop", str(api): "my-api"}}),
+    }
+    put_all(source := tmp_path / "host", files)
+    report = bring(home, pack(tmp_path / "host.zip", files) if zipped else source)
+    assert (report.added.formats, live(home), report.errors) == ({host: 2}, SAID, [])
+    when = datetime(2026, 9, 15, 13, 4, tzinfo=UTC)
+    assert {(turn.conversation, turn.title, turn.via, turn.when) for turn in stored(home)} == {
+        ("s1", "my_api.v2", host, when)
+    }
+    assert SAID[0] in recalled_in(home, api) and not recalled_in(home, shop)
+    assert bring(home, source).imported == 0
+
+
+def test_a_named_project_takes_all_and_a_folder_that_is_gone_is_not_shared(home, tmp_path, checkouts):
+    _, shop = checkouts
+    source = put(tmp_path / "a.jsonl", lines(*claude_code("D:\\work\\api")))
+    assert [name[:4] for name in bring(home, source).added.projects] == ["api-"]
+    assert not recalled_in(home, shop)
+    bring(home, source, project=shop)
+    assert SAID[0] in recalled_in(home, shop)
+
+
+@pytest.mark.parametrize("with_transcript", [False, True])
+def test_a_memory_folder_goes_to_its_project(home, tmp_path, checkouts, with_transcript):
+    api, shop = checkouts
+    folder = tmp_path / "claude" / "projects" / ("-shortened" if with_transcript else slug(api))
+    if with_transcript:
+        put(folder / "s1.jsonl", lines(*claude_code(str(api))))
+    bring(home, put(folder / "memory" / "db.md", f"# db\n{PROMPT}").parent)
+    assert recalled_in(home, api) == [f"# db\n{PROMPT}"] and not recalled_in(home, shop)
+
+
+def test_prompts_typed_while_the_agent_works_are_each_taken_once(home, tmp_path):
+    def queued(text, operation="enqueue"):
+        return {"type": "queue-operation", "operation": operation, "content": text, "timestamp": AT, "sessionId": "s"}
+
+    def attached(text):
+        return code_row(text, "attachment", None, attachment={"type": "queued_command", "prompt": text})
+
+    command = "<command-message>review</command-message>\n<command-name>/review</command-name>\n<command-args>"
+    notice = "<task-notification>Done.</task-notification>"
+    rows = [
+        *(queued("one"), queued(None, "dequeue"), code_row("1", "user", "one")),
+        *(queued("two"), queued(None, "remove"), attached("two"), code_row("2", "assistant", "Yes.")),
+        *(attached("three"), code_row("3", "user", "three"), queued(notice), attached(notice)),
+        *(queued("/review the cache"), code_row("4", "user", command + "the cache</command-args>"), queued("/clear")),
+        *(
+            queued("a typo"),
+            queued("a typo", "popAll"),
+            code_row("5", "assistant", "Ok."),
+            code_row("6", "user", "two"),
+        ),
+        *(queued("four"), {"type": "custom-title", "customTitle": "Counting", "sessionId": "s"}),
+    ]
+    bring(home, put(tmp_path / "a.jsonl", lines(*rows)))
+    said = ["one", "two", "Yes.", "three", "/review the cache", "Ok.", "two", "four"]
+    assert [text.partition(": ")[2] for text in live(home)] == said
+    assert {turn.title for turn in stored(home)} == {"Counting"}
+
+
+def claude_chat(account, *messages):
+    rows = [
+        {
+            "uuid": name,
+            "parent_message_uuid": parent or "00000000-0000-4000-8000-000000000000",
+            "sender": sender,
+            "created_at": f"2026-09-15T13:0{minute}:00Z",
+            "content": [{"type": "injected_prompt_block", "text": "Injected."}, {"type": "text", "text": name}],
+        }
+        for minute, (name, parent, sender) in enumerate(messages)
+    ]
+    return {"uuid": f"chat-{account}", "name": "Plans", "account": {"uuid": account}, "chat_messages": rows}
+
+
+CHAT = claude_chat(
+    "u1",
+    ("Paris?", "", "human"),
+    ("Rainy.", "Paris?", "assistant"),
+    ("Rome?", "", "human"),
+    ("Hot.", "Rome?", "assistant"),
+)
+MEMORIES = {
+    "conversations_memory": "Lives in Porto.",
+    "project_memories": {"p1": "Chapter two is done."},
+    "memory_files": [{"path": "/food.md", "content": "Eats no fish.", "updated_at": AT}],
+}
+PROJECT = {
+    "uuid": "p1",
+    "name": "Thesis",
+    "creator": {"uuid": "u1"},
+    "prompt_template": "Cite sources.",
+    "docs": [{"filename": "outline.md", "content": "Three parts."}],
+}
+OF_ONE_ACCOUNT = [
+    *("User: Rome?", "Assistant: Hot.", "Lives in Porto.", "Project Thesis\n\nChapter two is done.", "Eats no fish."),
+    *("Project Thesis\n\nCite sources.", "outline.md\n\nThree parts."),
+]
+
+
+def claude_export(folder, chats=(CHAT,), memories=MEMORIES, **more):
+    put(folder / "manifest-1.json", {"data_files": [{"export_url": "https://example.com/export/one-time-link"}]})
+    pack(folder / "conversations-000.zip", {"conversations.json": json.dumps(chats)})
+    pack(folder / "memories-000.zip", {"memories/u1.json": json.dumps(memories)})
+    pack(folder / "projects-000.zip", {"projects/p1.json": json.dumps(PROJECT, indent=2)})
+    put_all(folder, more)
+    return folder
+
+
+def test_claudes_export_zipped_or_not(home, tmp_path):
+    folder = claude_export(tmp_path / "export")
+    assert bring(home, folder).skipped["messages that were edited or regenerated"] == 2
+    assert live(home) == OF_ONE_ACCOUNT
+    for archive in list(folder.glob("*.zip")):
+        shutil.unpack_archive(archive, archive.with_suffix(""))
+        archive.unlink()
+    assert bring(home, folder).imported == 0
+    assert not any(b"one-time-link" in file.read_bytes() for file in home.rglob("*") if file.is_file())
+    bring(home, claude_export(tmp_path / "later", memories=MEMORIES | {"conversations_memory": "Lives in Faro."}))
+    assert sorted(live(home)) == sorted(text.replace("Porto", "Faro") for text in OF_ONE_ACCOUNT)
+
+
+def test_a_teams_export_takes_the_account_that_is_named(home, tmp_path):
+    people = [{"uuid": f"u{n}", "full_name": f"User {n}", "email_address": f"u{n}@example.com"} for n in (1, 2)]
+    others = {"users.json": people, "memories/u2.json": {"conversations_memory": "Is job hunting."}}
+    folder = claude_export(tmp_path / "export", [CHAT, claude_chat("u2", ("A raise?", "", "human"))], **others)
+    for account in (None, "nobody"):
+        with pytest.raises(InvalidArgument, match=r"--account.*u1@example\.com, u2@example\.com"):
+            bring(home, folder, account=account)
+    assert not home.exists()
+    line = [sys.executable, "-m", "soul_mcp", "import", folder, "--home", home, "--account", "U1@example.com", "--json"]
+    assert json.loads(subprocess.check_output(line))["imported"] == len(OF_ONE_ACCOUNT)
+    assert live(home) == OF_ONE_ACCOUNT
+
+
+MEM0 = {"id": "m1", "memory": "Drinks tea", "user_id": "me", "categories": ["food"], "created_at": AT}
+
+
+@pytest.mark.parametrize("wrap", [list, lambda rows: {"results": rows}, lambda rows: {"memories": rows}])
+def test_mem0(home, tmp_path, wrap):
+    deleted = {"id": "m2", "content": "Smokes", "state": "deleted", "created_at": AT}
+    bring(home, put(tmp_path / "a.json", wrap([MEM0, deleted])))
+    assert [(entry.text, entry.when.year, "food" in entry.tags) for entry in stored(home)] == [
+        ("Drinks tea", 2026, True)
+    ]
+    bring(home, put(tmp_path / "b.json", wrap([MEM0 | {"memory": "Drinks coffee"}])))
+    assert live(home) == ["Drinks coffee"]
+
+
+SAMPLES = [*(rows("/work/api") for rows, _ in TRANSCRIPTS.values()), [CHAT], [MEMORIES], [PROJECT], [MEM0]]
+
+
+@settings(max_examples=120)
+@given(st.data(), st.sampled_from(SAMPLES))
+def test_any_damaged_file_imports_once_or_is_refused(tmp_path_factory, data, sample):
+    folder = tmp_path_factory.mktemp("fuzz")
+    path = put(folder / "export.json", json.dumps(damaged(data, damaged(data, sample))))
+    try:
+        report = bring(folder / "home", path)
+    except SoulError:
+        assert not (folder / "home").exists()
+    else:
+        assert len(stored(folder / "home")) == report.imported
+        assert bring(folder / "home", path).imported == 0

@@ -1,0 +1,41 @@
+"""What a path says about its file."""
+
+import shutil
+from datetime import date
+
+import pytest
+
+from soul_mcp.store import layout
+
+from support.harness import git, put
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        *("MEMORY (conflicted copy).md", "notes/plan (My laptop's conflicted copy 2026-03-14).md", "MEMORY 2.md"),
+        *("plan.sync-conflict-20260314-093000-ABCDEFG.md", "plan (SFConflict me 2026-03-14).md", "MEMORY (1).md"),
+        *("projects/app-0a1b2c/MEMORY-DESKTOP-4F2K9QL.md", "imports/a-0a1b2c/00001-claude-code 2.md", "SOUL - Copy.md"),
+    ],
+)
+def test_conflict_copies(path):
+    assert layout.is_conflict_copy(path)
+
+
+@pytest.mark.parametrize("path", ["Chapter 2.md", "MEMORY-ideas.md", "Conflict (notes).md", "merge-conflict.md"])
+def test_notes_that_only_look_like_conflict_copies(path):
+    assert not layout.is_conflict_copy(path)
+
+
+@pytest.mark.parametrize("project", ["", "app-0a1b2c"])
+def test_a_record_belongs_to_its_project(project):
+    path = layout.record_path(project, date(2026, 3, 14))
+    assert layout.split_project(path)[0] == project and layout.holds_entries(path)
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_git_merges_every_file_of_entries_by_union(tmp_path):
+    put(tmp_path / ".gitattributes", layout.STARTERS[".gitattributes"]), git(tmp_path, "init")
+    for project in ("", "app-0a1b2c"):
+        for path in ("MEMORY.md", "imports/a-0a1b2c/00001-codex.md"):
+            assert b"union" in git(tmp_path, "check-attr", "merge", layout.in_project(project, path))

@@ -1,0 +1,57 @@
+"""The three ways to keep a file private."""
+
+import json
+import os
+
+import pytest
+
+from soul_mcp.store import layout, privacy
+
+from support.harness import embed, put, put_all, texts
+
+DIARY = "knowledge/Privé/Diary.md"
+WORDS = "The owl is my secret."
+WAYS = {
+    "soulignore": {".soulignore": "# mine\nPrivé/\n"},
+    "typed on Windows": {".soulignore": "\ufeff.\\knowledge\\prive\u0301\\ \r\n"},
+    "all but": {".soulignore": "knowledge/*\n!knowledge/open.md"},
+    "in a subfolder": {"knowledge/Privé/.soulignore": "*"},
+    "obsidian": {".obsidian/app.json": {"userIgnoreFilters": ["knowledge/Privé/"]}},
+    "obsidian pattern": {".obsidian/app.json": {"userIgnoreFilters": ["/diary\\.md$/"]}},
+    "front matter": {DIARY: f"\ufeff---\r\ntitle: Diary\r\nPrivate: yes # keep out\r\n---\r\n{WORDS}"},
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_private_note_leaves_search_catalogue_and_pins_at_once(home, way):
+    put_all(home, {DIARY: WORDS, "knowledge/open.md": "The owl is grey.", layout.PINS: [DIARY]})
+    put(home / "knowledge" / "Privé" / ".soulignore", "")
+    with embed(home) as soul:
+        assert WORDS in texts(soul, "owl") and WORDS in soul.ok("context", "wake")["context"]
+        put_all(home, WAYS[way])
+        assert texts(soul, "owl") == ["The owl is grey."]
+        context = soul.ok("context", "wake")["context"]
+        assert "Diary" not in context and WORDS not in context and "open.md" in context
+
+
+@pytest.mark.parametrize(
+    ("name", "content"), [(".soulignore", "Diary.md".encode("utf-16")), (".obsidian/app.json", '{"userIgnore')]
+)
+def test_rules_that_cannot_be_read_hide_every_note_and_say_so(home, name, content):
+    put_all(home, {name: content, DIARY: WORDS, "MEMORY.md": "The owl is grey."})
+    with embed(home) as soul:
+        assert texts(soul, "owl") == ["The owl is grey."]
+        assert f"{name} cannot be read" in json.dumps(soul.ok("memory", "stats")["problems"])
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs links")
+def test_a_link_does_not_lead_round_the_rules(home):
+    put_all(home, {DIARY: WORDS, **WAYS["soulignore"], layout.PINS: ["link.md"]})
+    (home / "link.md").symlink_to(home / DIARY)
+    with embed(home) as soul:
+        assert not texts(soul, "owl") and WORDS not in json.dumps(soul.ok("context", "wake"))
+
+
+@pytest.mark.parametrize("text", ["private: true", "---\nprivate: false\n---", "---\na: b\n---\nprivate: true"])
+def test_only_front_matter_marks_a_note(text):
+    assert not privacy.is_marked_private(text.encode())
