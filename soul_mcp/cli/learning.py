@@ -84,7 +84,7 @@ def _learn(services: "Services", source: "Source", dry_run: bool, yes: bool, as_
     elif done:
         _show(services, plan, done)
     if errors := [reviewed.error for reviewed in done if reviewed.error]:
-        sys.exit(EXIT_CODES[SoulProviderError.code if errors[0].code == InvalidArgument.code else errors[0].code])
+        sys.exit(EXIT_CODES[errors[0].code])
 
 
 def _usable_model(services: "Services") -> "Model":

@@ -65,8 +65,8 @@ class Guards:
             else:
                 additions.append(addition)
         if faults:
-            advice = "Nothing was stored. Correct or drop these changes, and apply the batch again."
-            raise InvalidArgument(" ".join([*faults[:_MOST_FAULTS], advice]))
+            outcome = "Nothing was stored, and the batch is still open."
+            raise InvalidArgument(" ".join([*faults[:_MOST_FAULTS], outcome]))
         return additions, skipped
 
     def _addition(self, change: Change) -> Addition:

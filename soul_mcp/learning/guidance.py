@@ -16,7 +16,7 @@ A change has:
 "today" or "next Friday" into dates, counted from the turn's `when`.
 - `source`: the turn's `id`, and `quote`: the person's exact words in that turn's `text` that show the fact.
 - `replaces`: the ids of `memories` that it makes untrue, if the turn is newer than they are. Skip what a memory \
-already says. Of turns that disagree, keep the latest.
+already says or a newer one contradicts. Of turns that disagree, keep the latest.
 - `shared`: true if it is about the person, and not only about this `project`.
 - `always`: true only if it matters in every conversation, like an allergy or a standing rule."""
 
@@ -34,7 +34,7 @@ by the same text with `always` false if it matters only now and then."""
 # The provider's model has no tool to call, so its reply takes the place of `apply`.
 FOR_PROVIDER = """\
 You keep an assistant's memory of one person. You are given a review, as JSON. You have no tools: where the guidance \
-below says to call `apply`, reply with {"changes": [...]} and nothing else."""
+below says to call `apply`, reply with JSON and nothing else, in the form {"changes": [{"text": "...", ...}]}."""
 
 PROMPT = """\
 Learn from our earlier conversations. Call learn `review`, do as its `guidance` says, and call learn `apply`. Repeat \

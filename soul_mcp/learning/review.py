@@ -14,7 +14,6 @@ from soul_mcp.store.state import Json
 
 Source = Literal["conversations", "imports", "memories"]
 
-PROFILE_GROUP = "profile"
 FACT_SOURCES = ("memory", "learned")
 _MEMORY_CHARS = 600
 # The characters that a shown memory takes besides its text.
@@ -26,8 +25,8 @@ _QUERY_CHARS = 1_000
 @dataclass(frozen=True)
 class ShownMemory:
     hit: Hit
-    by_person: bool
     group: int | str | None = None
+    by_person: bool = False
 
     @property
     def size(self) -> int:
@@ -92,7 +91,7 @@ def touched_memories(place: Place, turns: list[ShownTurn], characters: int) -> l
     ranked.sort(key=lambda row: row[:-1])
     touched: dict[str, ShownMemory] = {}
     for *_, hit in ranked:
-        memory = ShownMemory(hit, by_person=False)
+        memory = ShownMemory(hit)
         if hit.id not in touched and memory.size <= characters:
             touched[hit.id] = memory
             characters -= memory.size
@@ -104,14 +103,13 @@ def group_key(group: list[Hit]) -> str:
     return stable_id(*sorted(hit.id for hit in group))
 
 
-def of_groups(place: Place, groups: list[list[Hit]], profile: list[Hit], characters: int) -> Iterator[Review]:
-    """Batches of one project's groups. A profile that is over its budget comes last, as merging may shrink it."""
+def of_groups(place: Place, groups: dict[int | str, list[Hit]], characters: int) -> Iterator[Review]:
+    """Batches of one project's groups, each with its label. No memory is shown twice in a batch."""
     review = Review("memories", place.project)
-    labelled: list[tuple[int | str, list[Hit]]] = [*enumerate(groups, 1), (PROFILE_GROUP, profile)]
-    for label, group in labelled:
+    for label, group in groups.items():
         memories, room = [], characters
         for hit in place.search.get_many(dict.fromkeys(hit.id for hit in group), place.project):
-            memory = ShownMemory(hit, place.written_by_person(hit), label)
+            memory = ShownMemory(hit, label, place.written_by_person(hit))
             if memory.size <= room:
                 memories.append(memory)
                 room -= memory.size

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from pydantic import TypeAdapter
 
 from soul_mcp import limits
-from soul_mcp.exceptions import SoulError, SoulProviderError
+from soul_mcp.exceptions import InvalidArgument, SoulError, SoulProviderError, TooLarge
 from soul_mcp.jobs.cap import DailyCap
 from soul_mcp.jobs.usage import Usage
 from soul_mcp.learning import guidance
 from soul_mcp.learning.changes import Change
 from soul_mcp.learning.review import Review
-from soul_mcp.learning.service import Learning
+from soul_mcp.learning.service import VIA, Learning
 from soul_mcp.providers.base import Prompt, Reply
 from soul_mcp.providers.model import Model
 from soul_mcp.store.author import Author, acting_as
@@ -22,8 +22,7 @@ from soul_mcp.store.state import Json
 
 # With its memories, the guidance and the reply, a batch of this size fits a local model's 8,000 tokens.
 BATCH_CHARS = 8_000
-# A model wrote these entries, so they must not count as the person's even when a command started the run.
-_AUTHOR = Author("learn", "Learned from earlier conversations.")
+_AUTHOR = Author(VIA, "Learned from earlier conversations.")
 _MOST_FAILURES_IN_A_ROW = 3
 _TEXT = {"type": "string"}
 _CHANGES = TypeAdapter(list[Change])
@@ -67,6 +66,8 @@ def _apply_and_log(learning: Learning, review: Review, reply: Reply | SoulError)
             raise reply
         with acting_as(_AUTHOR):
             reviewed = replace(reviewed, ids=learning.apply(reviewed.batch, _changes_in(reply, review)).ids)
+    except (InvalidArgument, TooLarge) as error:
+        reviewed = replace(reviewed, error=SoulProviderError(f"The model's reply broke a rule. {error}"))
     except SoulError as error:
         reviewed = replace(reviewed, error=error)
     learning.call_log.add(reviewed.batch, reviewed.usage, reviewed.error.code if reviewed.error else None)

@@ -1,52 +1,33 @@
 """Review, apply and undo: the same for the tool, the command, the background run and the page."""
 
 import contextlib
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import date, datetime
-from typing import Protocol
 
-from soul_mcp.context.service import Context
-from soul_mcp.exceptions import Busy, Conflict, NotFound, SoulError
+from soul_mcp.exceptions import Conflict, NotFound, SoulError
 from soul_mcp.jobs.cap import DailyCap
 from soul_mcp.jobs.usage import Usage
-from soul_mcp.learning import review as reviews
+from soul_mcp.learning.backlog import Backlog, ProjectServices
 from soul_mcp.learning.batches import OpenBatch, OpenBatches, fingerprint
 from soul_mcp.learning.changes import Change
 from soul_mcp.learning.guards import Guards, Skipped
-from soul_mcp.learning.review import Review, Source
-from soul_mcp.learning.selection import select
+from soul_mcp.learning.review import Review, Source, touched_memories
 from soul_mcp.learning.spending import CallLog, Spending
-from soul_mcp.memory.place import Place
 from soul_mcp.memory.reviewed import Receipt
-from soul_mcp.memory.service import Memory
-from soul_mcp.memory.turns import HOOK_SOURCES
 from soul_mcp.search import Hit, Scope
 from soul_mcp.store import disk, layout
-from soul_mcp.store.author import current_author
+from soul_mcp.store.author import acting_as, current_author
 from soul_mcp.store.dates import parse_time
-from soul_mcp.store.home import Home
 from soul_mcp.store.log import now
 from soul_mcp.store.text import storage_errors
 
+# What learned entries have as `via` when no host's agent made them.
+VIA = "learn"
 # The characters of turns in a batch. Its memories take up to a third as many again.
 AGENT_BATCH_CHARS = 15_000
-_ENTRY_SOURCES = {"conversations": HOOK_SOURCES, "imports": ("import",)}
 _INDEX_SECONDS = 20
-_MOST_GROUPS = 100
 _MOST_LISTED_FACTS = 2_000
-
-
-class ProjectServices(Protocol):
-    @property
-    def home(self) -> Home: ...
-    @property
-    def place(self) -> Place: ...
-    @property
-    def memory(self) -> Memory: ...
-    @property
-    def context(self) -> Context: ...
 
 
 @dataclass(frozen=True)
@@ -79,14 +60,14 @@ class AppliedBatch:
 
 @dataclass(frozen=True)
 class Waiting:
-    """How many turns are not reviewed yet, the assistant's included."""
+    """How many turns are not reviewed yet, the assistant's included. It is 0 if none of them is worth showing."""
 
     conversations: int
     imports: int
 
 
 class Learning:
-    """Blocking and thread-safe. Inside a project it covers that one and the shared files; outside, all projects.
+    """Blocking and thread-safe.
 
     A fact goes to the project of its turn, whose services `services_of` gives, unless it is marked as shared.
     """
@@ -96,30 +77,30 @@ class Learning:
         self._writer, self._search = own.place.writer, own.place.search
         self._reviewed = own.memory.record.reviewed
         self._open = OpenBatches(self._writer)
+        self._backlog = Backlog(own, services_of)
         self.call_log = CallLog(self._writer)
 
     def review(self, source: Source = "conversations") -> Review:
         """The next batch for the calling agent."""
         self._writer.require_writable()
-        self._wait_for_index(_INDEX_SECONDS)
-        with self._applying_alone():
-            waiting = self._waiting_in(source)
-        pending = self._pending(source, waiting, AGENT_BATCH_CHARS)
-        if (first := next(pending, None)) is None:
-            return Review(source)
-        # Turns that hold nothing to show, such as "thanks", are no reason to ask for another review.
-        remaining = sum(map(len, waiting.values())) - len(first.covered) if next(pending, None) else 0
-        return replace(self.open(first, AGENT_BATCH_CHARS), remaining=remaining)
+        first = next(self.plan(source, AGENT_BATCH_CHARS), None)
+        return self.open(first, AGENT_BATCH_CHARS) if first else Review(source)
 
     def plan(self, source: Source, characters: int, index_seconds: float = _INDEX_SECONDS) -> Iterator[Review]:
-        """All that waits, as batches to `open` one by one. This writes nothing."""
-        self._wait_for_index(index_seconds)
-        return self._pending(source, self._waiting_in(source), characters)
+        """All that waits, as batches to `open` one by one. It waits that long for a large import to be indexed."""
+        if not self._writer.read_only and any(batch.applying for batch in self._open.all()):
+            with self._lock():
+                self._finish_interrupted()
+        return self._backlog.batches(source, characters, index_seconds)
 
     def open(self, review: Review, characters: int) -> Review:
         """Add the memories that the turns touch, and give the batch an id under which it can be applied."""
         place = self._services_of(review.project).place
-        memories = review.memories or reviews.touched_memories(place, review.turns, characters // 3)
+        if review.turns:
+            memories = touched_memories(place, review.turns, characters // 3)
+        else:
+            # An earlier batch of the same run may have merged some of them.
+            memories = [memory for memory in review.memories if not place.get(memory.hit.id).replaced_by]
         whole_memories = self._search.get_many([memory.hit.id for memory in memories], place.project)
         batch = OpenBatch(
             id="",
@@ -135,7 +116,10 @@ class Learning:
     def apply(self, batch_id: str, changes: list[Change]) -> Applied:
         """Store all the changes or none. Only then do the batch's turns count as reviewed."""
         self._writer.require_writable()
-        with self._applying_alone():
+        author = current_author()
+        # A model wrote these entries, so they must not count as the person's even if they came by the command line.
+        with self._lock(), acting_as(replace(author, via=VIA) if author.is_person else author):
+            self._finish_interrupted()
             batch = self._unapplied(batch_id)
             services = self._services_of(batch.project)
             additions, skipped = Guards(services.place, services.memory.forgetting, batch).check(changes)
@@ -143,15 +127,19 @@ class Learning:
             if additions:
                 self._open.store(replace(batch, applying=True))
                 ids = [stored.id for stored in services.memory.writing.apply(additions) if not stored.duplicate]
-            # If the entries are stored, the call has succeeded. The next call then makes up for a missing receipt.
-            with contextlib.suppress(*([SoulError] if ids else [])):
+            try:
                 self._close(batch, ids)
+            except SoulError:
+                # If entries were stored, the call has succeeded, and the next one makes up for the missing receipt.
+                if not ids:
+                    raise
         return Applied(ids, skipped)
 
     def undo(self, batch_id: str) -> Undone:
         """Take back all that a batch stored. Its turns stay reviewed, so that they are not learned from again."""
         self._writer.require_writable()
-        with self._applying_alone():
+        with self._lock():
+            self._finish_interrupted()
             receipt = self._receipt(batch_id)
             facts = self._facts_of(batch_id, receipt)
             if not receipt and not facts:
@@ -180,8 +168,7 @@ class Learning:
         return sorted(found, key=lambda batch: batch.when.timestamp() if batch.when else 0, reverse=True)
 
     def waiting(self) -> Waiting:
-        conversations, imports = self._waiting_in("conversations"), self._waiting_in("imports")
-        return Waiting(sum(map(len, conversations.values())), sum(map(len, imports.values())))
+        return Waiting(self._backlog.count_turns("conversations"), self._backlog.count_turns("imports"))
 
     def spending(self) -> Spending:
         calls = self.call_log.calls()
@@ -189,74 +176,22 @@ class Learning:
         usage, usage_today = (Usage.total(call.usage for call in some) for some in (calls, today))
         return Spending(len(calls), usage, len(today), usage_today, self._cap.used(), self._cap.calls)
 
-    def _wait_for_index(self, seconds: float) -> None:
-        """A large import takes a while to index, and until then its newest turns may be missing."""
-        deadline = time.monotonic() + seconds
-        # Each call of `indexed` works on the index for a moment.
-        while not self._search.indexed():
-            if time.monotonic() > deadline:
-                raise Busy("The home is still being indexed. Call review again in a minute.")
-
-    def _waiting_in(self, source: Source) -> dict[str, list[str]]:
-        """For each project, the ids of the turns (newest first) or the keys of the groups that are not reviewed."""
-        own = self._own
-        own.place.recover()
-        own.memory.record.expire()
-        projects = own.place.projects[::-1] if own.place.project else ("", *own.home.projects())
-        if source == "memories":
-            groups = {project: self._groups(project) for project in projects}
-            return {
-                name: [reviews.group_key(one) for one in (*some, full) if one] for name, (some, full) in groups.items()
-            }
-        reviewed = self._reviewed.ids(source)
-        return {
-            project: [
-                turn_id
-                for turn_id in self._search.ids(Scope((project,), sources=_ENTRY_SOURCES[source]))
-                if turn_id not in reviewed
-            ]
-            for project in projects
-        }
-
-    def _pending(self, source: Source, waiting: dict[str, list[str]], characters: int) -> Iterator[Review]:
-        for project, ids in waiting.items():
-            if not ids:
-                continue
-            if source == "memories":
-                yield from reviews.of_groups(self._services_of(project).place, *self._groups(project), characters)
-                continue
-            # Conversations are read in the order in which they happened, so that a later fact replaces an earlier.
-            for chosen in select(self._search, project, ids, source == "imports", characters):
-                yield Review(source, project, turns=chosen.shown, covered=chosen.covered)
-
-    def _groups(self, project: str) -> tuple[list[list[Hit]], list[Hit]]:
-        """A project's groups that are not reviewed, and its profile if that is over its budget."""
-        services = self._services_of(project)
-        reviewed = self._reviewed.ids("memories")
-        groups = [
-            group
-            for group in services.memory.tidying.groups(_MOST_GROUPS + len(reviewed), project)
-            # A group of shared entries alone comes up with the shared files.
-            if any(hit.project == project for hit in group) and reviews.group_key(group) not in reviewed
-        ]
-        profile = services.context.profile()
-        whole = [hit for hit in (*profile.entries, *profile.cut) if hit.project in services.place.projects]
-        is_own = any(hit.project == project for hit in whole)
-        return groups, whole if profile.cut and is_own and reviews.group_key(whole) not in reviewed else []
-
     @contextlib.contextmanager
-    def _applying_alone(self) -> Iterator[None]:
-        """Hold the lock on applying, after finishing any batch whose process died while it held that lock."""
+    def _lock(self) -> Iterator[None]:
+        """Only one batch of a home is applied or undone at a time. This is taken before any file's lock."""
         lock = self._writer.root / ".state" / "learning" / "apply.lock"
         with storage_errors("lock", lock), disk.locked(lock):
-            for batch in self._open.all():
-                if batch.applying:
-                    self._services_of(batch.project).place.recover()
-                    if facts := self._facts_of(batch.id, None):
-                        self._close(batch, [hit.id for hit in facts])
-                    else:
-                        self._open.store(replace(batch, applying=False))
             yield
+
+    def _finish_interrupted(self) -> None:
+        """If a process died while it applied a batch, the batch counts as applied if its entries were stored."""
+        for batch in self._open.all():
+            if batch.applying:
+                self._own.place.recover()
+                if facts := self._facts_of(batch.id, None):
+                    self._close(batch, [hit.id for hit in facts])
+                else:
+                    self._open.store(replace(batch, applying=False))
 
     def _unapplied(self, batch_id: str) -> OpenBatch:
         batch = self._open.get(batch_id)

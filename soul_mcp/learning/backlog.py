@@ -1,0 +1,109 @@
+"""What waits for a review, divided into batches. Nothing here writes a batch or calls a model."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Protocol
+
+from soul_mcp.exceptions import Busy
+from soul_mcp.learning.review import Review, Source, group_key, of_groups
+from soul_mcp.learning.selection import select
+from soul_mcp.memory.place import Place
+from soul_mcp.memory.service import Memory
+from soul_mcp.memory.turns import HOOK_SOURCES
+from soul_mcp.search import Hit, Scope
+from soul_mcp.store.home import Home
+
+_ENTRY_SOURCES = {"conversations": HOOK_SOURCES, "imports": ("import",)}
+_MOST_GROUPS = 100
+
+
+class ProjectServices(Protocol):
+    """The part of a project's services that learning uses."""
+
+    @property
+    def home(self) -> Home: ...
+    @property
+    def place(self) -> Place: ...
+    @property
+    def memory(self) -> Memory: ...
+
+
+class Backlog:
+    """Inside a project it covers that one and the shared files. Outside any, it covers all projects."""
+
+    def __init__(self, own: ProjectServices, services_of: Callable[[str], ProjectServices]) -> None:
+        self._own, self._services_of = own, services_of
+        self._search = own.place.search
+        self._reviewed = own.memory.record.reviewed
+
+    def batches(self, source: Source, characters: int, index_seconds: float) -> Iterator[Review]:
+        """Batches that show about `characters` each. Each says how many turns or groups remain after it."""
+        self._own.place.recover()
+        self._wait_for_index(index_seconds)
+        if source == "memories":
+            tidying = [review for project in self._projects() for review in self._of_groups(project, characters)]
+            return _counting_down(iter(tidying), sum(len(review.covered) for review in tidying))
+        waiting = self._waiting_turns(source)
+        return _counting_down(self._of_turns(source, waiting, characters), sum(map(len, waiting.values())))
+
+    def count_turns(self, source: Source) -> int:
+        """The turns that wait, the assistant's included, or 0 if none of them is worth showing."""
+        waiting = self._waiting_turns(source)
+        has_any_to_show = next(self._of_turns(source, waiting, characters=0), None)
+        return sum(map(len, waiting.values())) if has_any_to_show else 0
+
+    def _projects(self) -> tuple[str, ...]:
+        project = self._own.place.project
+        return (project, "") if project else ("", *self._own.home.projects())
+
+    def _wait_for_index(self, seconds: float) -> None:
+        """A large import takes a while to index, and until then its newest turns may be missing."""
+        deadline = time.monotonic() + seconds
+        # Each call of `indexed` works on the index for a moment.
+        while not self._search.indexed():
+            if time.monotonic() > deadline:
+                raise Busy("The home is still being indexed. Call review again in a minute.")
+
+    def _waiting_turns(self, source: Source) -> dict[str, list[str]]:
+        """For each project, the ids of the turns that are not reviewed, newest first."""
+        self._own.memory.record.expire()
+        reviewed = self._reviewed.ids(source)
+        waiting = {}
+        for project in self._projects():
+            ids = self._search.ids(Scope((project,), sources=_ENTRY_SOURCES[source]))
+            waiting[project] = [turn_id for turn_id in ids if turn_id not in reviewed]
+        return waiting
+
+    def _of_turns(self, source: Source, waiting: dict[str, list[str]], characters: int) -> Iterator[Review]:
+        # Conversations are read in the order in which they happened, so that a later fact can replace an earlier one.
+        newest_first = source == "imports"
+        for project, ids in waiting.items():
+            for chosen in select(self._search, project, ids, newest_first, characters):
+                yield Review(source, project, turns=chosen.shown, covered=chosen.covered)
+
+    def _of_groups(self, project: str, characters: int) -> Iterator[Review]:
+        services = self._services_of(project)
+        reviewed = self._reviewed.ids("memories")
+        groups = services.memory.tidying.groups(_MOST_GROUPS + len(reviewed), project)
+        profile = services.memory.profile()
+        overfull = [hit for hit in (*profile.entries, *profile.cut) if profile.cut and hit.project in ("", project)]
+        # The profile comes last, since merging the other groups may shrink it.
+        labelled: dict[int | str, list[Hit]] = {**dict(enumerate(groups, 1)), "profile": overfull}
+        waiting = {
+            label: group
+            for label, group in labelled.items()
+            # A group of shared entries alone comes up with the shared files, and not again with each project.
+            if group_key(group) not in reviewed and any(hit.project == project for hit in group)
+        }
+        return of_groups(services.place, waiting, characters)
+
+
+def _counting_down(reviews: Iterator[Review], waiting: int) -> Iterator[Review]:
+    review = next(reviews, None)
+    while review:
+        following = next(reviews, None)
+        waiting -= len(review.covered)
+        # Turns that hold nothing to show, such as "thanks", are no reason to ask for another review.
+        yield replace(review, remaining=waiting if following else 0)
+        review = following
