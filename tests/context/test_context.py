@@ -1,5 +1,6 @@
 import json
 import os
+import time
 
 import pytest
 from hypothesis import given, settings
@@ -162,7 +163,8 @@ def test_an_unchanged_journal_is_not_listed_again(home, monkeypatch):
         "journal/2025-01-01T120000-000000Z-0b0b.md": "Older.",
     }
     put_all(home, molts | {"journal/2026-12-31.md": "Dear diary.", "journal/README.md": "About."})
-    os.utime(home / "journal", (1e9, 1e9))
+    later = time.time_ns() + 10**10
+    monkeypatch.setattr(time, "time_ns", lambda: later)
     journal = Journal(Home.open(Config.load(str(home))))
     past = journal.read(journal.latest())
     assert (past.summary, past.when.day) == ("Newer.", 2)

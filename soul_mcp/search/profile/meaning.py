@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from soul_mcp.search.profile.wording import Kind, Reading
+from soul_mcp.search.profile.wording import Kind
 from soul_mcp.search.text import languages
+from soul_mcp.store.entries import split_speaker
 
 # The classes, in the order of the rows of `Classifier.weights`.
 KINDS = (Kind.NONE, Kind.HEALTH, Kind.IDENTITY, Kind.RULE, Kind.PREFERENCE)
-# An entry with no cue in its words joins the profile if it is at least this likely to belong.
-_JOINS = 0.7
+# How likely an entry must be to belong: to join the profile in its last place, and to join it by its kind.
+_LIKELY, _SURE = 0.62, 0.85
 
 
 @dataclass(frozen=True)
@@ -33,12 +34,14 @@ class Classifier:
         odds: NDArray[np.float32] = np.exp(scores - scores.max())
         return odds / np.float32(odds.sum())
 
-    def kind_of(self, reading: Reading, vector: NDArray[Any]) -> Kind:
-        """The words decide if they say anything, so an entry never leaves the profile when its vector arrives."""
-        if reading.kind or reading.ruled_out:
-            return reading.kind
+    def kind_of(self, text: str, vector: NDArray[Any]) -> Kind:
         chances = self.chances(vector)
-        return KINDS[1 + int(chances[1:].argmax())] if 1 - chances[0] >= _JOINS else Kind.NONE
+        belongs = 1 - chances[0]
+        if belongs >= _SURE:
+            return KINDS[1 + int(chances[1:].argmax())]
+        # Most turns of talk are about nothing lasting, so a doubt about one counts against it.
+        is_turn = bool(split_speaker(text)[0])
+        return Kind.DOUBTFUL if belongs >= _LIKELY and not is_turn else Kind.NONE
 
 
 def classifier_for(text: str, vector: NDArray[Any], model_family: str) -> Classifier | None:

@@ -31,9 +31,14 @@ def with_meaning(text: str, vector: "NDArray[Any]", model_family: str) -> int:
     """The weight of a judged entry, once its vector is known."""
     from soul_mcp.search.profile import meaning
 
-    if not statements.is_one_statement(text) or not (classifier := meaning.classifier_for(text, vector, model_family)):
+    if not statements.is_one_statement(text):
         return int(_by_words(text))
-    return int(classifier.kind_of(read(text), vector))
+    reading = read(text)
+    # The words decide if they say anything, so no entry leaves the profile when its vector arrives.
+    if reading.kind or reading.ruled_out:
+        return int(reading.kind)
+    classifier = meaning.classifier_for(text, vector, model_family)
+    return int(classifier.kind_of(text, vector) if classifier else Kind.NONE)
 
 
 def _by_words(text: str) -> Kind:

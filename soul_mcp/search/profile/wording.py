@@ -12,6 +12,7 @@ class Kind(IntEnum):
     """Why an entry is in the profile. The value is its weight: when room is short, the heavier stay."""
 
     NONE = 0
+    DOUBTFUL = 10
     LIKING = 30
     PREFERENCE = 60
     RULE = 100
@@ -110,7 +111,7 @@ def _read_sentence(sentence: str) -> Reading:
         return Reading(Kind.IDENTITY)
     if kind < Kind.HEALTH and any(pattern(cues.PASSING).search(plain) for cues in (english_profile, foreign_profile)):
         return Reading(ruled_out=True)
-    return Reading(kind)
+    return Reading(kind, ruled_out=not kind and bool(pattern(english_profile.EVENT_OR_THING).match(plain)))
 
 
 def _as_first_person(sentence: str, named: re.Match[str] | None) -> str:

@@ -236,6 +236,11 @@ PASSING = _either(
     ],
     opening=[r"^(?:todo|to do|reminder|idea|bug|error|goal|task|quote|fixed|draft)\b"],
 )
+# With no cue in it, a sentence that opens like this tells of an event or a thing, whatever it is about.
+EVENT_OR_THING = (
+    r"^(?:(?:i|we) )?(?:just |finally |\w+ly )?(?:\w{2,}[^e]ed|was|were|had|got|went|made|took|saw|bought|read|did|left|will)\b"
+    r"|^(?:the|an?|this|that|it|there)\b(?!.*\b(?:i|me|my)\b)"
+)
 # A rule or a taste of one of these is not the person's.
 SOMEONE_ELSES = (
     r"^(?:(?:my|our|the|an?) )?(?:\w+ )?"
