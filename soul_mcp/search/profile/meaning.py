@@ -19,7 +19,7 @@ from soul_mcp.store.entries import split_speaker
 # The classes, in the order of the rows of `Classifier.weights`.
 KINDS = (Kind.NONE, Kind.HEALTH, Kind.IDENTITY, Kind.RULE, Kind.PREFERENCE)
 # How likely an entry must be to belong: to join the profile in its last place, and to join it by its kind.
-_LIKELY, _SURE = 0.62, 0.85
+_LIKELY, _SURE = 0.55, 0.85
 
 
 @dataclass(frozen=True)

@@ -35,16 +35,18 @@ class Cosines:
         return (cosine - self.chance) / (self.alike - self.chance)
 
 
-_COSINES = {"english": Cosines(0.225, 0.505), "multilingual": Cosines(0.754, 0.83)}
+_COSINES = {"english": Cosines(0.2, 0.46), "multilingual": Cosines(0.745, 0.815)}
 _UNKNOWN_MODEL = Cosines(0.6, 0.85)
 
 # A pair is shown if its evidence adds up to 1.
 _FOR_TOPIC = 0.9
-_FOR_CHANGE = 0.3
+_FOR_CHANGE = 0.22
+# Two texts that both speak of "the user" are this much nearer for that alone.
+_OF_THE_USER = 0.4
 # The neighbour at this rank shows how near entries come by chance. That counts against a pair, within bounds.
 _CHANCE_RANK = 8
 _AGAINST_CHANCE = 1.4
-_LEAST_CHANCE, _MOST_CHANCE = -0.15, 0.8
+_LEAST_CHANCE, _MOST_CHANCE = -0.2, 0.85
 # The share of their terms that two texts must have in common: with nothing else to go by, and against their vectors.
 _SHARED_TERMS = 0.45
 _NEARLY_ALL_TERMS = 0.75
@@ -69,11 +71,12 @@ class _Features:
     topics: frozenset[str]
     tells_of_change: bool
     about_whom: str
+    says_user: bool
 
 
 def search_terms(text: str) -> list[str]:
     """The terms under which to look for entries that `text` may repeat or contradict."""
-    features = _features(text[:_COMPARED_CHARS])
+    features = _features(text)
     of_topics = [term for topic in sorted(features.topics) for term in _terms_by_topic()[topic]]
     return list(dict.fromkeys([*sorted(features.terms)[:_MOST_SEARCH_TERMS], *of_topics]))
 
@@ -87,21 +90,25 @@ def _scored(text: str, candidates: Sequence[Candidate], model_family: str) -> li
     """Each candidate with the evidence that `text` repeats or contradicts it, the strongest first."""
     candidates = list({candidate.hit.id: candidate for candidate in candidates}.values())
     scale = _COSINES.get(model_family, _UNKNOWN_MODEL)
-    nearness = sorted((scale.scaled(one.cosine) for one in candidates if one.cosine is not None), reverse=True)
-    chance = nearness[_CHANCE_RANK - 1] if len(nearness) >= _CHANCE_RANK else 0
+    new, scored = _features(text), []
+    nearness = {
+        one.hit.id: scale.scaled(one.cosine) - _OF_THE_USER * (new.says_user and _features(one.hit.text).says_user)
+        for one in candidates
+        if one.cosine is not None
+    }
+    chance = sorted(nearness.values())[-_CHANCE_RANK] if len(nearness) >= _CHANCE_RANK else 0
     chance = min(max(chance, _LEAST_CHANCE), _MOST_CHANCE)
 
-    new, scored = _features(text[:_COMPARED_CHARS]), []
     for candidate in candidates:
-        old = _features(candidate.hit.text[:_COMPARED_CHARS])
+        old = _features(candidate.hit.text)
         shared = 2 * len(new.terms & old.terms) / max(len(new.terms) + len(old.terms), 1)
         same_topic = bool(new.topics & old.topics) and new.about_whom == old.about_whom
         change = _FOR_CHANGE * new.tells_of_change
         if candidate.cosine is None:
             evidence = shared / _SHARED_TERMS + same_topic + change
         else:
-            by_meaning = scale.scaled(candidate.cosine) - _AGAINST_CHANCE * chance + _FOR_TOPIC * same_topic + change
-            evidence = max(by_meaning, shared / _NEARLY_ALL_TERMS, _FOR_TOPIC * same_topic + change / 2)
+            by_meaning = nearness[candidate.hit.id] - _AGAINST_CHANCE * chance + _FOR_TOPIC * same_topic + change
+            evidence = max(by_meaning, shared / _NEARLY_ALL_TERMS, _FOR_TOPIC * same_topic + change)
         scored.append((evidence, candidate.hit))
     return sorted(scored, key=lambda pair: -pair[0])
 
@@ -133,7 +140,7 @@ def groups(hits: Sequence[Hit], units: "NDArray[Any] | None", model_family: str,
 
 def _neighbours(hits: Sequence[Hit], units: "NDArray[Any] | None") -> Iterator[list[Candidate]]:
     """For each hit, those nearest in meaning, and the next few with each of its rarest terms or topics."""
-    keys = [sorted(one.terms | one.topics) for one in (_features(hit.text[:_COMPARED_CHARS]) for hit in hits)]
+    keys = [sorted(one.terms | one.topics) for one in (_features(hit.text) for hit in hits)]
     places_by_key: dict[str, list[int]] = defaultdict(list)
     for place, own_keys in enumerate(keys):
         for key in own_keys:
@@ -154,15 +161,19 @@ def _neighbours(hits: Sequence[Hit], units: "NDArray[Any] | None") -> Iterator[l
         ]
 
 
-@lru_cache(maxsize=1 << 12)
 def _features(text: str) -> _Features:
-    plain = text.lower().replace("’", "'")
+    return _features_of_start(text[:_COMPARED_CHARS])
+
+
+@lru_cache(maxsize=1 << 11)
+def _features_of_start(text: str) -> _Features:
+    plain = text.lower().replace("’", "'").replace("vs code", "vscode")
     terms = frozenset(words.key_terms(plain)) - _empty_terms()
     tells_of_change = bool(english.CHANGE.search(plain) or pattern(english_topics.ENDS_A_STATE).search(plain))
     topics = {name for name, (_, cue) in english_topics.CIRCUMSTANCES.items() if pattern(cue).search(plain)}
     if tells_of_change or pattern(english_topics.SAYS_CHOICE).search(plain):
         topics |= {_choice_by_term()[term] for term in terms if term in _choice_by_term()}
-    return _Features(terms, frozenset(topics), tells_of_change, cues.about_whom(text))
+    return _Features(terms, frozenset(topics), tells_of_change, cues.about_whom(text), "user" in plain)
 
 
 @cache

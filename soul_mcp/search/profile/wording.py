@@ -104,7 +104,7 @@ def _persons_words(text: str) -> str | None:
 def _read_sentence(sentence: str) -> Reading:
     named = pattern(english_profile.OPENING_NAME).match(sentence)
     plain = _as_first_person(sentence, named)
-    if sentence.endswith(("?", "？")) or pattern(english_profile.SOMEONE_ELSES).search(plain):
+    if sentence.endswith(("?", "？")) or pattern(english_profile.SOMEONE_ELSES).match(plain):
         return Reading(ruled_out=True)
     kind = _kind_of(plain)
     if kind < Kind.IDENTITY and pattern(english_profile.NEW_IDENTITY).search(sentence):

@@ -32,7 +32,8 @@ SURELY_ENGLISH = r"\b(?:the|and|with|from|at|my|this|that|it|are|were|about)\b"
 PERSON_LABELS = frozenset({"user", "human", "me", "q"})
 # This pattern looks at capitals. It finds a name that opens a sentence, as in "Dana prefers tea".
 OPENING_NAME = (
-    r"(?!(?:The|This|That|It|There|User|Dr|Mr|Mrs|Ms|Home|English|He|She|They|My|Our|Name|Job|Who|What|\w+ly|Always"
+    r"(?!(?:The|This|That|It|There|User|Dad|Mum|Mom|Grandma|Grandpa|Dr|Mr|Mrs|Ms|Home|English|He|She|They|My|Our|Name"
+    r"|Job|Who|What|\w+ly|Always"
     r"|Never|Also|Now|Still)\b)"
     r"([A-Z][a-zà-ÿ]+)(?: [A-Z][\w-]+)?(?:'s(?= (?:pronouns|time ?zone|favou?rite))"
     r"|(?= (?:\w+ly |now |only |always |never )?"
@@ -61,10 +62,11 @@ _NUMBER = _any(r"an? one two three four five six \d+")
 _CONDITION = _any(
     r"diabet\w+ c[o]?eliac asthma\w* epilep\w+ adhd autis\w+ dyslexi\w+ dyspraxi\w+ dyscalculi\w+ colou?r[-_]?blind\w*"
     r" blind deaf hard_of_hearing low_vision visually_impaired hearing_(?:aids?|loss) wheelchair screen_reader pregnant"
-    r" breastfeeding migraines hypertension high_(?:blood_pressure|cholesterol) arthritis crohn\S* ibs ptsd ocd bipolar"
+    r" breastfeeding migraines hypertension high_(?:blood_pressure|cholesterol) \w*arthritis crohn\S* ibs ptsd ocd"
+    r" bipolar"
     r" \w*thyroid\w* pacemaker chronic \w+_(?:disease|disorder|syndrome|condition) rsi tinnitus insulin warfarin"
     r" blood_thinners? antidepressants epi-?pen \w+phobi[ac] sober in_recovery recovering_\w+ sleep_apno?ea gout"
-    r" immunocompromised bad_(?:knee|back|hip)s? (?:motion|sea|car)_?sick\w*"
+    r" anxiety depression immunocompromised bad_(?:knee|back|hip)s? (?:motion|sea|car)_?sick\w*"
 )
 _DIET = _any(
     r"vegan vegetarian pesc[ae]tarian kosher halal teetotal\w* keto plant-based (?:gluten|dairy|nut|lactose)[-_]free"
@@ -87,12 +89,12 @@ HEALTH = _either(
         rf"|(?:sticks?|adheres?) to) (?:[\w-]+ ){{0,4}}(?:{_DIET}|diet)\b",
         rf"{_I_OR_FAMILY}(?:(?:cannot|(?:do|does|must) not|never|no longer) (?:eats?|drinks?|consumes?|digest)|eats? no"
         r"|reacts? badly)\b",
-        rf"{_I}(?:cannot (?:have|take)|no) (?:any )?(?:gluten|dairy|pork|meat|alcohol|nuts|caffeine|sugar"
+        rf"{_I}(?:cannot (?:have|take)|no) (?:any )?(?:gluten|lactose|dairy|pork|meat|alcohol|nuts|caffeine|sugar"
         r"|\w+(?:ine?|fen|cillin))\b",
         rf"{_I}takes? .*\b(?:\d+ ?mc?g|medication|tablets|pills|daily|for my)\b",
         r"^(?:diet\w*|health|medical|medications?|conditions?|blood type|accessibility)\b[\w ]{0,14}:",
     ],
-    anywhere=[r"allergic\b|anaphyla|intolerant\b|for (?:medical|health) reasons"],
+    anywhere=[r"allergic\b|severe reaction|anaphyla|intolerant\b|for (?:medical|health) reasons"],
 )
 
 _PROFESSION = _any(
@@ -127,13 +129,14 @@ IDENTITY = _either(
         rf"{_I}(?:speaks?|teach(?:es)?|stud(?:y|ies)) \w+",
         rf"{_I}(?:runs?|owns?|leads?|manages?|heads?) (?:an?|the|my own) (?:[\w-]+ ){{0,3}}"
         r"(?:business|company|team|shop|studio|agency|bakery|firm|startup|practice|farm|department|restaurant)\b",
-        rf"(?:i|we) (?:am|is|are|(?:have|has) been) (?:[\w-]+,? ){{0,2}}?(?:an?"
-        rf"|the) (?:[\w+#/-]+ ){{0,4}}{_PROFESSION}\b",
+        rf"(?:i|we) (?:am|is|are|(?:have|has) been) (?:(?!(?:at|with|to|in|\w+ing) )[\w-]+,? ){{0,2}}?"
+        rf"(?:an?|the) (?:[\w+#/-]+ ){{0,4}}{_PROFESSION}\b",
         rf"^(?:is )?(?:an? )?(?:[\w+#/-]+ ){{0,2}}{_PROFESSION} (?:at|of \w+$|by trade|with \d+ years|living in)\b",
         rf"{_I_AM}(?:an? )?(?:practi[sc]ing |observant )?{_FAITH_OR_STATE}{_ENDS_HERE}",
         rf"{_I}(?:have|has) {_NUMBER} (?:[\w-]+ ){{0,2}}(?:{_FAMILY}|dogs?|cats?)\b",
         rf"{_I}(?:have |has )?\w+\+? years(?: of|') (?:\w+ ){{0,2}}experience",
-        rf"{_MY}{_FAMILY}(?:'s name is\b| (?:is|are) (?:called|named)\b| is \w+(?<!ing)(?<!ed)$|, \w+, is\b)",
+        rf"{_MY}{_FAMILY}(?:'s name is\b| (?:is|are) (?:called|named)\b| is \w+(?<!ing)(?<!ed)(?:$|,| and\b)"
+        r"|, \w+, is\b)",
     ],
     anywhere=[
         r"(?:call|address|refer to) (?:me|i)\b(?! (?:back|at|on|when|if|about|later))|to be called\b",
@@ -160,8 +163,8 @@ _MANNER = _any(
 )
 RULE = _either(
     opening=[
-        r"^(?:please |you (?:should|must) )?(?:do not|must not|avoid|stop \w+ing|only use|no more)\b"
-        r"(?! (?:forget|know|worry|think|remember|have|need|get|see|feel|like|want)\b)",
+        r"^(?:[\w ]{1,30}: )?(?:please |you (?:should|must) )?(?:do not|must not|avoid|stop \w+ing|only use|no more)\b"
+        r"(?! (?:forget|let me|know|worry|think|remember|have|need|get|see|feel|like|want)\b)",
         r"^(?:all|every|each|any|new) .{1,50} (?:must|should|needs?|requires?|ha(?:s|ve) to)\b",
         rf"^(?:please )?{_INSTRUCTION} .*\b(?:not|never|instead of|rather than|only|unless|whenever|when|always"
         r"|prior to"
@@ -169,7 +172,7 @@ RULE = _either(
         r"^(?:please )?(?:(?:reply|respond|answer|speak|talk) (?:in|to me|with)|stick to|default to"
         r"|use (?!the |th[ia][st] |my |an? )\S+)",
         rf"^(?:when|whenever|if|before|after|in|for) [^,]{{1,70}}, (?:please )?(?:do not|{_INSTRUCTION})\b",
-        rf"{_I}(?:wants?|expects?|needs?|likes?|asked for|asks for"
+        rf"{_I}(?:(?:do|does) not )?(?:wants?|expects?|needs?|likes?|asked for|asks for"
         r"|would like) (?:(?:you|me|the assistant|the agent) (?:to|not)"
         rf"|to be (?:asked|told|addressed)|(?:[\w-]+ ){{0,3}}(?:{_MANNER}|every|rather than))\b",
         rf"^no (?:[\w-]+ ){{0,2}}(?:{_MANNER}|ever|please|meetings|calls)\b"
@@ -177,13 +180,16 @@ RULE = _either(
         rf"^{_MANNER} (?:should|must|follow|use)\b",
     ],
     anywhere=[
+        r"(?:asked|told|said|requested) (?:me |that i |i |you )?(?:to |should )?(?:stop|not|avoid|only)\b"
+        r"|is never to\b",
         r"(?:^|(?<=[:;,] )|(?:to|you|should|must|please|and|but) )(?:always"
         r"|never)\b(?! (?:mind|\w+[^e]ed|\w{3,}ing|been|seen|had"
         r"|got|thought|heard|knew|made|went|did|was|an?|good|great|nice|too|again)\b)",
         r"from now on|going forward|from here on|as a rule|under no circumstances|at all times|no exceptions",
         r"(?:must|should) (?:not|never|always|only)\b"
         r"|(?:is|are) (?:forbidden|banned|not allowed|mandatory|off[- ]limits)\b",
-        r"(?<!it )(?<!that )(?<!there )must (?:be \w+(?:ed|en)|use|pass|go through|include)\b",
+        r"(?<!it )(?<!that )(?<!there )must (?:be \w+(?:ed|en|er than)|be (?:under|in|at)|use|pass|go through"
+        r"|include)\b",
     ],
 )
 
@@ -207,7 +213,7 @@ PREFERENCE = _either(
         r"i finds? .*\b(?:and|so i) (?:prefer|avoid|will not|would rather)\b",
         r"^(?:only|exclusively) \w+s\b|^(?:prefer(?:ence|red)s?|dislikes|likes)\b[\w ]{0,20}:|my preferred\b",
         rf"{_I}(?:have|has) (?:an? )?(?:\w+ ){{0,2}}(?:aversion|preference|dislike|distaste|fear|phobia|no interest)\b",
-        rf"{_I_AM}(?:not (?:an? )?(?:\w+ )?(?:fan|interested|keen|comfortable|fond)|averse|opposed"
+        rf"{_I_AM}(?:not (?:an? )?(?:\w+ )?(?:fan|interested|keen|comfortable|fond)|averse|opposed|against"
         r"|(?:afraid|terrified|scared) of"
         r"|(?:un)?comfortable (?:with|in|around))\b",
     ],
@@ -238,7 +244,8 @@ PASSING = _either(
 )
 # With no cue in it, a sentence that opens like this tells of an event or a thing, whatever it is about.
 EVENT_OR_THING = (
-    r"^(?:(?:i|we) )?(?:just |finally |\w+ly )?(?:\w{2,}[^e]ed|was|were|had|got|went|made|took|saw|bought|read|did|left|will)\b"
+    r"^(?:(?:i|we) )?(?:just |finally |\w+ly )?(?!retired|married|based|divorced)(?:\w{2,}[^e]ed|was|were|had|got|went"
+    r"|made|took|saw|bought|read|did|left|will)\b"
     r"|^(?:the|an?|this|that|it|there)\b(?!.*\b(?:i|me|my)\b)"
 )
 # A rule or a taste of one of these is not the person's.

@@ -6,8 +6,8 @@ Two entries on one of these may contradict each other with no word in common. Ea
 # A statement is on one of these if it has any of the words, and says what is chosen or used.
 CHOICES = {
     "database": "database db postgres postgresql mysql mariadb mongodb mongo sqlite dynamodb cassandra cockroachdb "
-    "firestore supabase couchdb",
-    "editor": "editor ide vim neovim nvim emacs vscode intellij pycharm webstorm zed helix sublime cursor xcode",
+    "firestore supabase couchdb clickhouse duckdb bigquery snowflake",
+    "editor": "editor ide vim neovim nvim emacs vscode intellij pycharm webstorm zed helix sublime xcode",
     "javascript packages": "npm pnpm yarn bun",
     "python packages": "pip uv poetry pipenv conda pdm",
     "hosting": "hosted hosting heroku aws gcp azure vercel netlify hetzner digitalocean cloudflare linode",
@@ -49,6 +49,13 @@ CHOICES = {
     "caffeine": "coffee caffeine espresso tea decaf latte",
     "alcohol": "alcohol sober teetotal wine beer",
     "smoking": "smoke smoker cigarette vape nicotine",
+    "data format": "json xml yaml protobuf toml",
+    "housing": "rent flat apartment house",
+    "gym": "gym workout",
+    "doctor": "doctor gp physician",
+    "school": "school nursery kindergarten",
+    "weight": "weigh kg kilo lbs",
+    "salary": "salary earn wage",
     "spice": "spicy chilli chili",
 }
 
@@ -80,6 +87,7 @@ CIRCUMSTANCES = {
         "manager boss report supervisor",
         r"\b(?:manager|boss|supervisor) is\b|\breports? to\b|\bnew (?:manager|boss|supervisor)\b",
     ),
+    "working hours": ("full part time week", r"\b(?:full|part)[- ]time\b|\bworks? \w+ (?:days|hours) a week\b"),
     "time zone": ("timezone zone utc gmt", r"\btime ?zone\b|\b(?:utc|gmt) ?[+-]\d"),
     "theme": ("dark light theme mode", r"\b(?:dark|light) (?:mode|theme)"),
     "length of answers": (
@@ -106,7 +114,7 @@ SAYS_CHOICE = (
 ENDS_A_STATE = (
     r"\b(?:dropped|died|passed away|lifted|ended|handed|doubled|halved|extended|shortened|rewrote|retired"
     r"|broke up|again|actually|correction|turns out|from now on|going forward|pushed (?:back|to)|brought forward"
-    r"|called off)\b"
+    r"|called off|(?:gone|went) (?:off|over)|rebranded|back to|down to|stop)\b"
 )
 
 # Two statements that share only these words have nothing in common.

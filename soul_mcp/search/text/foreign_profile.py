@@ -1,7 +1,7 @@
 """The plainest wordings of what matters in every conversation, in the major languages other than English.
 
-These serve until the multilingual model has read an entry. They are matched against one sentence in lower case. Each
-line is one language or script, in the order German, Dutch, French, Spanish, Portuguese, Italian, Polish, Russian,
+These serve until the multilingual model has read an entry. They are matched against one sentence in lower case.
+Most lines hold one language, in the order German, Dutch, French, Spanish, Portuguese, Italian, Polish, Russian,
 Chinese, Japanese, Korean.
 """
 
@@ -30,6 +30,8 @@ IDENTITY = "|".join(
         r"\bmeu nome\b|\bme chamo\b|\bmor[oa] (?:em|no|na)\b|\btrabalh[oa] (?:como|na|no|em)\b",
         r"\bmi chiamo\b|\babito (?:a|in)\b|\blavoro (?:come|presso|da)\b",
         r"\bmam na imię|\bnazywam się|\bmieszkam\b|\bpracuję (?:jako|w)\b",
+        r"\bjag (?:heter|bor i|jobbar som)\b|\bjeg (?:heter|hedder|bor i)\b",
+        r"\bbenim adım\b|\byaşıyorum\b",
         r"меня зовут|\bжив(?:у|ёт|ет) в\b|\bработа(?:ю|ет) (?:в\b|\w+[ое]м\b|\w+[ое]й\b)",
         r"我叫|我的名字|(?:我|用户)(?:现在)?住在|(?:我|用户)在.{1,12}工作|(?:我|用户)是一?[名位]",
         r"私の名前|と申します|に住んで|で働いて|として働",
@@ -41,13 +43,14 @@ RULE = "|".join(
         r"^(?:bitte )?(?:immer|niemals|nie)\b|^(?:bitte|antworte|verwende|benutze|nutze|schreibe?|frage?)\b.*\b(?:immer"
         r"|niemals|nie)\b|\bab (?:jetzt|sofort)\b",
         r"^(?:altijd|nooit)\b|^(?:gebruik|antwoord|schrijf)\b.*\b(?:altijd|nooit)\b|\bvoortaan\b",
-        r"^(?:toujours|ne jamais)\b|^(?:\w+ez|utilise|réponds|écris|demande)(?:-moi)? toujours\b|^n(?:e |')\w+ jamais\b"
+        r"^(?:toujours|ne jamais)\b|^(?:\w+ez|utilise|réponds|écris|demande)(?:-moi)? toujours\b"
+        r"|^n(?:e |')(?:\w+ ){1,2}jamais\b"
         r"|\bdésormais\b",
         r"^(?:siempre|nunca|sempre)\b|^(?:usa|use|utiliza|respond\w+|respónde\w+|escribe|escreva|rispondi\w*"
         r"|scrivi) (?:siempre|sempre)\b|\ba partir de (?:ahora|agora)\b",
         r"^non \w+ mai\b|\bd'ora in poi\b",
         r"^(?:zawsze|nigdy)\b",
-        r"^(?:всегда|никогда)\b|\b\w+[йи](?:те)? (?:мне )?всегда\b|\bотныне\b",
+        r"^(?:всегда|никогда)\b|\b\w+[йи](?:те)? (?:мне )?всегда\b|\bотныне\b|^(?:отвечай|пиши|не используй)",
         r"^请?(?:始终|总是|永远|一律|务必|绝不|绝对不|不要|以后|今后)|请(?:始终|总是|一律)",
         r"(?:常に|必ず|いつも|今後は|絶対に).*(?:ください|こと|ないで|して)\W*$",
         r"(?:항상|절대|앞으로).*(?:세요|줘|마|것)\W*$",
@@ -58,7 +61,7 @@ PREFERENCE = "|".join(
         r"\bbevorzug[et]\b|\bich (?:\w+ ){1,2}lieber\b|\bich (?:hasse|mag kein\w*)\b",
         r"\bik (?:haat|heb liever|hou niet)\b|\bvoorkeur\b",
         r"\bpréfère\b|\bdéteste\b|\bje n'aime pas\b",
-        r"\bprefier[oe]\b|\bodio\b|\bno me gustan?\b",
+        r"\bprefier[oe]\b|\bodio\b|\bno (?:me gustan?|soporto)\b",
         r"\bprefiro\b|\bprefere\b|\bodeio\b|\bnão gosto\b",
         r"\bpreferisc[oe]\b|\bnon mi piac",
         r"\bwolę\b|\bnie lubię\b",
