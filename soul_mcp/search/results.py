@@ -37,6 +37,8 @@ class Scope:
     via: str = ""
     # Any of `SOURCES`. Notes have no source, so naming one leaves them out.
     sources: tuple[str, ...] = ()
+    # Only entries that name a conversation or open with who speaks.
+    only_turns: bool = False
     conversation: str = ""
     without_conversation: str = ""
     batch: str = ""

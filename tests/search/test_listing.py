@@ -55,6 +55,7 @@ def test_filters_and_their_counts(home, search):
     assert listed(search, via="cursor") == ["c", "a"]
     assert listed(search, sources=("learned",)) == listed(search, batch="b1") == ["c"]
     assert listed(search, sources=("capture", "import")) == ["e", "d"]
+    assert listed(search, only_turns=True) == ["e", "d"]
     assert listed(search, conversation="talk") == ["d"] and "d" not in listed(search, without_conversation="talk")
     assert listed(search, since=NOON + timedelta(minutes=2), until=NOON + timedelta(minutes=3)) == ["c", "b"]
     page = search.list(Scope(), 2, offset=4)

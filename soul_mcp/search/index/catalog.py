@@ -29,6 +29,7 @@ _COLUMNS = {
     "traits": np.uint32,
     "size": np.int16,
     "weight": np.uint8,
+    "thread": np.bool_,
     "conversation": np.int64,
     "batch": np.int64,
     "list_place": np.int64,
@@ -227,6 +228,8 @@ class View:
             allowed &= columns["via"] == self.hosts.get(scope.via, -1)
         if scope.sources:
             allowed &= _is_one_of(self.source, map(SOURCES.index, scope.sources))
+        if scope.only_turns:
+            allowed &= columns["thread"]
         if scope.conversation:
             allowed &= columns["conversation"] == name_key(scope.conversation)
         if scope.without_conversation:

@@ -1,9 +1,11 @@
 """Reading records back from the index by SQL alone. Nothing here needs numpy, so a wake and a hook stay quick."""
 
+import functools
 import json
 import math
 import time
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import datetime
 from sqlite3 import Connection
 from typing import Any, NamedTuple
@@ -56,13 +58,20 @@ def hits(db: Connection, ids: Sequence[int], whole: bool = False) -> list[Hit]:
 
 
 def _hit(db: Connection, passage: _Passage, whole: bool) -> Hit:
-    text, excerpt = _checked(passage.text, passage.digest), passage.parts > 1
-    if excerpt and (whole or passage.parts <= _MOST_PARTS_SHOWN_WHOLE):
+    hit = _passage_as_hit(passage)
+    if hit.excerpt and (whole or passage.parts <= _MOST_PARTS_SHOWN_WHOLE):
         span = (passage.head, passage.head + passage.parts)
         parts = db.execute("SELECT text, digest FROM passages WHERE id >= ? AND id < ? ORDER BY id", span)
-        joined = "".join(_checked(*part) for part in parts)
-        if whole or len(joined) <= WHOLE_CHARS:
-            text, excerpt = joined, False
+        text = "".join(_checked(*part) for part in parts)
+        if whole or len(text) <= WHOLE_CHARS:
+            return replace(hit, text=text, excerpt=False)
+    return hit
+
+
+# Every wake reads the same few hundred entries for the profile.
+@functools.lru_cache(1024)
+def _passage_as_hit(passage: _Passage) -> Hit:
+    text, excerpt = _checked(passage.text, passage.digest), passage.parts > 1
     fields: dict[str, Any] = json.loads(passage.fields) if passage.fields else {}
     return Hit(
         id=passage.entry,
