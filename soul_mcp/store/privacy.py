@@ -74,7 +74,11 @@ class Exclusions:
 
     def excludes(self, path: str) -> bool:
         """Whether the rules exclude this path. The file is not opened. A folder's path ends in a slash."""
-        if not path or layout.is_record(path):
+        if layout.is_record(path):
+            # A project's recorded turns are as private as its memory.
+            project = layout.split_project(path)[0]
+            return bool(project) and self.excludes(layout.memory_path(project))
+        if not path:
             return False
         folder, slash, _name = path.rstrip("/").rpartition("/")
         folder += slash
@@ -93,6 +97,10 @@ class Exclusions:
         """As `layout.walk`, without what the rules exclude. No file is opened, so `private: true` is not seen."""
         self._rules_of("")
         return layout.walk(self._root, under, self.excludes)
+
+    def walk_records(self) -> Iterator[tuple[str, disk.Signature]]:
+        """As `layout.walk_records`, without the recorded turns of the projects that the rules exclude."""
+        return self.walk(layout.RECORDS)
 
     def changed(self) -> bool:
         """Whether the root's rules, or any others that were read, have changed since. This costs a few stat calls."""

@@ -162,12 +162,12 @@ def files(draw):
 def test_taking_an_entry_changes_no_other_and_putting_it_back_restores_every_byte(data, mark):
     read = entries.parse(data)
     for entry in read:
-        rest, lines, after = blocks.take(data, {entry.id}, mark)
+        rest, lines, after = blocks.take(data, entry.id, mark)
         assert entries.parse(rest) == [other for other in read if other != entry]
         assert entries.parse(lines) == [entry]
-        assert blocks.put(rest, entry.id, lines, after) == data
+        assert blocks.put(rest, entry.id, lines, [after]) == data
         elsewhere = b"## 2020-01-01\nOther words"
-        assert entries.parse(blocks.put(elsewhere, entry.id, lines, after)) in (
+        assert entries.parse(blocks.put(elsewhere, entry.id, lines, [after])) in (
             [*entries.parse(elsewhere), entry],
             [entry, *entries.parse(elsewhere)],
         )
@@ -175,8 +175,8 @@ def test_taking_an_entry_changes_no_other_and_putting_it_back_restores_every_byt
 
 def test_two_entries_that_share_an_id_are_both_kept_for_restoring():
     data = b"\n".join(entries.render(Entry("a", text, NOON)) for text in ("First", "A copy, then edited"))
-    rest, lines, after = blocks.take(data, {"a"})
-    assert (rest, blocks.put(rest, "a", lines, after)) == (b"", data)
+    rest, lines, after = blocks.take(data, "a")
+    assert (rest, blocks.put(rest, "a", lines, [after])) == (b"", data)
 
 
 ODD_INPUTS = r"""
@@ -188,7 +188,7 @@ for unit in ["#", "## ", "# a\n", " ", "\n", "-", "\r", "<!-- id=", "<!-- end a"
              "password=", "token=\"", "curl ", "a@", "M.", "1/", "# a\n```\n", "a: [\n"]:
     for opening in ("", "## 2020-01-01 ", "##", "---\n", "<!-- end a -->", "-----BEGIN PRIVATE KEY-----"):
         odd = opening + unit * (100_000 // len(unit)) + "!"
-        secrets.mask(odd), text.front_matter(odd), blocks.take(odd.encode(), {"a"}), blocks.written_ids(odd.encode())
+        secrets.mask(odd), text.front_matter(odd), blocks.take(odd.encode(), "a"), blocks.written_ids(odd.encode())
         entries.render(entries.Entry("a", odd, datetime.now()), anchored=True)
 """
 

@@ -29,7 +29,7 @@ def test_front_matter_is_searched_and_shown(home):
     put_all(home, notes)
     with embed(home) as soul:
         assert texts(soul, "author Guin") == ["author: Le Guin\ndate read: 2020"]
-        assert "birthday, 4 May" in texts(soul, "birthday", tags=["project"])[0]
+        assert "birthday: 4 May" in texts(soul, "birthday", tags=["project"])[0]
         assert texts(soul, "herons") == ["Herons nest here, and so do I.\n\nMore."]
         assert texts(soul, "launch") == ["title: 🚀 Launch\n\nSoon."]
         assert texts(soul, "allotment") == ["place: Allotment"]

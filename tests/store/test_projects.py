@@ -34,8 +34,7 @@ def test_worktrees_share_a_project_and_namesakes_do_not(home, tmp_path):
     seen(home, app, "shared"), seen(home, app, "work")
     assert seen(home, namesake, "play") == {"shared", "play"}
     assert seen(home, app / "src") == seen(home, tmp_path / "hotfix") == {"shared", "work"}
-    assert seen(home, tmp_path) == {"shared"}
-    assert seen(home, app, project="*") == {"shared", "work", "play"}
+    assert seen(home, tmp_path) == seen(home, app, project="*") == {"shared", "work", "play"}
 
 
 def test_writing_the_homes_pad_in_a_project_says_where_the_projects_is(home, tmp_path):
