@@ -79,21 +79,21 @@ def similar_groups(db: Database, embedder: "Embedder | None", scope: Scope, limi
     return similar.groups(hits, units, embedder.family if embedder else "", limit)
 
 
+def first_passage(text: str) -> str:
+    # Where a passage ends depends on only a few characters after it, so the rest of a long text need not be cut.
+    return passages.cut(text[: 2 * passages.PASSAGE_CHARS])[0]
+
+
 def _vector_kept(db: Database, embedder: "Embedder", text: str) -> Array | None:
     """The vector of the text's first passage, at length 1. If the text is stored, so is its vector from now on."""
     from soul_mcp.search.index import vectors
 
-    passage = passages.cut(text[: 2 * passages.PASSAGE_CHARS])[0]
-    digest = passages.digest(passage.encode())
-    with db.read() as connection:
-        stored = vectors.stored_vector(connection, embedder, digest)
-    if stored is None:
-        encoded = embedder.encode(passage)
-        stored = encoded.vector
-        with contextlib.suppress(Busy), db.write(_SAVE_SECONDS) as connection:
-            vectors.save(connection, embedder, {digest: encoded})
-    vector = np.frombuffer(stored, np.int8).astype(np.float32)
-    return vector / np.linalg.norm(vector) if stored else None
+    passage = first_passage(text)
+    encoded = embedder.finish(passage)
+    with contextlib.suppress(Busy), db.write(_SAVE_SECONDS) as connection:
+        vectors.save(connection, embedder, {passages.digest(passage.encode()): encoded})
+    vector = np.frombuffer(encoded.vector, np.int8).astype(np.float32)
+    return vector / np.linalg.norm(vector) if encoded.vector else None
 
 
 def _sharing_words(now: Snapshot, terms: list[str], allowed: Array) -> list[int]:

@@ -175,6 +175,14 @@ class Search:
 
         return self._read(read, ("", project))
 
+    def prepare_similar(self, text: str) -> None:
+        """Call this before storing a text that `similar` will be asked about, so it is embedded meanwhile."""
+        if embedder := self._models.loaded():
+            from soul_mcp.search import finding
+
+            embedder.interrupt()
+            embedder.begin(finding.first_passage(text))
+
     def similar(self, text: str, scope: Scope, without: Collection[str] = ()) -> Hits:
         """The few facts that `text` may repeat or contradict. This waits for neither a model nor a first indexing.
 

@@ -5,6 +5,7 @@ import ctypes
 import os
 import sys
 import time
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -65,6 +66,8 @@ class Embedder:
         self._last_query: tuple[str, QueryVectors] | None = None
         self._background_run: onnxruntime.RunOptions | None = None
         self._last_interruption = 0.0
+        self._helper = ThreadPoolExecutor(1, "embedder")
+        self._begun: tuple[str, Future[Encoded]] | None = None
         marks = self._tokenizer.encode("", padding=None).ids
         self._opening_mark, self._closing_mark = marks[:1], marks[1:]
         self._query_prefix = self.tokens(folder.query_prefix.rstrip())
@@ -108,6 +111,14 @@ class Embedder:
         found = QueryVectors(whole, vectors[telling], [token_words[at] for at in telling])
         self._last_query = text, found
         return found
+
+    def begin(self, text: str) -> None:
+        """Start to encode a text in another thread. If `finish` asks for that text next, it takes the result."""
+        self._begun = text, self._helper.submit(self.encode, text)
+
+    def finish(self, text: str) -> Encoded:
+        begun, self._begun = self._begun, None
+        return begun[1].result() if begun and begun[0] == text else self.encode(text)
 
     def encode(self, text: str, in_background: bool = False) -> Encoded:
         """In the background this raises Interrupted if `interrupt` is called meanwhile."""

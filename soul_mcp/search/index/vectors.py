@@ -157,11 +157,6 @@ def texts_of(db: Connection, ids: list[int]) -> dict[int, str]:
     return dict(db.execute(f"SELECT digest, text FROM passages WHERE id IN {EACH}", (json.dumps(ids),)).fetchall())
 
 
-def stored_vector(db: Connection, embedder: Embedder, digest: int) -> bytes | None:
-    row = db.execute("SELECT vector FROM vectors WHERE digest = ? AND model = ?", (digest, embedder.key)).fetchone()
-    return bytes(row[0]) if row else None
-
-
 def save(db: Connection, embedder: Embedder, encoded: dict[int, Encoded]) -> None:
     """Store vectors by digest, except those of text that was forgotten while it was being embedded."""
     for digest, (vector, token_bits) in encoded.items():
