@@ -10,7 +10,8 @@ from soul_mcp.ui.visits import Done, Link, Page, Refusal, Visit, paged
 from soul_mcp.wording import counted
 
 _BATCHES_PER_PAGE = 8
-_GROUPS = 5
+# More groups come up as these are settled.
+_GROUPS = 3
 
 
 @dataclass(frozen=True)
