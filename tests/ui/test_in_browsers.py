@@ -146,7 +146,7 @@ def test_a_correction_outlives_a_search_for_something_else(home, browse):
     assert browser.would_ask_before_leaving()
     browser.click("Save correction", "#unsaved")
     browser.expect_words("#notice", "Corrected.")
-    assert stored(home)[-1].text == "Staging runs Postgres 16."
+    assert stored(home)[1].text == "Staging runs Postgres 16."
     assert not browser.texts("#unsaved *") and not browser.would_ask_before_leaving()
 
 
