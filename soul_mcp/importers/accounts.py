@@ -1,6 +1,7 @@
 """Whose records an export holds. A team's export is imported for one person, whom the caller names."""
 
 import contextlib
+import unicodedata
 from collections import Counter
 
 from soul_mcp.exceptions import InvalidArgument, SoulError
@@ -13,6 +14,10 @@ from soul_mcp.store import layout
 from soul_mcp.store.secrets import masked
 
 _MOST_NAMED = 20
+
+
+def comparable(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 class Accounts:
@@ -40,7 +45,7 @@ class Accounts:
             return "email_address" in record
         if reader is ClaudeProjects:
             self.names[record_id] = string(record.get("name"))
-        if account := reader.account(record, file):
+        if account := comparable(reader.account(record, file)):
             self._records.setdefault(reader.format, Counter())[account] += 1
         return reader.has_accounts
 
@@ -53,7 +58,7 @@ class Accounts:
                     f"This export is of {len(accounts)} accounts. Name yours with --account: {self._listed(accounts)}."
                 )
             return None
-        matching = [account for account in accounts if wanted.casefold() in map(str.casefold, self._labels(account))]
+        matching = [account for account in accounts if comparable(wanted) in map(comparable, self._labels(account))]
         if len(matching) != 1:
             advice = f"Give one of: {self._listed(accounts)}" if accounts else "The export names none; leave it out"
             raise InvalidArgument(f"--account {masked(wanted)[:100]!r} names no single account. {advice}.")

@@ -11,7 +11,7 @@ from typing import IO, NamedTuple
 from soul_mcp import limits
 from soul_mcp.app import App
 from soul_mcp.exceptions import InvalidArgument, SoulError, SoulMemoryError
-from soul_mcp.importers.accounts import Accounts
+from soul_mcp.importers.accounts import Accounts, comparable
 from soul_mcp.importers.base import Content, Reader, Skip, Workplace
 from soul_mcp.importers.folders import workplace_of_note
 from soul_mcp.importers.formats import markdown, reader_of
@@ -183,7 +183,7 @@ class _Reading:
                     strange += 1
                 else:
                     reader = readers.get(kind) or readers.setdefault(kind, kind(file, self._accounts.names))
-                    is_ours = not self._account or kind.account(record, file) in ("", self._account)
+                    is_ours = not self._account or comparable(kind.account(record, file)) in ("", self._account)
                     for content in reader.read(record) if is_ours else [Skip("records of other accounts")]:
                         yield _Found(file, reader.format, reader.workplace, content)
                 if not readers and count >= _MOST_STRANGE_RECORDS:

@@ -7,6 +7,8 @@ from soul_mcp.store.entries import Entry
 from soul_mcp.store.erased import plain_words
 from soul_mcp.store.secrets import masked
 
+_MOST_SECTIONS_PER_LINE = 20
+
 
 @dataclass
 class Match:
@@ -34,6 +36,11 @@ def match_sections(sections: list[Entry], earlier: list[Entry], whole_text: str)
         for line in section_lines[number].lines:
             numbers_by_line[line].append(number)
         number_by_heading |= dict.fromkeys(_headings(section), number)
+    if len(earlier) > 1:
+        # A template's line tells no section from another, and comparing by it would take quadratic time.
+        for numbers in numbers_by_line.values():
+            if len(numbers) > _MOST_SECTIONS_PER_LINE:
+                numbers.clear()
     for entry in earlier:
         lines = _Lines(masked(entry.text))
         shared = Counter(number for line in lines.lines for number in numbers_by_line.get(line, ()))

@@ -1,6 +1,5 @@
 """The days that an English phrase names: "March 2026", "yesterday", "last week", "three days ago"."""
 
-import calendar
 import contextlib
 import re
 from collections.abc import Iterator, Sequence
@@ -81,9 +80,8 @@ def _calendar_days(match: re.Match[str], years: Sequence[int]) -> Iterator[Days]
 
 
 def _end_of_months(first: date, months: int) -> date:
-    years_on, month_index = divmod(first.month - 1 + months - 1, 12)
-    year, month = first.year + years_on, month_index + 1
-    return date(year, month, calendar.monthrange(year, month)[1])
+    years_on, month_index = divmod(first.month - 1 + months, 12)
+    return date(first.year + years_on, month_index + 1, 1) - timedelta(1)
 
 
 def _relative_days(match: re.Match[str], today: date) -> Days:

@@ -1,6 +1,7 @@
 """A whole date as people write it, with its time if it has one. A pattern finds it, and dateutil reads it."""
 
 import contextlib
+import functools
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -39,6 +40,9 @@ _DATE = rf"""(?ix) (?<!\d) (?: (?<![a-z]) {_WEEKDAY} [.,]{{0,2}} \ (?:the\ )? )?
     (?: (?: ,?\ {_WEEKDAY} \b )? (?: T | [ \t,|@(–—-]{{1,4}} (?:at\ )? ) {TIME} )?"""
 # Brackets, emphasis or an emoji may stand before the date of a heading.
 _DECORATION = r"[\W_]{0,8}"
+_REMEMBERED_DAYS = 8192
+# No date with its weekday, time and zone is longer.
+_LONGEST = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +79,7 @@ def find_date(text: str) -> WrittenDate | None:
 
 def date_at_start(text: str) -> WrittenDate | None:
     """The date that `text` opens with."""
-    found = find_date(text[:100])
+    found = find_date(text[:_LONGEST])
     return found if found and re.fullmatch(_DECORATION, text[: found.start]) else None
 
 
@@ -120,13 +124,14 @@ def _read(match: re.Match[str]) -> WrittenDate | None:
     if match["year_first"]:
         with contextlib.suppress(ValueError):
             return WrittenDate(datetime.fromisoformat(match[0]), match.start(), match.end(), bool(match["time"]))
-    readings = _days(match)
+    day = match["year_first"] or match["compact"] or match["year_last"] or match["worded"]
+    readings = _days(day, is_year_last=bool(match["year_last"]))
     if not readings:
         return None
     end, has_time = match.end(), bool(match["time"])
     if has_time:
         try:
-            readings = {order: with_time(day, match) for order, day in readings.items()}
+            readings = {order: with_time(when, match) for order, when in readings.items()}
         except (ValueError, OverflowError):
             # What looked like a time, such as 25:61, is the start of a title.
             end, has_time = match.start("time"), False
@@ -134,14 +139,14 @@ def _read(match: re.Match[str]) -> WrittenDate | None:
     return WrittenDate(when, match.start(), end, has_time, day_first, others[0][1] if others else None)
 
 
-def _days(match: re.Match[str]) -> dict[bool | None, datetime]:
+@functools.lru_cache(_REMEMBERED_DAYS)
+def _days(written: str, is_year_last: bool) -> dict[bool | None, datetime]:
     """Each reading of the day, by whether it takes the day as first. The more usual reading comes first."""
     from dateutil import parser
 
-    written = match["year_first"] or match["compact"] or match["year_last"] or match["worded"]
     parts = re.findall(r"\d+|[A-Za-z]{3,}", written)
     orders: tuple[bool | None, ...] = (None,)
-    if match["year_last"]:
+    if is_year_last:
         # Slashes are mostly American. With dots or dashes, the day mostly comes first.
         orders = (False, True) if "/" in written else (True, False)
     readings = {}
@@ -151,6 +156,7 @@ def _days(match: re.Match[str]) -> dict[bool | None, datetime]:
         except (ValueError, OverflowError):
             continue
         # dateutil swaps day and month by itself where the order that was asked for is impossible.
-        if match["worded"] or match["compact"] or day.month == int(parts[0 if day_first is False else 1]):
+        is_numbered = len(parts) == 3 and "".join(parts).isdecimal()
+        if not is_numbered or day.month == int(parts[0 if day_first is False else 1]):
             readings[day_first] = day
     return readings
