@@ -17,9 +17,9 @@ def require_text(field: str, text: str, limit: int) -> None:
 
 
 def clean_tags(tags: Sequence[str]) -> tuple[str, ...]:
-    limits.check("tags", len(tags), limits.TAGS, "items")
+    limits.check("The list of tags", len(tags), limits.TAGS, "items")
     for tag in tags:
-        require_text("A tag in tags", tag, limits.TAG_CHARS)
+        require_text("One of the tags", tag, limits.TAG_CHARS)
     return tuple(dict.fromkeys(masked(" ".join(tag.split())) for tag in tags))
 
 

@@ -3,10 +3,10 @@
 import contextlib
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from soul_mcp.exceptions import NotFound
 from soul_mcp.memory.checks import id_list
@@ -41,9 +41,6 @@ class Outcome:
     @property
     def entry(self) -> Hit:
         return self.entries[0]
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.entries[0], name)
 
 
 @dataclass
@@ -125,13 +122,15 @@ class Forgetting:
     def restore(self, entry_id: str, alone: bool = False) -> Outcome:
         """Undo the step in which an entry went. With `alone`, only for that entry and what it replaced."""
         with self._place.locked_for(partial(self._plan_restoring, entry_id, alone)) as plan:
-            trash = {(gone.id, gone.path): gone for gone in self._trash.stored()}
+            forgotten = self._trash.forgotten()
 
             def change(path: str, data: bytes) -> bytes:
                 require_utf8(self._writer.root / path, data)
+                absent = {(gone.id, gone.path): gone for gone in forgotten}
                 # Putting them back in the reverse order of their going gives the same bytes as before.
                 for gone in reversed(plan.returning.get(path, [])):
-                    data = blocks.put(data, gone.id, gone.lines, _anchors(gone, trash))
+                    data = blocks.put(data, gone.id, gone.lines, _anchors(gone, absent))
+                    absent.pop((gone.id, gone.path), None)
                 return plan.linked(path, data)
 
             self._writer.change_all({path: partial(change, path) for path in plan.paths})
@@ -236,13 +235,15 @@ def _settle_rivals(plan: _Plan, lineage: Lineage, restored: Located) -> None:
             plan.link(lineage, rival, latest)
 
 
-def _anchors(gone: Forgotten, trash: dict[tuple[str, str], Forgotten]) -> list[str]:
-    """The ids of the blocks that an entry followed, nearest first. If those went too, then what they followed."""
-    anchors: dict[str, None] = {}
-    waiting = gone.after.split(",")
+def _anchors(gone: Forgotten, absent: dict[tuple[str, str], Forgotten]) -> Iterator[str]:
+    """The ids of the blocks that an entry followed, nearest first. For one that is absent too, what that followed."""
+    passed = {gone.id}
+    # The nearest is last, to be taken first.
+    waiting = gone.after.split(",")[::-1]
     while waiting:
-        anchor = waiting.pop(0)
-        if anchor not in anchors and (before := trash.get((anchor, gone.path))):
-            waiting[:0] = before.after.split(",")
-        anchors[anchor] = None
-    return list(anchors)
+        if (anchor := waiting.pop()) not in passed:
+            passed.add(anchor)
+            if before := absent.get((anchor, gone.path)):
+                waiting += before.after.split(",")[::-1]
+            else:
+                yield anchor

@@ -1,6 +1,7 @@
 """Where a memory's entries lie, and looking one up by its id."""
 
 import contextlib
+import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Protocol, TypeVar
@@ -63,6 +64,7 @@ class Place:
         self.shared_path = shared_path
         self.own_path = self.path_of(self.project)
         self._exclusions = Exclusions(writer.root)
+        self._last_appended: dict[str, disk.Signature] = {}
 
     @classmethod
     def of_file(cls, path: Path) -> "Place":
@@ -91,10 +93,20 @@ class Place:
 
     def require_public(self, path: str) -> None:
         """An entry that is stored in a private file would never be found."""
+        if not self.home:
+            return
         if self._exclusions.changed():
-            self._exclusions = Exclusions(self.writer.root)
-        if self.home and self._exclusions.is_private(path):
+            self._exclusions, self._last_appended = Exclusions(self.writer.root), {}
+        # Our own append cannot have made the file private.
+        is_as_we_left_it = self._last_appended.get(path, "") == disk.signature_of(os.path.join(self.writer.root, path))
+        if not is_as_we_left_it and self._exclusions.is_private(path):
             require_public(self.writer.root, path)
+
+    def append(self, path: str, block: bytes) -> None:
+        """Call with the file's lock held."""
+        appended = self.writer.append(self.writer.root / path, block)
+        self._last_appended[path] = appended.after
+        self.search.appended(path, appended)
 
     def public_paths(self) -> list[str]:
         """The files of entries that the person has not made private."""

@@ -90,8 +90,7 @@ class Writing:
             if draft.after:
                 self._writer.change_all({draft.path: partial(self._with_entries, [draft])})
             else:
-                appended = self._writer.append(self._writer.root / draft.path, self._rendered(draft.entry))
-                self._place.search.appended(draft.path, appended)
+                self._place.append(draft.path, self._rendered(draft.entry))
         self._place.log("capture" if addition.origin == "capture" else "memory remember")
         return draft.stored
 

@@ -3,9 +3,10 @@
 import contextlib
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from datetime import datetime
+from itertools import chain
 from typing import NamedTuple
 
 from soul_mcp.exceptions import NotText
@@ -13,7 +14,7 @@ from soul_mcp.store import entries
 from soul_mcp.store.entries import BOM, Entry
 
 _OUR_HEADING = re.compile(rb"## \d{4}-\d\d-\d\d \d\d:\d\d <!-- id=([\w-]{1,64}) ")
-_ID_IN_HEADING = re.compile(rb"##(?<![^\r\n\xbf]##)[ \t][^\r\n]*?<!-- id=([\w-]++)")
+_HEADING_WITH_ID = re.compile(rb"##(?<![^\r\n\xbf]##)[ \t]++(?P<iso>\d{4}-\d\d?-\d)?[^\r\n]*?<!-- id=(?P<id>[\w-]++)")
 _CLOSING_LINE = re.compile(rb"<!-- end [\w-]+ -->[ \t]*")
 # A tombstone says that an entry was forgotten. It has the form of a closing line, which every reader passes over.
 _TOMBSTONE = re.compile(rb"<!-- end forgotten-([\w-]+) -->(?![^\r\n])")
@@ -54,12 +55,17 @@ def by_id(data: bytes) -> dict[str, bytes]:
 
 def written_ids(data: bytes) -> set[str]:
     """The ids that stand in headings. This is much quicker than `listing`."""
-    return set(map(bytes.decode, _ID_IN_HEADING.findall(data)))
+    headings = _HEADING_WITH_ID.findall(data)
+    ids = {entry_id.decode() for iso_date, entry_id in headings if iso_date}
+    # A heading with any other date may be only a line of an entry's text.
+    in_doubt = {entry_id.decode() for iso_date, entry_id in headings if not iso_date}
+    return ids | {entry_id for entry_id in in_doubt if lines_of(data, entry_id)}
 
 
 def has_written_id(lines: bytes) -> bool:
     """False for an entry that was written by hand, whose id is a hash of its words."""
-    return bool(_ID_IN_HEADING.match(lines.lstrip().removeprefix(BOM)))
+    heading = _HEADING_WITH_ID.match(lines.lstrip().removeprefix(BOM))
+    return bool(heading and (heading["iso"] or entries.heading_date(lines.lstrip())))
 
 
 def tombstone_ids(data: bytes) -> set[str]:
@@ -121,10 +127,13 @@ def take(data: bytes, entry_id: str, tombstone: bool = False) -> Taken:
     closing line stay. The closing line keeps git from merging the tombstone with lines that are added after it.
     """
     head, part, tail = _split_around(_without_tombstones(data, entry_id) if tombstone else data, entry_id)
-    first: Taken | None = None
-    while (taken := _take_first(part, entry_id, tombstone and not first)).lines:
-        first, part = first or taken, taken.data
-    return first._replace(data=head + part + tail) if first else Taken(data, b"", "")
+    copies: list[Taken] = []
+    while (taken := _take_first(part, entry_id, tombstone and not copies)).lines:
+        copies.append(taken)
+        part = taken.data
+    if not copies:
+        return Taken(data, b"", "")
+    return Taken(head + part + tail, b"".join(copy.lines for copy in copies), copies[0].after)
 
 
 def _take_first(data: bytes, entry_id: str, tombstone: bool) -> Taken:
@@ -148,7 +157,7 @@ def _take_first(data: bytes, entry_id: str, tombstone: bool) -> Taken:
     return Taken(data[:start] + stays + data[end:], data[start:end], found[at - 1].id if at else "")
 
 
-def put(data: bytes, entry_id: str, lines: bytes, after: Sequence[str]) -> bytes:
+def put(data: bytes, entry_id: str, lines: bytes, after: Iterable[str]) -> bytes:
     """Put back what `take` gave: over its closing line, else after the first block of `after` that is there, else last.
 
     In `after`, "" stands for the top of the file.
@@ -160,7 +169,7 @@ def put(data: bytes, entry_id: str, lines: bytes, after: Sequence[str]) -> bytes
     if data.count(b"\r\n") in (0, data.count(b"\n")) and b"\n" in data:
         lines = with_line_ends(lines, newline_of(data))
     closing = _closing_of(lines).lstrip(b"\r\n") or _closing_line(entry_id)
-    for anchor in [None, *after] if closing in data else after:
+    for anchor in chain([None] if closing in data else [], after):
         if anchor is None:
             start, end = widened(data, data.find(closing), data.rfind(closing))
         else:

@@ -185,9 +185,6 @@ def retry_while_busy(step: Callable[[], T]) -> T:
             time.sleep(0.02)
 
 
-patiently = retry_while_busy
-
-
 def sync_folder(folder: Path) -> None:
     _call_on(folder, os.fsync)
 

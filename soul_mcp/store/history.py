@@ -21,7 +21,6 @@ from soul_mcp.store import delta, disk
 from soul_mcp.store.author import current_author
 from soul_mcp.store.entries import stable_id
 from soul_mcp.store.text import read_entry_file, read_text
-from soul_mcp.store.trash import Forgotten as Forgotten
 
 # A version is dropped when it has been out of date for this long, unless it is among its file's newest.
 KEEP_DAYS = 90

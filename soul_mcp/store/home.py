@@ -11,7 +11,7 @@ from soul_mcp.exceptions import NotFound, SoulError
 from soul_mcp.store import disk, layout
 from soul_mcp.store.author import current_author
 from soul_mcp.store.log import Log
-from soul_mcp.store.projects import Project, find_project
+from soul_mcp.store.projects import Project, find_project, mark_project
 from soul_mcp.store.secrets import masked
 from soul_mcp.store.state import Document
 from soul_mcp.store.writer import Writer
@@ -31,11 +31,11 @@ class Home:
         self.checkout = project.checkout if project else None
         self.allowed = (self.root, *([self.checkout] if self.checkout else []), *config.allow)
         self.writer = writer
-        self.writer.listeners.append(self._start_after_first_write)
+        self.writer.listeners.append(self._after_write)
 
         shared, own = self.root / ".state", self.workdir / ".state"
         self._format = Document(self.writer, shared / "format.json")
-        self._started = False
+        self._started = self._marked = False
         self.settings = Document(self.writer, shared / "settings.json")
         self.flow_budget = Document(self.writer, shared / "flow-budget.json")
         self.flow_state = Document(self.writer, own / "flow.json")
@@ -69,6 +69,7 @@ class Home:
         # The mask sees more than is kept, so that the cut cannot leave a credential that it no longer knows.
         reason = masked(current_author().reason[: 4 * _REASON_CHARS])[:_REASON_CHARS]
         self.activity.add(action=action, reasoning=reason)
+        self._mark_project()
 
     def start(self) -> list[str]:
         """Create the starter files that are missing, and name them."""
@@ -80,7 +81,15 @@ class Home:
         self._format.write({"format": FORMAT})
         return missing
 
-    def _start_after_first_write(self, _: Path) -> None:
+    def _mark_project(self) -> None:
+        if self.project and not self._marked:
+            self._marked = True
+            mark_project(self.root, self.project)
+
+    def _after_write(self, path: Path) -> None:
+        """The first write starts the home, and the first in a project marks which repository that belongs to."""
+        if self.project and not self._marked and layout.split_project(self.relative(path))[0] == self.project_name:
+            self._mark_project()
         if not self._started:
             self._started = True
             # The write that brought us here is done, and must not be reported as failed.

@@ -10,7 +10,6 @@ from typing import Any
 from soul_mcp import limits
 from soul_mcp.exceptions import SoulError
 from soul_mcp.store import disk
-from soul_mcp.store.dates import parse_time as parse_time
 from soul_mcp.store.text import read_bytes, storage_errors
 
 # A process that is stopped while it logs holds up others no longer than this. Their rows are then left out.

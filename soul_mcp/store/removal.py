@@ -35,15 +35,17 @@ class Removal:
         earlier = (gone for gone in self._trash.stored() if gone.path == path and gone.step != self._step)
         # For each block, the forgotten entry that stood right after it.
         followers = {gone.after.partition(",")[0]: gone.id for gone in earlier}
+        # For each block, the last entry that has gone from behind it in this step.
+        last_behind: dict[str, str] = {}
         taken = self._taken[path] = []
         for entry_id in ids:
             data, lines, after = blocks.take(data, entry_id, self._is_under_git and not layout.is_record(path))
             if not lines:
                 raise Conflict(f"Another program took {entry_id} out of {path} meanwhile. Nothing was changed.")
-            nearest, passed = after, {entry_id}
+            nearest, passed = last_behind.get(after, after), {entry_id}
             while nearest in followers and followers[nearest] not in passed:
                 passed.add(nearest := followers[nearest])
-            followers[nearest] = entry_id
+            last_behind[after] = last_behind.get(entry_id, entry_id)
             anchors = ",".join(dict.fromkeys([nearest, after]))
             block = lines.decode(errors="replace")
             taken.append(Forgotten(entry_id, path, block, anchors, self._when, self._step, current_author().via))

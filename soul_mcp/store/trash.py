@@ -43,7 +43,9 @@ class Forgotten:
 
     @cached_property
     def entry(self) -> Entry:
-        return blocks.parsed(self.lines) or Entry(self.id, "", None)
+        """The first, if the file had several copies of it."""
+        first = next(iter(blocks.listing(self.lines)), None)
+        return blocks.parsed(self.lines[: first.end] if first else b"") or Entry(self.id, "", None)
 
     @property
     def text(self) -> str:

@@ -112,8 +112,11 @@ class Writer:
     @contextlib.contextmanager
     def lock_all(self, paths: Iterable[Path]) -> Iterator[None]:
         """As `lock`. Every process takes the locks in the same order, so no two can wait for each other."""
+        ordered = list(set(paths))
+        if len(ordered) > 1:
+            ordered.sort(key=lambda path: self._locate(path).lock)
         with contextlib.ExitStack() as locks:
-            for path in sorted(set(paths), key=lambda path: self._locate(path).lock):
+            for path in ordered:
                 locks.enter_context(self._locked(path))
             yield
 
