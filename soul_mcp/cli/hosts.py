@@ -161,7 +161,12 @@ def _show(report: "Report", dry_run: bool, as_json: bool, unchanged: str, next_s
         emit({"status": "ok", "dry_run": dry_run, **asdict(report)})
         return
     for file in report.files:
-        verb = ("Would change" if dry_run else "Changed") if file.changed else unchanged
+        if file.removed:
+            verb = "Would remove" if dry_run else "Removed"
+        elif file.changed:
+            verb = "Would change" if dry_run else "Changed"
+        else:
+            verb = unchanged
         say(f"{verb}: {file.path}", fg="green" if file.changed else None)
         if file.backup:
             say(f"  Backup: {file.backup}", dim=True)

@@ -12,9 +12,10 @@ from soul_mcp.hooks.options import Options
 # Spelled out, as importing `typing` for it would slow every hook.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import NoReturn
 
-# The time for each of the hook's steps: reading the event, answering it, and storing it.
+# The time that each of the hook's steps may take.
 STEP_SECONDS = 4.0
 # A server that takes longer than this to greet is stopped or very busy.
 GREETING_SECONDS = 0.25
@@ -25,58 +26,84 @@ _CHANNEL_BYTES = 1024 * 1024
 
 
 def main(arguments: list[str]) -> "NoReturn":
-    _Hook(arguments).run()
+    hook = _Hook(arguments)
+    needs_answer = _run_step(hook.read) and _run_step(hook.hand_to_a_server) and not hook.handed_over
+    if needs_answer and _run_step(hook.load):
+        _run_step(hook.answer)
+        # The turn is stored even if no answer could be given.
+        _run_step(hook.store)
+    # A step past its deadline must not hold the host up, and every write survives being cut short.
+    os._exit(0)
 
 
-class _Hook:
-    """The work runs in a thread, so that the main thread can end the process when a step takes too long."""
+def _run_step(step: "Callable[[], None]") -> bool:
+    """Run a step in a thread, so that it can be left behind. Gives whether it succeeded in time."""
+    running = _thread.allocate_lock()
+    succeeded = False
 
-    def __init__(self, arguments: list[str]) -> None:
-        self._arguments = arguments
-        self._deadline = time.monotonic() + STEP_SECONDS
-        self._working = _thread.allocate_lock()
-        self._replied = False
-
-    def run(self) -> "NoReturn":
-        self._working.acquire()
-        _thread.start_new_thread(self._work, ())
-        while not self._working.acquire(timeout=max(self._deadline - time.monotonic(), 0)):
-            if time.monotonic() >= self._deadline:
-                _complain(f"gave up after {STEP_SECONDS:g} s. `soul-mcp doctor` looks for the cause.")
-                break
-        # A step past its deadline must not hold the host up, and every write survives being cut short.
-        os._exit(0)
-
-    def _begin_step(self) -> None:
-        self._deadline = time.monotonic() + STEP_SECONDS
-
-    def _work(self) -> None:
+    def run() -> None:
+        nonlocal succeeded
         try:
-            event = sys.stdin.buffer.read(_CHANNEL_BYTES)
-            options = Options.of_this_process(self._arguments)
-            self._begin_step()
-            if len(event) == _CHANNEL_BYTES or not self._hand_to_a_server(options, event):
-                self._answer_alone(options, event)
+            step()
+            succeeded = True
         except Exception as error:
             _complain(str(error))
         finally:
-            self._working.release()
+            running.release()
 
-    def _hand_to_a_server(self, options: Options, event: bytes) -> bool:
-        """Whether a server took care of the event."""
+    running.acquire()
+    _thread.start_new_thread(run, ())
+    if not running.acquire(timeout=STEP_SECONDS):
+        _complain(f"gave up after {STEP_SECONDS:g} s. `soul-mcp doctor` looks for the cause.")
+    return succeeded
+
+
+class _Hook:
+    """The steps of one run. `load`, `answer` and `store` are for an event that no server took."""
+
+    def __init__(self, arguments: list[str]) -> None:
+        self._arguments = arguments
+        self._replied = False
+        self.handed_over = False
+
+    def read(self) -> None:
+        self._event = sys.stdin.buffer.read(_CHANNEL_BYTES)
+        self._options = Options.of_this_process(self._arguments)
+
+    def hand_to_a_server(self) -> None:
+        if len(self._event) == _CHANNEL_BYTES:
+            return
         give_up = time.monotonic() + ANSWER_SECONDS
-        for path in _address_files(options):
+        for path in _address_files(self._options):
             try:
-                if self._exchange(path, options, event):
-                    return True
+                self.handed_over = self._exchange(path)
             except OSError:
                 # That server has ended, or is stopped or busy.
-                pass
-            if time.monotonic() >= give_up:
-                break
-        return False
+                self.handed_over = False
+            if self.handed_over or time.monotonic() >= give_up:
+                return
 
-    def _exchange(self, address_file: str, options: Options, event: bytes) -> bool:
+    def load(self) -> None:
+        from soul_mcp.config import spare_blas_threads
+
+        spare_blas_threads()
+        from soul_mcp import limits
+        from soul_mcp.app import App
+        from soul_mcp.hooks.request import Request, config_of
+
+        event = self._event + sys.stdin.buffer.read(limits.REQUEST_BYTES + 1 - len(self._event))
+        limits.check("The event", len(event), limits.REQUEST_BYTES, "bytes or more")
+        self._request = Request(App(config_of(self._options)), self._options, event)
+
+    def answer(self) -> None:
+        self._reply(self._request.reply())
+
+    def store(self) -> None:
+        if fault := self._request.finish():
+            _complain(fault)
+
+    def _exchange(self, address_file: str) -> bool:
+        """Whether this server took care of the event. `channel` describes the exchange."""
         address = channel.Address.read(address_file)
         connection = address.connect(GREETING_SECONDS)
         try:
@@ -84,7 +111,8 @@ class _Hook:
             if channel.receive_bytes(connection, channel.SECRET_BYTES) != address.server_secret:
                 return False
             connection.settimeout(ANSWER_SECONDS)
-            channel.send(connection, (options.arguments, options.variables, options.cwd, event))
+            options = self._options
+            channel.send(connection, (options.arguments, options.variables, options.cwd, self._event))
             reply = channel.receive(connection)
             if reply is None:
                 return False
@@ -99,23 +127,6 @@ class _Hook:
         connection.settimeout(None)
         channel.send(connection, True)
         if fault := channel.receive(connection):
-            _complain(fault)
-
-    def _answer_alone(self, options: Options, event: bytes) -> None:
-        self._begin_step()
-        from soul_mcp.config import spare_blas_threads
-
-        spare_blas_threads()
-        from soul_mcp import limits
-        from soul_mcp.app import App
-        from soul_mcp.hooks import request
-
-        event += sys.stdin.buffer.read(limits.REQUEST_BYTES + 1 - len(event))
-        limits.check("The event", len(event), limits.REQUEST_BYTES, "bytes or more")
-        handling = request.Request(App(request.config_of(options)), options, event)
-        self._reply(handling.reply())
-        self._begin_step()
-        if fault := handling.finish():
             _complain(fault)
 
     def _reply(self, reply: str) -> None:

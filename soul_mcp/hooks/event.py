@@ -86,7 +86,8 @@ class Protocol:
     def read(self, payload: Payload) -> Event | None:
         """None for an event that is nothing to us."""
         kind = self.events.get(payload.event_name)
-        if kind is None:
+        # A subagent's prompts are written by another agent, and its answers go to that agent.
+        if kind is None or payload.text("agent_id"):
             return None
         if kind is Kind.START:
             kind = self.sources.get(payload.text("source"), kind)

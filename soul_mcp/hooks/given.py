@@ -28,11 +28,15 @@ def marks_of_text(text: str) -> set[str]:
     return marks(filter(None, (line.strip().casefold() for line in words.splitlines())))
 
 
+def folder_of(config: Config) -> Path:
+    return config.cache / "conversations"
+
+
 class Given:
     """Nothing is kept for a conversation without an id. A file that cannot be used only costs a repetition."""
 
     def __init__(self, config: Config, conversation: str) -> None:
-        self._folder = config.cache / "conversations"
+        self._folder = folder_of(config)
         self._file = self._folder / stable_id(f"{config.home} {conversation}") if conversation else None
 
     def read(self) -> set[str]:

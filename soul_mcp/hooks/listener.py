@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from soul_mcp.app import App
-from soul_mcp.hooks import channel
+from soul_mcp.hooks import channel, given
 from soul_mcp.hooks.options import Options
 from soul_mcp.store import disk
 
@@ -21,6 +21,8 @@ UNIX_SOCKETS = hasattr(socket, "AF_UNIX")
 _SOCKET_PATH_BYTES = 100
 _SHORT_FOLDER_PREFIX = "soul-mcp-"
 _PEER_SECONDS = 5.0
+# By then the host has its list of tools, and the person is still typing the first prompt.
+_WARM_UP_SECONDS = 1.0
 
 _log = logging.getLogger(__name__)
 
@@ -63,6 +65,20 @@ class _Listener:
         threading.Thread(target=self._accept, args=(server, address), name="soul-hooks", daemon=True).start()
         if others:
             threading.Thread(target=_remove_ended_servers, args=(others,), name="soul-hooks", daemon=True).start()
+        warm_up = threading.Timer(_WARM_UP_SECONDS, self._warm_up)
+        warm_up.daemon = True
+        warm_up.start()
+        cleanup.callback(warm_up.cancel)
+
+    def _warm_up(self) -> None:
+        """Load the index and the model before the first prompt, if this user has hooks at all."""
+        config = self._app.config
+        # A search that fails here fails again for whoever asks next, who is then told why.
+        with contextlib.suppress(Exception):
+            if given.folder_of(config).is_dir() and config.home.is_dir():
+                from soul_mcp.hooks.answer import bearing_on
+
+                bearing_on(self._app.services.memory, "What are we working on?")
 
     def _socket_path(self) -> Path:
         path = self._address_file.with_suffix("")

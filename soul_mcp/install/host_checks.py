@@ -36,9 +36,7 @@ class HostCheck:
             for message in faults:
                 yield "fault", f"{self._path}: {message}"
             if not faults:
-                model = server_entry.model_of(server)
-                provider = model.provider if model else "none"
-                yield "ok", f"{self._path}: home {server_entry.home_of(server)}, provider {provider}"
+                yield "ok", f"{self._path}: {_summary(server)}"
         if self.host.hooks:
             yield from self._check_hooks(self.host.hooks, server)
 
@@ -100,6 +98,13 @@ class HostCheck:
             yield "note", f"These hooks keep no record of recent conversations. {self._install} adds it."
         if hooks.await_approval(self._scope):
             yield "note", hooks.approval_advice
+
+
+def _summary(server: Json) -> str:
+    model = server_entry.model_of(server)
+    summary = f"home {server_entry.home_of(server)}, provider {model.provider if model else 'none'}"
+    embedding_model = server_entry.env_of(server).get("SOUL_EMBEDDING_MODEL")
+    return f"{summary}, embedding model {embedding_model} as the entry sets" if embedding_model else summary
 
 
 def _hook_faults(hooks: HookSettings, line: list[str], server: Json) -> Iterator[str]:

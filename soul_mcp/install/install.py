@@ -25,6 +25,7 @@ class FileReport:
     # Our part of the file, fit to be shown.
     lines: str = ""
     backup: Path | None = None
+    removed: bool = False
 
 
 @dataclass
@@ -64,7 +65,9 @@ class _Edits:
         """Work out every file's new bytes. This raises if any of them cannot be changed."""
         self._planned = {path: edit.data() for path, edit in self._edits.items()}
         return [
-            FileReport(path, self._planned[path] != edit.file.data, _as_text(path, edit.shown))
+            FileReport(
+                path, self._planned[path] != edit.file.data, _as_text(path, edit.shown), removed=edit.remove_file
+            )
             for path, edit in self._edits.items()
         ]
 
@@ -136,7 +139,7 @@ def uninstall(host: Host, scope: str, dry_run: bool = False) -> Report:
     if not dry_run:
         edits.write(files, _keys_in(old))
         _remove(unused_keys)
-    return Report(files + [FileReport(path, changed=True) for path in unused_keys])
+    return Report(files + [FileReport(path, changed=True, removed=True) for path in unused_keys])
 
 
 def _plan_hooks_and_approval(

@@ -189,6 +189,7 @@ def test_what_the_person_did_not_type_is_neither_recalled_for_nor_stored(home, f
     remember_long_ago(home, *FACTS)
     talk = Conversation(home, flag, host="gemini")
     assert talk.prompt(f"<task-notification>\n<result>{QUESTION}</result>\n</task-notification>") == ""
+    assert talk.send("BeforeAgent", prompt=QUESTION, agent_id="a subagent") == ""
     assert FACTS[0] in talk.prompt(f"<hook_context>{talk.start()}</hook_context>\n\n{QUESTION}")
     talk.answer("[no response text]")
     with embed(home) as soul:

@@ -20,7 +20,7 @@ from soul_mcp.config import Config
 from soul_mcp.hooks import channel, listener, request
 
 from support.harness import command, eventually, serve
-from support.hooks import FACTS, QUESTION, recorded, remember, run_hook
+from support.hooks import FACTS, QUESTION, Conversation, recorded, remember, run_hook
 
 PROMPT = {"hook_event_name": "UserPromptSubmit", "session_id": "one", "prompt": QUESTION}
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs Unix sockets and signals")
@@ -81,6 +81,27 @@ def test_a_held_lock_costs_the_capture_but_not_the_answer(home):
     with App(Config.load(str(home))).writer.lock(home / "MEMORY.md"):
         done = run_hook(home, PROMPT, "--capture")
     assert b"6543" in done.stdout and b"gave up" in done.stderr
+
+
+def test_a_turn_is_recorded_even_if_the_answer_fails(home):
+    broken = "import soul_mcp.hooks.request as r, soul_mcp.__main__ as m; r.answer = None; m.main()"
+    command = [sys.executable, "-c", broken, "hook", "--home", home, "--record"]
+    done = subprocess.run(command, input=json.dumps(PROMPT).encode(), capture_output=True, check=True)
+    assert b"soul-mcp hook:" in done.stderr and recorded(home) == [f"User: {QUESTION}"]
+
+
+def test_a_server_loads_its_index_before_the_first_prompt_only_for_a_user_of_hooks(home, monkeypatch):
+    monkeypatch.setattr(listener, "_WARM_UP_SECONDS", 0)
+    remember(home, *FACTS)
+
+    def loads_index():
+        with server_on(home) as app:
+            eventually(lambda: not any(isinstance(thread, threading.Timer) for thread in threading.enumerate()))
+            return "search" in vars(app)
+
+    assert not loads_index()
+    Conversation(home).start()
+    assert loads_index()
 
 
 def test_an_event_with_a_byte_order_mark_and_a_large_paste_is_answered(home):
