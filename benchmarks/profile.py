@@ -7,16 +7,15 @@ import argparse
 import json
 import tempfile
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
-from tests.support.labelled import profile_rates, sections, similar_rates
 
 from soul_mcp.app import App
 from soul_mcp.config import Config, cache_folder, embedding_model
 from soul_mcp.search.embedding.model import ModelSource
 from soul_mcp.search.profile import meaning
 from soul_mcp.search.text import languages
+from tests.support.labelled import profile_rates, sections, similar_rates
 
 STEPS, STEP_SIZE, WEIGHT_DECAY = 600, 12, 3e-4
 
