@@ -90,17 +90,49 @@ def test_explicit_settings_and_paths(model, tmp_path, provider):
     assert "own-key" in str(model.requests[0].headers)
 
 
-def test_both_agents_work_inside_a_running_loop(model):
-    async def main():
-        with SoulAgent() as agent:
-            assert agent.ask("Hello") == "A scripted reply."
-        async with AsyncSoulAgent() as agent:
-            await asyncio.gather(*(agent.remember(f"parcel {n}") for n in range(20)))
-            assert len(await agent.recall("parcel", limit=50)) == 20
-            await agent.reset_conversation()
-            assert (await agent.memory_stats())["memory_exists"]
+@pytest.mark.asyncio
+async def test_both_agents_work_inside_a_running_loop(model):
+    with SoulAgent() as agent:
+        assert agent.ask("Hello", remember=False) == "A scripted reply."
+    async with AsyncSoulAgent() as agent:
+        await asyncio.gather(*(agent.remember(f"parcel {n}") for n in range(20)))
+        assert len(await agent.recall("parcel", limit=50)) == 20
+        (newest,) = await agent.list(1)
+        assert [hit.id for hit in await agent.forget(newest.id)] == [hit.id for hit in await agent.restore(newest.id)]
+        await agent.reset_conversation()
+        assert (await agent.memory_stats())["memory_exists"]
 
-    asyncio.run(main())
+
+def test_listing_replacing_and_forgetting():
+    with SoulAgent(memory_path="log.md") as agent:
+        agent.remember("I live in Leeds.")
+        agent.remember("I live in Porto.", replaces=agent.list()[0].id)
+        (porto,) = agent.list(always=True)
+        agent.forget(porto.id, revert=True)
+        assert [hit.text for hit in agent.list()] == ["I live in Leeds."]
+
+
+def test_ask_is_given_the_profile_and_marks_a_cut_off_answer(model):
+    model.script(Answer("Try the sat", cut_off=True))
+    with SoulAgent() as agent:
+        agent.remember("I am allergic to peanuts.")
+        agent.remember("Dinner is at eight.")
+        assert agent.ask("What shall I cook for dinner?") == "Try the sat"
+        assert model.requests[0].text.count("peanuts") == 1
+        assert agent.list()[0].text.endswith("Try the sat\n[This answer was cut off.]")
+
+
+def test_errors_name_the_arguments():
+    with SoulAgent(provider="openai-compatible") as agent:
+        for call, named in [
+            (lambda: agent.ask("Hello"), "`base_url`"),
+            (lambda: agent.remember(""), "note"),
+            (lambda: agent.remember("A note.", when="today"), "when"),
+            (lambda: agent.list(limit="5"), "limit"),
+            (lambda: SoulAgent(provider="other"), "`provider`"),
+        ]:
+            with pytest.raises(SoulError, match=named):
+                call()
 
 
 def test_errors(model, monkeypatch):

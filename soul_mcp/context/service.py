@@ -13,6 +13,7 @@ from soul_mcp.context.wake import LastMolt, Wake, fit_wake
 from soul_mcp.exceptions import SoulError
 from soul_mcp.memory.profile import PROFILE_CHARS, Profile
 from soul_mcp.memory.quoting import shortened
+from soul_mcp.memory.scopes import ALL_PROJECTS
 from soul_mcp.memory.service import Memory
 from soul_mcp.search import Hit, Problem
 from soul_mcp.store import privacy
@@ -138,7 +139,9 @@ class Context:
         related: list[Hit] = []
         try:
             if topic:
-                found = self._memory.recall(topic, 2 * _MEMORIES, unasked=True)
+                found = self._memory.recall(
+                    topic, 2 * _MEMORIES, project=self._home.project_name or ALL_PROJECTS, unasked=True
+                )
                 related = [hit for hit in found.hits if hit.path not in carried][:_MEMORIES]
                 if not found.complete:
                     problems.append(Problem("indexing", "", "Memory is still being indexed. Recall again shortly."))

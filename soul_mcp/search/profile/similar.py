@@ -35,7 +35,7 @@ class Cosines:
         return (cosine - self.chance) / (self.alike - self.chance)
 
 
-_COSINES = {"english": Cosines(0.2, 0.46), "multilingual": Cosines(0.745, 0.815)}
+_COSINES = {"english": Cosines(0.2, 0.435), "multilingual": Cosines(0.745, 0.81)}
 _UNKNOWN_MODEL = Cosines(0.6, 0.85)
 
 # A pair is shown if its evidence adds up to 1.
@@ -48,7 +48,7 @@ _CHANCE_RANK = 8
 _AGAINST_CHANCE = 1.4
 _LEAST_CHANCE, _MOST_CHANCE = -0.2, 0.85
 # The share of their terms that two texts must have in common: with nothing else to go by, and against their vectors.
-_SHARED_TERMS = 0.45
+_SHARED_TERMS = 0.39
 _NEARLY_ALL_TERMS = 0.75
 
 # Tidying looks at every entry, so chance likenesses abound and it asks for more.

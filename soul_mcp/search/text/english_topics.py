@@ -106,6 +106,7 @@ SAYS_CHOICE = (
     r"\b(?:us(?:es?|ing)|prefer\w*|always|never|favou?rite|runs?|hosted|written|built|stored?|kept|lives?|tracked"
     r"|handled|go(?:es)?"
     r"|is|are|am|i'm|have|has|got|bought|chose|picked|adopted|decided|drives?|drinks?|eats?|eating|smokes?|takes?"
+    r"|rents?|weighs?|earns?|returns?"
     r"|cycles?|loves?|likes?"
     r"|on|with|via|rewrote|ported|dropped|went)\b|:"
 )

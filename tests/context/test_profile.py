@@ -1,0 +1,132 @@
+"""The profile: what it takes, in which order, and who gets it."""
+
+import subprocess
+import sys
+
+import pytest
+
+from soul_mcp import limits
+
+from support.harness import embed, put_all
+from support.searching import english_model, entry, put_entries
+
+
+def profile(soul, **fields):
+    return [row["text"] for row in soul.ok("context", "wake", **fields)["profile"]]
+
+
+def remember_all(soul, *texts, **fields):
+    return [soul.ok("memory", "remember", text=text, **fields)["id"] for text in texts]
+
+
+def test_marked_entries_come_first_and_then_the_most_vital(home):
+    vital = ["I'm allergic to peanuts.", "The user works at Northwind.", "Always use pnpm.", "Prefers tea to coffee."]
+    with embed(home) as soul:
+        remember_all(soul, "The door code is on the fridge.", always=True)
+        ids = remember_all(soul, *vital)
+        remember_all(soul, "Bought a standing desk.", "Resolution: read more books.", "Keep tasks small this week.")
+        remember_all(soul, "Never use tabs.", always=False)
+        woken = soul.ok("context", "wake")
+        assert [row["text"] for row in woken["profile"]] == ["The door code is on the fridge.", *vital]
+        assert [row["id"] for row in woken["profile"][1:]] == ids
+        assert soul.ok("memory", "list", always=True)["total"] == 5
+        remember_all(soul, "The build is green again.")
+        assert soul.ok("context", "wake")["profile"] == woken["profile"]
+
+
+def test_a_repeat_is_shown_once_but_a_reversal_is_no_repeat(home):
+    with embed(home) as soul:
+        for day, text in enumerate(["Always use pnpm.", "Please always use pnpm", "Always use pnpm, never npm."], 1):
+            remember_all(soul, text, when=f"2025-01-0{day}")
+        remember_all(soul, "I prefer tabs to spaces.", "I prefer spaces to tabs.")
+        assert profile(soul) == ["Always use pnpm, never npm.", "I prefer spaces to tabs.", "I prefer tabs to spaces."]
+
+
+def test_replaced_forgotten_and_future_entries_are_not_in_it(home):
+    with embed(home) as soul:
+        leeds, vegan = remember_all(soul, "I live in Leeds.", "I am vegan.")
+        remember_all(soul, "I live in Porto.", replaces=leeds)
+        remember_all(soul, "I work at Globex.", when="2999-01-01")
+        soul.ok("memory", "forget", id=vegan)
+        assert profile(soul) == ["I live in Porto."]
+
+
+def test_imports_and_other_peoples_words_are_never_judged_to_belong(home):
+    put_entries(home / "imports/chats.md", entry("a1", "User: I am allergic to kiwi."))
+    put_entries(
+        home / "MEMORY.md",
+        entry("b1", "User: I am allergic to eggs.", origin="capture"),
+        entry("b2", "Assistant: Always back up first."),
+        entry("b3", "My name is Priya."),
+        entry("b4", "Tom prefers Emacs."),
+        entry("b5", "Priya prefers Vim."),
+        entry("b6", "User: never use emojis"),
+    )
+    with embed(home) as soul:
+        assert profile(soul) == ["My name is Priya.", "User: never use emojis", "Priya prefers Vim."]
+
+
+@pytest.mark.parametrize("save", [str.encode, lambda text: text.replace("\n", "\r\n").encode("utf-8-sig")])
+def test_a_hand_written_list_gives_the_lines_that_matter(home, save):
+    errands = "".join(f"- Errand {number} is done\n" for number in range(400))
+    text = f"# Memory\n\n## Preferences\n- Window seats\n\n## Misc\n{errands}- **Allergies:** penicillin\n"
+    put_all(home, {"MEMORY.md": save(text)})
+    with embed(home) as soul:
+        assert profile(soul) == ["- **Allergies:** penicillin", "- Window seats"]
+
+
+def test_a_full_profile_keeps_the_most_vital_and_says_so(home):
+    tastes = [entry(f"t{n}", f"I dislike the colour that has the number {n} in the catalogue.", n) for n in range(400)]
+    put_entries(home / "MEMORY.md", entry("first", "I have a peanut allergy.", -1), *tastes)
+    with embed(home) as soul:
+        woken = soul.ok("context", "wake")
+    assert woken["profile"][0]["id"] == "first" and 3_800 < limits.size(woken["profile"]) <= 4_001
+    assert [problem["code"] for problem in woken["problems"]] == ["profile_cut"]
+
+
+def test_a_projects_rules_stay_in_it_while_the_person_is_known_outside(home, tmp_path):
+    put_all(tmp_path, {"shop/.git/HEAD": "", "blog/.git/HEAD": ""})
+    with embed(home, cwd=tmp_path / "shop") as soul:
+        remember_all(soul, "Always use pnpm.", "I am allergic to peanuts.")
+        remember_all(soul, "Keep answers short.", shared=True)
+    with embed(home, cwd=tmp_path / "blog") as soul:
+        assert profile(soul) == ["Keep answers short."]
+    with embed(home) as soul:
+        assert profile(soul) == ["I am allergic to peanuts.", "Keep answers short."]
+        assert "Always use pnpm." in profile(soul, project="shop")
+
+
+def test_the_vector_adds_a_wording_that_no_pattern_knows_and_wake_loads_no_model(home, monkeypatch):
+    monkeypatch.setenv("SOUL_EMBEDDING_MODEL", str(english_model()))
+    with embed(home) as soul:
+        remember_all(soul, "Walnuts make my lips swell.", "The invoice was paid.")
+        soul.ok("memory", "recall", query="invoice")
+    code = (
+        "import sys; from soul_mcp.app import App; from soul_mcp.config import Config;"
+        "entries = App(Config.load(sys.argv[1])).services.context.wake().profile.entries;"
+        "print([hit.text for hit in entries], {'numpy', 'onnxruntime'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code, home], text=True).split(" set") == [
+        "['Walnuts make my lips swell.']",
+        "()\n",
+    ]
+
+
+def test_identity_and_user_files_load_unless_private(home):
+    files = {"SOUL.md": "I am Wren.", "IDENTITY.md": "A heron.", "USER.md": "Priya, in Porto."}
+    put_all(home, files | {"system/pad.md": "---\nprivate: true\n---\nA secret plan."})
+    with embed(home) as soul:
+        molted = soul.ok("context", "molt", summary="Done.")
+        assert all(text in molted["context"] for text in files.values())
+        assert "secret" not in molted["context"] + (home / molted["journal"]).read_text("utf-8")
+        put_all(home, {".soulignore": "USER.md\njournal/\n"})
+        woken = soul.ok("context", "wake")
+    assert "Priya" not in woken["context"] and woken["last_molt"] is None
+
+
+def test_a_long_summary_keeps_its_end(home):
+    with embed(home) as soul:
+        soul.ok("context", "molt", summary="Asked for refunds. " + "More detail. " * 6_000 + "Next: ship them.")
+        last = soul.ok("context", "wake")["last_molt"]
+    assert last["summary"].startswith("Asked for refunds.") and last["summary"].endswith("Next: ship them.")
+    assert "cut" in last

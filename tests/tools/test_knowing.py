@@ -1,0 +1,100 @@
+"""The memory tool's listing, similar entries, conversations and projects."""
+
+import pytest
+
+from support.harness import embed, put_all, texts
+from support.searching import entry, put_entries
+
+
+@pytest.fixture
+def soul(home):
+    with embed(home) as session:
+        yield session
+
+
+@pytest.fixture
+def checkouts(home, tmp_path):
+    facts = {"shop-front": "Orders are stored in MongoDB.", "blog": "Posts are drafted on Sundays."}
+    for name, fact in facts.items():
+        put_all(tmp_path / name, {".git/HEAD": ""})
+        with embed(home, cwd=tmp_path / name) as session:
+            session.ok("memory", "remember", text=fact)
+    return tmp_path
+
+
+def listed(soul, **fields):
+    return [row["text"] for row in soul.ok("memory", "list", **fields)["entries"]]
+
+
+def test_list_leaves_nothing_out_and_comes_in_pages(soul):
+    for day in range(1, 15):
+        soul.ok("memory", "remember", text=f"Item {day}", when=f"2025-03-{day:02}", tags=["odd"] * (day % 2))
+    assert listed(soul, since="2025-03-07", until="2025-03-09") == ["Item 9", "Item 8", "Item 7"]
+    first = soul.ok("memory", "list", tags=["odd"], limit=5)
+    assert (first["total"], first["next_offset"], first["entries"][0]["via"]) == (7, 5, "test")
+    assert listed(soul, tags=["odd"], offset=5) == ["Item 3", "Item 1"]
+    assert listed(soul, offset=99) == []
+
+
+@pytest.mark.parametrize("question", ["What do you know about me?", "who is the user", "Was weißt du über mich?"])
+def test_a_question_about_the_person_gets_the_profile_and_then_the_newest_facts(soul, question):
+    for text in ("Allergic to peanuts.", "Bought a standing desk.", "Always use pnpm."):
+        soul.ok("memory", "remember", text=text)
+    assert texts(soul, question) == ["Allergic to peanuts.", "Always use pnpm.", "Bought a standing desk."]
+
+
+def test_following_the_hint_leaves_one_live_entry(soul):
+    old = soul.ok("memory", "remember", text="Shopfront uses MongoDB.")["id"]
+    assert "similar" not in soul.ok("memory", "remember", text="The plum tree is pruned in July.")
+    stored = soul.ok("memory", "remember", text="Migrated orders to Postgres.")
+    assert [row["id"] for row in stored["similar"]] == [old] and "replaces" in stored["hint"]
+    assert "similar" not in soul.ok("memory", "remember", text="Migrated orders to Postgres.", replaces=[old])
+    assert listed(soul) == ["Migrated orders to Postgres.", "The plum tree is pruned in July."]
+
+
+def test_a_relatives_home_is_not_the_persons(soul):
+    soul.ok("memory", "remember", text="My brother lives in Toronto, near the lake.")
+    assert "similar" not in soul.ok("memory", "remember", text="We relocated to Porto.")
+
+
+def test_forget_takes_a_list_and_what_was_replaced_unless_reverted(soul):
+    old, other = (soul.ok("memory", "remember", text=text)["id"] for text in ("Tea at 4.", "A walrus."))
+    new = soul.ok("memory", "remember", text="Tea at 5.", replaces=[old])["id"]
+    assert {row["id"] for row in soul.ok("memory", "forget", id=[new, other])["forgotten"]} == {old, new, other}
+    assert listed(soul) == []
+    assert len(soul.ok("memory", "restore", id=new)["restored"]) == 3
+    assert [row["id"] for row in soul.ok("memory", "forget", id=f'["{new}"]', revert=True)["revived"]] == [old]
+    assert soul.call("memory", "forget", id=[])["error_code"] == "INVALID_ARGUMENT"
+
+
+def test_around_stays_in_one_conversation_and_fits_a_result(soul, home):
+    turns = [entry(f"t{n}", f"User: turn {n} " + "word " * 2_000, n, conversation="ab"[n % 2]) for n in range(120)]
+    put_entries(home / "imports/chats.md", *turns)
+    assert [row["id"] for row in soul.ok("memory", "get", id="t2", around=2)["conversation"]] == [
+        f"t{n}" for n in (0, 2, 4, 6)
+    ]
+    wide = soul.ok("memory", "get", id="t60", around=50)
+    assert len(wide["conversation"]) == 60 and "truncated" not in wide
+
+
+def test_a_host_with_no_checkout_works_on_any_project(soul, checkouts):
+    assert len(listed(soul)) == 2
+    (hit,) = soul.ok("memory", "recall", query="orders")["hits"]
+    project = hit["project"]
+    assert soul.ok("memory", "remember", text="Refunds are next.", project="shop-front")["path"] == hit["path"]
+    assert soul.ok("context", "molt", summary="Planned refunds.", project=project)["project"] == project
+    assert soul.ok("context", "wake", project="shop-front")["last_molt"]["summary"] == "Planned refunds."
+    assert soul.ok("context", "wake")["last_molt"] is None
+    assert [row["id"] for row in soul.ok("context", "wake", topic="MongoDB orders")["related"]] == [hit["id"]]
+    unknown = soul.call("memory", "remember", text="Lost.", project="nowhere")
+    assert unknown["error_code"] == "NOT_FOUND" and project in unknown["message"]
+
+
+def test_inside_a_project_another_is_searched_only_when_named(home, checkouts):
+    with embed(home, cwd=checkouts / "blog") as soul:
+        assert listed(soul) == ["Posts are drafted on Sundays."]
+        assert texts(soul, "where are Shopfront's orders stored") == ["Orders are stored in MongoDB."]
+        missed = soul.ok("memory", "recall", query="where are orders stored")
+        assert missed["hits"] == [] and missed["elsewhere"]["project"].startswith("shop-front-")
+        assert "elsewhere" not in soul.ok("memory", "recall", query="when are posts drafted")
+        assert "similar" not in soul.ok("memory", "remember", text="The blog uses Postgres.")
