@@ -116,9 +116,3 @@ def mark_shown(home: Home, notification_id: str) -> None:
 
 def _shown(home: Home) -> Document:
     return Document(home.writer, home.notification.path.with_name("notification-shown.json"))
-
-
-def take_for_hook(home: Home, budget: int = RIDING_CHARS) -> Json | None:
-    if found := unshown(home, budget):
-        mark_shown(home, found["id"])
-    return found

@@ -4,7 +4,7 @@ import contextlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date, datetime
+from datetime import datetime
 from pathlib import Path
 
 from soul_mcp import limits
@@ -38,6 +38,8 @@ _PROFILE_CANDIDATES = 300
 # Another project's hit is clearly better if it is this many times as relevant as the best one here.
 _CLEARLY_BETTER = 1.25
 _HITS_COMPARED = 5
+# A new entry is compared by its start. This is far more than that, so that the mask sees whole credentials.
+_COMPARED_CHARS = 20_000
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,8 @@ class Memory:
         self.record = Record(place)
         self.tidying = Tidying(place, self.writing)
         self.file = place.writer.root / place.own_path
+        # The profile seldom changes between two wakes, and choosing it is most of a wake's work.
+        self._last_profile: tuple[Sequence[Hit], Profile | None] = [], None
 
     @classmethod
     def of_file(cls, path: Path) -> "Memory":
@@ -75,9 +79,6 @@ class Memory:
     @property
     def read_only(self) -> bool:
         return self._place.writer.read_only
-
-    def require_writable(self) -> None:
-        self._place.writer.require_writable()
 
     def identity_companions(self) -> list[Path]:
         """The files that load beside the identity. A memory of one file has none."""
@@ -96,9 +97,14 @@ class Memory:
         conversation: str = "",
     ) -> Remembered:
         replaced = id_list("replaces", replaces) if replaces else []
-        addition = Addition(text, when, tags, replaced, shared, always, origin, conversation)
-        stored = self.writing.add(addition)
-        similar = [] if origin or stored.duplicate else self._similar(masked(text), stored, replaced)
+        require_text("text", text, limits.TEXT_CHARS)
+        # A turn of talk is no fact, and is compared with nothing.
+        compared = "" if origin else masked(text[:_COMPARED_CHARS])
+        if compared:
+            # The model reads it while the entry is being written.
+            self._search.prepare_similar(compared)
+        stored = self.writing.add(Addition(text, when, tags, replaced, shared, always, origin, conversation))
+        similar = self._similar(compared, stored, replaced) if compared and not stored.duplicate else []
         return Remembered(**vars(stored), similar=similar)
 
     def _similar(self, text: str, stored: Stored, replaced: Sequence[str]) -> list[Hit]:
@@ -123,10 +129,8 @@ class Memory:
         via: str = "",
         sources: Sequence[str] = (),
         without_conversation: str = "",
-        strict: bool = False,
     ) -> Recalled:
         """`also` holds other phrasings. `unasked` gives only what clearly bears on the query, from here alone."""
-        unasked = unasked or strict
         require_text("query", query, limits.QUERY_CHARS)
         requests.check_phrasings("also", also)
         requests.check_count("limit", limit, most=limits.HITS)
@@ -190,8 +194,12 @@ class Memory:
         self._before_reading()
         wanted = self._profile_candidates(self._place.projects)
         if not self._place.project and (others := other_projects(self._place)):
-            wanted += filter(is_personal, self._profile_candidates(tuple(others)))
-        return fit_profile(select_profile(wanted), budget)
+            wanted = [*wanted, *filter(is_personal, self._profile_candidates(tuple(others)))]
+        last_wanted, last = self._last_profile
+        if last is None or last.budget != budget or wanted != last_wanted:
+            last = fit_profile(select_profile(wanted), budget)
+            self._last_profile = wanted, last
+        return last
 
     def _profile_candidates(self, projects: tuple[str, ...] | None) -> list[Hit]:
         projects = projects or (*self._place.projects, *other_projects(self._place))
@@ -225,9 +233,6 @@ class Memory:
     def _before_reading(self) -> None:
         self._place.recover()
         self.record.expire()
-
-    def days(self) -> dict[date, int]:
-        return self._search.days(self._place.projects)
 
     def status(self) -> Status:
         return self._search.status(self._place.projects)

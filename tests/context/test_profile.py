@@ -99,7 +99,7 @@ def test_a_projects_rules_stay_in_it_while_the_person_is_known_outside(home, tmp
 def test_the_vector_adds_a_wording_that_no_pattern_knows_and_wake_loads_no_model(home, monkeypatch):
     monkeypatch.setenv("SOUL_EMBEDDING_MODEL", str(english_model()))
     with embed(home) as soul:
-        remember_all(soul, "Walnuts make my lips swell.", "The invoice was paid.")
+        remember_all(soul, "Sesame makes my throat swell up.", "The invoice was paid.")
         soul.ok("memory", "recall", query="invoice")
     code = (
         "import sys; from soul_mcp.app import App; from soul_mcp.config import Config;"
@@ -107,7 +107,7 @@ def test_the_vector_adds_a_wording_that_no_pattern_knows_and_wake_loads_no_model
         "print([hit.text for hit in entries], {'numpy', 'onnxruntime'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code, home], text=True).split(" set") == [
-        "['Walnuts make my lips swell.']",
+        "['Sesame makes my throat swell up.']",
         "()\n",
     ]
 

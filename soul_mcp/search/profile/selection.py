@@ -78,9 +78,10 @@ def _without_repeats(hits: list[Hit]) -> Selection:
     said_by: dict[tuple[str, ...], Hit] = {}
     for hit in hits:
         said_by.setdefault(_gist(hit.text), hit)
-    for hit in list(said_by.values()):
+    for gist, hit in list(said_by.items()):
         opening = _gist(pattern(_FIRST_CLAUSE_END).split(hit.text, maxsplit=1)[0])
-        if opening in said_by and said_by[opening].weight <= hit.weight and "\n" not in hit.text:
+        shorter = said_by.get(opening) if opening != gist and "\n" not in hit.text else None
+        if shorter and shorter.weight <= hit.weight:
             said_by[opening] = hit
     kept = {hit: said_by[_gist(hit.text)] for hit in hits}
     repeats = {hit.id: other.id for hit, other in kept.items() if hit.id != other.id and not hit.excerpt}

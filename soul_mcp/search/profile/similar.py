@@ -52,7 +52,7 @@ _SHARED_TERMS = 0.39
 _NEARLY_ALL_TERMS = 0.75
 
 # Tidying looks at every entry, so chance likenesses abound and it asks for more.
-_EVIDENCE_FOR_GROUP = 1.25
+_EVIDENCE_FOR_GROUP = 1.2
 _GROUP_SIZE = 6
 _RAREST_KEYS = 3
 

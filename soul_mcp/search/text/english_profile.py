@@ -28,7 +28,7 @@ CONTRACTIONS = {
 }
 THE_PERSON = r"\b(?:the |this )?user\b(?!s)|^(?:he|she|they)\b"
 THE_PERSONS = r"\b(?:the )?user's\b|^(?:his|her|their)\b"
-SURELY_ENGLISH = r"\b(?:the|and|with|from|at|my|this|that|it|are|were|about)\b"
+SURELY_ENGLISH = r"\b(?:the|and|with|from|at|my|this|that|it|are|were|about|for|has|have|not|when|you|our)\b"
 PERSON_LABELS = frozenset({"user", "human", "me", "q"})
 # This pattern looks at capitals. It finds a name that opens a sentence, as in "Dana prefers tea".
 OPENING_NAME = (
