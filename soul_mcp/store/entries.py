@@ -10,8 +10,7 @@ from datetime import datetime
 from itertools import pairwise
 from urllib.parse import quote, unquote
 
-from soul_mcp.store.dates import WrittenDate, date_at_start, day_comes_first
-from soul_mcp.store.dates import localize as localize
+from soul_mcp.store.dates import WrittenDate, date_at_start, day_comes_first, localize
 from soul_mcp.store.text import decode
 
 BOM = b"\xef\xbb\xbf"

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from soul_mcp.exceptions import InvalidArgument, SoulError
 
-from support.exports import code_row, damaged, lines
+from support.exports import CHATGPT, CLAUDE, CLAUDE_CODE, GRAPH, code_row, damaged, lines
 from support.harness import embed, put, put_all, texts
 from support.importing import bring, live, pack, stored
 
@@ -256,9 +256,10 @@ def test_mem0(home, tmp_path, wrap):
 
 
 SAMPLES = [*(rows("/work/api") for rows, _ in TRANSCRIPTS.values()), [CHAT], [MEMORIES], [PROJECT], [MEM0]]
+SAMPLES += [CHATGPT, CLAUDE, CLAUDE_CODE, GRAPH]
 
 
-@settings(max_examples=120)
+@settings(max_examples=200)
 @given(st.data(), st.sampled_from(SAMPLES))
 def test_any_damaged_file_imports_once_or_is_refused(tmp_path_factory, data, sample):
     folder = tmp_path_factory.mktemp("fuzz")
@@ -269,4 +270,5 @@ def test_any_damaged_file_imports_once_or_is_refused(tmp_path_factory, data, sam
         assert not (folder / "home").exists()
     else:
         assert len(stored(folder / "home")) == report.imported
+        assert all(entry.when for entry in stored(folder / "home"))
         assert bring(folder / "home", path).imported == 0

@@ -6,14 +6,12 @@ import os
 from datetime import UTC, datetime
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from soul_mcp import limits
 from soul_mcp.exceptions import InvalidArgument, NotFound, SoulError, TooLarge
 from soul_mcp.memory.importing import service
 
-from support.exports import CHATGPT, CLAUDE, CLAUDE_CODE, GRAPH, MARCH, chatgpt_chat, damaged, lines
+from support.exports import CHATGPT, CLAUDE, CLAUDE_CODE, GRAPH, MARCH, chatgpt_chat, lines
 from support.harness import TOKEN, embed, put
 from support.importing import bring, live, pack, stored
 
@@ -252,18 +250,3 @@ def test_an_archive_names_no_path_and_a_dry_run_writes_nothing(home, tmp_path):
     bring(home, archive)
     assert live(home) == ["out of bounds"]
     assert not list(tmp_path.rglob("out.md"))
-
-
-@settings(max_examples=80)
-@given(st.data(), st.sampled_from([CHATGPT, CLAUDE, CLAUDE_CODE, GRAPH]))
-def test_any_damaged_export_imports_once_or_is_refused(tmp_path_factory, data, sample):
-    folder = tmp_path_factory.mktemp("fuzz")
-    path = put(folder / "export.json", json.dumps(damaged(data, damaged(data, sample))))
-    try:
-        report = bring(folder / "home", path)
-    except SoulError:
-        assert not (folder / "home").exists()
-    else:
-        assert len(stored(folder / "home")) == report.imported
-        assert all(entry.when for entry in stored(folder / "home"))
-        assert bring(folder / "home", path).imported == 0

@@ -125,6 +125,8 @@ def test_basic_authentication_is_masked():
         "private_key: ed25519.Ed25519PrivateKey, password: Optional[str], if (password == other) PWD=/home/a",
         '{"password": "Enter your password", "pbkdf2-password": "1.2.1", "nextPageToken": "' + BODY[:30] + '"}',
         "The password: ask the office. Basic authentication and basic HTML5 skills. MAX_TOKEN=4096, bypass=always",
+        "Password: 1Password. Changed my password: 2026-03-14. 1Password: 2027 renewal. USE_PASSWORD=enabled",
+        '<label for="password">Passwort:</label> <input type="password" name="password" autocomplete="new-password">',
         "The secret: practice. Token: 2026-03-14T09:30:00Z. cache_key=3f2a3f2a3f2a3f2a3f2a",
     ],
 )

@@ -26,6 +26,8 @@ PASSAGE_CHARS = 800
 _SHORTEST_PASSAGE = 500
 # Where a passage may end, best first: before a heading, after a paragraph, after a line or sentence, after a word.
 _BREAKS = [re.compile(pattern) for pattern in (r"\n(?=#)", r"\n\n", r"\n|[.!?]\s|[。！？]", r"\s")]
+# The end of a date such as 03/04/2025. A note without one need not be parsed again to see if its date is in doubt.
+_YEAR_LAST = re.compile(rb"[._/-] ?\d\d?[._/-] ?(?:19|20)\d\d|/\d\d?/\d\d")
 _CHARS_AFTER_BREAK = 32
 _EXACT_FLOAT_BITS = 52
 _STARTERS = {text.strip() for text in layout.STARTERS.values()}
@@ -80,8 +82,10 @@ def blocks(path: str, data: bytes, holds_entries: bool, root: Path | None = None
 
 def date_problem(path: str, data: bytes, holds_entries: bool, root: Path | None = None) -> str | None:
     """A message if the file has a date whose day and month could stand either way round, and nothing settles it."""
-    parts = [data[start:end] for start, end in entries.segments(data)] if holds_entries else []
-    if not holds_entries:
+    parts = []
+    if holds_entries:
+        parts = [data[start:end] for start, end in entries.segments(data)]
+    elif _YEAR_LAST.search(path.encode() + data):
         with contextlib.suppress(NotText):
             note = _read_note(path, data)
             if note.date and note.date.is_ambiguous and _day_first(path, note, root) is None:

@@ -13,7 +13,8 @@ _NAME_ENDS = ("password", "passwd", "passphrase", "pass", "pwd", "secret", "toke
 _ANY_NAME_END = "|".join(case(end) for end in _NAME_ENDS for case in (str.lower, str.title, str.upper))
 _SETTING = rf"""
     (?P<name_end> {_ANY_NAME_END} ) (?i:_base|-data)? (?: \\?["'] | \*\* | ` )?
-    (?P<sign> [ \t]{{0,20}}+ (?: := | => | = (?!=) | : (?![:/]) (?:\*\*)? ) [ \t]{{0,20}}+ | > (?=[^<\s]{{1,200}}+</) )
+    (?P<sign> [ \t]{{0,20}}+ (?: := | => | = (?!=) | : (?![:/]) (?:\*\*)? ) [ \t]{{0,20}}+
+            | > (?=[^<\s]{{1,200}}+</) )
     (?P<quote> \\?["'`] )?
     (?P<secret> (?(quote) (?: (?!(?P=quote)) [^\n] ){{1,2000}}+ (?=(?P=quote))
                         | (?: [^\s"'`<,;&\\] | [,;&] (?! [\w .-]{{1,30}}= | [\s"'] | \Z ) )++ ) )
@@ -24,14 +25,15 @@ _SHORTEST_GENERATED = 12
 _SHORTEST_KEY = 16
 _SHORTEST_KEY_IN_ENVIRONMENT = 8
 # A person chooses a password, so it may be any word. A program makes a key.
-_PASSWORD_NAME = r"""(?x) (?i: pass (?:word|wd|phrase) | [_.-] secret | secret [_-]? key
+_PASSWORD_NAME = r"""(?x) (?i: (?<!1) pass (?:word|wd|phrase) | [_.-] secret | secret [_-]? key
     | (?:db|sql|pg|redis|smtp|mail|ftp|ssh|user|admin|root|auth|store|key) [_.-]? (?:pass|pwd) ) $
     | (?: [a-z] Secret | (?:^|_) (?:PASS|SECRET) | _PWD | ^[Pp]wd ) $"""
 _KEY_NAME = r"""(?ix) (?: pass | pwd | secret | _auth | token | (?: api | access | account | app | auth | private
     | client | encryption | signing | master | service | role | subscription ) [_.-]? key ) $"""
 _KEY_NAME_IN_ADDRESS = ("key", "sig", "signature", "x-amz-signature", "auth")
 _CURSOR_NAME = r"(?i)(?:page|next|continuation|sync|resumption|publickey)[_-]?token$"
-_VERSION_OR_CONSTANT = r"[\^~<>=v]*\d+\.\d[\d.*x-]*$|0x[0-9a-fA-F]+$"
+# A version, a date, a range, a ticket or a constant.
+_NUMBER = r"[\^~<>=v]*\d+[./-]\d[\d./*x-]*$|#\d+$|0x[0-9a-fA-F]+$"
 # A password manager mixes in signs that an expression without spaces or brackets hardly has.
 _GENERATED = r"(?=.*\w[@#%^!$]+\w)[^()\[\]{}]+"
 # A call, an index, an attribute, a path or an address.
@@ -64,7 +66,10 @@ def _is_secret_setting(match: re.Match[str]) -> bool:
     if not is_literal and not is_quoted:
         value = re.split("[,;]", value)[0]
     # In `hidden ? "password" : "text"` the colon assigns nothing.
-    if is_placeholder(value) or re.match(_VERSION_OR_CONSTANT, value) or re.search(r"\? ?[\"']$", lead):
+    if is_placeholder(value) or re.match(_NUMBER, value) or re.search(r"\? ?[\"']$", lead):
+        return False
+    # Only an element of that name holds a credential. In <label for="password">, an attribute has it.
+    if match["sign"] == ">" and not lead.endswith("<"):
         return False
     if re.search(_PASSWORD_NAME, name):
         return _is_password(value, name, is_literal, is_quoted)

@@ -11,7 +11,8 @@ _PLACEHOLDER = r"""(?x)
     | (?i: (?:your|insert|enter|replace|todo) (?:[\W_]|pass|secret|token|api|key|$) | .*[_-]here$ | .*(?:\.\.\.|…)$
          | (?:x{3,}|[\W_]+)$
          | (?:pass(?:word|wd|phrase)?|pwd?|secret|token|redacted|hidden|masked|placeholder|example|value)$
-         | (?:none|null|nil|undefined|true|false|yes|no|on|off|str|string|required|optional|unset|empty)\??$ )
+         | (?:none|null|nil|undefined|true|false|yes|no|on|off|str|string|required|optional|unset|empty)\??$
+         | (?:(?:en|dis)abled|always|never|1password|argon2\w*|pbkdf2|sha-?\d+|md5)\W*$ )
     | (?:[A-Z]+_)+(?:PASS(?:WORD)?|PWD|SECRET|TOKEN|KEY)$
 """
 
