@@ -120,8 +120,10 @@ class Exclusions:
             if text is None:
                 return None
             return _gitignore_rule(text) if name == SOULIGNORE else _obsidian_rule(text)
-        except (SoulError, ValueError) as error:
-            self.faults[path] = f"{path} cannot be read, so every note below it counts as private. {error}"
+        except (SoulError, ValueError, RecursionError, re.error) as error:
+            self.faults[path] = (
+                f"{path} cannot be read, so every note below it counts as private until it is fixed: {error}"
+            )
             return lambda below: None if below.endswith("/") or layout.is_own_file(folder + below) else True
 
     def _text_on_disk(self, path: str) -> str | None:
@@ -148,11 +150,8 @@ def _obsidian_rule(text: str) -> Rule:
     for written in filters if isinstance(filters, list) else ():
         written = unicodedata.normalize("NFC", str(written).strip())
         is_regex = len(written) > 2 and written[0] == written[-1] == "/"
-        try:
-            if written:
-                patterns.append(re.compile(written[1:-1] if is_regex else "^" + re.escape(written), re.I))
-        except re.error as error:
-            raise ValueError(f"The excluded pattern {written} is not understood ({error}). Simplify it.") from None
+        if written:
+            patterns.append(re.compile(written[1:-1] if is_regex else "^" + re.escape(written), re.I))
     return lambda path: any(pattern.search(path) for pattern in patterns) or None
 
 

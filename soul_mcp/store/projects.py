@@ -61,7 +61,9 @@ def project_worked_on(folder: str, origin: str, home: Path) -> Project | None:
             if not origin or repository.origin_name in ("", _origin_name(origin)):
                 return Project(_name_of(repository, home), checkout)
         elif os.path.isdir(folder):
-            return None
+            # A folder that is no checkout is a project only if the person has made it one, with --project.
+            name = _Repository(absolute(folder)).place_name
+            return Project(name, None) if name in _names_in(home / "projects") else None
     place = well_formed(folder).replace("\\", "/").rstrip("/")
     if origin:
         return Project(_origin_name(origin), None)

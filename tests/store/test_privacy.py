@@ -35,7 +35,8 @@ def test_a_private_note_leaves_search_catalogue_and_pins_at_once(home, way):
 
 
 @pytest.mark.parametrize(
-    ("name", "content"), [(".soulignore", "Diary.md".encode("utf-16")), (".obsidian/app.json", '{"userIgnore')]
+    ("name", "content"),
+    [(".soulignore", "Diary.md".encode("utf-16")), (".soulignore", "[z-a]"), (".obsidian/app.json", '{"userIgnore')],
 )
 def test_rules_that_cannot_be_read_hide_every_note_and_say_so(home, name, content):
     put_all(home, {name: content, DIARY: WORDS, "MEMORY.md": "The owl is grey."})
