@@ -6,10 +6,13 @@ import re
 import subprocess
 import sys
 import time
+import uuid
 from collections import defaultdict
 from pathlib import Path
 from statistics import median, quantiles
 from unittest import mock
+
+import httpx
 
 from benchmarks import homes
 from benchmarks.clients import Http, Stdio
@@ -19,10 +22,11 @@ from tests.support.harness import Endpoint
 
 SOUL = [sys.executable, "-m", "soul_mcp"]
 BARE = [sys.executable, str(Path(__file__).with_name("bare.py"))]
+PAGES = ("about", "memory", "memory?on=2025-12", "conversations", "forgotten", "learned", "context", "voice", "history")
 
 
 def clean_environment():
-    dropped = "SOUL_(?!EMBEDDING)|ANTHROPIC_|OPENAI_|PYTHONDONTWRITEBYTECODE"
+    dropped = "SOUL_(?!EMBEDDING|MULTILINGUAL)|ANTHROPIC_|OPENAI_|PYTHONDONTWRITEBYTECODE"
     return {name: value for name, value in os.environ.items() if not re.match(dropped, name)}
 
 
@@ -38,12 +42,15 @@ class Bench:
         """`brief` takes only the figures that show how cost grows."""
         self._server()
         self._starts()
+        self._warm_hooks()
         if not brief:
             self._every_action()
             self._commands()
             self._python()
+            self._page()
+            self._whole_home_commands()
             self._import()
-        return {name: median(values) for name, values in self._samples.items()}
+        return {name: median(values) for name, values in self._samples.items() if values}
 
     def _time(self, name, work, *arguments, **fields):
         started = time.perf_counter()
@@ -71,6 +78,8 @@ class Bench:
             for _ in range(200):
                 self._time("remember", server.act, "memory", "remember", text=self._texts.sentence())
             server.settle()
+            for _ in range(30):
+                self._time("list", server.act, "memory", "list")
             for action, fields in (("wake", dict), ("molt", lambda: {"summary": self._texts.sentence()})):
                 for _ in range(30):
                     self._time(action, server.act, "context", action, **fields())
@@ -104,6 +113,22 @@ class Bench:
                 for _ in range(100):
                     self._time("soul settings", server.act, "soul", "settings")
 
+    def _warm_hooks(self):
+        with Stdio(self._serve, self._env) as server:
+            server.settle()
+            self._recalls(server, "recall", 1)
+            for _ in range(20):
+                self._time("python -c pass", subprocess.run, [sys.executable, "-c", "pass"], env=self._env, check=True)
+                self._hooks("with a server")
+
+    def _hooks(self, how):
+        for name, event in (
+            ("start", {"hook_event_name": "SessionStart", "source": "startup"}),
+            ("prompt", {"hook_event_name": "UserPromptSubmit", "prompt": self._question()}),
+        ):
+            event["session_id"] = str(uuid.uuid4())
+            self._command(f"hook {how}: {name}", "hook", "--record", stdin=json.dumps(event))
+
     def _every_action(self):
         for name, client in (("stdio", Stdio), ("HTTP", Http)):
             with Endpoint() as model, client(self._serve, self._env | model.env()) as server:
@@ -121,7 +146,8 @@ class Bench:
             "psyche": "pad identity knowledge skills manual",
             "soul": "flow dismiss settings manual",
             "context": "wake rebuild manual",
-            "memory": "reset stats manual",
+            "memory": "list reset stats manual",
+            "learn": "manual",
             "files": "list",
         }.items():
             for action in actions.split():
@@ -135,6 +161,7 @@ class Bench:
         entry = act("memory", "remember", text=self._texts.sentence())["id"]
         for action in ("get", "forget", "restore"):
             act("memory", action, id=entry)
+        self._learn(act)
         version = act("files", "write", path=path, text=f"Draft: {self._texts.sentence()}")["version"]
         act("files", "replace", path=path, old="Draft:", new="Final:")
         act("files", "read", path=path)
@@ -143,8 +170,17 @@ class Bench:
         act("files", "delete", path=path)
         server.settle()
 
-    def _command(self, name, *words, stdin=""):
-        argv = [*SOUL, *words, *self._where]
+    def _learn(self, act):
+        said = self._texts.sentence()
+        event = {"hook_event_name": "UserPromptSubmit", "session_id": str(uuid.uuid4()), "prompt": said}
+        self._command("hook with a server: prompt, to learn from", "hook", "--record", stdin=json.dumps(event))
+        review = act("learn", "review")
+        turn = next(turn for turn in review["turns"] if said in turn["text"])
+        act("learn", "apply", batch=review["batch"], changes=[{"text": said, "source": turn["id"], "quote": said}])
+        act("learn", "undo", batch=review["batch"])
+
+    def _command(self, name, *words, stdin="", where=None):
+        argv = [*SOUL, *words, *(where or self._where)]
         self._time(name, subprocess.run, argv, env=self._env, input=stdin.encode(), capture_output=True, check=True)
 
     def _commands(self):
@@ -152,8 +188,8 @@ class Bench:
             self._command("command: remember", "remember", self._texts.sentence())
             self._command("command: recall", "recall", self._question())
             self._command("command: call context wake", "call", "context", "wake")
-            for event, fields in (("SessionStart", {}), ("UserPromptSubmit", {"prompt": self._question()})):
-                self._command(f"hook: {event}", "hook", stdin=json.dumps({"hook_event_name": event, **fields}))
+            self._command("command: list", "list")
+            self._hooks("alone")
 
     def _python(self):
         with mock.patch.dict(os.environ, self._env):
@@ -165,11 +201,50 @@ class Bench:
             self._time("Python: remember", agent.remember, self._texts.sentence())
         agent.close()
 
+    def _page(self):
+        with (
+            subprocess.Popen([*SOUL, "ui", *self._where], env=self._env, stdout=subprocess.PIPE, text=True) as page,
+            httpx.Client(base_url=page.stdout.readline().strip(), trust_env=False, timeout=120) as browser,
+        ):
+            try:
+                for turn in range(8):
+                    for address in (*PAGES, f"memory?q={self._question()}"):
+                        name = "page: " + ("search" if "?q=" in address else address) if turn else "page: first visit"
+                        self._time(name, browser.get, f"all/{address}", follow_redirects=True).raise_for_status()
+            finally:
+                page.terminate()
+        del self._samples["page: first visit"]
+
+    def _whole_home_commands(self):
+        home, remote = ["--home", str(self._home)], self._folder / "remote.git"
+        self._command("command: remember", "remember", "The zyxfour stands by the door.")
+        self._command("command: erase", "erase", "zyxfour", "--yes", where=home)
+        subprocess.run(["git", "init", "--quiet", "--bare", remote], check=True)
+        self._command("command: first sync", "sync", "--remote", str(remote), where=home)
+        self._command("command: remember", "remember", self._texts.sentence())
+        self._command("command: sync of one entry", "sync", where=home)
+
     def _import(self):
         homes.write_export(export := self._folder / "conversations.json", self._texts, 10_000)
         with Stdio(self._serve, self._env) as server:
             server.settle()
             self._command("command: import of 10,000 messages", "import", str(export))
-            self._recalls(server, "recall while an import is embedded", 200)
-            busy = self._samples["recall while an import is embedded"]
-            self._samples["recall while an import is embedded, p95"] = quantiles(busy, n=20)[-1:]
+            for _ in range(20):
+                time.sleep(1)
+                # Looking before the call would make the embedding pause for it.
+                took = self._time_of_recall(server)
+                if server.act("memory", "stats")["index_ready"]:
+                    break
+                self._samples["recall, a second apart, while an import is embedded"].append(took)
+            server.settle()
+            for _ in range(20):
+                time.sleep(1)
+                self._samples["recall, a second apart"].append(self._time_of_recall(server))
+        for name in ("recall, a second apart", "recall, a second apart, while an import is embedded"):
+            if len(self._samples[name]) > 1:
+                self._samples[f"{name}, p95"] = quantiles(self._samples[name], n=20, method="inclusive")[-1:]
+
+    def _time_of_recall(self, server):
+        started = time.perf_counter()
+        server.act("memory", "recall", query=self._question())
+        return 1e3 * (time.perf_counter() - started)
