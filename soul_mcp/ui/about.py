@@ -26,9 +26,9 @@ def profile(visit: Visit) -> Page:
     memory, project = visit.services.memory, visit.services.home.project_name
     found = visit.services.context.profile()
     sources = ("memory", "learned")
-    if searched := visit.query.get("q", "").strip():
+    if visit.searched:
         taken = {hit.id for hit in (*found.entries, *found.cut)}
-        hits = memory.recall(searched, 2 * _OFFERED, project=project, sources=sources).hits
+        hits = memory.recall(visit.searched, 2 * _OFFERED, project=project, sources=sources).hits
         others = [hit for hit in hits if hit.kind == "entry" and hit.id not in taken][:_OFFERED]
     else:
         others = memory.list(project=project, always=False, sources=sources, limit=_OFFERED).entries

@@ -43,7 +43,7 @@ def forget(visit: Visit) -> Done:
     then = _page_after_forgetting(visit, chosen)
     outcome = visit.services.memory.forgetting.forget([hit.id for hit in chosen])
     message = "Forgotten" if len(chosen) == 1 else f"{_memories(chosen)} forgotten"
-    if (earlier := len(outcome.entries) - len(chosen)) > 0:
+    if (earlier := len({hit.id for hit in outcome.entries}) - len(chosen)) > 0:
         message += f", with {counted(earlier, 'earlier version')}"
     if outcome.revived:
         message += ". The shared memory that it stood in for counts again"

@@ -5,12 +5,13 @@ from datetime import UTC, datetime
 from itertools import groupby
 
 from soul_mcp.exceptions import Conflict, NotFound, SoulError
+from soul_mcp.store import disk
 from soul_mcp.store.dates import parse_time
 from soul_mcp.store.history import Version, version_of
 from soul_mcp.store.privacy import Exclusions
 from soul_mcp.store.text import decode
 from soul_mcp.store.trash import Forgotten
-from soul_mcp.ui.diffs import Difference, difference
+from soul_mcp.ui.diffs import COMPARED_CHARS, Difference, difference
 from soul_mcp.ui.visits import Done, Link, Page, Refusal, Visit, paged
 
 _PAGE_SIZE = 15
@@ -59,7 +60,7 @@ def changes(visit: Visit) -> Page:
 
 
 def forgotten(visit: Visit) -> Page:
-    words = visit.query.get("q", "").casefold().split()
+    words = visit.searched.casefold().split()
     gone = [entry for entry in _forgotten_here(visit) if all(word in entry.text.casefold() for word in words)]
     return Page("forgotten.html", {"page": paged(gone, visit, _FORGOTTEN_PAGE_SIZE)})
 
@@ -110,7 +111,11 @@ def _steps(gone: list[Forgotten]) -> list[_Forgetting]:
 
 def _file_change(visit: Visit, saved: Version, versions: list[Version]) -> _FileChange:
     own = [other for other in versions if other.path == saved.path]
+    restorable = not saved.missing and not visit.services.notes.why_not_writable(saved.path)
     try:
+        # A large MEMORY.md would be read twice for each row, only to be found too long.
+        if disk.size_in(disk.signature_of(visit.services.home.root / saved.path)) > COMPARED_CHARS:
+            return _FileChange(saved, restorable=restorable)
         before, after = b"" if saved.missing else saved.read(), saved.read_next()
         changed = difference(decode(before, saved.path), decode(after or b"", saved.path))
     except SoulError as error:
@@ -122,6 +127,5 @@ def _file_change(visit: Visit, saved: Version, versions: list[Version]) -> _File
         verb = "restored"
     else:
         verb = "created" if saved.missing else "changed"
-    restorable = not saved.missing and not visit.services.notes.why_not_writable(saved.path)
     current = version_of(after or b"") if saved is own[0] else ""
     return _FileChange(saved, verb, changed, "", restorable, current)

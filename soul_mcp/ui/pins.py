@@ -36,7 +36,7 @@ def choices(visit: Visit) -> Page:
 
 def pin(visit: Visit) -> Done:
     path = _change_list(visit, pinned=True)
-    return Done("Pinned. The agent gets it when it next wakes.", {"do": "unpin", "path": path})
+    return Done("Pinned.", {"do": "unpin", "path": path})
 
 
 def unpin(visit: Visit) -> Done:
@@ -61,7 +61,7 @@ def _unpinned_notes(visit: Visit, exclusions: Exclusions, pins: list[Pin]) -> li
     home = visit.services.home
     loaded = {layout.IDENTITY, path_of(visit, "pad")}
     pinned_files = {pin.file for pin in pins}
-    words = visit.query.get("q", "").casefold().split()
+    words = visit.searched.casefold().split()
     return sorted(
         (path, size)
         for path, (size, *_) in exclusions.walk("")

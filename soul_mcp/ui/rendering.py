@@ -7,6 +7,7 @@ from datetime import date, datetime
 from jinja2 import Environment, PackageLoader
 from markupsafe import Markup, escape
 
+from soul_mcp.memory.place import is_hand_written_list
 from soul_mcp.search import word_spans
 from soul_mcp.store import layout
 from soul_mcp.store.author import Author
@@ -39,7 +40,7 @@ def environment() -> Environment:
         speaker=split_speaker,
         time=parse_time,
     )
-    templates.tests.update(imported=layout.is_import, recorded=layout.is_record)
+    templates.tests.update(hand_written_list=is_hand_written_list, imported=layout.is_import, recorded=layout.is_record)
     return templates
 
 

@@ -7,7 +7,7 @@ from datetime import date, datetime, timedelta
 from itertools import groupby
 
 from soul_mcp import limits
-from soul_mcp.exceptions import InvalidArgument, TooLarge
+from soul_mcp.exceptions import InvalidArgument
 from soul_mcp.memory.service import Recalled
 from soul_mcp.search import Hit, Scope, word_spans
 from soul_mcp.store.dates import parse_when
@@ -53,7 +53,7 @@ def memories(visit: Visit) -> Page:
         "tags": list(facets.tags)[:_SUGGESTED_TAGS],
         "filtered": scope != everything,
     }
-    if query.get("q", "").strip():
+    if visit.searched:
         return Page("search.html", filters | _search(visit, scope))
     if not search.indexed():
         return Page("indexing.html", {})
@@ -111,9 +111,7 @@ def _by_day(hits: Sequence[Hit]) -> list[_Day]:
 
 
 def _search(visit: Visit, scope: Scope) -> dict[str, object]:
-    text = visit.query["q"]
-    if len(text) > limits.QUERY_CHARS:
-        raise TooLarge(f"A search may have {limits.QUERY_CHARS:,} characters. Use fewer words.")
+    text = visit.searched
     found = _recall(visit, text, scope)
     # If the last word matches nothing, it may still be being typed.
     last = _LAST_WORD.search(text)

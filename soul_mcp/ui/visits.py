@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 
 from starlette.datastructures import ImmutableMultiDict
 
+from soul_mcp import limits
 from soul_mcp.app import Services
 from soul_mcp.exceptions import InvalidArgument, SoulError
 from soul_mcp.ui.views import View
@@ -26,6 +27,13 @@ class Visit:
     @property
     def services(self) -> Services:
         return self.view.services
+
+    @property
+    def searched(self) -> str:
+        """What is typed in the search field. A space at its end shows that the last word is complete."""
+        text = self.query.get("q", "").lstrip()
+        limits.check("The search", len(text), limits.QUERY_CHARS)
+        return text
 
     @property
     def page_number(self) -> int:

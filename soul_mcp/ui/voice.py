@@ -16,7 +16,9 @@ def consultations(visit: Visit) -> Page:
     found = [(home.project_name, consultation) for home in homes for consultation in log.consultations(home)]
     found.sort(key=lambda pair: pair[1].when, reverse=True)
     spent = Usage.total(consultation.usage for _, consultation in found)
-    return Page("voice.html", {"page": paged(found, visit, _PAGE_SIZE), "count": len(found), "spent": spent})
+    some_unknown = any(voice.text and voice.usage.input_tokens is None for _, one in found for voice in one.voices)
+    values = {"page": paged(found, visit, _PAGE_SIZE), "count": len(found), "spent": spent, "at_least": some_unknown}
+    return Page("voice.html", values)
 
 
 def journal(visit: Visit) -> Page:

@@ -44,6 +44,7 @@ def test_what_does_not_fit_is_set_apart(home):
     write_entries(home / "MEMORY.md", *made)
     with opened(home) as site:
         about = site.get("about")
+        assert "no room for all" in site.get("context").words
     assert about.ids("profile") == profile_at_wake(home)
     assert about.ids("cut") and len({*about.ids("profile"), *about.ids("cut")}) == 20
 

@@ -65,6 +65,7 @@ def test_messages_name_no_field_tool_or_id(home):
     put(home / "knowledge/plan.md", "Ship the kayak.")
     with opened(home) as site:
         [listed] = site.get("memory").ids()
+        assert not site.get("memory").forms("Forget")
         [note] = site.get("memory?q=kayak").ids()
         refusals = [
             site.post("memory", do="forget", id=listed),
@@ -135,6 +136,15 @@ def test_any_day_is_one_step_away_and_pages_go_both_ways(home):
         older = february.link("Older")
         site.post("memory", do="forget", id=february.ids())
         assert site.get(older).ids()
+
+
+def test_memories_dated_in_the_future_are_a_list_of_their_own(home):
+    now = datetime.now()
+    write_entries(home / "MEMORY.md", Entry("now", "Rents.", now), Entry("then", "Owns.", now + timedelta(days=400)))
+    with opened(home) as site:
+        timeline = site.get("memory")
+        assert timeline.ids() == ["now"]
+        assert site.get(timeline.link("1 memory is dated in the future")).ids() == ["then"]
 
 
 def test_filters_narrow_the_timeline_and_the_search(home):
