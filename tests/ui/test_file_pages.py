@@ -67,6 +67,17 @@ def test_context_is_what_wake_gives_and_faults_are_named(home):
         assert "1 consultation" in site.get("voice").words
 
 
+def test_a_repair_is_told_without_ids_and_is_left_for_the_agent_too(home):
+    with embed(home) as soul, opened(home) as site:
+        soul.ok("memory", "remember", text="The gate code is on the fridge.")
+        in_the_editor = (home / "MEMORY.md").read_bytes()
+        dropped = soul.ok("memory", "remember", text="The boiler was serviced.")["id"]
+        put(home / "MEMORY.md", in_the_editor.replace(b"fridge", b"door"))
+        shown = site.get("context").words.partition("All of it as one text")[0]
+        assert "An editor saved an older copy" in shown and dropped not in shown
+        assert [problem["code"] for problem in soul.ok("context", "wake")["problems"]] == ["stale_save_repaired"]
+
+
 def test_a_pin_list_that_would_not_load_is_refused(home):
     put(home / "system/pad_append.json", '["knowledge/plan.md"]')
     with opened(home) as site:
