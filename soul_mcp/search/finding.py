@@ -71,12 +71,15 @@ def similar_facts(
 
 
 def similar_groups(db: Database, embedder: "Embedder | None", scope: Scope, limit: int) -> list[list[Hit]]:
-    with snapshot(db, embedder) as now:
+    def group(now: Snapshot) -> list[list[Hit]]:
         facts = listing.live_entries(now.view, replace(scope, sources=scope.sources or _FACTS))
         heads = listing.newest(now.view, facts, _GROUPED_FACTS)
-        hits = lookup.hits(now.db, heads)
         units = now.vectors.units(np.array(heads, np.intp)) if now.vectors else None
-    return similar.groups(hits, units, embedder.family if embedder else "", limit)
+        return similar.groups(lookup.hits(now.db, heads), units, embedder.family if embedder else "", limit)
+
+    with snapshot(db, embedder) as now:
+        vectors_state = (now.vectors.embedder.key, len(now.vectors.waiting)) if now.vectors else None
+        return list(now.view.kept(("groups", scope, limit, lookup.present(), vectors_state), lambda: group(now)))
 
 
 def first_passage(text: str) -> str:

@@ -6,7 +6,7 @@ import os
 import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from soul_mcp.exceptions import Busy
 from soul_mcp.search.index.database import Database
@@ -20,9 +20,18 @@ from soul_mcp.store.writer import Writer
 if TYPE_CHECKING:
     from soul_mcp.search.embedding.embedder import Embedder
 
-# Up to this many passages that wait are embedded before a search: in a server or a hook, and in a command or a script.
-_FEW_PASSAGES, _SOME_PASSAGES = 8, 2000
-_EMBEDDING_SECONDS = 10.0
+
+class _Patience(NamedTuple):
+    """Before a search, the passages that wait are embedded if they are at most this many, for at most this long."""
+
+    passages: int
+    seconds: float
+
+
+_PATIENCE_OF_SERVER = _Patience(passages=8, seconds=2.0)
+_PATIENCE_OF_HOOK = _Patience(passages=64, seconds=1.0)
+_PATIENCE_OF_COMMAND = _Patience(passages=2000, seconds=10.0)
+_SAVE_SECONDS = 10.0
 # How long a command or a script waits for the model to be downloaded.
 _DOWNLOAD_SECONDS = 15.0
 _LONGEST_DOWNLOAD_SECONDS = 3600
@@ -48,6 +57,7 @@ class Upkeep:
         self._worker = Worker(lambda: index.using(self._work))
         self._last_scan = time.monotonic()
         self._scan_wanted = False
+        self._passages_embedded = 0
         self._name = os.urandom(8).hex()
         _open_upkeeps.add(self)
 
@@ -88,10 +98,12 @@ class Upkeep:
         may_wait = not unasked and not self._watcher
         embedder = self._load(db, download=self._background or may_wait, wait=_DOWNLOAD_SECONDS if may_wait else 0)
         if embedder and (waiting := self._count_waiting(db, embedder)):
-            if waiting <= (_SOME_PASSAGES if may_wait else _FEW_PASSAGES):
-                self._embed(db, embedder, _EMBEDDING_SECONDS)
-            elif may_wait and not self._background:
-                self._embed(db, embedder, _STEP_SECONDS / 2)
+            patience = _PATIENCE_OF_COMMAND if may_wait else _PATIENCE_OF_HOOK if unasked else _PATIENCE_OF_SERVER
+            if waiting <= patience.passages:
+                self._embed(db, embedder, patience.seconds)
+            elif not self._background:
+                # No worker will embed the rest, so each search does a little.
+                self._embed(db, embedder, patience.seconds / 10)
             self.wake()
         elif self._models.downloading:
             self.wake()
@@ -184,8 +196,9 @@ class Upkeep:
                 break
             with contextlib.suppress(Interrupted):
                 encoded[digest] = embedder.encode(text, in_background)
+        self._passages_embedded += len(encoded)
         if encoded:
-            with db.write(_EMBEDDING_SECONDS) as connection:
+            with db.write(_SAVE_SECONDS) as connection:
                 vectors.save(connection, embedder, encoded)
                 if in_background:
                     vectors.note_embedder(connection, self._name)
@@ -217,6 +230,11 @@ class Upkeep:
             self.wake()
         elif self._models.downloading:
             self.wake()
+        if embedder and self._passages_embedded >= _PASSAGES_AT_ONCE:
+            from soul_mcp.search.embedding.embedder import return_free_memory
+
+            self._passages_embedded = 0
+            return_free_memory()
 
 
 @atexit.register

@@ -1,16 +1,20 @@
 """The embedding model: how it is used, when a home changes it, and when texts get their vectors."""
 
+import json
 import os
+import random
 import shutil
 import sqlite3
 from contextlib import closing
 
 import numpy as np
 import pytest
+from tokenizers import Tokenizer, models
 
 from soul_mcp.app import App
 from soul_mcp.config import Config
 from soul_mcp.search import Scope
+from soul_mcp.search.embedding import slimming
 from soul_mcp.search.embedding.embedder import Embedder
 from soul_mcp.search.embedding.folder import ModelFolder
 from soul_mcp.search.embedding.model import ModelSource
@@ -46,8 +50,8 @@ def second_model(tmp_path_factory):
 @pytest.fixture
 def opened(home, tmp_path, second_model):
     def open_app(multilingual=second_model, background=False):
-        models = {"embedding_model": str(english_model()), "multilingual_model": multilingual and str(multilingual)}
-        return App(Config(home, tmp_path / "cache", project="none", **models), background)
+        names = {"embedding_model": str(english_model()), "multilingual_model": multilingual and str(multilingual)}
+        return App(Config(home, tmp_path / "cache", project="none", **names), background)
 
     return open_app
 
@@ -150,6 +154,13 @@ def test_an_idle_server_embeds_what_a_pull_brings(home, tmp_path):
             eventually(lambda: db.execute("SELECT count(*) FROM vectors").fetchone() == (15,), 60)
 
 
+def test_a_prompt_finds_by_meaning_what_no_server_has_embedded(home, opened):
+    store(home, ENGLISH + [f"Crate {number} is in the shed." for number in range(12)])
+    with opened() as hook:
+        hook.search.find("What is the name of my pet?", Scope(), 3, unasked=True)
+        assert hook.search.status(None).index_ready
+
+
 @pytest.mark.skipif(os.name == "nt", reason="Windows does not let a working directory be deleted")
 def test_recall_with_the_default_model_after_the_working_directory_is_deleted(home, tmp_path, monkeypatch):
     english_model()
@@ -160,3 +171,21 @@ def test_recall_with_the_default_model_after_the_working_directory_is_deleted(ho
         worktree.rmdir()
         assert texts(soul, "What is the name of my pet?")[0] == ENGLISH[0]
         assert soul.ok("memory", "stats")["mode"] == "hybrid"
+
+
+def test_a_slimmed_tokenizer_gives_the_same_tokens(tmp_path, monkeypatch):
+    dice = random.Random(1)
+    tokens = [*"abc", *sorted({"".join(dice.choices("abc", k=dice.randint(2, 6))) for _ in range(400)})]
+    dice.shuffle(tokens)
+    merges = [(token[:at], token[at:]) for token in tokens for at in range(1, len(token))]
+    merges = [merge for merge in merges if set(merge) <= set(tokens)]
+    file = tmp_path / "tokenizer.json"
+    Tokenizer(models.BPE({token: number for number, token in enumerate(tokens)}, merges)).save(str(file))
+    monkeypatch.setattr(slimming, "_LARGE_BYTES", 0)
+    assert slimming.is_due(file, tmp_path)
+    slimming.slim(file, tmp_path)
+    copy = slimming.best_copy(file, tmp_path)
+    assert not slimming.is_due(file, tmp_path) and len(json.loads(copy.read_bytes())["model"]["merges"]) < len(tokens)
+    whole, slim = (Tokenizer.from_file(str(path)).compile() for path in (file, copy))
+    for text in [*tokens, *("".join(dice.choices("abc", k=40)) for _ in range(500))]:
+        assert slim.encode(text).ids == whole.encode(text).ids

@@ -6,6 +6,7 @@ import os
 import sys
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -54,9 +55,10 @@ class Interrupted(Exception):
 class Embedder:
     """Runs each text alone. With no padding that is as quick as a batch, and a quantised result is repeatable."""
 
-    def __init__(self, folder: ModelFolder) -> None:
+    def __init__(self, folder: ModelFolder, tokenizer: Path | None = None) -> None:
+        """`tokenizer` names a copy to use in place of the folder's own."""
         self._folder = folder
-        self._tokenizer = tokenizers.Tokenizer.from_file(str(folder.tokenizer)).compile()
+        self._tokenizer = tokenizers.Tokenizer.from_file(str(tokenizer or folder.tokenizer)).compile()
         return_free_memory()
         self._session = _session(folder)
         return_free_memory()
@@ -177,7 +179,7 @@ def _session(folder: ModelFolder) -> onnxruntime.InferenceSession:
 
 
 def return_free_memory() -> None:
-    """Loading a large model takes 150 MB more than it keeps, and glibc holds on to that unless it is asked."""
+    """Loading and running a model take far more memory than they keep, and glibc holds on to it unless asked."""
     if sys.platform == "linux":
         with contextlib.suppress(OSError, AttributeError):
             ctypes.CDLL(None).malloc_trim(0)

@@ -10,7 +10,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from soul_mcp.config import DEFAULT_EMBEDDING_MODEL, DEFAULT_MULTILINGUAL_MODEL, absolute
-from soul_mcp.search.embedding import folder as model_files
+from soul_mcp.search.embedding import slimming
+from soul_mcp.search.embedding.folder import (
+    POOLING_SETTINGS,
+    PREFIX_SETTINGS,
+    TOKENIZER,
+    WEIGHTS,
+    ModelFolder,
+    weights_in,
+)
 from soul_mcp.store import disk
 from soul_mcp.store.entries import stable_id
 from soul_mcp.store.secrets import masked
@@ -33,11 +41,13 @@ class ModelSource:
         self.embedder: Embedder | None = None
         self.folder: Path | None = None
         self.problem: str | None = None
+        self._cache = cache
         # Remembers where the hub's client put the model, as importing that client is slow.
         self._pointer = cache / "models" / stable_id(name)
         self._last_failure = self._pointer.with_suffix(".failed")
         self._loading = threading.Lock()
         self._download: threading.Thread | None = None
+        self._found: Path | None = None
         self._next_try = 0.0
         self._next_look = 0.0
 
@@ -46,14 +56,19 @@ class ModelSource:
         return bool(self._download and self._download.is_alive())
 
     def fetch(self, download: bool = True, wait: float = 0) -> bool:
-        """Whether the model's files are on this machine, or arrive within `wait` seconds."""
+        """Whether the model's files are on this machine and ready, or are so within `wait` seconds.
+
+        Without `download`, no slow work is begun.
+        """
         with self._loading:
             if not self.folder and not self.downloading and time.monotonic() >= self._next_try:
                 if time.monotonic() >= self._next_look:
                     self._next_look = time.monotonic() + _LOOK_AGAIN_SECONDS
-                    self.folder = self._find()
-                if not self.folder and download and not self._failed_lately():
-                    self._download = threading.Thread(target=self._run_download, name="model download", daemon=True)
+                    self._found = self._find()
+                if self._found and not (download and slimming.is_due(self._found / TOKENIZER, self._cache)):
+                    self.folder = self._found
+                elif self._found or (download and not self._failed_lately()):
+                    self._download = threading.Thread(target=self._prepare, name="model download", daemon=True)
                     self._download.start()
         if self._download and wait:
             self._download.join(wait)
@@ -77,7 +92,7 @@ class ModelSource:
                 return absolute(self.name)
             return Path(self.name)
         with contextlib.suppress(OSError, ValueError):
-            if model_files.weights_in(folder := Path(self._pointer.read_text(encoding="utf-8"))):
+            if weights_in(folder := Path(self._pointer.read_text(encoding="utf-8"))):
                 return folder
         with contextlib.suppress(OSError, ValueError):
             return self._from_hub(only_cached=True)
@@ -93,22 +108,25 @@ class ModelSource:
         token = False if self.name in (DEFAULT_EMBEDDING_MODEL, DEFAULT_MULTILINGUAL_MODEL) else None
         fetch = functools.partial(hf_hub_download, self.name, local_files_only=only_cached, token=token)
         absent = errors.LocalEntryNotFoundError if only_cached else errors.RemoteEntryNotFoundError
-        folder = Path(fetch(model_files.TOKENIZER)).parent
+        folder = Path(fetch(TOKENIZER)).parent
         # The weights come last, so that a folder which has them is complete. The English default has no settings.
         if self.name != DEFAULT_EMBEDDING_MODEL:
-            for name in (model_files.POOLING_SETTINGS, model_files.PREFIX_SETTINGS):
+            for name in (POOLING_SETTINGS, PREFIX_SETTINGS):
                 with contextlib.suppress(absent):
                     fetch(name)
-        for name in model_files.WEIGHTS:
+        for name in WEIGHTS:
             with contextlib.suppress(absent):
                 fetch(name)
                 _note(self._pointer, str(folder))
                 return folder
         raise FileNotFoundError("it has no ONNX weights")
 
-    def _run_download(self) -> None:
+    def _prepare(self) -> None:
         try:
-            self.folder = self._from_hub(only_cached=False)
+            folder = self._found or self._from_hub(only_cached=False)
+            if slimming.is_due(folder / TOKENIZER, self._cache):
+                slimming.slim(folder / TOKENIZER, self._cache)
+            self.folder = folder
         # The hub's client raises its own errors and those of its HTTP library.
         except Exception as error:
             self._fail("downloaded", error)
@@ -125,10 +143,10 @@ class ModelSource:
 
     def _open(self, folder: Path) -> None:
         try:
-            files = model_files.ModelFolder.read(folder)
+            files = ModelFolder.read(folder)
             from soul_mcp.search.embedding.embedder import Embedder
 
-            self.embedder, self.problem = Embedder(files), None
+            self.embedder, self.problem = Embedder(files, slimming.best_copy(files.tokenizer, self._cache)), None
         # onnxruntime and tokenizers raise plain Exception for a file that they cannot read.
         except Exception as error:
             self.folder = None
@@ -136,7 +154,8 @@ class ModelSource:
 
     def _fail(self, step: str, error: Exception) -> None:
         self._next_try = time.monotonic() + _RETRY_SECONDS
-        cause = masked(" ".join(str(error).split()))[:_CAUSE_CHARS]
+        # The hub's client wraps the error that says what went wrong in a long one of its own.
+        cause = masked(" ".join(str(error.__cause__ or error).split()))[:_CAUSE_CHARS].rstrip(".")
         self.problem = f"The embedding model {self.name} could not be {step}: {cause}."
 
 

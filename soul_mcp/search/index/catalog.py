@@ -1,20 +1,21 @@
 """What ranking and listing need to know of every passage, as arrays indexed by passage id. No passage has the id 0."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
 from sqlite3 import Connection, Cursor
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from soul_mcp.search.index import lookup, schema
-from soul_mcp.search.results import SOURCES, Facets, Scope
+from soul_mcp.search.results import SOURCES, Scope
 from soul_mcp.search.text import cues, passages
 from soul_mcp.search.text.passages import name_key
 
 Array = NDArray[Any]
+T = TypeVar("T")
 
 _COLUMNS = {
     "head": np.int32,
@@ -48,7 +49,7 @@ _SELECT = f"SELECT id, {', '.join(_LOCAL_DAY if name == 'local_day' else name fo
 _ROWS_AT_ONCE = 4096
 # A label that opens fewer entries than this is a title, not someone's name.
 _FEWEST_TURNS = 3
-_MOST_SCOPES_KEPT = 8
+_MOST_RESULTS_KEPT = 32
 
 
 def grown(array: Array, size: int) -> Array:
@@ -126,10 +127,8 @@ class View:
         self.traits, self.size = self.columns["traits"], self.columns["size"]
         # Orders the records of one minute as their file does.
         self.place = self.columns["list_place"]
-        self.facets: dict[tuple[Scope, float], Facets] = {}
         self._overridden = overridden
-        self._within: dict[tuple[str, ...] | None, Array] = {}
-        self._visible: dict[tuple[Scope, float], Array] = {}
+        self._kept: dict[Hashable, object] = {}
 
     @cached_property
     def first(self) -> Array:
@@ -185,21 +184,23 @@ class View:
 
     def within(self, projects: tuple[str, ...] | None) -> Array:
         """Whether a passage belongs to one of these projects. The caller must not change the array."""
-        if projects not in self._within:
-            inside = self.head > 0
-            if projects is not None:
-                inside &= _is_one_of(self.project, map(name_key, projects))
-            self._within[projects] = inside
-        return self._within[projects]
+        if projects is None:
+            return self.kept("everywhere", lambda: self.head > 0)
+        keys = [name_key(project) for project in projects]
+        return self.kept(("within", projects), lambda: (self.head > 0) & _is_one_of(self.project, keys))
 
     def visible(self, scope: Scope, moment: float | None = None) -> Array:
         """Whether a passage is in scope, and was live at `moment` or is now. The caller must not change the array."""
-        key = (scope, lookup.present() if moment is None else moment)
-        if key not in self._visible:
-            if len(self._visible) >= _MOST_SCOPES_KEPT:
-                self._visible.clear()
-            self._visible[key] = self._narrowed(self._live(scope.projects, key[1]), scope)
-        return self._visible[key]
+        when = lookup.present() if moment is None else moment
+        return self.kept(("visible", scope, when), lambda: self._narrowed(self._live(scope.projects, when), scope))
+
+    def kept(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """The result of `compute`, which is kept under this key for as long as the catalog stays as it is."""
+        if key not in self._kept:
+            if len(self._kept) >= _MOST_RESULTS_KEPT:
+                self._kept.clear()
+            self._kept[key] = compute()
+        return cast(T, self._kept[key])
 
     def _live(self, projects: tuple[str, ...] | None, moment: float) -> Array:
         """The rule of `lookup._is_live`, applied to the arrays."""

@@ -20,6 +20,7 @@ _SILENT_SECONDS = 0.7
 _SHORTEST_WAIT_FOR_SILENCE_SECONDS = 0.2
 _OPEN_SECONDS = 2.0
 _SCRUB_SECONDS = 30.0
+_LONGEST_READ_SECONDS = 2.0
 _RETRY_SECONDS = 0.002
 _LONGEST_WAIT_SECONDS = 3600
 _LOG_BYTES = 8_000_000
@@ -123,7 +124,8 @@ class Database:
             started = time.monotonic()
             # The log can be emptied only at a moment when no process reads or writes it.
             while self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-                if time.monotonic() - started > _OPEN_SECONDS:
+                waited = time.monotonic() - started
+                if waited > _SCRUB_SECONDS or (waited > _LONGEST_READ_SECONDS and self._holder_is_silent()):
                     raise Stalled
                 time.sleep(_RETRY_SECONDS)
 

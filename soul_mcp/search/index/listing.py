@@ -12,7 +12,6 @@ from soul_mcp.search.text import passages
 
 # A listing shows this many of the commonest tags.
 _MOST_TAGS = 500
-_MOST_FACETS_KEPT = 8
 
 
 def live_entries(view: View, scope: Scope) -> Array:
@@ -52,12 +51,7 @@ def counts(view: View, projects: tuple[str, ...] | None) -> tuple[int, int]:
 
 
 def facets(view: View, scope: Scope) -> Facets:
-    key = (scope, lookup.present())
-    if key not in view.facets:
-        if len(view.facets) >= _MOST_FACETS_KEPT:
-            view.facets.clear()
-        view.facets[key] = _count_facets(view, live_entries(view, scope))
-    return view.facets[key]
+    return view.kept(("facets", scope, lookup.present()), lambda: _count_facets(view, live_entries(view, scope)))
 
 
 def _count_facets(view: View, listed: Array) -> Facets:

@@ -35,13 +35,9 @@ def snapshot(db: Database, embedder: "Embedder | None" = None) -> Iterator[Snaps
             _catalogs[db] = Catalog()
         view = _catalogs[db].view(connection)
         if embedder:
-            from soul_mcp.search.embedding.embedder import return_free_memory
             from soul_mcp.search.index.vectors import Vectors
 
             if db not in _vectors or _vectors[db].embedder is not embedder:
-                is_change_of_model = db in _vectors
                 _vectors[db] = Vectors(embedder)
-                if is_change_of_model:
-                    return_free_memory()
             _vectors[db].follow(connection, view)
         yield Snapshot(connection, view, _vectors[db] if embedder else None)

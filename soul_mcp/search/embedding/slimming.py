@@ -1,0 +1,67 @@
+"""A smaller copy of a large tokenizer, which gives the same tokens.
+
+A BPE tokenizer may list every way to join two pieces into a token, but only one of them can ever be used: the one that
+ends the joining of that token's own characters. Without the others, the multilingual model takes 60 MB less memory.
+"""
+
+import contextlib
+import json
+import math
+from collections import Counter
+from itertools import pairwise
+from pathlib import Path
+
+from soul_mcp.store import disk
+from soul_mcp.store.entries import stable_id
+
+# A smaller tokenizer is not worth the seconds that this takes.
+_LARGE_BYTES = 10_000_000
+
+Merge = tuple[str, str]
+
+
+def is_due(tokenizer: Path, cache: Path) -> bool:
+    return tokenizer.is_file() and tokenizer.stat().st_size > _LARGE_BYTES and not _copy_of(tokenizer, cache).exists()
+
+
+def best_copy(tokenizer: Path, cache: Path) -> Path:
+    copy = _copy_of(tokenizer, cache)
+    return copy if copy.is_file() and copy.stat().st_size else tokenizer
+
+
+def slim(tokenizer: Path, cache: Path) -> None:
+    """Write the copy. It is left empty for a tokenizer of another kind, so that this is not tried again."""
+    # Without a copy the tokenizer itself is used, and loading it reports what is wrong with it.
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        settings = json.loads(tokenizer.read_bytes())
+        model, copy = settings["model"], b""
+        marks_pieces = model.get("continuing_subword_prefix") or model.get("end_of_word_suffix")
+        if model.get("type") == "BPE" and not marks_pieces and not model.get("byte_fallback"):
+            model["merges"] = usable_merges([(left, right) for left, right in model["merges"]])
+            copy = json.dumps(settings, ensure_ascii=False).encode()
+        disk.replace(_copy_of(tokenizer, cache), copy)
+
+
+def usable_merges(merges: list[Merge]) -> list[Merge]:
+    """Those of `merges` that can be used, in their order."""
+    ranks = {merge: rank for rank, merge in enumerate(merges)}
+    ways = Counter(left + right for left, right in merges)
+    last_merges = {_last_merge(token, ranks) for token, count in ways.items() if count > 1}
+    return [merge for merge in merges if merge in last_merges or ways[merge[0] + merge[1]] == 1]
+
+
+def _last_merge(token: str, ranks: dict[Merge, int]) -> Merge | None:
+    """None if joining the token's characters does not lead to the token."""
+    pieces = list(token)
+    while len(pieces) > 2:
+        pair_ranks = [ranks.get(pair, math.inf) for pair in pairwise(pieces)]
+        if (best := min(pair_ranks)) == math.inf:
+            return None
+        at = pair_ranks.index(best)
+        pieces[at : at + 2] = [pieces[at] + pieces[at + 1]]
+    return pieces[0], pieces[1]
+
+
+def _copy_of(tokenizer: Path, cache: Path) -> Path:
+    info = tokenizer.stat()
+    return cache / "models" / f"{stable_id(str(tokenizer), str(info.st_size), str(info.st_mtime_ns))}.tokenizer.json"
