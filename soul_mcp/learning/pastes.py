@@ -63,6 +63,7 @@ _ASIDE = re.compile(r"(?:also|btw|by the way|anyway|oh|unrelated|separately|for 
 _FIRST_PERSON = re.compile(r"\bI\b|\b[Mm]y\b")
 _MACHINE_LINE = re.compile(
     r"^\s*+(?:\[?\d{4}-\d\d-\d\d[ T]\d|\[?\d\d:\d\d:\d\d|\[?(?:DEBUG|INFO|WARN|WARNING|ERROR|FAILED|TRACE)\b|npm ERR!"
+    r"|\w+(?:Error|Exception): "
     r"|Traceback |File \"|at \S+ ?\(|[$#] \w+ -|(?:def|class|import|from|return|const|let|function) .*[=(.:]|@@ )"
     r"|^(?: {4}|\t)\s*+(?![-*\d])|[{}\[\];]\s*+,?$|\w=\S|\" ?: "
 )

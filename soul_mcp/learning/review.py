@@ -8,6 +8,7 @@ from soul_mcp import limits
 from soul_mcp.learning import guidance
 from soul_mcp.learning.selection import ShownTurn
 from soul_mcp.memory.place import Place
+from soul_mcp.memory.quoting import both_ends
 from soul_mcp.search import Hit, Scope
 from soul_mcp.store.entries import stable_id
 from soul_mcp.store.state import Json
@@ -77,25 +78,29 @@ class Review:
         return {"project": self.project or None, "turns": turns, "memories": [memory.row() for memory in self.memories]}
 
 
-def touched_memories(place: Place, turns: list[ShownTurn], characters: int) -> list[ShownMemory]:
+def touched_by(place: Place, turns: list[ShownTurn]) -> list[Hit]:
     """The stored facts that these turns may repeat or change. Every turn's best hit comes before any second best."""
     scope = Scope(place.projects, sources=FACT_SOURCES)
-    if not place.search.list(scope, 1, 0).entries:
+    if not place.search.recent(place.projects, 1, sources=FACT_SOURCES):
         return []
-    ranked = [
-        (hit.weak, rank, -hit.relevance, hit)
-        for shown in turns
-        for rank, hit in enumerate(place.search.find(shown.text[:_QUERY_CHARS], scope, _HITS_PER_TURN).hits)
-        if hit.kind == "entry" and not (hit.weak and rank)
-    ]
-    ranked.sort(key=lambda row: row[:-1])
-    touched: dict[str, ShownMemory] = {}
-    for *_, hit in ranked:
-        memory = ShownMemory(hit)
-        if hit.id not in touched and memory.size <= characters:
-            touched[hit.id] = memory
+    ranked = []
+    for shown in turns:
+        # A prompt like "go with the second" has its subject in the assistant's words.
+        query = f"{shown.after}\n{both_ends(shown.text, _QUERY_CHARS)}".strip()
+        hits = place.search.find(query, scope, _HITS_PER_TURN).hits
+        ranked += [(position, hit) for position, hit in enumerate(hits) if not (hit.weak and position)]
+    ranked.sort(key=lambda row: (row[1].weak, row[0], -row[1].relevance))
+    return [hit for _, hit in ranked]
+
+
+def within(hits: list[Hit], characters: int) -> list[ShownMemory]:
+    """As many of these memories as fit, each once."""
+    shown: dict[str, ShownMemory] = {}
+    for memory in map(ShownMemory, hits):
+        if memory.hit.id not in shown and memory.size <= characters:
+            shown[memory.hit.id] = memory
             characters -= memory.size
-    return list(touched.values())
+    return list(shown.values())
 
 
 def group_key(group: list[Hit]) -> str:

@@ -44,7 +44,7 @@ async def review_all(
     """One call for each batch, and no retry. It stops early if the endpoint fails or too many replies are refused."""
     failures = 0
     for planned in plan:
-        review = await asyncio.to_thread(learning.open, planned, BATCH_CHARS)
+        review = await asyncio.to_thread(learning.open, planned, BATCH_CHARS, with_profile=True)
         if cap:
             await asyncio.to_thread(cap.reserve, 1)
         reply: Reply | SoulError

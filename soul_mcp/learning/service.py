@@ -12,7 +12,7 @@ from soul_mcp.learning.backlog import Backlog, ProjectServices
 from soul_mcp.learning.batches import OpenBatch, OpenBatches, fingerprint
 from soul_mcp.learning.changes import Change
 from soul_mcp.learning.guards import Guards, Skipped
-from soul_mcp.learning.review import Review, Source, touched_memories
+from soul_mcp.learning.review import Review, Source, touched_by, within
 from soul_mcp.learning.spending import CallLog, Spending
 from soul_mcp.memory.reviewed import Receipt
 from soul_mcp.search import Hit, Scope
@@ -93,11 +93,17 @@ class Learning:
                 self._finish_interrupted()
         return self._backlog.batches(source, characters, index_seconds)
 
-    def open(self, review: Review, characters: int) -> Review:
-        """Add the memories that the turns touch, and give the batch an id under which it can be applied."""
-        place = self._services_of(review.project).place
+    def open(self, review: Review, characters: int, with_profile: bool = False) -> Review:
+        """Add the memories that the turns touch, and give the batch an id under which it can be applied.
+
+        `with_profile` is for a model that has not been given the profile by `wake`, and so could not keep it current.
+        """
+        services = self._services_of(review.project)
+        place = services.place
         if review.turns:
-            memories = touched_memories(place, review.turns, characters // 3)
+            profile = services.memory.profile().entries if with_profile else []
+            hits = [hit for hit in (*touched_by(place, review.turns), *profile) if hit.project in place.projects]
+            memories = within(hits, characters // 3)
         else:
             # An earlier batch of the same run may have merged some of them.
             memories = [memory for memory in review.memories if not place.get(memory.hit.id).replaced_by]

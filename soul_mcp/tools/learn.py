@@ -88,7 +88,13 @@ TOOL = Tool(
     "learn",
     "Turn past conversations into lasting facts. Use it when asked, or after your task if wake gave review_due.",
     Action("review", ReviewInput, review, "the next batch, with guidance; source memories tidies", writes=True),
-    Action("apply", Apply, apply, "store a batch's facts; call it also with no changes", writes=True),
+    Action(
+        "apply",
+        Apply,
+        apply,
+        "store facts, each {text, source, quote} and/or replaces; call it also with none",
+        writes=True,
+    ),
     Action("undo", Undo, undo, "take a batch back", writes=True),
     manuals.action("manuals/learn/manual.md"),
 )

@@ -136,3 +136,22 @@ def test_tidying_shows_a_profile_that_is_over_its_budget(home):
         changes = [{"text": one["text"], "replaces": [one["id"]], "always": False} for one in review["memories"][:3]]
         soul.ok("learn", "apply", batch=review["batch"], changes=changes)
         assert soul.ok("context", "wake")["problems"] == []
+
+
+def test_captured_turns_are_reviewed_and_imported_notes_are_not(home):
+    note = Entry(new_id(), "A note about walruses.", datetime(2024, 1, 1, 9))
+    put(home / "imports/notes/00001-markdown.md", render(note))
+    put(home / "MEMORY.md", "## 2026-01-05 10:00 <!-- id=aaaaaaaaaaaa origin=capture -->\nUser: I keep bees.\n")
+    with embed(home) as soul:
+        assert soul.ok("learn", "review", source="imports")["batch"] is None
+        review = soul.ok("learn", "review")
+        assert (shown(review), review["memories"]) == (["I keep bees."], [])
+        learn(soul, review, text="Keeps bees.")
+        assert soul.ok("learn", "review")["batch"] is None
+
+
+def test_the_conversations_of_a_private_project_are_not_reviewed(home, tmp_path):
+    record(home, "The merger is in June.", project=put(tmp_path / "secret" / "README.md", "").parent)
+    put(home / ".soulignore", "projects/secret-*/\n")
+    with embed(home) as soul:
+        assert soul.ok("learn", "review")["turns"] == []

@@ -11,7 +11,7 @@ from soul_mcp.jobs.runner import running_alone
 from soul_mcp.learning.job import lock_of
 from soul_mcp.store.state import Document
 
-from support.harness import Answer, embed, eventually
+from support.harness import Answer, embed, eventually, put
 from support.learning import facts, keep_everything, learn_command, record, shown_to, waiting
 
 QUIET = 0.05
@@ -164,3 +164,29 @@ async def test_a_failing_endpoint_is_counted_and_backed_off_from(home, endpoint,
     assert len(endpoint.requests) == app.cap.used() == 1 and len(waiting(home)) == 2
     assert state.read()["failures"] == 13
     app.close()
+
+
+def test_the_providers_model_sees_the_profile_and_can_keep_it_current(home, endpoint):
+    with embed(home) as soul:
+        job = soul.ok("memory", "remember", text="Works at Acme.", always=True)["id"]
+    (turn,) = record(home, "I quit, and joined Globex.")
+    change = {"text": "Works at Globex.", "source": turn, "quote": "joined Globex", "replaces": [job]}
+    endpoint.script(json.dumps({"changes": [change | {"shared": False, "always": False}]}))
+    learn_command(home, "--yes", env=endpoint.env())
+    assert [memory["id"] for memory in shown_to(endpoint.requests[0])["memories"]] == [job]
+    with embed(home) as soul:
+        assert [entry["text"] for entry in soul.ok("context", "wake")["profile"]] == ["Works at Globex."]
+
+
+def test_tidying_by_the_providers_model_cannot_touch_what_the_person_wrote(home, endpoint):
+    texts = ["Always use pnpm to install packages.", "Always use pnpm to install the packages here."]
+    put(home / "MEMORY.md", "".join(f"## 2026-01-0{day} 10:00\n{text}\n\n" for day, text in enumerate(texts, 1)))
+
+    def merge(request):
+        memories = shown_to(request)["memories"]
+        assert [memory["by_person"] for memory in memories] == [True, True]
+        return json.dumps({"changes": [{"text": "Use pnpm.", "replaces": [memory["id"] for memory in memories]}]})
+
+    endpoint.script(merge)
+    assert "the person wrote" in learn_command(home, "--from", "memories", "--yes", env=endpoint.env()).output
+    assert facts(home) == texts
