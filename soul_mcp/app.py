@@ -97,9 +97,8 @@ class App:
             from soul_mcp.jobs.runner import Runner
             from soul_mcp.learning.job import LearningJob
 
-            runners.append(
-                Runner(LearningJob(own.home, own.memory.record, own.learning, self.model, self.cap), self.cap)
-            )
+            job = LearningJob(own.home, own.memory.record, own.learning, self.model, self.cap)
+            runners.append(Runner(job, self.cap))
         return runners
 
     def close(self) -> None:

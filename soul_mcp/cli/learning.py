@@ -122,12 +122,12 @@ def _run(services: "Services", model: "Model", plan: list["Review"]) -> list["Re
         async for reviewed in review_all(services.learning, model, bar):
             done.append(reviewed)
 
-    with running_alone(lock_of(services.home), BUSY_MESSAGE), bar:
-        try:
+    try:
+        with running_alone(lock_of(services.home), BUSY_MESSAGE), bar:
             asyncio.run(review_each())
-        except KeyboardInterrupt:
-            _show(services, plan, done)
-            raise
+    except KeyboardInterrupt:
+        _show(services, plan, done)
+        raise
     return done
 
 

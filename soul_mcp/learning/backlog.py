@@ -36,6 +36,7 @@ class Backlog:
         self._own, self._services_of = own, services_of
         self._search = own.place.search
         self._reviewed = own.memory.record.reviewed
+        self._counts: dict[Source, tuple[object, int]] = {}
 
     def batches(self, source: Source, characters: int, index_seconds: float) -> Iterator[Review]:
         """Batches that show about `characters` each. Each says how many turns or groups remain after it."""
@@ -49,9 +50,16 @@ class Backlog:
 
     def count_turns(self, source: Source) -> int:
         """The turns that wait, the assistant's included, or 0 if none of them is worth showing."""
-        waiting = self._waiting_turns(source)
-        has_any_to_show = next(self._of_turns(source, waiting, characters=0), None)
-        return sum(map(len, waiting.values())) if has_any_to_show else 0
+        # Counting takes longer the more turns there are, so it is done again only when turns or receipts have changed.
+        turns = self._search.list(_turns_of(source, self._projects()), 1)
+        state = (turns, len(self._reviewed.receipts(source)))
+        counted_in, count = self._counts.get(source, (None, 0))
+        if counted_in != state:
+            waiting = self._waiting_turns(source)
+            has_any_to_show = next(self._of_turns(source, waiting, characters=0), None)
+            count = sum(map(len, waiting.values())) if has_any_to_show else 0
+            self._counts[source] = (state, count)
+        return count
 
     def _projects(self) -> tuple[str, ...]:
         project = self._own.place.project
@@ -71,7 +79,7 @@ class Backlog:
         reviewed = self._reviewed.ids(source)
         waiting = {}
         for project in self._projects():
-            ids = self._search.ids(Scope((project,), sources=_ENTRY_SOURCES[source]))
+            ids = self._search.ids(_turns_of(source, (project,)))
             waiting[project] = [turn_id for turn_id in ids if turn_id not in reviewed]
         return waiting
 
@@ -97,6 +105,10 @@ class Backlog:
             if group_key(group) not in reviewed and any(hit.project == project for hit in group)
         }
         return of_groups(services.place, waiting, characters)
+
+
+def _turns_of(source: Source, projects: tuple[str, ...]) -> Scope:
+    return Scope(projects, sources=_ENTRY_SOURCES[source], only_turns=True)
 
 
 def _counting_down(reviews: Iterator[Review], waiting: int) -> Iterator[Review]:

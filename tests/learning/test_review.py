@@ -2,6 +2,8 @@ import json
 import shutil
 from datetime import datetime
 
+from soul_mcp.app import App
+from soul_mcp.config import Config
 from soul_mcp.store.entries import Entry, new_id, render
 
 from support.harness import embed, put
@@ -155,3 +157,16 @@ def test_the_conversations_of_a_private_project_are_not_reviewed(home, tmp_path)
     put(home / ".soulignore", "projects/secret-*/\n")
     with embed(home) as soul:
         assert soul.ok("learn", "review")["turns"] == []
+
+
+def test_the_count_of_waiting_turns_follows_the_record_and_the_reviews(home):
+    with App(Config.load(str(home))) as app:
+        learning = app.services.learning
+        record(home, "I keep bees.", "Assistant: Noted.")
+        assert (learning.waiting().conversations, learning.waiting().imports) == (2, 0)
+        learning.apply(learning.review().batch, [])
+        assert learning.waiting().conversations == 0
+        record(home, "thanks")
+        assert learning.waiting().conversations == 0
+        record(home, "I keep goats too.")
+        assert learning.waiting().conversations == 2
