@@ -152,6 +152,8 @@ class Learning:
                 raise NotFound(f"No applied batch has the id {batch_id[:64]!r}. `get` shows a learned entry's batch.")
             if receipt and receipt.facts and not facts:
                 raise Conflict(f"The batch {batch_id} is undone already. memory `restore` brings an entry back.")
+            if edited := next(filter(self._own.place.written_by_person, facts), None):
+                raise Conflict(f"The person has since edited {edited.id}. Nothing was undone; forget each by its id.")
             return self._take_back(facts)
 
     def undo_fact(self, entry_id: str) -> Undone:

@@ -227,3 +227,11 @@ def test_erasing_leaves_no_word_of_a_learned_fact(home, soul, talk):
 def test_a_read_only_home_is_not_reviewed(home, talk):
     with embed(home, read_only=True) as reader:
         assert reader.call("learn", "review")["error_code"] == apply(reader, talk)["error_code"] == "NOT_ALLOWED"
+
+
+def test_a_learned_fact_that_the_person_edited_is_theirs(home, soul, talk):
+    (fact,) = apply(soul, talk, talk["change"])["ids"]
+    put(home / "MEMORY.md", (home / "MEMORY.md").read_bytes().replace(b"Moved from", b"Moved in May from"))
+    assert soul.call("learn", "undo", batch=talk["batch"])["error_code"] == "CONFLICT"
+    record(home, "Porto was nice.")
+    assert "the person wrote" in apply(soul, soul.ok("learn", "review"), {"text": NEW, "replaces": [fact]})["message"]
