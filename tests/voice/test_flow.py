@@ -97,7 +97,8 @@ def test_a_notification_rides_once_and_stays_until_dismissed(home, opened):
         for host in (soul, other):
             assert "Advice" in host.ok("files", "list")["notification"]["note"]
             assert "notification" not in host.ok("files", "list")
-        assert notification.take_for_hook(opened) and not notification.take_for_hook(opened)
+        notification.mark_shown(opened, notification.unshown(opened, 1_000)["id"])
+        assert not notification.unshown(opened, 1_000)
         assert soul.ok("context", "wake")["notification"]["voices"][0]["cut_off"]
         assert "Mind the gap." in soul.resource("soul://notification")
         assert soul.ok("soul", "dismiss")["dismissed"]
