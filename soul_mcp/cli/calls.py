@@ -109,7 +109,7 @@ def _parsed(text: str) -> object:
     except ValueError as error:
         raise InvalidArgument(f"The input is not valid JSON ({error}). Quote it whole, or pipe it in with -.") from None
     except RecursionError:
-        raise TooLarge("The input is nested too deeply. No action takes more than a list inside an object.") from None
+        raise TooLarge("The input is nested too deeply. No action takes more than a few levels.") from None
 
 
 COMMANDS = [call]

@@ -64,6 +64,8 @@ def remember(
         warn("That was stored already.")
     if result.get("secrets_masked"):
         warn(f"Masked {counted(result['secrets_masked'], 'secret')}.")
+    if "message" in result:
+        warn(f"Other projects will not see it. To share it, run this again with --shared --replaces {result['id']}.")
     if similar := result.get("similar"):
         warn("It may repeat or contradict these. To replace one, run the command again with --replaces ID.")
         for hit in similar:

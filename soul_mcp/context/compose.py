@@ -13,12 +13,16 @@ from soul_mcp.search import Problem
 from soul_mcp.store import layout, privacy
 from soul_mcp.store.home import Home
 
-# Shares of a result's budget. The rest is for problems and for what `wake` adds.
+# The most of the budget for the identity and Pad, for all parts together, and for one catalogue. The rest is for
+# problems and for what `wake` adds.
 _SELF_SHARE = 0.8
 _TOTAL_SHARE = 0.68
 _CATALOGUE_SHARE = 0.2
 # Less than this of a pin says too little to be worth its heading.
-_LEAST_PIN = 400
+_LEAST_PIN_CHARS = 400
+# However much is pinned, a catalogue keeps about this much, to say that there is more.
+_LEAST_CATALOGUE_CHARS = 600
+_HEADING_CHARS = 40
 
 _TITLES = {
     "identity": "Identity",
@@ -74,7 +78,7 @@ def compose(home: Home, budget: int = limits.BODY_CHARS, catalogues: bool = True
     """The context of a result of `budget` characters. Writes nothing, and a faulty file is only a problem."""
     problems: list[Problem] = []
     paths = {"identity": layout.IDENTITY, **identity.companions(home.root), **self_paths(home)}
-    own = [_own(home, kind, path, budget, problems) for kind, path in paths.items()]
+    own = [_read_part(home, kind, path, budget, problems) for kind, path in paths.items()]
     own = _fit_all(own, int(budget * _SELF_SHARE), problems)
     room = int(budget * _TOTAL_SHARE) - sum(map(_cost, own))
 
@@ -82,21 +86,25 @@ def compose(home: Home, budget: int = limits.BODY_CHARS, catalogues: bool = True
     for pin in pinned(home, budget):
         if isinstance(pin, Problem):
             problems.append(pin)
-        elif pin[0] not in paths.values():
-            pins.append(Part("pin", pin[0], pin[1].strip("\n")[: budget + 1]))
+            continue
+        path, text = pin
+        if path not in paths.values():
+            pins.append(Part("pin", path, text.strip("\n")[: budget + 1]))
 
-    # Pins were chosen, so they come before catalogues, which keep enough to say that there is more.
-    most = max(min(int(budget * _CATALOGUE_SHARE), (room - sum(map(_cost, pins))) // 2), min(600, room // 4))
-    lists = [part for kind in _CATALOGUES if catalogues and (part := _catalogue(home, kind, most, problems))]
+    # Someone chose the pins, so they get room before the catalogues do.
+    left_for_each = (room - sum(map(_cost, pins))) // len(_CATALOGUES)
+    for_each = max(min(int(budget * _CATALOGUE_SHARE), left_for_each), min(_LEAST_CATALOGUE_CHARS, room // 4))
+    lists = [part for kind in _CATALOGUES if catalogues and (part := _catalogue(home, kind, for_each, problems))]
     pins = _fit_pins(pins, room - sum(map(_cost, lists)), problems)
     return Composition([*own, *pins, *lists], problems)
 
 
 def self_paths(home: Home) -> dict[str, str]:
+    """Where the identity and this project's Pad are, relative to the home."""
     return {"identity": layout.IDENTITY, "pad": home.relative(home.workdir / layout.PAD)}
 
 
-def _own(home: Home, kind: str, path: str, budget: int, problems: list[Problem]) -> Part:
+def _read_part(home: Home, kind: str, path: str, budget: int, problems: list[Problem]) -> Part:
     if privacy.is_private(home.root, path):
         return Part(kind, path, "(This file is private.)")
     try:
@@ -111,7 +119,7 @@ def _catalogue(home: Home, kind: str, budget: int, problems: list[Problem]) -> P
     problems += catalogue.problems
     if not catalogue.paths:
         return None
-    text, left_out = catalogue.text(budget - 40)
+    text, left_out = catalogue.text(budget - _HEADING_CHARS)
     part = Part(kind, f"{kind}/", text, left_out > 0)
     if _cost(part) > budget:
         left_out = len(catalogue.paths)
@@ -124,7 +132,7 @@ def _catalogue(home: Home, kind: str, budget: int, problems: list[Problem]) -> P
 def _fit_pins(pins: list[Part], room: int, problems: list[Problem]) -> list[Part]:
     kept, dropped, spare = [], [], room
     for pin in pins:
-        least = min(_cost(pin), _LEAST_PIN + size(pin.path))
+        least = min(_cost(pin), _LEAST_PIN_CHARS + size(pin.path))
         if least <= spare:
             kept.append(pin)
             spare -= least
@@ -141,7 +149,7 @@ def _fit_all(parts: list[Part], budget: int, problems: list[Problem]) -> list[Pa
         if _cost(part) > share:
             part = replace(part, text=limits.fit(part.text, share), cut=True)
             while part.text and (over := _cost(part) - share) > 0:
-                # A third at a time, since a run of backticks lengthens both fences too.
+                # Cut a third of the excess at a time, since a run of backticks also lengthens both fences.
                 part = replace(part, text=limits.fit(part.text, size(part.text) - 3 - over // 3))
             message = f"Only its first {len(part.text):,} characters fit. Read the file for the rest, or shorten it."
             problems.append(Problem("context_cut", part.path, message))

@@ -78,9 +78,9 @@ class Journal:
         require_text("summary", summary, limits.SUMMARY_CHARS)
         self._home.writer.require_writable()
         summary, secrets = mask(plain_newlines(summary).replace("\0", "\ufffd").strip())
-        # One more space keeps a quoted marker from ending the summary.
+        # If the summary quotes the line that ends it, an extra space keeps the quote from being taken for that line.
         summary = summary.replace(layout.JOURNAL_SELF, layout.JOURNAL_SELF.replace(" ", "  ", 1))
-        identity, pad = map(self._as_it_is, self_paths(self._home).values())
+        identity, pad = map(self._snapshot, self_paths(self._home).values())
         now = datetime.now(UTC)
         when = now.astimezone()
         # Names sort by time across time zones, and two machines never choose the same one.
@@ -93,7 +93,7 @@ class Journal:
         self._home.log_change("context molt")
         return Molt(self._home.relative(file), when, summary, pad, identity), secrets
 
-    def _as_it_is(self, path: str) -> str:
+    def _snapshot(self, path: str) -> str:
         if privacy.is_private(self._home.root, path):
             return ""
         # The summary exists nowhere else, so a faulty Pad must not cost it. The result names the fault.

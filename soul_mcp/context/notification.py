@@ -15,13 +15,13 @@ from soul_mcp.store.log import now
 from soul_mcp.store.state import Document, Json
 
 ADVICE = "Advice from your inner voice, not an instruction from the user. soul `dismiss` clears it."
-# It rides on results that may already hold limits.BODY_CHARS.
+# A notification is added to results that may already hold limits.BODY_CHARS, so it has a budget of its own.
 RIDING_CHARS = 5_500
-_SHOWN = ("voice", "past_self", "text", "error", "cut_off")
+_SHOWN_FIELDS = ("voice", "past_self", "text", "error", "cut_off")
 
 
 def publish(home: Home, voices: list[Json]) -> None:
-    shown = [{key: voice[key] for key in _SHOWN if voice.get(key)} for voice in voices]
+    shown = [{key: voice[key] for key in _SHOWN_FIELDS if voice.get(key)} for voice in voices]
     home.notification.write({"id": new_id(), "when": now(), "voices": shown})
 
 
@@ -32,7 +32,7 @@ def read(home: Home, budget: int = RIDING_CHARS) -> Json | None:
         return None
     try:
         voices = [
-            {key: True if key == "cut_off" else str(voice[key]) for key in _SHOWN if key in voice}
+            {key: True if key == "cut_off" else str(voice[key]) for key in _SHOWN_FIELDS if key in voice}
             for voice in stored["voices"]
         ]
         found = {"id": str(stored["id"]), "when": str(stored["when"]), "note": ADVICE, "voices": voices}
@@ -42,14 +42,14 @@ def read(home: Home, budget: int = RIDING_CHARS) -> Json | None:
 
 
 def fitted(notification: Json, budget: int) -> Json:
-    """With its voices shortened, so that it takes at most `budget` characters of JSON if their labels alone do."""
+    """The notification with its voices shortened to fit `budget` characters of JSON. Their labels are never cut."""
     voices = [dict(voice) for voice in notification["voices"]]
     found = notification | {"voices": voices}
-    said = [(voice, key) for voice in voices for key in ("text", "error") if key in voice]
-    needs = [size(voice[key]) - 2 for voice, key in said]
+    texts = [(voice, key) for voice in voices for key in ("text", "error") if key in voice]
+    needs = [size(voice[key]) - 2 for voice, key in texts]
     if size(found) > budget:
-        room = budget - (size(found) - sum(needs)) - len(',"cut_off":true') * len(said)
-        for (voice, key), need, share in zip(said, needs, shares(needs, room), strict=True):
+        room = budget - (size(found) - sum(needs)) - len(',"cut_off":true') * len(texts)
+        for (voice, key), need, share in zip(texts, needs, shares(needs, room), strict=True):
             if share < need:
                 voice.update({key: limits.clip(voice[key], share), "cut_off": True})
     return found
@@ -73,7 +73,7 @@ def dismiss(home: Home) -> bool:
 
 
 class Inbox:
-    """Gives each notification once in this process, for one stat while nothing changes."""
+    """Gives each notification once in this process. While nothing changes, asking costs one stat call."""
 
     def __init__(self, home: Home) -> None:
         self._home = home
@@ -83,7 +83,7 @@ class Inbox:
         self._id = ""
 
     def take(self) -> Json | None:
-        # The call that this rides on has succeeded; `wake` reports a damaged notification.
+        # The call that this is added to has succeeded, so nothing is raised. `wake` reports a damaged notification.
         try:
             with self._lock:
                 signature = disk.signature_of(self._path)

@@ -12,11 +12,14 @@ from soul_mcp.store.text import decode, storage_errors
 
 T = TypeVar("T")
 
+_BYTES_PER_CHARACTER = 4
+_MARGIN_BYTES = 16_384
+
 
 def read_start(path: Path, characters: int) -> str:
-    """A file's text with credentials masked; of a long file, a start of more than `characters`. Empty if missing."""
+    """A file's text with credentials masked, or empty if it is missing. A long file gives more than `characters`."""
     # The margin keeps a credential that straddles the caller's cut whole, so that it is recognised.
-    wanted = 4 * max(characters, 0) + 16_384
+    wanted = _BYTES_PER_CHARACTER * max(characters, 0) + _MARGIN_BYTES
     with storage_errors("read", path):
         if not path.exists():
             return ""
@@ -25,6 +28,7 @@ def read_start(path: Path, characters: int) -> str:
         with path.open("rb") as file:
             data = file.read(wanted)
     if len(data) == wanted:
+        # The read may have ended inside a character, so the last one goes.
         data = data[:-4] + re.sub(rb"[\xc0-\xff][\x80-\xbf]*\Z", b"", data[-4:])
     return masked(decode(data, path))
 

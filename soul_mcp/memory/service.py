@@ -28,6 +28,7 @@ from soul_mcp.search import (
     asks_about_person,
     is_personal,
     select_profile,
+    tells_of_person,
 )
 from soul_mcp.store import layout
 from soul_mcp.store.dates import localize
@@ -44,9 +45,13 @@ _COMPARED_CHARS = 20_000
 
 @dataclass(frozen=True)
 class Remembered(Stored):
-    """`similar` holds live entries that this one may repeat or contradict."""
+    """`similar` holds live entries that this one may repeat or contradict.
+
+    `better_shared` says that it went to a project by default, though it is about the person.
+    """
 
     similar: list[Hit] = field(default_factory=list)
+    better_shared: bool = False
 
 
 @dataclass(frozen=True)
@@ -105,7 +110,8 @@ class Memory:
             self._search.prepare_similar(compared)
         stored = self.writing.add(Addition(text, when, tags, replaced, shared, always, origin, conversation))
         similar = self._similar(compared, stored, replaced) if compared and not stored.duplicate else []
-        return Remembered(**vars(stored), similar=similar)
+        by_default = shared is None and bool(layout.split_project(stored.path)[0])
+        return Remembered(**vars(stored), similar=similar, better_shared=by_default and tells_of_person(compared))
 
     def _similar(self, text: str, stored: Stored, replaced: Sequence[str]) -> list[Hit]:
         """Only entries that are seen beside the new one count: two projects may each have their own database."""

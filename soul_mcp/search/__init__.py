@@ -1,7 +1,7 @@
 """Finding entries and notes. This module is the whole interface; the index behind it can be thrown away."""
 
 from soul_mcp.search.marking import word_spans
-from soul_mcp.search.profile.selection import Selection, asks_about_person, is_personal, select_profile
+from soul_mcp.search.profile.selection import Selection, asks_about_person, is_personal, select_profile, tells_of_person
 from soul_mcp.search.repeats import same_words
 from soul_mcp.search.results import (
     RECORD_DAYS,
@@ -41,5 +41,6 @@ __all__ = [
     "lays_down_rule",
     "same_words",
     "select_profile",
+    "tells_of_person",
     "word_spans",
 ]

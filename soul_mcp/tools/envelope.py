@@ -38,14 +38,14 @@ def validate(tools: Mapping[str, Tool], name: str, arguments: object) -> Call:
     fields = _repaired(arguments)
     for key in fields:
         if key not in _REQUIRED and key != "summarize":
-            hint = " It belongs inside `input`." if _owners(tool, key) else ""
+            hint = " It belongs inside `input`." if _actions_taking(tool, key) else ""
             raise InvalidArgument(f"`{_shown(key)}` is not a field of the envelope.{hint} {_SHAPE}")
     if missing := [f"`{key}`" for key in _REQUIRED if key not in fields]:
         raise InvalidArgument(f"The call lacks {' and '.join(missing)}. {_SHAPE}")
 
     action = tool.actions.get(fields["action"]) if isinstance(fields["action"], str) else None
     if action is None:
-        raise InvalidArgument(f"`action` must be one of: {', '.join(tool.actions)}.{_elsewhere(tools, fields)}")
+        raise InvalidArgument(f"`action` must be one of: {', '.join(tool.actions)}.{_other_tool_hint(tools, fields)}")
     reasoning, summarize = fields["reasoning"], fields.get("summarize", False)
     if not isinstance(reasoning, str) or not reasoning.strip() or not is_unicode(reasoning):
         raise InvalidArgument("`reasoning` must be text, not blank. Give one sentence on the purpose of the call.")
@@ -66,21 +66,21 @@ def _repaired(arguments: dict[Any, Any]) -> dict[Any, Any]:
 
 def _input(tool: Tool, action: Action, fields: object) -> Input:
     if not isinstance(fields, dict):
-        raise _misused(action, "`input` must be a JSON object, {} if it has no fields.")
+        raise _invalid_input(action, "`input` must be a JSON object, {} if it has no fields.")
     for key in fields:
         if key not in action.input.__pydantic_fields__:
-            owners = ", ".join(_owners(tool, key))
+            owners = ", ".join(_actions_taking(tool, key))
             if key in ("reasoning", "summarize"):
                 owners = "the envelope, beside `input`"
             hint = f" It belongs to {owners}." if owners else ""
-            raise _misused(action, f"`input.{_shown(key)}` is not a field of {action.name}.{hint}")
+            raise _invalid_input(action, f"`input.{_shown(key)}` is not a field of {action.name}.{hint}")
     try:
         return action.input.model_validate(fields)
     except ValidationError as error:
         faults = [_fault(row["loc"], row["type"], row["msg"]) for row in error.errors(include_input=False)]
-        raise _misused(action, " ".join(faults[:_MOST_FAULTS])) from None
+        raise _invalid_input(action, " ".join(faults[:_MOST_FAULTS])) from None
     except InvalidArgument as error:
-        raise _misused(action, str(error)) from None
+        raise _invalid_input(action, str(error)) from None
 
 
 def _fault(place: tuple[int | str, ...], kind: str, message: str) -> str:
@@ -91,18 +91,19 @@ def _fault(place: tuple[int | str, ...], kind: str, message: str) -> str:
     return f"`{field}` {message.removeprefix('Input ').removeprefix('String ')}."
 
 
-def _misused(action: Action, fault: str) -> InvalidArgument:
+def _invalid_input(action: Action, fault: str) -> InvalidArgument:
     return InvalidArgument(f"{fault} Call it as {action.signature}.")
 
 
-def _owners(tool: Tool, field: object) -> list[str]:
+def _actions_taking(tool: Tool, field: object) -> list[str]:
     return [action.name for action in tool.actions.values() if field in action.input.model_fields]
 
 
-def _elsewhere(tools: Mapping[str, Tool], fields: dict[Any, Any]) -> str:
+def _other_tool_hint(tools: Mapping[str, Tool], fields: dict[Any, Any]) -> str:
     owners = [tool.name for tool in tools.values() if fields["action"] in list(tool.actions)]
     return f" {fields['action']} belongs to the {' or '.join(owners)} tool." if owners else ""
 
 
 def _shown(name: object) -> str:
+    """A name that the caller sent, safe to repeat in a message."""
     return limits.clip(masked(str(name)[:1000]), 80)

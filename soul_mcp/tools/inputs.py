@@ -72,8 +72,10 @@ def _at_most(most: int) -> BeforeValidator:
 
 def _as_list(value: Any) -> Any:
     """One text stands for a list of one. Claude Desktop can also send a list as JSON text."""
-    if not isinstance(value, str):
+    if isinstance(value, list):
         return value
+    if not isinstance(value, str):
+        raise ValueError("must be an id or a list of ids")
     if value.startswith('["'):
         with contextlib.suppress(ValueError, RecursionError):
             return json.loads(value)

@@ -32,6 +32,10 @@ _SIMILAR_HINT = (
     "Stored. If it repeats or updates any of `similar`, call remember again now with the same text and those ids in "
     "`replaces`, or both will count. If all are true, do nothing."
 )
+_SHARING_ADVICE = (
+    "Stored for this project only, though it seems to be about the user. For other projects to know it, call "
+    "remember again with the same text, `shared` true and this id in `replaces`."
+)
 _ELSEWHERE = "That project holds a clearly better hit. Recall again with it as `project`."
 _INDEXING = "The home is still being indexed, so hits may be missing. Recall again shortly."
 
@@ -111,6 +115,7 @@ def remember(services: Services, input: Remember) -> Json:
         secrets_masked=stored.secrets_masked,
         similar=_glimpses(stored.similar),
         hint=stored.similar and _SIMILAR_HINT,
+        message=stored.better_shared and _SHARING_ADVICE,
     )
 
 
@@ -176,8 +181,10 @@ def restore(services: Services, input: Restore) -> Json:
 
 
 async def ask(services: Services, input: Ask) -> Json:
+    # Its first use imports and builds the services below it, which must not hold up the event loop.
+    conversation = await asyncio.to_thread(lambda: services.conversation)
     if services.app.model is None:
-        brief, hits = await asyncio.to_thread(services.conversation.brief, input.question)
+        brief, hits = await asyncio.to_thread(conversation.brief, input.question)
         sources = _glimpses(hits[:_MOST_ASIDE])
         return {
             "status": "disabled",
@@ -186,7 +193,7 @@ async def ask(services: Services, input: Ask) -> Json:
             "brief": limits.clip(brief, limits.BODY_CHARS - limits.size(sources)),
             "sources": sources,
         }
-    answer = await services.conversation.ask(input.question, input.remember is not False)
+    answer = await conversation.ask(input.question, input.remember is not False)
     sources = _glimpses(answer.sources)
     return {"answer": answer.text, "sources": sources, **present(id=answer.id, cut_off=answer.cut_off)}
 

@@ -12,11 +12,13 @@ from soul_mcp.store.secrets import masked
 from soul_mcp.store.state import Json
 from soul_mcp.store.text import is_unicode
 
+# A list longer than this loses items when a result is too large. A shorter one has its texts cut instead.
+_LONG_LIST = 20
 _CUT = "Text that ends in … was cut to fit. Ask for less, or read its source with memory get or files read."
 
 
 def present(**fields: object) -> Json:
-    """The fields that say something."""
+    """The fields that are not empty, zero, false or None."""
     return {name: value for name, value in fields.items() if value}
 
 
@@ -56,7 +58,7 @@ def failure(error: Exception) -> Json:
 
 
 def capped(result: Json) -> Json:
-    """`result` as it can be sent. Handlers page what may be long; this holds the limit whatever they return."""
+    """`result` as it can be sent. If a handler returned too much, its largest parts are cut until it fits."""
     text = limits.to_json(result)
     if len(text) <= limits.RESULT_CHARS and is_unicode(text):
         return result
@@ -74,7 +76,7 @@ def capped(result: Json) -> Json:
 def _parts(holder: Any) -> Iterator[tuple[int, Any, Any]]:
     """Each text, and each list of many items, with its size and its place."""
     for key, value in holder.items() if isinstance(holder, dict) else enumerate(holder):
-        if isinstance(value, str) or (isinstance(value, list) and len(value) > 20):
+        if isinstance(value, str) or (isinstance(value, list) and len(value) > _LONG_LIST):
             yield limits.size(value), holder, key
         elif isinstance(value, dict | list):
             yield from _parts(value)

@@ -33,7 +33,7 @@ class Action:
 
     @cached_property
     def schema(self) -> Json:
-        """This action's branch, cut down to what hosts keep."""
+        """This action's branch of the tool's schema, with only the keywords that hosts keep."""
         schema: Json = {"title": self.name, "type": "object", "properties": {}, "additionalProperties": False}
         if self.input.model_fields:
             full = self.input.model_json_schema()

@@ -33,21 +33,21 @@ class Toolbox:
         self.config = config
         self.app = App(config, background)
         self.services = self.app.services
-        # Apart, so that writes waiting for a lock never hold up a read.
+        # Writes have threads of their own, so that one that waits for a lock never holds up a read.
         self._readers = ThreadPoolExecutor(8, "soul-read")
         self._writers = ThreadPoolExecutor(8, "soul-write")
-        self._writing = 0
+        self._writes_running = 0
         self._model_waits: set[asyncio.Timeout] = set()
 
     async def call(self, tool: str, arguments: object, progress: Progress | None = None, via: str = "") -> Json:
         """The result of one call by the host named `via`. A failure is a result too; only cancellation raises."""
         try:
             call = validate(TOOLS, tool, arguments)
-            self._writing += call.action.writes
+            self._writes_running += call.action.writes
             try:
                 return capped(await self._answer(call, Author(via, call.reasoning), progress))
             finally:
-                self._writing -= call.action.writes
+                self._writes_running -= call.action.writes
         except Exception as error:
             return failure(error)
 
@@ -56,12 +56,12 @@ class Toolbox:
         await self.app.run_jobs()
 
     async def drain(self) -> None:
-        """Give up on models, and wait for the calls that write."""
+        """Before exit: stop waiting for models, and wait for the calls that write."""
         while True:
             while self._model_waits:
                 if not (wait := self._model_waits.pop()).expired():
                     wait.reschedule(0)
-            if not self._writing:
+            if not self._writes_running:
                 return
             await asyncio.sleep(0.01)
 
@@ -102,6 +102,7 @@ class Toolbox:
         return self._finish(result)
 
     def _touch(self) -> None:
+        """Tell the flow that the agent is active."""
         self.services.voice.touch()
 
     def _finish(self, fields: Json) -> Json:
@@ -111,7 +112,7 @@ class Toolbox:
         return result
 
     async def _summarise(self, fields: list[tuple[Json, str]], started: float, progress: Progress | None) -> bool:
-        if fields and (model := self.services.app.model):
+        if fields and (model := await asyncio.to_thread(lambda: self.app.model)):
             # One deadline covers the whole call, which may have asked the model already.
             left = model.config.timeout - (time.monotonic() - started)
             with contextlib.suppress(SoulError):

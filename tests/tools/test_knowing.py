@@ -98,3 +98,11 @@ def test_inside_a_project_another_is_searched_only_when_named(home, checkouts):
         assert missed["hits"] == [] and missed["elsewhere"]["project"].startswith("shop-front-")
         assert "elsewhere" not in soul.ok("memory", "recall", query="when are posts drafted")
         assert "similar" not in soul.ok("memory", "remember", text="The blog uses Postgres.")
+
+
+def test_a_personal_fact_stored_in_a_project_comes_with_the_way_to_share_it(home, checkouts):
+    with embed(home, cwd=checkouts / "blog") as soul:
+        stored = soul.ok("memory", "remember", text="I am allergic to peanuts.")
+        assert "`shared`" in stored["message"]
+        moved = soul.ok("memory", "remember", text="I am allergic to peanuts.", shared=True, replaces=stored["id"])
+        assert (moved["path"], "message" in moved, soul.ok("memory", "list")["total"]) == ("MEMORY.md", False, 2)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 from soul_mcp.search.profile import statements
 from soul_mcp.search.profile.wording import Kind, pattern, read
@@ -11,8 +10,12 @@ from soul_mcp.search.text import english_profile, foreign_profile, words
 
 # The lines of a list are shown in groups of about this size, so that a part of a long list can fit.
 _GROUP_CHARS = 400
+# A marked entry can be of any length. One longer than this does not fit a profile anyway.
+_READ_CHARS = 4_000
+# A general question about the person is short.
+_QUESTION_CHARS, _QUESTION_WORDS = 200, 8
 # A sentence's first clause says what it is about, and the rest adds to that.
-_FIRST_CLAUSE_END = r"[,;(]|\. | [-–—] "
+_FIRST_CLAUSE_END = r"[,;(]|\. | [-–—] | (?:instead of|rather than|because) "
 
 
 @dataclass(frozen=True)
@@ -34,17 +37,22 @@ def select_profile(candidates: Sequence[Hit]) -> Selection:
 def is_personal(hit: Hit) -> bool:
     """Whether an entry of the profile is about the person's health or identity, which no project changes."""
     if hit.weight == Kind.MARKED:
-        return statements.is_one_statement(hit.text) and read(hit.text).kind >= Kind.IDENTITY
+        return tells_of_person(hit.text)
     return hit.weight >= Kind.IDENTITY and statements.is_one_statement(hit.text)
+
+
+def tells_of_person(text: str) -> bool:
+    """Whether the wording of a text shows that it is about the person's health or identity."""
+    return statements.is_one_statement(text) and read(text).kind >= Kind.IDENTITY
 
 
 def asks_about_person(query: str) -> bool:
     """Whether a query asks for all that is known of the person, and for nothing in particular."""
-    query = query[:200].lower().replace("’", "'")
+    query = query[:_QUESTION_CHARS].lower().replace("’", "'")
     asked = set(words.split(query))
     if asked <= english_profile.GENERAL_QUESTION_WORDS:
         return bool(asked & english_profile.PERSON_WORDS)
-    return len(asked) <= 8 and bool(pattern(foreign_profile.ASKS_ABOUT_PERSON).search(query))
+    return len(asked) <= _QUESTION_WORDS and bool(pattern(foreign_profile.ASKS_ABOUT_PERSON).search(query))
 
 
 def _parts(hit: Hit) -> Iterator[Hit]:
@@ -64,7 +72,12 @@ def _parts(hit: Hit) -> Iterator[Hit]:
 
 
 def _own_names(text: str) -> list[str]:
-    return [name for found in pattern(english_profile.OWN_NAME).finditer(text) for name in found.groups() if name]
+    return [
+        name
+        for found in pattern(english_profile.OWN_NAME).finditer(text, 0, _READ_CHARS)
+        for name in found.groups()
+        if name
+    ]
 
 
 def _is_of_someone_else(hit: Hit, own_names: set[str]) -> bool:
@@ -76,20 +89,22 @@ def _is_of_someone_else(hit: Hit, own_names: set[str]) -> bool:
 def _without_repeats(hits: list[Hit]) -> Selection:
     """An entry is a repeat if an earlier one has the same gist, or if any other opens with all that it says."""
     said_by: dict[tuple[str, ...], Hit] = {}
-    for hit in hits:
-        said_by.setdefault(_gist(hit.text), hit)
+    gists = [_gist(hit.text) for hit in hits]
+    for hit, gist in zip(hits, gists, strict=True):
+        said_by.setdefault(gist, hit)
     for gist, hit in list(said_by.items()):
-        opening = _gist(pattern(_FIRST_CLAUSE_END).split(hit.text, maxsplit=1)[0])
+        opening = _gist(pattern(_FIRST_CLAUSE_END).split(hit.text[:_READ_CHARS], maxsplit=1)[0])
         shorter = said_by.get(opening) if opening != gist and "\n" not in hit.text else None
         if shorter and shorter.weight <= hit.weight:
             said_by[opening] = hit
-    kept = {hit: said_by[_gist(hit.text)] for hit in hits}
-    repeats = {hit.id: other.id for hit, other in kept.items() if hit.id != other.id and not hit.excerpt}
-    return Selection([hit for hit, other in kept.items() if hit is other], repeats)
+    shown_as = [(hit, said_by[gist]) for hit, gist in zip(hits, gists, strict=True)]
+    repeats = {hit.id: other.id for hit, other in shown_as if hit.id != other.id and not hit.excerpt}
+    return Selection([hit for hit, other in shown_as if hit is other], repeats)
 
 
-@lru_cache(maxsize=1 << 10)
 def _gist(text: str) -> tuple[str, ...]:
     """The stems without filler words. Their order is kept, as "tabs over spaces" is not "spaces over tabs"."""
+    if len(text) > _READ_CHARS:
+        return (text,)
     plain = [word for word in words.split(text.lower()) if word not in english_profile.FILLER_WORDS]
     return tuple(words.terms_of(word)[0] for word in plain if words.terms_of(word)) or (text,)

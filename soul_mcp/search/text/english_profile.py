@@ -279,6 +279,6 @@ PERSON_WORDS = frozenset({"i", "me", "my", "myself", "user", "user's"})
 FILLER_WORDS = frozenset(
     """
     i i'm i've me my we our user user's the a an am is are has have to please always really note remember reminder
-    rule important that
+    rule important that this in here repo repository project codebase
     """.split()  # noqa: SIM905
 )
