@@ -71,7 +71,7 @@ class Payload:
             return b""
 
 
-class Protocol:
+class HostProtocol:
     """How one host talks to a hook. The defaults are the conventions that Claude Code set and others follow."""
 
     name: ClassVar[str]

@@ -10,7 +10,7 @@ from typing import ClassVar
 
 from soul_mcp.config import folder_setting
 from soul_mcp.exceptions import InvalidArgument
-from soul_mcp.hooks.event import Kind, Protocol
+from soul_mcp.hooks.event import HostProtocol, Kind
 from soul_mcp.install.hostfile import Json
 
 # The server's name in every host's settings.
@@ -32,7 +32,7 @@ class Variables(Enum):
 class HookSettings(ABC):
     """Where and how a host keeps its hooks."""
 
-    protocol: ClassVar[Protocol]
+    protocol: ClassVar[HostProtocol]
     # Whether an event's hooks stand in groups, each with a `hooks` list of its own.
     grouped: ClassVar[bool] = True
     # What the file must hold beside `hooks`.

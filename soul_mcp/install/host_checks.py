@@ -94,7 +94,8 @@ class HostCheck:
             yield "fault", f"{file.path}: {message}"
         if not faults:
             yield "ok", f"{file.path}: hooks for {', '.join(lines)}"
-        if not any("--host" in line for line in lines.values()):
+        # Hooks without --host are from before there was a record.
+        if not any({"--host", "--record", "--capture"} & set(line) for line in lines.values()):
             yield "note", f"These hooks keep no record of recent conversations. {self._install} adds it."
         if hooks.await_approval(self._scope):
             yield "note", hooks.approval_advice

@@ -3,14 +3,14 @@
 import re
 from typing import ClassVar
 
-from soul_mcp.hooks.event import Event, Kind, Payload, Protocol
+from soul_mcp.hooks.event import Event, HostProtocol, Kind, Payload
 from soul_mcp.hooks.hosts import vscode
 
 # Claude Code passes on the model's working notes before the summary proper.
 _SUMMARY = re.compile(r"(?:\A|</analysis>)\s*<summary>(.*)</summary>\Z", re.DOTALL)
 
 
-class ClaudeCode(Protocol):
+class ClaudeCode(HostProtocol):
     name = "claude-code"
     events: ClassVar = {
         "SessionStart": Kind.START,

@@ -2,10 +2,10 @@
 
 from typing import ClassVar
 
-from soul_mcp.hooks.event import Kind, Protocol
+from soul_mcp.hooks.event import HostProtocol, Kind
 
 
-class Codex(Protocol):
+class Codex(HostProtocol):
     name = "codex"
     # Codex gives no summary of a compaction, and follows it with a SessionStart whose source is "compact".
     events: ClassVar = {"SessionStart": Kind.START, "UserPromptSubmit": Kind.PROMPT, "Stop": Kind.ANSWER}

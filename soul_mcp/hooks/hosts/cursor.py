@@ -3,10 +3,10 @@
 import re
 from typing import Any, ClassVar
 
-from soul_mcp.hooks.event import Kind, Payload, Protocol
+from soul_mcp.hooks.event import HostProtocol, Kind, Payload
 
 
-class Cursor(Protocol):
+class Cursor(HostProtocol):
     name = "cursor"
     events: ClassVar = {
         "sessionStart": Kind.START,

@@ -3,14 +3,14 @@
 from dataclasses import replace
 from typing import ClassVar
 
-from soul_mcp.hooks.event import Event, Kind, Payload, Protocol
+from soul_mcp.hooks.event import Event, HostProtocol, Kind, Payload
 
 # How the summary that takes the place of the older turns begins, in a row of the transcript.
 _SUMMARY_START = b"<state_snapshot>"
 _SUMMARY_END = b"</state_snapshot>"
 
 
-class Gemini(Protocol):
+class Gemini(HostProtocol):
     name = "gemini"
     # PreCompress is of no use: it fires before every request to the model, whether or not anything is compressed.
     events: ClassVar = {"SessionStart": Kind.START, "BeforeAgent": Kind.PROMPT, "AfterAgent": Kind.ANSWER}

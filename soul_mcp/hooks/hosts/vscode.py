@@ -4,10 +4,10 @@ import contextlib
 import json
 from typing import ClassVar
 
-from soul_mcp.hooks.event import Kind, Payload, Protocol
+from soul_mcp.hooks.event import HostProtocol, Kind, Payload
 
 
-class VSCode(Protocol):
+class VSCode(HostProtocol):
     name = "vscode"
     events: ClassVar = {
         "SessionStart": Kind.START,
