@@ -49,6 +49,7 @@ def test_a_secret_is_masked_wherever_it_stands(secret, frame):
 
 
 PASSWORD_FRAMES = [
+    *("[client]\npassword={}\n", "host=db password={} dbname=shop", "Password={};Server=db"),
     *("DB_PASSWORD={}", "export PGPASSWORD='{}' && psql", "  - MYSQL_ROOT_PASSWORD={}\r\n", "JWT_SECRET={}"),
     *("POSTGRES_PASSWORD: {}", 'password = "{}"', '{{"db_pass": "{}", "port": 1}}', '{{\\"password\\":\\"{}\\"}}'),
     *("https://example.com/login?password={}&next=1", "Server=db;Uid=sa;Pwd={};Encrypt=true", "run --password={} -v"),
@@ -127,6 +128,7 @@ def test_basic_authentication_is_masked():
         "The password: ask the office. Basic authentication and basic HTML5 skills. MAX_TOKEN=4096, bypass=always",
         "Password: 1Password. Changed my password: 2026-03-14. 1Password: 2027 renewal. USE_PASSWORD=enabled",
         '<label for="password">Passwort:</label> <input type="password" name="password" autocomplete="new-password">',
+        "- JWT_SECRET: random string\n- DB_PASSWORD: database login\nconnect(\n  user=name,\n  password=entered,\n)",
         "The secret: practice. Token: 2026-03-14T09:30:00Z. cache_key=3f2a3f2a3f2a3f2a3f2a",
     ],
 )

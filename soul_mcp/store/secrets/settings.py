@@ -21,7 +21,6 @@ _SETTING = rf"""
 """
 _LONGEST_NAME = 60
 _SHORTEST_PASSWORD = 4
-_SHORTEST_GENERATED = 12
 _SHORTEST_KEY = 16
 _SHORTEST_KEY_IN_ENVIRONMENT = 8
 # A person chooses a password, so it may be any word. A program makes a key.
@@ -34,8 +33,14 @@ _KEY_NAME_IN_ADDRESS = ("key", "sig", "signature", "x-amz-signature", "auth")
 _CURSOR_NAME = r"(?i)(?:page|next|continuation|sync|resumption|publickey)[_-]?token$"
 # A version, a date, a range, a ticket or a constant.
 _NUMBER = r"[\^~<>=v]*\d+[./-]\d[\d./*x-]*$|#\d+$|0x[0-9a-fA-F]+$"
-# A password manager mixes in signs that an expression without spaces or brackets hardly has.
-_GENERATED = r"(?=.*\w[@#%^!$]+\w)[^()\[\]{}]+"
+# What a password manager makes: long, of both cases, and without the brackets of an expression.
+_GENERATED = r"(?=.*[a-z][A-Z\d])(?=.*[A-Z])(?![\w$]{1,2}\.)[^\s()\[\]{}<>?:,;]{12,}"
+_ABOUT_PASSWORDS = r"(?i)pass|pwd|secret|key"
+_TEMPLATE = r"\$[{(]|\{\w*\}"
+_PHRASE_OR_PATH = r"\s|^~?/[\w.-]+/[\w./-]*$|://"
+_LOOKUP_OR_PATH = r"[/~.]|[\w.]+[(\[]|.*\b(?:env|environ|settings|config|self)\."
+# A numbered variable such as password2, or a name that an operator follows.
+_VARIABLE = r"[a-z_]*(?:pass|pwd|secret)[a-z_]*\d|[\w$]+[=(\[{|:]+[^=].*"
 # A call, an index, an attribute, a path or an address.
 _CODE_OR_PATH = r"[A-Za-z_$][\w$]*+(?:(?:\??\.|::|->)[A-Za-z_#]|[(\[])|[!(\[{*&/~]|\.\.?/|\w+://|[A-Za-z]:\\"
 
@@ -72,6 +77,7 @@ def _is_secret_setting(match: re.Match[str]) -> bool:
     if match["sign"] == ">" and not lead.endswith("<"):
         return False
     if re.search(_PASSWORD_NAME, name):
+        is_literal = is_literal or (not is_quoted and _is_word_in_settings(match, name, lead))
         return _is_password(value, name, is_literal, is_quoted)
     if re.search(_KEY_NAME, name) or (is_parameter and name.lower() in _KEY_NAME_IN_ADDRESS):
         shortest = _SHORTEST_KEY_IN_ENVIRONMENT if is_literal and name.isupper() else _SHORTEST_KEY
@@ -81,26 +87,32 @@ def _is_secret_setting(match: re.Match[str]) -> bool:
 
 def _is_password(value: str, name: str, is_literal: bool, is_quoted: bool) -> bool:
     """A password may be any word, so the surer it is that this is a value, the less the value must look like one."""
-    if len(value) < _SHORTEST_PASSWORD or re.search(r"\$[{(]|\{\w*\}", value):
+    if len(value) < _SHORTEST_PASSWORD or re.search(_TEMPLATE, value):
         return False
-    may_be_code = not is_quoted and re.match(_CODE_OR_PATH, value) and not re.fullmatch(_GENERATED, value)
-    if may_be_code and not _is_key(value, _SHORTEST_KEY):
-        return is_literal and not re.match(r"[/~.]|[\w.]+[(\[]|.*\b(?:env|environ|settings|config|self)\.", value)
+    is_about_passwords = bool(re.search(_ABOUT_PASSWORDS, value))
+    if re.fullmatch(_GENERATED, value) and not is_about_passwords and not is_mostly_words(value):
+        return True
+    if not is_quoted and re.match(_CODE_OR_PATH, value):
+        return is_literal and not re.match(_LOOKUP_OR_PATH, value)
     if is_literal:
         return True
-    if re.search(r"\s|^~?/[\w.-]+/[\w./-]*$|://", value) or not value.isascii():
+    if re.search(_PHRASE_OR_PATH, value) or not value.isascii():
         return False
-    is_about_passwords = bool(re.search(r"(?i)pass|pwd|secret|key", value))
     if is_quoted:
         return not (is_about_passwords and reads_as_words(value)) and value.lower() != name.lower()
+    # What is left may be a word of a sentence or a variable's name. Only a digit or a sign tells it from those.
     value = value.rstrip(".:)]}?!")
-    if value.isdecimal():
-        return len(value) >= _SHORTEST_PASSWORD
-    if re.fullmatch(r"[A-Za-z_$-]*", value):
-        is_word = value.islower() and value.isalpha()
-        return name.isupper() if is_word else not is_about_passwords and _is_key(value, _SHORTEST_GENERATED)
-    is_variable = re.fullmatch(r"[a-z_]*(?:pass|pwd|secret)[a-z_]*\d|[\w$]+[=(\[{|:]+[^=].*", value)
-    return bool(re.search(r"[\d@#%!^&*]", value)) and not is_variable
+    return bool(re.search(r"[\d@#%!^&*]", value)) and not re.fullmatch(_VARIABLE, value)
+
+
+def _is_word_in_settings(match: re.Match[str], name: str, lead: str) -> bool:
+    """Whether a plain word is a value: at the end of a variable's line, or after = outside a list of arguments."""
+    if not match["secret"].isalpha() or re.search(_ABOUT_PASSWORDS, match["secret"]):
+        return False
+    following = match.string[match.end() : match.end() + _LONGEST_NAME]
+    if match["sign"] == "=":
+        return not lead.rstrip().endswith(("(", ",")) and not following.startswith(",")
+    return name.isupper() and match["secret"].islower() and bool(re.match(r"[ \t]*(?:[#\r\n]|\Z)", following))
 
 
 def _is_key(value: str, shortest: int) -> bool:
@@ -108,6 +120,7 @@ def _is_key(value: str, shortest: int) -> bool:
     value = value.rstrip(".)]}")
     if len(value) < shortest or not re.fullmatch(r"[\w+/=.~%:|-]+", value, re.ASCII) or reads_as_words(value):
         return False
+    # A time, an address, or the name of a class.
     if re.fullmatch(r"[\d.:TZ+-]+|\w+://.*|[\w.]+[a-z](?:Key|Token|Secret)", value):
         return False
     numbers = len(re.findall(r"\d+", value))
