@@ -119,8 +119,11 @@ class Forgetting:
                     plan.revived[old.entry.id] = old
         return plan
 
-    def restore(self, entry_id: str, alone: bool = False) -> Outcome:
-        """Undo the step in which an entry went. With `alone`, only for that entry and what it replaced."""
+    def restore(self, entry_id: str, alone: bool | None = None) -> Outcome:
+        """Undo the step in which an entry went. With `alone`, only for that entry and what it replaced.
+
+        An entry that was deleted by hand comes back alone, unless `alone` is False.
+        """
         with self._place.locked_for(partial(self._plan_restoring, entry_id, alone)) as plan:
             forgotten = self._trash.forgotten()
 
@@ -140,7 +143,7 @@ class Forgetting:
         self._place.log("memory restore")
         return plan.outcome()
 
-    def _plan_restoring(self, entry_id: str, alone: bool, paths: list[str]) -> _Plan:
+    def _plan_restoring(self, entry_id: str, alone: bool | None, paths: list[str]) -> _Plan:
         forgotten = self.forgotten()
         named = next((gone for gone in forgotten if gone.id == entry_id), None)
         if not named:
@@ -150,7 +153,7 @@ class Forgetting:
             for gone in forgotten
             if gone.step == named.step
         ]
-        if alone:
+        if named.by_hand if alone is None else alone:
             within_step = Lineage(self._writer.entry_files, [], [copy for _, copy in step])
             wanted = within_step.with_older([within_step[entry_id]])
             step = [(gone, copy) for gone, copy in step if gone.id in wanted]

@@ -1,7 +1,6 @@
 """Taking out again what a git merge has brought back, though it was forgotten or erased."""
 
 import os
-import threading
 import time
 from functools import partial
 
@@ -25,7 +24,6 @@ class Merging:
         # What git had done, when we looked, and which files .erased/ held.
         self._followed = Document(writer, writer.root / ".state" / "git.json")
         self._activity: git.Activity | None = None
-        self._thread = threading.local()
 
     def note_erased(self, erased: Erased) -> None:
         """List what this machine has purged or erased. Its traces here are the caller's to remove."""
@@ -61,7 +59,7 @@ class Merging:
             erased.sentences.clear()
 
         found = (*layout.walk(writer.root), *layout.walk_records(writer.root))
-        for path in (path for path, (_, modified_ns, *_) in found if modified_ns >= since):
+        for path in (path for path, signature in found if disk.modified_ns_in(signature) >= since):
             if writer.entry_files.holds_entries(path):
                 self._follow_entries(path, erased)
             elif erased.sentences:

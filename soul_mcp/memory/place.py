@@ -82,7 +82,8 @@ class Place:
     def recover(self) -> None:
         """Call before a read. This repairs what a crash, an editor's stale save or a git merge did to the entries."""
         self.writer.recover(self.writer.entry_files.memory_paths())
-        if self.home and not self.writer.read_only:
+        # Following git takes locks of its own, which would be out of order for a thread that has one.
+        if self.home and not self.writer.read_only and not self.writer.holds_a_lock():
             # The read goes on without the repair, which the next call tries again.
             with contextlib.suppress(SoulError, OSError):
                 self.merging.follow_git()

@@ -43,6 +43,10 @@ def size_in(signature: Signature | None) -> int:
     return signature[0] if signature else 0
 
 
+def modified_ns_in(signature: Signature | None) -> int:
+    return signature[1] if signature else 0
+
+
 def same_inode(one: Signature, other: Signature) -> bool:
     """False if another file was renamed into the place between the two."""
     return one[-1] == other[-1]

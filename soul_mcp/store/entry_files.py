@@ -103,14 +103,14 @@ class EntryFiles:
             with contextlib.suppress(SoulError):
                 yield path, self.read(path)
 
-    def written_ids(self, without: str = "") -> set[str]:
-        """The ids in the headings of all files but one. The copies that sync tools left do not count."""
-        ids: set[str] = set()
-        for path in self.paths():
-            if path != without and not layout.is_conflict_copy(path):
-                with contextlib.suppress(SoulError):
-                    ids |= self._ids_in(path, hand_written=False)
-        return ids
+    def written_among(self, ids: Set[str], paths: list[str]) -> set[str]:
+        """Those of the ids that stand in a heading of these files. The copies that sync tools left do not count."""
+        found: set[str] = set()
+        for path in paths:
+            with contextlib.suppress(SoulError):
+                if not layout.is_conflict_copy(path):
+                    found |= self._ids_in(path, hand_written=False).intersection(ids)
+        return found
 
     def may_hold(self, path: str, entry_id: str, lines: bytes) -> bool:
         """Whether the file holds the entry that has these lines. A file that cannot be read may hold anything."""

@@ -26,7 +26,8 @@ from soul_mcp.store.text import read_entry_file, read_text
 KEEP_DAYS = 90
 KEEP_NEWEST = 20
 
-_SECOND = 1_000_000_000
+# In nanoseconds.
+_MICROSECOND, _SECOND = 1_000, 1_000_000_000
 # The version of a file that does not exist.
 _MISSING = "missing"
 _SNAPSHOT_NAME = re.compile(r"(?P<time>\d{1,19})-(?P<version>\w+)(?:-by-(?P<via>[\w-]*))?\.(?P<form>old|delta)")
@@ -121,19 +122,19 @@ class History:
         return sorted(found, key=lambda version: version.when, reverse=True)
 
     def _changes_of(self, path: str) -> Iterator[Version]:
-        for newer, snapshot in pairwise([None, *self._snapshots(path)]):
-            assert snapshot
-            is_ours = snapshot.via is not None
+        snapshots = self._snapshots(path)
+        now = disk.signature_of(self._root / path)
+        for newer, snapshot in zip([None, *snapshots], snapshots, strict=False):
+            if newer is None and self._is_current(path, snapshot, now):
+                continue
             if newer and newer.via is not None:
                 time_ns, via, by_hand = newer.time_ns, newer.via, False
-            elif is_ours and not newer:
-                now = disk.signature_of(self._root / path)
-                if self._is_current(path, snapshot, now):
-                    continue
-                time_ns, via, by_hand = max(now[1] if now else 0, snapshot.time_ns + 1000), "", True
-            else:
+            elif snapshot.via is None:
                 # Release 0.1.0 kept only what a change replaced, under the time of that change.
-                time_ns, via, by_hand = (newer if is_ours and newer else snapshot).time_ns, "", is_ours
+                time_ns, via, by_hand = snapshot.time_ns, "", False
+            else:
+                modified_ns = max(disk.modified_ns_in(now), snapshot.time_ns + _MICROSECOND)
+                time_ns, via, by_hand = newer.time_ns if newer else modified_ns, "", True
             when = datetime.fromtimestamp(time_ns / _SECOND, UTC)
             yield Version(path, snapshot.version, when, via, by_hand, self, newer.version if newer else None)
 
@@ -189,7 +190,7 @@ class History:
         if not snapshots:
             disk.replace(folder / "path", path.encode())
         # Each delta depends on the order of the names, which a clock that is set back must not change.
-        time_ns = max(time.time_ns(), snapshots[0].time_ns + 1000 if snapshots else 0)
+        time_ns = max(time.time_ns(), snapshots[0].time_ns + _MICROSECOND if snapshots else 0)
         disk.replace(folder / Snapshot(time_ns, _version_or_missing(data), False, via).name, data or b"")
 
     def _compact(self, path: str) -> None:

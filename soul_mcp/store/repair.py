@@ -53,9 +53,7 @@ class Repairer:
         if disk.signature_of(file) != signature:
             return None
 
-        for edit in deleted:
-            block, step = edit.lines.rstrip(b"\r\n").decode(errors="replace"), new_id()
-            self._trash.keep(step, [Forgotten(edit.id, path, block, edit.after or "", now(), step, by_hand=True)])
+        self._keep_deleted(path, deleted)
         overruled = {edit.id for edit in (*deleted, *save.undone)} - {edit.id for edit in redone}
         if repaired == data:
             recent.accept(data, seen, overruled)
@@ -75,13 +73,25 @@ class Repairer:
         missing = [edit for edit in wanted.values() if edit.lines and not save.lines_of(edit.id)]
         if not missing:
             return save.undone
-        accounted_for = self._files.written_ids(without=path) | blocks.tombstone_ids(save.data)
+        other_files = [other for other in self._files.paths() if other != path]
+        accounted_for = self._files.written_among(wanted.keys(), other_files) | blocks.tombstone_ids(save.data)
         accounted_for |= {entry.id for entry in self._trash.forgotten() if not entry.by_hand}
         retyped = save.texts_without_id()
         for edit in missing:
             if edit.id in accounted_for or ((entry := blocks.parsed(edit.lines)) and entry.text in retyped):
                 del wanted[edit.id]
         return [edit for edit in save.undone if edit.id in wanted]
+
+    def _keep_deleted(self, path: str, deleted: list[Edit]) -> None:
+        if not deleted:
+            return
+        # Another program of ours may have forgotten or erased the entry, and died before it could log that.
+        known = Erased.read(self._root).ids | {entry.id for entry in self._trash.forgotten() if not entry.by_hand}
+        step, when, kept = new_id(), now(), []
+        for edit in (edit for edit in deleted if edit.id not in known):
+            block = edit.lines.rstrip(b"\r\n").decode(errors="replace")
+            kept.append(Forgotten(edit.id, path, block, edit.after or "", when, step, by_hand=True))
+        self._trash.keep(step, kept)
 
     def _keep_edited_text(self, save: Save, redone: list[Edit]) -> None:
         """The person may have edited an entry that was forgotten meanwhile. A restore then brings their version."""

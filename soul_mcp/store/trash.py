@@ -114,9 +114,12 @@ class Trash:
         ours = set(filter(self._files.is_own, {entry.path for entry in entries}))
         entries = [entry for entry in entries if entry.path in ours]
         absent = [entry for entry in entries if not self._files.may_hold(entry.path, entry.id, entry.lines)]
-        # An entry that left by hand may only have moved, as when its project's folder is renamed.
-        elsewhere = self._files.written_ids() if any(entry.by_hand for entry in absent) else set()
-        return [entry for entry in absent if not (entry.by_hand and entry.id in elsewhere)]
+        if not absent:
+            return []
+        # An entry may live on in another file, as when it was moved or its project's folder was renamed.
+        others = self._files.paths() if any(entry.by_hand for entry in absent) else self._files.memory_paths()
+        elsewhere = self._files.written_among({entry.id for entry in absent}, others)
+        return [entry for entry in absent if entry.id not in elsewhere]
 
     def _step_files(self) -> list[Path]:
         return [self._folder / name for name in disk.names_in(self._folder) if name.endswith(".json")]

@@ -100,6 +100,10 @@ class Writer:
         """The paths that were changed since the last call."""
         return {self._changed.pop() for _ in range(len(self._changed))}
 
+    def holds_a_lock(self) -> bool:
+        """Whether this thread does."""
+        return bool(vars(self._thread).get("held"))
+
     def recent_edits(self, path: Path) -> RecentEdits | None:
         return self._locate(path).recent
 
