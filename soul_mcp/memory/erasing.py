@@ -1,7 +1,7 @@
 """Erase: finding every copy of some words in a home, and removing them for good.
 
-An entry is one fact, so one that holds the words goes whole. From a note, and from an entry that is a list or
-free-form text, only the sentences that hold them go.
+An entry is one fact, so one that holds the words goes whole. From a note, and from an entry that is a list,
+free-form text or an imported note, only the sentences that hold them go.
 """
 
 import os
@@ -16,13 +16,15 @@ from urllib.parse import unquote
 from soul_mcp import limits
 from soul_mcp.exceptions import Conflict, SoulError
 from soul_mcp.memory.phrase import MARK, Phrase
-from soul_mcp.memory.place import Place, is_hand_written_list
+from soul_mcp.memory.place import Place
+from soul_mcp.memory.removing import take_out
+from soul_mcp.memory.renaming import Renaming
 from soul_mcp.memory.traces import LOGS, edit_history, on_text, remove_traces, walk_everything
 from soul_mcp.store import blocks, entries, layout
 from soul_mcp.store.entries import Entry, stable_id
 from soul_mcp.store.entry_files import EntryFiles
 from soul_mcp.store.erased import FOLDER, Erased, fingerprint
-from soul_mcp.store.privacy import SOULIGNORE, Exclusions
+from soul_mcp.store.notices import named
 from soul_mcp.store.repair import is_text
 from soul_mcp.store.secrets import masked
 from soul_mcp.store.text import read_bytes, storage_errors
@@ -30,11 +32,8 @@ from soul_mcp.store.trash import Trash
 
 Kind = Literal["entry", "line", "name", "history", "state"]
 
-# The home would stop working if these were renamed.
-_OWN_NAMES = {"projects", "imports", "journal", "system", "knowledge", "skills", "record", "shared", "SKILL.md"}
-_OWN_NAMES |= {Path(name).name for name in layout.STARTERS}
 _JSON_FILES = (".json", ".jsonl", ".canvas")
-_MOST_LONGER_WORDS = 8
+_EXCERPT_CHARS = 120
 
 
 @dataclass(frozen=True)
@@ -60,10 +59,8 @@ class Copies:
     @property
     def digest(self) -> str:
         """This changes when the words are written anywhere new. Our own history, logs and record do not count."""
-        shown = (
-            copy for copy in self.copies if copy.kind not in ("history", "state") and not layout.is_record(copy.path)
-        )
-        return stable_id(*map(repr, shown))
+        in_files = (copy for copy in self.copies if copy.kind not in ("history", "state"))
+        return stable_id(*(repr(copy) for copy in in_files if not layout.is_record(copy.path)))
 
 
 class Erasing:
@@ -72,13 +69,13 @@ class Erasing:
     def __init__(self, place: Place, text: str) -> None:
         self._place, self._writer, self._root = place, place.writer, place.writer.root
         self._phrase = Phrase(text)
-        # This replaces the words in names, and in the pin lists and rules that refer to those.
-        self._stand_in = f"erased-{os.urandom(2).hex()}"
+        self._renaming = Renaming(place.writer, self._phrase)
         self._found, self._erased = Copies(), Erased()
         self._whole_entries: list[str] = []
         self._edits: dict[str, Callable[[bytes], bytes]] = {}
-        self._renamed: list[Path] = []
-        self._longer_words: set[str] = set()
+        self._renamed: list[str] = []
+        # What stays, and is reported.
+        self._not_text, self._unread, self._longer_words = set[str](), set[str](), set[str]()
 
     def find(self) -> Copies:
         self._place.recover()
@@ -86,15 +83,18 @@ class Erasing:
             for file in self._files():
                 self._look_at(file.relative_to(self._root).as_posix())
             self._look_at_history()
-        if self._longer_words:
-            words = ", ".join(sorted(self._longer_words)[:_MOST_LONGER_WORDS])
-            self._found.left.append(f"Longer words that contain it stay, unless you erase them too: {masked(words)}.")
+        for names, sentence in (
+            (self._not_text, "These files seem to hold it, but are not UTF-8 text. Edit or delete them yourself"),
+            (self._unread, "These files are too large or could not be read, and were not searched"),
+            (self._longer_words, "Longer words that contain it stay, unless you erase them too"),
+        ):
+            if names:
+                self._found.left.append(f"{sentence}: {masked(named(sorted(names)))}.")
         if self._found.copies and layout.is_under_git(self._root):
             self._found.left.append("Git's history keeps what was committed. Rewrite it, or start a new repository.")
         return self._found
 
-    def erase(self, expected: Copies | str | None, take_out: Callable[..., object]) -> Copies:
-        """`take_out` forgets entries, with what they replaced."""
+    def erase(self, expected: Copies | str | None) -> Copies:
         writer = self._writer
         writer.require_writable()
         found = self.find()
@@ -103,16 +103,16 @@ class Erasing:
         if not os.path.isdir(self._root):
             return found
         with storage_errors("erase in", self._root):
-            private = self._private_files() if self._renamed else []
+            excluded = self._renaming.excluded_files() if self._renamed else []
             if self._whole_entries:
-                take_out(list(dict.fromkeys(self._whole_entries)), paths=writer.entry_files.paths())
+                take_out(self._place, self._whole_entries, erasing=True)
             for path, edit in self._edits.items():
-                writer.change(self._root / path, lambda data: data and edit(data), history=False)  # noqa: B023
+                writer.change(self._root / path, partial(_if_there, edit), history=False)
             self._place.merging.note_erased(self._erased)
             for trash in self._trashes():
                 trash.discard([gone for gone in trash.stored() if self._is_in_lines(gone.lines)])
             edit_history(writer, self._phrase.cut_from)
-            self._rename(private)
+            self._renaming.rename(self._renamed, excluded)
             if found.copies:
                 remove_traces(writer, self._place.search)
             else:
@@ -125,8 +125,8 @@ class Erasing:
             folders[:] = sorted(set(folders) - {".history", FOLDER, "locks" if folder.name == ".state" else ""})
             for name in (*folders, *sorted(names)):
                 path = (folder / name).relative_to(self._root).as_posix()
-                if self._new_name(path) != name:
-                    self._renamed.append(folder / name)
+                if self._renaming.new_name(path) != name:
+                    self._renamed.append(path)
                     self._add("name", path, name)
                 if name in names and (not os.path.islink(folder / name) or layout.is_memory(name)):
                     yield folder / name
@@ -135,8 +135,8 @@ class Erasing:
         is_entry_file = self._writer.entry_files.holds_entries(path)
         try:
             data = read_bytes(self._root / path, limits.ENTRY_FILE_BYTES if is_entry_file else limits.NOTE_BYTES) or b""
-        except SoulError as error:
-            self._found.left.append(f"{path} was not searched. {error}")
+        except SoulError:
+            self._unread.add(path)
             return
         text = data.decode(errors="surrogateescape")
         if "\0" not in text:
@@ -148,9 +148,10 @@ class Erasing:
             else:
                 self._look_at_other_text(path, text)
         # Read byte by byte, a file in UTF-16 or a Western code page still shows most words.
-        rest = b"" if is_text(data) else self._edits.get(path, bytes)(data).replace(b"\0", b"")
-        if self._phrase.is_in(rest.lstrip(b"\xff\xfe").decode("latin-1")):
-            self._found.left.append(f"{path} holds it, but is not UTF-8 text. Edit or delete it yourself.")
+        if not is_text(data):
+            rest = self._edits[path](data) if path in self._edits else data
+            if self._phrase.is_in(rest.replace(b"\0", b"").lstrip(b"\xff\xfe").decode("latin-1")):
+                self._not_text.add(path)
 
     def _look_at_entries(self, path: str, data: bytes, text: str) -> None:
         edited = []
@@ -159,10 +160,12 @@ class Erasing:
                 continue
             entry = blocks.parsed(lines)
             self._note_sentences(entry.text if entry else lines.decode(errors="replace"))
-            if entry and self._goes_whole(entry, lines):
+            if entry and self._goes_whole(path, entry, lines):
                 self._whole_entries.append(key)
                 self._note_entry(entry, lines)
-                excerpts = self._phrase.excerpts(entry.text) or [limits.clip(" ".join(entry.text.split()), 120)]
+                excerpts = self._phrase.excerpts(entry.text) or [
+                    limits.clip(" ".join(entry.text.split()), _EXCERPT_CHARS)
+                ]
                 self._add("entry", path, excerpts[0], key)
             else:
                 edited.append(key)
@@ -176,10 +179,17 @@ class Erasing:
         is_candidate = self._phrase.may_be_in(unquote(lines.decode(errors="replace")))
         return is_candidate and self._phrase.is_in(_words_of(lines))
 
-    def _goes_whole(self, entry: Entry, lines: bytes) -> bool:
+    def _goes_whole(self, path: str, entry: Entry, lines: bytes) -> bool:
         if any(map(self._phrase.is_in, entry.tags)):
-            return not is_hand_written_list(entry)
-        if not self._phrase.is_in(entry.text) or entry.when is None:
+            return True
+        if not self._phrase.is_in(entry.text):
+            return False
+        # An edit changes a hand-written entry's id, and so would revive one that was replaced.
+        files = self._writer.entry_files
+        if not blocks.has_written_id(lines) and files.replacing({entry.id}, files.memory_paths()):
+            return True
+        is_imported_note = layout.is_import(path) and "\n\n" in entry.text and not entries.split_speaker(entry.text)[0]
+        if entry.when is None or is_imported_note:
             return False
         # A list is many facts. It goes only if no item is left.
         return entries.list_items(entry.text) < 2 or not entries.list_items(self._phrase.cut_from(entry.text))
@@ -207,9 +217,9 @@ class Erasing:
     def _look_at_other_text(self, path: str, text: str) -> None:
         """In settings, scripts and data only the words are replaced, so that the file still works."""
         is_state = ".state" in path.split("/")
-        edit: Callable[[str], str] = partial(self._phrase.replaced, mark=self._stand_in)
+        edit: Callable[[str], str] = partial(self._phrase.replaced, mark=self._renaming.stand_in)
         if path.endswith(_JSON_FILES):
-            edit = partial(self._phrase.replaced_in_json, mark=self._stand_in, keys_too=not is_state)
+            edit = partial(self._phrase.replaced_in_json, mark=self._renaming.stand_in, keys_too=not is_state)
         if edit(text) == text or (Path(path).name in (".gitignore", ".gitattributes") and self._is_ours(path, text)):
             return
         excerpts = self._phrase.excerpts(text.replace("\\n", "\n")) or [""]
@@ -240,12 +250,10 @@ class Erasing:
                     self._note_sentences(entry.text)
         for path in writer.history.paths():
             texts = (data.decode(errors="replace") for _, data in writer.history.contents(path))
-            for text in filter(self._phrase.is_in, texts):
+            if text := next(filter(self._phrase.is_in, texts), ""):
                 self._add("history", path, self._phrase.excerpts(text)[0])
-                break
-            else:
-                if self._new_path(path) != path:
-                    self._add("history", path, path)
+            elif self._renaming.new_path(path) != path:
+                self._add("history", path, path)
 
     def _note_entry(self, entry: Entry, lines: bytes) -> None:
         self._erased.add_entry(entry, blocks.has_written_id(lines))
@@ -261,44 +269,9 @@ class Erasing:
         folders = [(self._root / path).parent for path in self._writer.entry_files.memory_paths()[1:]]
         return [self._writer.trash, *(Trash(folder, EntryFiles(folder, layout.MEMORY)) for folder in folders)]
 
-    def _new_name(self, path: str) -> str:
-        folder, _, name = path.rpartition("/")
-        suffix = os.path.splitext(name)[1]
-        is_own_state = ".state" in path.split("/") and (suffix or folder.endswith(".state"))
-        if name in _OWN_NAMES or name.startswith(".") or is_own_state or layout.is_molt(path):
-            return name
-        new_name = self._phrase.replaced(name, self._stand_in)
-        return new_name if new_name.endswith(suffix) or not layout.is_markdown(name) else new_name + suffix
 
-    def _new_path(self, path: str) -> str:
-        parts = path.split("/")
-        return "/".join(self._new_name("/".join(parts[: depth + 1])) for depth in range(len(parts)))
-
-    def _private_files(self) -> list[str]:
-        exclusions = Exclusions(self._root)
-        return [path for path, _ in layout.walk(self._root) if exclusions.excludes(path)]
-
-    def _rename(self, private: list[str]) -> None:
-        writer = self._writer
-        # A folder's files are renamed before the folder.
-        for old in sorted(self._renamed, key=lambda file: -len(file.parts)):
-            new = old.with_name(self._new_name(old.relative_to(self._root).as_posix()))
-            while os.path.lexists(new):
-                new = new.with_stem(new.stem + "-")
-            old.rename(new)
-
-        for path in writer.history.paths():
-            if (new_path := self._new_path(path)) != path:
-                has_own = bool(writer.history.changes(new_path))
-                writer.history.drop(path) if has_own else writer.history.rewrite(path, lambda _, data: data, new_path)
-        writer.trash.rename(self._new_path)
-
-        # A rule that matched the old name by a pattern may not match the new one.
-        exclusions = Exclusions(self._root)
-        exposed = [path for path in map(self._new_path, private) if not exclusions.excludes(path)]
-        if exposed:
-            rules = "".join("\n/" + re.sub(r"([][*?])", r"\\\1", path) for path in exposed) + "\n"
-            writer.change(self._root / SOULIGNORE, lambda old: (old or b"") + rules.encode(), history=False)
+def _if_there(edit: Callable[[bytes], bytes], data: bytes | None) -> bytes | None:
+    return data and edit(data)
 
 
 def _words_of(lines: bytes) -> str:

@@ -7,7 +7,7 @@ from functools import partial
 from soul_mcp.exceptions import NotAllowed, NotFound
 from soul_mcp.memory.checks import id_list
 from soul_mcp.memory.lineage import Lineage
-from soul_mcp.memory.place import Place, hit_of
+from soul_mcp.memory.place import Place, hit_of, hits_of
 from soul_mcp.search import Hit
 from soul_mcp.store import blocks, layout
 from soul_mcp.store.entry_files import Located
@@ -114,8 +114,7 @@ class Moving:
                 writer.change_all({path: partial(writer.carried_over, old[path], new[path]) for path in plan.paths})
                 self._place.log("memory move")
         moved_to = {move.copy.entry.id: move.to for move in plan.moves}
-        hits = {entry.id: hit_of(Located(moved_to.get(entry.id, path), entry)) for path, entry in plan.named}
-        return list(hits.values()), way_back
+        return hits_of(Located(moved_to.get(entry.id, path), entry) for path, entry in plan.named), way_back
 
     def _undoable(self) -> list[dict[str, list[str]]]:
         moves = self._log.read_or_empty().get("moves")

@@ -17,15 +17,16 @@ from soul_mcp.store.entries import Entry
 from soul_mcp.store.entry_files import Located
 from soul_mcp.store.home import Home
 from soul_mcp.store.privacy import Exclusions, require_public
+from soul_mcp.store.trash import Forgotten
 from soul_mcp.store.writer import Writer
 
 
-class Plan(Protocol):
+class _HasPaths(Protocol):
     @property
     def paths(self) -> Iterable[str]: ...
 
 
-P = TypeVar("P", bound=Plan)
+P = TypeVar("P", bound=_HasPaths)
 
 
 def unknown(entry_id: str) -> NotFound:
@@ -34,6 +35,14 @@ def unknown(entry_id: str) -> NotFound:
 
 def hit_of(found: Located) -> Hit:
     return Hit.of(found.entry, found.path)
+
+
+def hits_of(copies: Iterable[Located]) -> list[Hit]:
+    """One for each id, from its first copy."""
+    first: dict[str, Located] = {}
+    for copy in copies:
+        first.setdefault(copy.entry.id, copy)
+    return list(map(hit_of, first.values()))
 
 
 def is_hand_written_list(entry: Entry | Hit) -> bool:
@@ -114,9 +123,17 @@ class Place:
         exclusions = Exclusions(self.writer.root)
         return [path for path in self.writer.entry_files.paths() if not (self.home and exclusions.is_private(path))]
 
+    def public_forgotten(self) -> list[Forgotten]:
+        forgotten, exclusions = self.writer.trash.forgotten(), Exclusions(self.writer.root)
+        private = set(filter(exclusions.is_private, {gone.path for gone in forgotten})) if self.home else set()
+        return [gone for gone in forgotten if gone.path not in private]
+
     @contextlib.contextmanager
     def locked_for(self, make_plan: Callable[[list[str]], P]) -> Iterator[P]:
-        """Plan a change from the files of entries, and hold the locks of those that it changes."""
+        """Plan a change from the public files of entries, and hold the locks of those that it changes.
+
+        Which locks are needed is known only from a plan. So it is made first, and again if a file changed meanwhile.
+        """
         self.writer.require_writable()
         self.recover()
         root, locked = self.writer.root, set[str]()

@@ -10,7 +10,6 @@ from soul_mcp.memory.traces import edit_history, on_text, remove_traces
 from soul_mcp.store import blocks, layout
 from soul_mcp.store.entries import Entry
 from soul_mcp.store.erased import Erased, plain_words
-from soul_mcp.store.history import Snapshot
 from soul_mcp.store.text import storage_errors
 from soul_mcp.store.trash import Forgotten
 from soul_mcp.store.writer import Writer
@@ -29,7 +28,10 @@ def purge(place: Place, expected: Sequence[Forgotten] | None) -> int:
     writer.require_writable()
     place.recover()
     with storage_errors("purge", writer.root):
-        stored, gone = writer.trash.stored(), writer.trash.forgotten()
+        # With the locks, no forget is half done, whose entries would be in the trash and still in their file.
+        changing = {entry.path for entry in writer.trash.stored()}.intersection(writer.entry_files.paths())
+        with writer.lock_all(writer.root / path for path in changing):
+            stored, gone = writer.trash.stored(), writer.trash.forgotten()
         if expected is not None and {entry.id for entry in gone} - {entry.id for entry in expected}:
             raise Conflict("More memories were forgotten meanwhile. Nothing was erased; run purge again.")
         _remove_other_copies(writer, gone)
@@ -98,13 +100,10 @@ def _remove_what_was_deleted_by_hand(writer: Writer, path: str) -> None:
             kept = "".join(line for line in text.splitlines(keepends=True) if line.strip() not in lines)
             return _WORD.sub(lambda word: _PURGED if word[0] in words else word[0], kept)
 
-        def edit(_: Snapshot, data: bytes) -> bytes:
-            return on_text(without_deleted, data)
-
         if lines and current is None:
             history.drop(path)
         elif lines:
-            history.rewrite(path, edit)
+            history.rewrite(path, partial(on_text, without_deleted))
 
 
 def _lines_in(text: str) -> set[str]:

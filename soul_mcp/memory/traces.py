@@ -5,6 +5,7 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from soul_mcp.search import Search
@@ -41,7 +42,7 @@ def edit_history(writer: Writer, edit: Callable[[str], str]) -> None:
             if layout.holds_entries(path):
                 writer.history.drop(path)
             else:
-                writer.history.rewrite(path, lambda _, data: on_text(edit, data))
+                writer.history.rewrite(path, partial(on_text, edit))
 
 
 def remove_traces(writer: Writer, search: Search) -> None:

@@ -166,14 +166,14 @@ class History:
                 data = b""
             yield snapshot, data
 
-    def rewrite(self, path: str, edit: Callable[[Snapshot, bytes], bytes], new_path: str | None = None) -> None:
+    def rewrite(self, path: str, edit: Callable[[bytes], bytes], new_path: str | None = None) -> None:
         """Pass every snapshot through `edit`, newest first, and file the result under `new_path` if one is given."""
         folder = self._folder_of(path)
         built, discarded = disk.temporary_beside(folder), disk.temporary_beside(folder)
         disk.replace(built / "path", (new_path or path).encode())
         newer = None
         for snapshot, old in self.contents(path):
-            data = edit(snapshot, old)
+            data = edit(old)
             version = snapshot.version if data == old else version_of(data)
             name = replace(snapshot, version=version, is_delta=newer is not None).name
             disk.replace(built / name, data if newer is None else delta.make(newer, data))

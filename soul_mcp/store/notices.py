@@ -6,7 +6,7 @@ from typing import NamedTuple
 from soul_mcp.store.log import Log
 
 _LOG_BYTES = 16 * 1024
-_MOST_IDS = 10
+_MOST_NAMED = 10
 _MOST_NOTICES = 5
 
 
@@ -16,9 +16,9 @@ class Notice(NamedTuple):
     message: str
 
 
-def named(ids: list[str]) -> str:
-    more = len(ids) - _MOST_IDS
-    return ", ".join(ids[:_MOST_IDS]) + (f" and {more} more" if more > 0 else "")
+def named(names: list[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
 
 
 class Notices:
