@@ -154,15 +154,16 @@ class Erasing:
                 self._not_text.add(path)
 
     def _look_at_entries(self, path: str, data: bytes, text: str) -> None:
-        edited = []
+        edited, dropped = [], []
         for key, lines in blocks.by_id(data).items() if self._phrase.may_be_in(unquote(text)) else ():
             if not self._is_in_lines(lines):
                 continue
             entry = blocks.parsed(lines)
             self._note_sentences(entry.text if entry else lines.decode(errors="replace"))
             if entry and self._goes_whole(path, entry, lines):
-                self._whole_entries.append(key)
-                self._note_entry(entry, lines)
+                # A sync tool's copy may be all that holds the entry, so it is not forgotten like the others.
+                (dropped if layout.is_conflict_copy(path) else self._whole_entries).append(key)
+                self._note_entry(entry, lines, path)
                 excerpts = self._phrase.excerpts(entry.text) or [
                     limits.clip(" ".join(entry.text.split()), _EXCERPT_CHARS)
                 ]
@@ -172,8 +173,8 @@ class Erasing:
                 self._erased.edited.update([key] if blocks.has_written_id(lines) else [])
                 for excerpt in self._phrase.excerpts(_words_of(lines)):
                     self._add("line", path, excerpt, entry.id if entry else "")
-        if edited:
-            self._edits[path] = partial(self._with_entries_edited, edited)
+        if edited or dropped:
+            self._edits[path] = partial(self._with_entries_edited, edited, dropped)
 
     def _is_in_lines(self, lines: bytes) -> bool:
         is_candidate = self._phrase.may_be_in(unquote(lines.decode(errors="replace")))
@@ -194,8 +195,10 @@ class Erasing:
         # A list is many facts. It goes only if no item is left.
         return entries.list_items(entry.text) < 2 or not entries.list_items(self._phrase.cut_from(entry.text))
 
-    def _with_entries_edited(self, ids: list[str], data: bytes) -> bytes:
-        for key in ids:
+    def _with_entries_edited(self, edited: list[str], dropped: list[str], data: bytes) -> bytes:
+        for key in dropped:
+            data = blocks.take(data, key).data
+        for key in edited:
             data = blocks.change(data, key, self._edited_lines)
         return data
 
@@ -246,7 +249,7 @@ class Erasing:
                 seen.add(key)
                 self._add("history", path, self._phrase.excerpts(_words_of(lines))[0], key)
                 if key in forgotten and (entry := blocks.parsed(lines)):
-                    self._note_entry(entry, lines)
+                    self._note_entry(entry, lines, path)
                     self._note_sentences(entry.text)
         for path in writer.history.paths():
             texts = (data.decode(errors="replace") for _, data in writer.history.contents(path))
@@ -255,8 +258,10 @@ class Erasing:
             elif self._renaming.new_path(path) != path:
                 self._add("history", path, path)
 
-    def _note_entry(self, entry: Entry, lines: bytes) -> None:
-        self._erased.add_entry(entry, blocks.has_written_id(lines))
+    def _note_entry(self, entry: Entry, lines: bytes, path: str) -> None:
+        # The real file may hold another text under the same id.
+        if not layout.is_conflict_copy(path):
+            self._erased.add_entry(entry, blocks.has_written_id(lines))
 
     def _note_sentences(self, text: str) -> None:
         self._erased.sentences.update(fingerprint(text[start:end]) for start, end in self._phrase.sentences(text))

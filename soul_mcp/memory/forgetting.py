@@ -11,6 +11,7 @@ from soul_mcp.memory.plans import Plan
 from soul_mcp.memory.removing import take_out
 from soul_mcp.memory.restoring import put_back
 from soul_mcp.search import Hit, Problem
+from soul_mcp.store import layout
 from soul_mcp.store.erased import Erased, fingerprint
 from soul_mcp.store.trash import Forgotten
 
@@ -59,7 +60,8 @@ class Forgetting:
     def forgotten(self, private_too: bool = False) -> list[Forgotten]:
         """The entries that can be restored, newest first."""
         self._place.recover()
-        return self._trash.forgotten() if private_too else self._place.public_forgotten()
+        forgotten = self._trash.forgotten() if private_too else self._place.public_forgotten()
+        return [gone for gone in forgotten if not layout.is_conflict_copy(gone.path)]
 
     def was_forgotten(self, text: str = "", source: str = "") -> bool:
         """Whether an entry with these words, or one learned from this turn, was forgotten, purged or erased."""

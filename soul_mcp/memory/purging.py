@@ -32,6 +32,7 @@ def purge(place: Place, expected: Sequence[Forgotten] | None) -> int:
         changing = {entry.path for entry in writer.trash.stored()}.intersection(writer.entry_files.paths())
         with writer.lock_all(writer.root / path for path in changing):
             stored, gone = writer.trash.stored(), writer.trash.forgotten()
+        gone = [entry for entry in gone if not layout.is_conflict_copy(entry.path)]
         if expected is not None and {entry.id for entry in gone} - {entry.id for entry in expected}:
             raise Conflict("More memories were forgotten meanwhile. Nothing was erased; run purge again.")
         _remove_other_copies(writer, gone)

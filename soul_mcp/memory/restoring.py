@@ -1,7 +1,6 @@
 """Putting forgotten entries back where they stood."""
 
 import contextlib
-import os
 from collections.abc import Iterator
 from functools import partial
 
@@ -52,7 +51,7 @@ def _plan(place: Place, entry_id: str, alone: bool | None, paths: list[str]) -> 
         path = present_paths[gone.path] = present_paths.get(gone.path) or _present_path(writer, gone, paths)
         plan.returning.setdefault(path, []).append(gone)
         plan.copies.append(Located(path, gone.entry))
-    plan.copies.sort(key=lambda copy: copy.entry.id != entry_id)
+    plan.copies.sort(key=lambda copy: (layout.is_conflict_copy(copy.path), copy.entry.id != entry_id))
     lineage, returning_ids = Lineage(writer.entry_files, paths, plan.copies), {gone.id for gone in step}
     for copy in plan.copies:
         _link_rivals(plan, lineage, copy, returning_ids)
@@ -61,7 +60,7 @@ def _plan(place: Place, entry_id: str, alone: bool | None, paths: list[str]) -> 
 
 def _present_path(writer: Writer, gone: Forgotten, paths: list[str]) -> str:
     """The file that an entry left, which is elsewhere if its project's folder was renamed since."""
-    if os.path.exists(writer.root / gone.path):
+    if writer.entry_files.exists(gone.path):
         return gone.path
     inside = layout.split_project(gone.path)[1]
     alike = [path for path in paths if layout.split_project(path)[1] == inside]

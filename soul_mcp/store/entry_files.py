@@ -1,6 +1,7 @@
 """Looking entries up in the files themselves, for changes that must not depend on the index being free or current."""
 
 import contextlib
+import os
 import re
 from collections.abc import Iterator, Set
 from pathlib import Path
@@ -46,6 +47,9 @@ class EntryFiles:
             return False
         return layout.is_record(path) or layout.is_inside(self._root, (self._root / path).parent)
 
+    def exists(self, path: str) -> bool:
+        return os.path.exists(self._root / path)
+
     def read(self, path: str) -> bytes:
         return read_entry_file(self._root / path)
 
@@ -75,11 +79,11 @@ class EntryFiles:
             for path, data in self._contents(paths):
                 entries = (blocks.parsed(lines) for key, lines in blocks.by_id(data).items() if key in missing)
                 found += [Located(path, entry) for entry in entries if entry]
-        return found
+        return _in_real_files(found)
 
     def replacing(self, ids: Set[str], paths: list[str]) -> list[Located]:
         """The entries that replace any of these."""
-        found = self._naming(_REPLACES_FIELD, ids, paths)
+        found = _in_real_files(self._naming(_REPLACES_FIELD, ids, paths))
         return [copy for copy in found if any(old in ids and old != copy.entry.id for old in copy.entry.replaces)]
 
     def _naming(self, field: re.Pattern[bytes], ids: Set[str], paths: list[str]) -> list[Located]:
@@ -127,3 +131,9 @@ class EntryFiles:
             ids = set(blocks.by_id(data)) if hand_written else blocks.written_ids(data)
             known = self._known_ids[path, hand_written] = signature, ids
         return known[1]
+
+
+def _in_real_files(found: list[Located]) -> list[Located]:
+    """An entry that stands only in a sync tool's copy of a file does not count."""
+    real = {copy.entry.id for copy in found if not layout.is_conflict_copy(copy.path)}
+    return [copy for copy in found if copy.entry.id in real]

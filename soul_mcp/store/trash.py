@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from soul_mcp import limits
-from soul_mcp.store import blocks, disk
+from soul_mcp.store import blocks, disk, layout
 from soul_mcp.store.dates import parse_time
 from soul_mcp.store.entries import Entry, stable_id
 from soul_mcp.store.entry_files import EntryFiles
@@ -112,6 +112,8 @@ class Trash:
     def _absent(self, entries: list[Forgotten]) -> list[Forgotten]:
         # The paths are from a file in the home, which anyone may have edited.
         ours = set(filter(self._files.is_own, {entry.path for entry in entries}))
+        # A sync tool's copy that the person has deleted since is not made again.
+        ours = {path for path in ours if not layout.is_conflict_copy(path) or self._files.exists(path)}
         entries = [entry for entry in entries if entry.path in ours]
         absent = [entry for entry in entries if not self._files.may_hold(entry.path, entry.id, entry.lines)]
         if not absent:
