@@ -61,7 +61,7 @@ class Home:
         matching = [full for full in names if name.casefold() in (full, full.rpartition("-")[0])]
         if len(matching) != 1:
             known = ", ".join((matching or names)[:_MOST_NAMED_PROJECTS]) or "none yet"
-            raise NotFound(f"project {name[:100]!r} names no single project. Give * or one of: {known}.")
+            raise NotFound(f"project {name[:100]!r} names no single project. Give one of: {known}.")
         return matching[0]
 
     def log_change(self, action: str) -> None:
