@@ -24,7 +24,7 @@ def test_the_profile_takes_what_always_matters_and_little_else(memory, least):
 
 @pytest.mark.parametrize(
     ("memory", "part", "least"),
-    [("model", "fitted", 0.8), ("model", "held-out", 0.75), ("words", "held-out", 0.35)],
+    [("model", "fitted", 0.85), ("model", "held-out", 0.78), ("words", "held-out", 0.35)],
     indirect=["memory"],
 )
 def test_similar_shows_what_a_new_entry_contradicts_or_repeats(memory, part, least):

@@ -35,20 +35,20 @@ class Cosines:
         return (cosine - self.chance) / (self.alike - self.chance)
 
 
-_COSINES = {"english": Cosines(0.2, 0.435), "multilingual": Cosines(0.745, 0.81)}
+_COSINES = {"english": Cosines(0.2, 0.45), "multilingual": Cosines(0.745, 0.81)}
 _UNKNOWN_MODEL = Cosines(0.6, 0.85)
 
 # A pair is shown if its evidence adds up to 1.
 _FOR_TOPIC = 0.9
-_FOR_CHANGE = 0.22
+_FOR_CHANGE = 0.45
 # Two texts that both speak of "the user" are this much nearer for that alone.
 _OF_THE_USER = 0.4
 # The neighbour at this rank shows how near entries come by chance. That counts against a pair, within bounds.
 _CHANCE_RANK = 8
-_AGAINST_CHANCE = 1.4
+_AGAINST_CHANCE = 1.0
 _LEAST_CHANCE, _MOST_CHANCE = -0.2, 0.85
 # The share of their terms that two texts must have in common: with nothing else to go by, and against their vectors.
-_SHARED_TERMS = 0.39
+_SHARED_TERMS = 0.43
 _NEARLY_ALL_TERMS = 0.75
 
 # Tidying looks at every entry, so chance likenesses abound and it asks for more.
@@ -171,9 +171,10 @@ def _features_of_start(text: str) -> _Features:
     terms = frozenset(words.key_terms(plain)) - _empty_terms()
     tells_of_change = bool(english.CHANGE.search(plain) or pattern(english_topics.ENDS_A_STATE).search(plain))
     topics = {name for name, (_, cue) in english_topics.CIRCUMSTANCES.items() if pattern(cue).search(plain)}
-    if tells_of_change or pattern(english_topics.SAYS_CHOICE).search(plain):
-        topics |= {_choice_by_term()[term] for term in terms if term in _choice_by_term()}
-    return _Features(terms, frozenset(topics), tells_of_change, cues.about_whom(text), "user" in plain)
+    topics |= {_choice_by_term()[term] for term in terms if term in _choice_by_term()}
+    # Who the manager or the partner is, is a fact about the person and not about them.
+    whom = "" if topics & {"manager", "partner"} else cues.about_whom(text)
+    return _Features(terms, frozenset(topics), tells_of_change, whom, "user" in plain)
 
 
 @cache

@@ -3,7 +3,7 @@
 Two entries on one of these may contradict each other with no word in common. Each topic lists the words that mark it.
 """
 
-# A statement is on one of these if it has any of the words, and says what is chosen or used.
+# A statement is on one of these if it has any of the words.
 CHOICES = {
     "database": "database db postgres postgresql mysql mariadb mongodb mongo sqlite dynamodb cassandra cockroachdb "
     "firestore supabase couchdb clickhouse duckdb bigquery snowflake",
@@ -100,16 +100,6 @@ CIRCUMSTANCES = {
         r"\b(?:answer|reply|respond)\w* (?:to me |only )?in (?:\w+(?:ish|an|ese|ch)|hindi|arabic)\b",
     ),
 }
-
-# The words by which a statement says what is chosen or used, as opposed to what happened with it.
-SAYS_CHOICE = (
-    r"\b(?:us(?:es?|ing)|prefer\w*|always|never|favou?rite|runs?|hosted|written|built|stored?|kept|lives?|tracked"
-    r"|handled|go(?:es)?"
-    r"|is|are|am|i'm|have|has|got|bought|chose|picked|adopted|decided|drives?|drinks?|eats?|eating|smokes?|takes?"
-    r"|rents?|weighs?|earns?|returns?"
-    r"|cycles?|loves?|likes?"
-    r"|on|with|via|rewrote|ported|dropped|went)\b|:"
-)
 
 # These tell of a change too, beside `english.CHANGE`.
 ENDS_A_STATE = (
