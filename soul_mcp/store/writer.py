@@ -141,6 +141,7 @@ class Writer:
                     self._checked[path] = signature
 
     def recover_appends(self, paths: Iterable[str]) -> None:
+        """Undo any append to these files that a crash cut short, waiting for its lock if need be."""
         for file in (self._locate(self.root / path) for path in paths):
             if os.path.exists(file.append_note):
                 with self._locked(file.path):
@@ -258,8 +259,8 @@ class Writer:
                 self.change(file.path, functools.partial(self._undone, old, new or b""), history=False)
         except (OSError, SoulError) as error:
             raise Unfinished(
-                f"Only part of the change could be written, and it could not be undone: {error} "
-                "The rest is written as soon as the files can be."
+                f"Only part of the change could be written under {self.root}, and that could not be undone. "
+                "Check the disk and its free space. The rest is written as soon as the files can be."
             ) from error
 
     def _undone(self, old: bytes | None, new: bytes, data: bytes | None) -> bytes | None:

@@ -256,13 +256,13 @@ def test_locks_that_are_asked_for_in_opposite_orders_do_not_block_each_other(hom
         assert list(pool.map(take_turns, (1, -1))) == [1, -1]
 
 
-def test_a_drive_is_flushed_once_after_a_run_of_writes_and_off_their_thread(home, shared, monkeypatch):
-    threads = []
-    flusher = disk.DriveFlusher(lambda _: threads.append(threading.current_thread()), delay_seconds=3600)
+def test_a_drive_is_flushed_once_after_a_run_of_writes_and_not_during_them(shared, monkeypatch):
+    flushed = []
+    flusher = disk.DriveFlusher(flushed.append, delay_seconds=3600)
     shared.memory.remember("Owls hunt.")
     monkeypatch.setattr(disk, "drive_flusher", flusher)
     shared.memory.remember("Bats roost."), shared.memory.remember("Larks sing.")
-    assert not threads
+    assert not flushed
     (timer,) = [thread for thread in threading.enumerate() if getattr(thread, "function", None) == flusher.flush]
     timer.cancel(), timer.function()
-    assert len(threads) == (os.name != "nt")
+    assert len(flushed) == (os.name != "nt")
