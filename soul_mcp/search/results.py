@@ -5,7 +5,6 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import Literal
 
-from soul_mcp import limits
 from soul_mcp.store import layout
 from soul_mcp.store.entries import Entry
 from soul_mcp.store.secrets import masked
@@ -85,13 +84,6 @@ class Hit:
     def project(self) -> str:
         """Empty for the shared files."""
         return layout.split_project(self.path)[0]
-
-    def row(self, characters: int | None = None) -> dict[str, object]:
-        """As a result shows it, with at most `characters` of its text."""
-        text = self.text if characters is None else limits.fit(self.text, characters)
-        when = self.when and self.when.isoformat(timespec="minutes")
-        cut = {"excerpt": True} if self.excerpt or text != self.text else {}
-        return {"id": self.id, "text": text, "when": when, "path": self.path, **cut}
 
 
 @dataclass(frozen=True)

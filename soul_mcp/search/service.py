@@ -1,11 +1,10 @@
 """Everything that the rest of the program may ask of the index."""
 
-import builtins
 import contextlib
 import logging
+import math
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
-from datetime import date
 from pathlib import Path
 from sqlite3 import Connection
 from typing import TYPE_CHECKING, TypeVar
@@ -14,7 +13,7 @@ from soul_mcp import limits
 from soul_mcp.config import Config, absolute, cache_folder, embedding_model, multilingual_model
 from soul_mcp.exceptions import InvalidArgument, NotFound
 from soul_mcp.search import repeats
-from soul_mcp.search.index import cache, conversations, database, lookup, postings, schema
+from soul_mcp.search.index import cache, conversations, database, details, lookup, postings, schema
 from soul_mcp.search.index.cache import IndexFiles
 from soul_mcp.search.index.database import Database
 from soul_mcp.search.index.files import Index
@@ -22,7 +21,7 @@ from soul_mcp.search.model_choice import ModelChoice
 from soul_mcp.search.results import SOURCES, Detail, Facets, Found, Hit, Listing, Problem, Scope, Status
 from soul_mcp.search.text import words
 from soul_mcp.search.upkeep import Upkeep
-from soul_mcp.store import disk, layout
+from soul_mcp.store import disk
 from soul_mcp.store.entries import Entry
 from soul_mcp.store.writer import Appended, Writer
 
@@ -30,8 +29,6 @@ if TYPE_CHECKING:
     from soul_mcp.search.index.snapshot import Snapshot
 
 T = TypeVar("T")
-# Inside `Search`, the name `list` is its method.
-Hits = list[Hit]
 
 # How long a call waits for a first indexing before it answers from what there is.
 _WAIT_SECONDS = 20.0
@@ -54,8 +51,9 @@ class Search:
     """
 
     def __init__(self, files: IndexFiles, writer: Writer, models: ModelChoice, background: bool, watch: bool) -> None:
-        self._index, self._models = Index(files), models
-        self._upkeep = Upkeep(self._index, writer, models, background, watch)
+        self._index, self._models = Index(files, writer), models
+        self._upkeep = Upkeep(self._index, models, background, watch)
+        self._last_gave_up = -math.inf
 
     @classmethod
     def of_home(cls, config: Config, writer: Writer, background: bool) -> "Search":
@@ -78,12 +76,12 @@ class Search:
 
         def search(db: Database) -> Found:
             deadline = time.monotonic() + seconds
-            complete = self._upkeep.freshen(db, self._likely_changed(scope.projects), seconds * _READING_SHARE)
+            complete = self._upkeep.freshen(db, scope.projects, seconds * _READING_SHARE)
             complete &= self._index.post(db, deadline - time.monotonic())
             embedder = self._upkeep.model_for_search(db, unasked)
             hits = finding.find(db, embedder, query, also, scope, limit, unasked)
             with db.read() as connection:
-                problems = self._problems(connection, scope.projects)
+                problems = self._index.problems(connection, scope.projects)
             return Found(hits, "hybrid" if embedder else "lexical", complete, problems)
 
         def work(db: Database) -> Found:
@@ -97,21 +95,11 @@ class Search:
             self._models.note_question(query)
             return self._index.using(work)
 
-    def list(self, scope: Scope, limit: int, offset: int = 0) -> Listing:
-        """Live entries, newest first. Entries dated in the future are left out unless the scope's dates reach them."""
-        from soul_mcp.search.index import listing
-
-        def read(now: "Snapshot") -> Listing:
-            listed = listing.live_entries(now.view, scope)
-            return Listing(lookup.hits(now.db, listing.newest(now.view, listed, limit, offset)), listing.total(listed))
-
-        return self._read_arrays(read, scope)
-
-    def ids(self, scope: Scope) -> builtins.list[str]:
+    def ids(self, scope: Scope) -> list[str]:
         """The ids of all that `list` would give, in its order."""
         from soul_mcp.search.index import listing
 
-        def read(now: "Snapshot") -> builtins.list[str]:
+        def read(now: "Snapshot") -> list[str]:
             return lookup.entry_ids(now.db, listing.newest(now.view, listing.live_entries(now.view, scope)))
 
         return self._read_arrays(read, scope)
@@ -122,25 +110,22 @@ class Search:
 
         return self._read_arrays(lambda now: listing.facets(now.view, scope), scope)
 
-    def days(self, projects: tuple[str, ...] | None) -> dict[date, int]:
-        return self.facets(Scope(projects)).days
-
     def recent(
         self,
         projects: tuple[str, ...] | None,
         limit: int,
         before: str | None = None,
         sources: Sequence[str] = _NOT_RECORDED,
-    ) -> Hits:
+    ) -> list[Hit]:
         """The newest live entries up to now, or before the entry `before`. Unlike `list`, this loads no arrays."""
 
-        def read(db: Connection) -> Hits:
-            start = _head(db, before, projects[-1] if projects else "") if before else None
+        def read(db: Connection) -> list[Hit]:
+            start = details.head_of(db, before, projects[-1] if projects else "") if before else None
             return lookup.hits(db, lookup.timeline(db, projects, [*map(SOURCES.index, sources)], limit, start))
 
-        return self._read(read, projects, _WAKE_SECONDS)
+        return self._read(read, projects, self._seconds_for_wake())
 
-    def recent_molts(self, project: str, limit: int) -> Hits:
+    def recent_molts(self, project: str, limit: int) -> list[Hit]:
         return self._read(lambda db: lookup.hits(db, lookup.timeline(db, (project,), [schema.JOURNAL], limit)))
 
     def profile_candidates(self, projects: tuple[str, ...], limit: int) -> Listing:
@@ -150,26 +135,22 @@ class Search:
             heads = lookup.by_weight(db, projects, limit)
             return Listing(lookup.hits(db, heads, whole=True), len(heads))
 
-        return self._read(read, projects, _WAKE_SECONDS)
+        return self._read(read, projects, self._seconds_for_wake())
 
     def get(self, entry_id: str, project: str) -> Detail:
         """Of several copies, that of `project` is preferred. Raises NotFound."""
-        return self._read(lambda db: _detail(db, entry_id, project), ("", project))
+        return self._read(lambda db: details.detail_of(db, entry_id, project), ("", project))
 
-    def get_many(self, ids: Iterable[str], project: str = "") -> Hits:
+    def get_many(self, ids: Iterable[str], project: str = "") -> list[Hit]:
         """Whole, in the order asked, and also if they were replaced. Unknown ids are left out."""
         asked = tuple(ids)
         return self._read(lambda db: lookup.hits(db, lookup.best_heads(db, asked, project), whole=True), ("", project))
 
-    def copies(self, entry_id: str) -> Hits:
-        """The entry as each indexed file that holds its id has it, the best copy first."""
-        return self._read(lambda db: lookup.hits(db, lookup.heads_of(db, entry_id), whole=True))
-
-    def around(self, entry_id: str, count: int, project: str = "") -> Hits:
+    def around(self, entry_id: str, count: int, project: str = "") -> list[Hit]:
         """The entry between up to `count` turns of its conversation on each side, whole. Raises NotFound."""
 
-        def read(db: Connection) -> Hits:
-            head = _head(db, entry_id, project)
+        def read(db: Connection) -> list[Hit]:
+            head = details.head_of(db, entry_id, project)
             before, after = conversations.neighbours(db, head, count) or ([], [])
             return lookup.hits(db, [*before, head, *after], whole=True)
 
@@ -183,16 +164,16 @@ class Search:
             embedder.interrupt()
             embedder.begin(finding.first_passage(text))
 
-    def similar(self, text: str, scope: Scope, without: Collection[str] = ()) -> Hits:
+    def similar(self, text: str, scope: Scope, without: Collection[str] = ()) -> list[Hit]:
         """The few facts that `text` may repeat or contradict. This waits for neither a model nor a first indexing.
 
         Call it after the text is stored, so that its vector is kept.
         """
         from soul_mcp.search import finding
 
-        def work(db: Database) -> Hits:
-            # Without a watcher this would walk the whole home, so only the memory files are looked at.
-            files = self._memory_files(scope.projects)
+        def work(db: Database) -> list[Hit]:
+            # Only the memory files are looked at, since a process without a watcher would walk the whole home.
+            files = self._index.memory_files(scope.projects)
             if not self._index.sync_files(db, files, _REMEMBER_SECONDS) or not self._index.post(db, _REMEMBER_SECONDS):
                 self._upkeep.wake()
                 return []
@@ -201,18 +182,18 @@ class Search:
         with self._upkeep.call():
             return self._index.using(work)
 
-    def similar_groups(self, scope: Scope, limit: int) -> builtins.list[Hits]:
+    def similar_groups(self, scope: Scope, limit: int) -> list[list[Hit]]:
         """Sets of facts that seem to repeat or contradict each other."""
         from soul_mcp.search import finding
 
-        def work(db: Database) -> builtins.list[Hits]:
-            self._upkeep.freshen(db, self._likely_changed(scope.projects), _WAIT_SECONDS)
+        def work(db: Database) -> list[list[Hit]]:
+            self._upkeep.freshen(db, scope.projects, _WAIT_SECONDS)
             return finding.similar_groups(db, self._upkeep.model_for_search(db, unasked=False), scope, limit)
 
         with self._upkeep.call():
             return self._index.using(work)
 
-    def completions(self, typed: str) -> builtins.list[str]:
+    def completions(self, typed: str) -> list[str]:
         """Terms that a half-typed word may be on its way to."""
         start = "".join(words.split(typed)).casefold()
         return self._read(lambda db: postings.completions(db, start), seconds=0) if start else []
@@ -220,8 +201,8 @@ class Search:
     def status(self, projects: tuple[str, ...] | None) -> Status:
         from soul_mcp.search.index import listing
 
-        def read(now: "Snapshot") -> tuple[int, int, builtins.list[Problem]]:
-            problems = self._problems(now.db, projects) + lookup.second_copies(now.db, projects)
+        def read(now: "Snapshot") -> tuple[int, int, list[Problem]]:
+            problems = self._index.problems(now.db, projects) + lookup.second_copies(now.db, projects)
             return *listing.counts(now.view, projects), problems
 
         entries, notes, problems = self._read_arrays(read, Scope(projects))
@@ -242,22 +223,21 @@ class Search:
         """False while a large home is first being read, when counting its entries would wait for that."""
         return self._index.using(lambda db: self._upkeep.freshen(db, (), _UNASKED_SECONDS / 2))
 
-    def possible_duplicates(self, path: str, entry: Entry) -> Hits | None:
+    def possible_duplicates(self, path: str, entry: Entry) -> list[Hit] | None:
         """The live entries of that file with the day and the words of `entry`. None if the index is behind the file."""
         index = self._index
 
-        def look(db: Database) -> Hits | None:
+        def look(db: Database) -> list[Hit] | None:
             with db.read() as connection:
                 if not index.is_current(connection, path):
                     return None
                 alike = lookup.hits(connection, lookup.starting_alike(connection, path, entry), whole=True)
             return [hit for hit in alike if repeats.same_words(hit.text, entry.text)]
 
-        def work(db: Database) -> Hits | None:
+        def work(db: Database) -> list[Hit] | None:
             if (found := look(db)) is not None:
                 return found
-            signature = disk.signature_of(index.root / path)
-            if not signature or signature[0] <= _SMALL_FILE_BYTES:
+            if disk.size_in(disk.signature_of(index.root / path)) <= _SMALL_FILE_BYTES:
                 index.sync_files(db, [path], _REMEMBER_SECONDS)
             else:
                 index.extend(db, path)
@@ -298,13 +278,26 @@ class Search:
     def close(self) -> None:
         self._upkeep.close()
 
+    # This comes after the other public methods, since it hides the built-in `list` from the annotations below it.
+    def list(self, scope: Scope, limit: int, offset: int = 0) -> Listing:
+        """Live entries, newest first. Entries dated in the future are left out unless the scope's dates reach them."""
+        from soul_mcp.search.index import listing
+
+        def read(now: "Snapshot") -> Listing:
+            listed = listing.live_entries(now.view, scope)
+            return Listing(lookup.hits(now.db, listing.newest(now.view, listed, limit, offset)), listing.total(listed))
+
+        return self._read_arrays(read, scope)
+
     def _read(
         self, read: Callable[[Connection], T], projects: tuple[str, ...] | None = None, seconds: float = _WAIT_SECONDS
     ) -> T:
         """Do `read` on fresh rows."""
 
         def work(db: Database) -> T:
-            complete = self._upkeep.freshen(db, self._likely_changed(projects), seconds)
+            complete = self._upkeep.freshen(db, projects, seconds)
+            if not complete and seconds:
+                self._last_gave_up = time.monotonic()
             with db.read() as connection:
                 try:
                     return read(connection)
@@ -316,11 +309,15 @@ class Search:
         with self._upkeep.call():
             return self._index.using(work)
 
+    def _seconds_for_wake(self) -> float:
+        """A wake reads several times. Once one read has waited in vain for a first indexing, the next ones do not."""
+        return 0 if time.monotonic() - self._last_gave_up < _WAKE_SECONDS else _WAKE_SECONDS
+
     def _read_arrays(self, read: "Callable[[Snapshot], T]", scope: Scope) -> T:
         from soul_mcp.search.index.snapshot import snapshot
 
         def work(db: Database) -> T:
-            self._upkeep.freshen(db, self._likely_changed(scope.projects), _WAIT_SECONDS)
+            self._upkeep.freshen(db, scope.projects, _WAIT_SECONDS)
             with snapshot(db) as now:
                 return read(now)
 
@@ -328,56 +325,7 @@ class Search:
         with self._upkeep.call():
             return self._index.using(work)
 
-    def _problems(self, db: Connection, projects: tuple[str, ...] | None) -> builtins.list[Problem]:
-        return self._index.rule_problems() + lookup.problems(db, projects)
-
-    def _memory_files(self, projects: tuple[str, ...] | None) -> builtins.list[str]:
-        if self._index.only:
-            return [self._index.only]
-        return [layout.memory_path(project) for project in self._named(projects)]
-
-    def _likely_changed(self, projects: tuple[str, ...] | None) -> Iterable[str]:
-        """The files that other servers and hooks write to."""
-        for project in self._named(projects):
-            yield layout.memory_path(project)
-            yield layout.record_path(project, date.today())
-
-    def _named(self, projects: tuple[str, ...] | None) -> Iterable[str]:
-        return self._index.projects() if projects is None else dict.fromkeys(projects)
-
 
 def _check(scope: Scope) -> None:
     if unknown := [source for source in scope.sources if source not in SOURCES]:
         raise InvalidArgument(f"There is no source {unknown[0][:40]!r}. Give one of: {', '.join(SOURCES)}.")
-
-
-def _head(db: Connection, entry_id: str, project: str) -> int:
-    if heads := lookup.heads_of(db, entry_id, project):
-        return heads[0]
-    raise NotFound(f"No memory has the id {entry_id[:64]!r}. Use recall to find its id.")
-
-
-def _detail(db: Connection, entry_id: str, project: str) -> Detail:
-    head = _head(db, entry_id, project)
-    (hit,) = lookup.hits(db, [head], whole=True)
-    before, after = conversations.neighbours(db, head, 1) or _neighbours_in_time(db, head, hit, project)
-    replacements = lookup.hits(db, lookup.replacements(db, entry_id))
-    # What a project puts in the place of a shared entry counts only in that project.
-    counting = (newer.id for newer in replacements if hit.project or newer.project in ("", project))
-    return Detail(
-        hit=hit,
-        before=next(iter(lookup.hits(db, before)), None),
-        after=next(iter(lookup.hits(db, after)), None),
-        replaces=lookup.hits(db, lookup.best_heads(db, [old for old in hit.replaces if old != hit.id], project)),
-        replacements=replacements,
-        replaced_by=next(counting, None),
-    )
-
-
-def _neighbours_in_time(db: Connection, head: int, hit: Hit, project: str) -> tuple[list[int], list[int]]:
-    """The nearest entry before and after, among those that are no turn of a conversation."""
-    if not hit.when:
-        return [], []
-    projects, sources = ("", hit.project or project), range(len(SOURCES))
-    before = lookup.timeline(db, projects, sources, 1, head, with_turns=False)
-    return before, lookup.timeline(db, projects, sources, 1, head, forwards=True, with_turns=False)

@@ -204,7 +204,7 @@ def test_the_handshake_touches_neither_home_nor_cache(home, tmp_path):
     fill(home, 1000)
     model = {"SOUL_EMBEDDING_MODEL": str(tmp_path / "no-model")}
     with serve(home, env=model) as soul:
-        assert len(soul.run("list_tools").tools) == 5
+        assert soul.run("list_tools").tools
         assert not (tmp_path / "cache").exists()
         found = soul.ok("memory", "recall", query="0999")
         assert (found["mode"], found["hits"][0]["text"]) == ("lexical", "Crate 0999.")

@@ -152,12 +152,12 @@ def test_an_entry_counts_from_its_own_time(home, search, monkeypatch):
     assert everywhere() == (["then"],) * 3 and found(search, "office") == ["then"]
 
 
-def test_an_id_that_two_projects_hold_is_shown_once_and_has_both_copies(home, search):
+def test_an_id_that_two_projects_hold_is_shown_once(home, search):
     for folder in (home, home / "projects" / SHOP):
         put_entries(folder / CHATS, entry("a", "User: Owls hunt."))
     for projects in (None, ("",), ("", SHOP), (SHOP,)):
         assert listed(search, projects=projects) == found(search, "owls", projects=projects) == ["a"]
-    assert [hit.project for hit in search.copies("a")] == ["", SHOP]
+    assert [search.get("a", project).hit.project for project in ("", SHOP, BLOG)] == ["", SHOP, ""]
     assert search.status(None).problems == []
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import logging
 import os
 import sys
 import time
@@ -38,6 +39,10 @@ class Encoded(NamedTuple):
     vector: bytes
     # For each telling token, one bit for each dimension.
     token_bits: bytes
+
+
+_UNREADABLE = Encoded(b"", b"")
+_log = logging.getLogger(__name__)
 
 
 class QueryVectors(NamedTuple):
@@ -125,7 +130,7 @@ class Embedder:
     def encode(self, text: str, in_background: bool = False) -> Encoded:
         """In the background this raises Interrupted if `interrupt` is called meanwhile."""
         if not self.can_read(text):
-            return Encoded(b"", b"")
+            return _UNREADABLE
         tokens = self.tokens(f" {text}" if self._passage_prefix else text)[:_MOST_TOKENS]
         options = onnxruntime.RunOptions() if in_background else None
         if options:
@@ -137,7 +142,8 @@ class Embedder:
         except Exception:
             if options and options.terminate:
                 raise Interrupted from None
-            raise
+            _log.exception("The model failed on a text of %d tokens, which is found by its words alone.", len(tokens))
+            return _UNREADABLE
         finally:
             if options:
                 self._background_run = None

@@ -200,7 +200,7 @@ class Database:
             if _inode(now) != _inode(seen):
                 return False
             # The -shm file is mapped into memory, and touching it after it has shrunk would kill the process.
-            if now and seen and file.endswith("-shm") and _size(now) < _size(seen):
+            if file.endswith("-shm") and disk.size_in(now) < disk.size_in(seen):
                 return False
             self._signatures[file] = now
         return True
@@ -261,10 +261,6 @@ def _count_changes(connection: sqlite3.Connection, seen: int) -> int:
     if not rows or not isinstance(changes := rows[0][0], int) or changes < seen:
         raise Damaged("it has lost changes")
     return changes
-
-
-def _size(signature: disk.Signature) -> int:
-    return signature[0]
 
 
 def _inode(signature: disk.Signature | None) -> int | None:

@@ -7,18 +7,18 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date, timedelta
 from typing import TypeVar
 
 from soul_mcp.exceptions import Busy, SoulError, SoulMemoryError
-from soul_mcp.search.index import cache, damage, database, indexing, postings
+from soul_mcp.search.index import cache, damage, database, indexing, lookup, postings
 from soul_mcp.search.index.cache import IndexFiles
 from soul_mcp.search.index.database import Database, Stalled
 from soul_mcp.search.results import RECORD_DAYS, Problem
 from soul_mcp.store import disk, layout, privacy
 from soul_mcp.store.text import is_unicode, storage_errors
-from soul_mcp.store.writer import Appended
+from soul_mcp.store.writer import Appended, Writer
 
 T = TypeVar("T")
 
@@ -39,7 +39,8 @@ _log = logging.getLogger(__name__)
 class Index:
     """Nothing is opened until it is needed. Paths are relative to `root`."""
 
-    def __init__(self, files: IndexFiles) -> None:
+    def __init__(self, files: IndexFiles, writer: Writer | None = None) -> None:
+        self._writer = writer
         self.files, self.root, self.only = files, files.root, files.only
         self._database: Database | None = None
         # The shared index, while a stopped process holds it and we work on a copy.
@@ -89,8 +90,8 @@ class Index:
         inode = root[3] if root else None
         home = (date.today(), inode)
         if home != self._seen_home:
-            self._seen_home = home
             self._marked.add(EVERYTHING)
+            self._seen_home = home
         for path in paths:
             signature = _signature(os.path.join(self.root, path))
             if path not in self._seen_files or self._seen_files[path] != signature:
@@ -109,25 +110,26 @@ class Index:
         signature = _signature(os.path.join(self.root, path))
         return indexing.signatures(connection, path).get(path, str(None)) == str(signature)
 
-    def rule_problems(self) -> list[Problem]:
-        """The files of privacy rules that cannot be read."""
-        return [Problem("unreadable", path, message) for path, message in list(self._exclusions.faults.items())]
+    def problems(self, connection: sqlite3.Connection, projects: tuple[str, ...] | None) -> list[Problem]:
+        """What is wrong with the files of these projects, and with the files of privacy rules."""
+        of_rules = [Problem("unreadable", path, message) for path, message in list(self._exclusions.faults.items())]
+        return of_rules + lookup.problems(connection, projects)
 
     def linked_folders(self, projects: tuple[str, ...] | None) -> list[Problem]:
         """The folders of ours that are links, so that no walk reaches what is stored in them."""
-        names = () if self.only else self.projects() if projects is None else projects
+        names = () if self.only else self._named(projects)
         inside = (layout.in_project(name, f"{folder}/") for name in names for folder in ("imports", "journal"))
         folders = sorted({folder for path in inside if (folder := layout.linked_folder(self.root, path))})
         advice = "is a link, so nothing in it is searched. Put the folder itself there, or link the whole home instead."
         return [Problem("linked_folder", folder, f"{folder} {advice}") for folder in folders]
 
-    def projects(self) -> list[str]:
-        """The shared files, and each project that has a folder."""
-        try:
-            names = os.listdir(self.root / "projects")
-        except OSError:
-            return [""]
-        return ["", *filter(None, (layout.split_project(layout.memory_path(name))[0] for name in names))]
+    def memory_files(self, projects: tuple[str, ...] | None) -> list[str]:
+        return [self.only] if self.only else [layout.memory_path(project) for project in self._named(projects)]
+
+    def busy_files(self, projects: tuple[str, ...] | None) -> list[str]:
+        """The files that other servers and hooks write to."""
+        named, today = self._named(projects), date.today()
+        return [path for project in named for path in (layout.memory_path(project), layout.record_path(project, today))]
 
     def remove_abandoned(self) -> None:
         cache.remove_abandoned(self.files)
@@ -199,6 +201,16 @@ class Index:
                 db.close()
             self._database = self._stalled = None
 
+    def _named(self, projects: tuple[str, ...] | None) -> Sequence[str]:
+        """These projects. For None, the shared files and each project that has a folder."""
+        if projects is not None:
+            return projects
+        try:
+            folders = os.listdir(self.root / "projects")
+        except OSError:
+            return [""]
+        return ["", *filter(None, (layout.split_project(layout.memory_path(name))[0] for name in folders))]
+
     def _open(self) -> Database:
         with self._opening:
             if self._stalled and self._database and self._stalled.is_free():
@@ -239,6 +251,11 @@ class Index:
             self._syncing.release()
 
     def _take_marked(self, db: Database) -> list[str]:
+        """The paths that were marked, and those that this process has written, since the last call."""
+        for file in self._writer.take_changed() if self._writer else ():
+            path = file.relative_to(self.root).as_posix() if file.is_relative_to(self.root) else EVERYTHING
+            if layout.is_markdown(file.name) and bears_on_index(path):
+                self._marked.add(path)
         marked = [self._marked.pop() for _ in range(len(self._marked))]
         is_new = db is not self._compared
         self._compared = db
@@ -298,6 +315,13 @@ class Index:
                 connection.executemany(f"{_UNUSED_VECTORS} AND digest = ?", zip(self._removed_texts))
             self._removed_texts.clear()
         return True
+
+
+def bears_on_index(path: str) -> bool:
+    """Whether a change to this file or folder can change what is indexed."""
+    if privacy.is_rule_file(path) or path == layout.RECORDS:
+        return True
+    return not any(map(layout.is_skipped, path.removeprefix(f"{layout.RECORDS}/").split("/")))
 
 
 def _signature(path: str | os.PathLike[str]) -> disk.Signature | None:

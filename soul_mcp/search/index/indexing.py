@@ -71,14 +71,14 @@ class Indexer:
     def append(self, path: str, appended: Appended) -> bool:
         """Add an entry that we appended. False unless the index knew the file as it was just before."""
         known = self._indexed(path)
-        if not known or known.signature != str(appended.before) or known.length != appended.before[0]:
+        if not known or known.signature != str(appended.before) or known.length != disk.size_in(appended.before):
             return False
         return self._add_tail(path, known, appended.data, appended.after)
 
     def extend(self, path: str) -> bool:
         """Add the entries at a file's end. False unless all before them is as it was."""
         known, signature = self._indexed(path), disk.signature_of(self._root / path)
-        if not (known and known.length and signature and 0 < signature[0] - known.length <= limits.MIB):
+        if not (known and known.length and 0 < disk.size_in(signature) - known.length <= limits.MIB):
             return False
         try:
             data = read_entry_file(self._root / path)

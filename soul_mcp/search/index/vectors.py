@@ -1,7 +1,6 @@
 """One model's vectors. They are stored by the digest of their text, so moved or repeated text is not embedded again."""
 
 import json
-import time
 from sqlite3 import Connection, Cursor
 
 import numpy as np
@@ -168,16 +167,6 @@ def save(db: Connection, embedder: Embedder, encoded: dict[int, Encoded]) -> Non
         if cursor.rowcount and vector:
             db.execute("INSERT INTO tokens VALUES (?, ?)", (cursor.lastrowid, token_bits))
             _weigh(db, embedder, digest, vector)
-
-
-def note_embedder(db: Connection, name: str) -> None:
-    """Tell other processes that the one with this name is embedding in the background."""
-    db.execute("UPDATE state SET embedder = ?, embedded_at = ?", (name, time.time()))
-
-
-def has_other_embedder(db: Connection, name: str, within_seconds: float) -> bool:
-    embedder, embedded_at = db.execute("SELECT embedder, embedded_at FROM state").fetchone()
-    return bool(embedder != name and abs(time.time() - embedded_at) < within_seconds)
 
 
 def _weigh(db: Connection, embedder: Embedder, digest: int, vector: bytes) -> None:

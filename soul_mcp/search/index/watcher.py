@@ -7,8 +7,7 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from soul_mcp.search.index.files import EVERYTHING
-from soul_mcp.store import layout, privacy
+from soul_mcp.search.index.files import EVERYTHING, bears_on_index
 
 # The system drops events when very many come at once, so more than this means that anything may have changed.
 _MOST_EVENTS = 500
@@ -92,10 +91,3 @@ class Watcher:
         relative = (path.removeprefix(prefix).replace(os.sep, "/") for path in paths)
         if relevant := set(filter(bears_on_index, relative)):
             self._changed(relevant)
-
-
-def bears_on_index(path: str) -> bool:
-    """Whether a change to this file or folder can change what is indexed."""
-    if privacy.is_rule_file(path) or path == layout.RECORDS:
-        return True
-    return not any(map(layout.is_skipped, path.removeprefix(f"{layout.RECORDS}/").split("/")))
