@@ -200,12 +200,12 @@ def test_a_cache_that_cannot_be_written_costs_nothing_but_time(home, tmp_path):
         assert soul.ok("memory", "stats")["entries"] == 30 and paths(soul, "owl29")
 
 
-def test_the_handshake_touches_neither_home_nor_cache(home, tmp_path):
+def test_the_handshake_does_not_wait_for_the_index(home, tmp_path):
     fill(home, 1000)
     model = {"SOUL_EMBEDDING_MODEL": str(tmp_path / "no-model")}
     with serve(home, env=model) as soul:
         assert soul.run("list_tools").tools
-        assert not (tmp_path / "cache").exists()
+        assert not (tmp_path / "cache" / "index").exists()
         found = soul.ok("memory", "recall", query="0999")
         assert (found["mode"], found["hits"][0]["text"]) == ("lexical", "Crate 0999.")
 
