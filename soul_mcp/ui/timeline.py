@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from itertools import groupby
+from typing import TypedDict
 
 from soul_mcp import limits
 from soul_mcp.exceptions import InvalidArgument
-from soul_mcp.memory.service import Recalled
-from soul_mcp.search import Hit, Scope, word_spans
+from soul_mcp.search import Facets, Hit, word_spans
 from soul_mcp.store.dates import parse_when
 from soul_mcp.ui.chart import chart, months_by_year
 from soul_mcp.ui.rendering import local
@@ -37,46 +37,70 @@ class _Day:
     hits: list[Hit]
 
 
+class _Filters(TypedDict):
+    """The arguments that narrow a listing or a recall."""
+
+    project: str
+    tags: tuple[str, ...]
+    via: str
+    sources: tuple[str, ...]
+    since: datetime | None
+
+
 def memories(visit: Visit) -> Page:
-    query, memory, search = visit.query, visit.services.memory, visit.services.app.search
-    source, tag = query.get("source", ""), query.get("tag", "").strip()
+    filters = _filters(visit)
+    # While a large home is first being read, counting its entries would wait for that to end.
+    indexed = visit.services.app.search.indexed()
+    if visit.searched:
+        return Page("search.html", _search(visit, filters) | _filter_menus(visit, filters, indexed))
+    if not indexed:
+        return Page("indexing.html", {})
+    return Page("timeline.html", _timeline(visit, filters) | _filter_menus(visit, filters, indexed))
+
+
+def _filters(visit: Visit) -> _Filters:
+    source, tag = visit.query.get("source", ""), visit.query.get("tag", "").strip()
     if source and source not in SOURCES:
         raise InvalidArgument("This address names no known source of memories. Choose one on the Memory page.")
-    everything = memory.scope(visit.view.project)
-    scope = replace(
-        everything, tags=(tag,) if tag else (), via=query.get("host", ""), sources=(source,) if source else ()
+    return _Filters(
+        project=visit.view.project,
+        tags=(tag,) if tag else (),
+        via=visit.query.get("host", ""),
+        sources=(source,) if source else (),
+        since=None,
     )
-    facets = search.facets(everything)
-    filters = {
-        "sources": {name: title for name, title in SOURCES.items() if name in facets.sources or name == source},
-        "hosts": sorted({*facets.hosts, scope.via} - {""}),
+
+
+def _filter_menus(visit: Visit, filters: _Filters, indexed: bool) -> dict[str, object]:
+    everything = visit.services.memory.scope(visit.view.project)
+    facets = visit.services.app.search.facets(everything) if indexed else Facets({}, {}, {}, {})
+    return {
+        "sources": {name: title for name, title in SOURCES.items() if name in (*facets.sources, *filters["sources"])},
+        "hosts": sorted({*facets.hosts, filters["via"]} - {""}),
         "tags": list(facets.tags)[:_SUGGESTED_TAGS],
-        "filtered": scope != everything,
+        "filtered": bool(filters["tags"] or filters["via"] or filters["sources"]),
     }
-    if visit.searched:
-        return Page("search.html", filters | _search(visit, scope))
-    if not search.indexed():
-        return Page("indexing.html", {})
-    return Page("timeline.html", filters | _timeline(visit, replace(scope, sources=scope.sources or _LASTING_SOURCES)))
 
 
-def _timeline(visit: Visit, scope: Scope) -> dict[str, object]:
-    search = visit.services.app.search
+def _timeline(visit: Visit, chosen_filters: _Filters) -> dict[str, object]:
+    memory, search = visit.services.memory, visit.services.app.search
+    past: _Filters = {**chosen_filters, "sources": chosen_filters["sources"] or _LASTING_SOURCES}
     # Entries that are dated in the future do not count yet, so they are a list of their own.
-    ahead = replace(scope, since=datetime.now().astimezone() + timedelta(minutes=1))
-    if visit.query.get("ahead"):
-        scope = ahead
+    next_minute = datetime.now().replace(second=0, microsecond=0) + timedelta(minutes=1)
+    ahead: _Filters = {**past, "since": next_minute}
+    filters = ahead if visit.query.get("ahead") else past
+
+    total = memory.list(**filters, limit=1).total
+    scope = memory.scope(**filters)
     days = search.facets(scope).days
-    total = search.list(scope, 0).total
     chosen = _chosen_time(visit)
-    # Pages count from the chosen day, so new memories do not shift them. Page 0 is the one just newer than that day.
-    newer = sum(count for day, count in days.items() if chosen and day > chosen.date())
-    page = _page(visit, scope, newer, total)
+    newer = sum(count for day, count in days.items() if day > chosen.date()) if chosen else 0
+    page = _page(visit, filters, newer, total)
     return {
         "page": page,
         "days": _by_day(page.rows),
         "total": total,
-        "ahead": search.list(ahead, 0).total,
+        "ahead": memory.list(**ahead, limit=1).total,
         "chosen": chosen,
         "status": search.status(scope.projects),
         "chart": chart(days, date.today()),
@@ -94,14 +118,20 @@ def _chosen_time(visit: Visit) -> datetime | None:
         raise InvalidArgument("That is no date. Give a day such as 2026-03-14, or a month such as 2026-03.") from None
 
 
-def _page(visit: Visit, scope: Scope, newer: int, total: int) -> Paged[Hit]:
-    """A page beyond either end gives the nearest one that has entries."""
-    first = (0 - newer) // _PAGE_SIZE + 1
-    last = max((total - 1 - newer) // _PAGE_SIZE + 1, first)
+def _page(visit: Visit, filters: _Filters, newer: int, total: int) -> Paged[Hit]:
+    """Page 1 starts at the chosen day, after the `newer` entries, so new memories do not shift it.
+
+    Pages 0, -1 and so on hold those newer entries. A page beyond either end gives the nearest one.
+    """
+
+    def page_of(position: int) -> int:
+        return (position - newer) // _PAGE_SIZE + 1
+
+    first, last = page_of(0), page_of(max(total - 1, 0))
     number = max(min(visit.page_number, last), first)
     end = newer + number * _PAGE_SIZE
     start = max(end - _PAGE_SIZE, 0)
-    hits = visit.services.app.search.list(scope, end - start, start).entries
+    hits = visit.services.memory.list(**filters, limit=end - start, offset=start).entries
     return Paged(hits, number - 1 if number > first else None, number + 1 if number < last else None)
 
 
@@ -110,15 +140,15 @@ def _by_day(hits: Sequence[Hit]) -> list[_Day]:
     return [_Day(day, list(group)) for day, group in days]
 
 
-def _search(visit: Visit, scope: Scope) -> dict[str, object]:
+def _search(visit: Visit, filters: _Filters) -> dict[str, object]:
     text = visit.searched
-    found = _recall(visit, text, scope)
+    found = visit.services.memory.recall(text, limits.HITS, **filters)
     # If the last word matches nothing, it may still be being typed.
     last = _LAST_WORD.search(text)
     unmatched = last[0] if last and not any(word_spans(hit.text, last[0]) for hit in found.hits[:_PAGE_SIZE]) else ""
     if endings := visit.services.app.search.completions(unmatched):
         text = " ".join([text, *endings])[: limits.QUERY_CHARS]
-        found = _recall(visit, text, scope)
+        found = visit.services.memory.recall(text, limits.HITS, **filters)
     strong_first = sorted(found.hits, key=lambda hit: hit.weak)
     return {
         "found": found,
@@ -126,9 +156,3 @@ def _search(visit: Visit, scope: Scope) -> dict[str, object]:
         "page": paged(strong_first, visit, _PAGE_SIZE),
         "searched": text,
     }
-
-
-def _recall(visit: Visit, text: str, scope: Scope) -> Recalled:
-    return visit.services.memory.recall(
-        text, limits.HITS, tags=scope.tags, project=visit.view.project, via=scope.via, sources=scope.sources
-    )
