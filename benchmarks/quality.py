@@ -1,4 +1,4 @@
-"""Recall on labelled sets, and what each signal of the ranking is worth."""
+"""Recall on labelled sets, what each signal of the ranking is worth, and how often the prompt hook is wrong."""
 
 import contextlib
 import functools
@@ -9,17 +9,22 @@ from dataclasses import replace
 from statistics import mean
 from unittest import mock
 
-from tests.facts import read_facts
-
 from soul_mcp.app import App
 from soul_mcp.config import Config
-from soul_mcp.hooks import hook
+from soul_mcp.hooks.answer import bearing_on
+from soul_mcp.memory.writing import Addition
+from soul_mcp.search.embedding.embedder import Embedder
 from soul_mcp.search.rank import tuning
-from soul_mcp.search.rank.query import Meaning, Query
-from soul_mcp.search.text.dates import parse_when
+from soul_mcp.search.text.languages import is_foreign
+from soul_mcp.store.dates import parse_when
+from tests.support.facts import read_sets
 
 LIMIT = 10
-_RANKINGS = {"all signals": {}} | {f"without {name}": {name: 0} for name in tuning.ENGLISH.weights}
+_TUNINGS = (tuning.ENGLISH, tuning.MULTILINGUAL, tuning.NO_MODEL)
+_FACTS, _REMARKS = read_sets("facts")[0], read_sets("remarks")[0]
+_LANGUAGES = read_sets("languages")
+# A home changes its model after a few questions in another language.
+_WARM_UP_QUESTIONS = 10
 
 
 def found_ids(hits, memories):
@@ -33,67 +38,91 @@ def found_ids(hits, memories):
 
 
 def share_found(hits, memories, question):
-    return len(found_ids(hits, memories) & set(question["evidence"])) / len(set(question["evidence"]))
+    evidence = set(question["evidence"])
+    candidates = [memory for memory in memories if memory["id"] in evidence]
+    return len(found_ids(hits, candidates)) / len(evidence)
 
 
 def family(data):
     return data["name"].partition("-")[0]
 
 
-def _facts():
-    memories, questions, _ = read_facts()
-    return {
-        "name": "facts",
-        "memories": [{"id": text, "text": text, "when": "2026-01-01"} for text in memories],
-        "questions": [{"question": question, "evidence": [wanted]} for question, wanted in questions],
-    }
+def among_talk(facts, talk):
+    """A home that holds the memories of both sets, with the questions of the first."""
+    return {**facts, "name": f"{family(facts)} among talk", "memories": [*talk["memories"], *facts["memories"]]}
+
+
+def all_sets(given):
+    """The given sets and our own. Our facts are also mixed with the first given set that is in English talk."""
+    talk = [data for data in given if family(data) == "locomo"][:1]
+    return [*given, _FACTS, _REMARKS, *_LANGUAGES, *(among_talk(_FACTS, data) for data in talk)]
+
+
+def unrelated_prompts(data):
+    """An English home is given only English ones, as others would make it change its model."""
+    prompts = [prompt for ours in (_FACTS, _REMARKS, *_LANGUAGES) for prompt in ours["unrelated"]]
+    is_english = not any(is_foreign(question["question"]) for question in data["questions"][:_WARM_UP_QUESTIONS])
+    return [prompt for prompt in prompts if not (is_english and is_foreign(prompt))]
 
 
 @contextlib.contextmanager
-def _opened(folder, name, hybrid):
+def opened(folder, data, with_model=True):
+    """The memory of a home that holds the set, under default settings, with everything embedded."""
+    home = folder / data["name"]
     with mock.patch.dict(os.environ, SOUL_CACHE=str(folder / "cache")):
-        config = Config.load(str(folder / name), "none")
-    config = config if hybrid else replace(config, embedding_model=None)
-    with contextlib.closing(App(config).services.memory) as memory:
+        config = Config.load(str(home), "none")
+    is_new = not home.exists()
+    app = App(config if with_model else replace(config, embedding_model=None))
+    with contextlib.closing(app.services.memory) as memory:
+        if is_new:
+            for item in data["memories"]:
+                memory.writing.add(Addition(item["text"], parse_when(item["when"], "when")))
+        for question in data["questions"][:_WARM_UP_QUESTIONS]:
+            memory.recall(question["question"])
+        memory.catch_up()
         yield memory
 
 
-def _ablate(memory, data, shares):
-    for ranking, change in _RANKINGS.items():
-        with mock.patch.dict(tuning.ENGLISH.weights, change), mock.patch.dict(tuning.NO_MODEL.weights, change):
-            for question in data["questions"]:
-                hits = [hit.text for hit in memory.recall(question["question"], LIMIT).hits]
-                shares[ranking].append(share_found(hits, data["memories"], question))
-
-
-def _prompt(memory, data, rates):
+def recall_shares(memory, data):
     for question in data["questions"]:
-        hits = [hit.text for hit in hook.bearing_on(memory, question["question"])]
+        hits = [hit.text for hit in memory.recall(question["question"], LIMIT).hits]
+        yield share_found(hits, data["memories"], question)
+
+
+def _ablate(memory, data, shares):
+    shares["all signals"] += recall_shares(memory, data)
+    for signal in tuning.ENGLISH.weights:
+        with contextlib.ExitStack() as stack:
+            for tuned in _TUNINGS:
+                stack.enter_context(mock.patch.dict(tuned.weights, {signal: tuning.Weight(0, 0)}))
+            shares[f"without {signal}"] += recall_shares(memory, data)
+
+
+def note_hook_rates(memory, data, rates):
+    for question in data["questions"]:
+        hits = [hit.text for hit in bearing_on(memory, question["question"])]
+        rates["evidence that the prompt brings"].append(share_found(hits, data["memories"], question))
         rates["related prompts that get nothing"].append(not hits)
-        rates["related prompts that get no evidence"].append(not share_found(hits, data["memories"], question))
-    for prompt in read_facts()[2]:
-        rates["unrelated prompts that get something"].append(bool(hook.bearing_on(memory, prompt)))
+    for prompt in unrelated_prompts(data):
+        rates["unrelated prompts that get something"].append(bool(bearing_on(memory, prompt)))
 
 
 def measure(folder, sets):
-    """recall@10 by ranking, and the prompt hook's errors. Each has a column for each family of sets."""
+    """Two tables: recall@10 without each signal, and the hook's rates. Both have a column for each family of sets."""
     shares, rates = (defaultdict(lambda: defaultdict(list)) for _ in range(2))
-    for data in [*sets, _facts()]:
-        for hybrid in (True, False):
-            with _opened(folder, data["name"], hybrid) as memory, _remembering_queries():
-                for item in data["memories"]:
-                    memory.remember(item["text"], parse_when(item["when"], "when"))
-                memory.catch_up()
-                column = family(data) + ("" if hybrid else ", no model")
-                _ablate(memory, data, shares[column])
-                _prompt(memory, data, rates[column])
+    for data in all_sets(sets):
+        # Each question is asked once for each signal, and need be embedded only once.
+        embed_once = functools.cache(Embedder.embed_query)
+        with mock.patch.object(Embedder, "embed_query", embed_once), opened(folder, data) as memory:
+            _ablate(memory, data, shares[family(data)])
+            note_hook_rates(memory, data, rates[family(data)])
+        with opened(folder, data, with_model=False) as memory:
+            shares[family(data)]["without the model"] += recall_shares(memory, data)
+            without_model = defaultdict(list)
+            note_hook_rates(memory, data, without_model)
+            for row, values in without_model.items():
+                rates[family(data)][f"{row}, without the model"] += values
     return [
         {column: {row: float(mean(values)) for row, values in rows.items()} for column, rows in table.items()}
         for table in (shares, rates)
     ]
-
-
-def _remembering_queries():
-    """Each question is asked once for each signal, and need be embedded only once."""
-    of = functools.cache(lambda text, embedder, of=Meaning.of: of(Query(text), embedder))
-    return mock.patch.object(Meaning, "of", lambda query, embedder: of(query.text, embedder))

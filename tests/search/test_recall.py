@@ -1,29 +1,27 @@
 """What recall finds and in which order, by words alone and with the real embedding model."""
 
-import os
 import shutil
 from datetime import date, datetime, timedelta
+from statistics import mean
 
 import pytest
 
 from soul_mcp.app import App
-from soul_mcp.config import DEFAULT_EMBEDDING_MODEL, Config
+from soul_mcp.config import Config
+from soul_mcp.memory.writing import Addition
 from soul_mcp.search.embedding.embedder import Embedder
-from soul_mcp.search.embedding.model import ModelSource
 from soul_mcp.search.text import dates, passages
 
-from support.facts import rates
+from support.facts import read_sets, read_updates
+from support.searching import english_model
 
 FILLER = "The committee reviewed the quarterly figures and found nothing unusual in section {}. "
 OTHERS = ["The printer is on the second floor.", "I like green tea.", "The build takes four minutes."]
 
 
-@pytest.fixture(scope="session")
-def model_folder(tmp_path_factory):
-    source = ModelSource(DEFAULT_EMBEDDING_MODEL, tmp_path_factory.mktemp("models"))
-    if not source.load(wait=300):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(source.problem or "The model did not arrive.")
-    return source.folder
+@pytest.fixture
+def model_folder():
+    return english_model()
 
 
 @pytest.fixture
@@ -67,16 +65,83 @@ def texts(memory, query, **options):
     return [hit.text for hit in memory.recall(query, **options).hits]
 
 
+def store(memory, stored):
+    memory.writing.apply([Addition(text) for text in stored])
+    memory.catch_up()
+
+
+def rates(memory, data):
+    """Store a labelled set, and ask its questions and its unrelated prompts."""
+    store(memory, [item["text"] for item in data["memories"]])
+    questions = [(item["question"], item["evidence"][0]) for item in data["questions"]]
+    answers = [(texts(memory, question), wanted) for question, wanted in questions]
+    return {
+        "found": mean(wanted in hits for hits, wanted in answers),
+        "first": mean(hits[:1] == [wanted] for hits, wanted in answers),
+        "unrelated_not_weak": mean(
+            sum(not hit.weak for hit in memory.recall(prompt).hits) for prompt in data["unrelated"]
+        ),
+        "unasked": mean(wanted in texts(memory, question, limit=3, unasked=True) for question, wanted in questions),
+        "unasked_wrongly": mean(bool(texts(memory, prompt, unasked=True)) for prompt in data["unrelated"]),
+    }
+
+
 def test_unrelated_facts_by_meaning(hybrid):
-    result = rates(hybrid)
+    result = rates(hybrid, *read_sets("facts"))
     assert result["found"] >= 0.96 and result["first"] >= 0.85, result
-    assert result["unrelated_hits"] <= 2, result
-    assert result["hook_missed"] <= 0.2 and result["hook_false"] <= 0.05, result
+    assert result["unrelated_not_weak"] <= 0.5, result
+    assert result["unasked"] >= 0.8 and result["unasked_wrongly"] <= 0.05, result
 
 
 def test_unrelated_facts_by_words(opened):
-    result = rates(opened())
-    assert result["found"] >= 0.7 and result["unrelated_hits"] <= 1 and result["hook_false"] <= 0.1, result
+    result = rates(opened(), *read_sets("facts"))
+    assert result["found"] >= 0.7 and result["unrelated_not_weak"] <= 0.5 and result["unasked_wrongly"] <= 0.05, result
+
+
+def test_a_remark_finds_what_it_bears_on_in_other_words(hybrid):
+    assert rates(hybrid, *read_sets("remarks"))["found"] >= 0.68
+
+
+@pytest.mark.parametrize("data", read_sets("languages"), ids=lambda data: data["name"])
+def test_other_languages_by_words(opened, data):
+    result = rates(opened(), data)
+    assert result["first"] >= 0.5 and result["unasked_wrongly"] == 0, result
+
+
+def test_the_english_model_does_not_spoil_chinese(opened, model_folder):
+    (data,) = [data for data in read_sets("languages") if data["name"].endswith("zh")]
+    result = rates(opened(model_folder), data)
+    assert result["first"] >= 0.75 and result["unasked_wrongly"] == 0, result
+
+
+def test_recall_fills_its_limit_and_the_first_hits_do_not_depend_on_it(hybrid):
+    store(hybrid, [item["text"] for name in ("facts", "remarks") for item in read_sets(name)[0]["memories"]])
+    for query, also in [("which foods are dangerous for me", []), ("the database", ["what port", "migrations"])]:
+        hits = hybrid.recall(query, 100, also=also).hits
+        assert len(hits) == 100 and not hits[0].weak and hits[-1].weak
+        for limit in (1, 10, 50):
+            assert hybrid.recall(query, limit, also=also).hits == hits[:limit]
+
+
+def test_each_other_phrasing_brings_its_own_answer(memory):
+    store(memory, [item["text"] for item in read_sets("facts")[0]["memories"]])
+    hits = memory.recall("boiler pressure", 3, also=["shoe size", "when the passport expires"]).hits
+    assert all(any(word in hit.text for hit in hits) for word in ("boiler", "shoes", "passport"))
+    assert not any(hit.weak for hit in hits)
+
+
+def test_a_rare_word_is_found_beside_a_long_note(memory, home):
+    (home / "minutes.md").write_text("".join(map(FILLER.format, range(1800))), encoding="utf-8")
+    memory.remember("quux broke the build")
+    assert texts(memory, "quux outage")[0] == "quux broke the build"
+
+
+def test_a_rule_comes_unasked_from_among_much_talk(hybrid):
+    rule = "Always use pnpm to install packages."
+    talk = [f"User: The package arrived on day {day}, and I will install the shelf." for day in range(150)]
+    store(hybrid, [rule, *talk])
+    assert texts(hybrid, "install the missing packages", limit=3, unasked=True)[0] == rule
+    assert texts(hybrid, "Why is the sky blue?", unasked=True) == []
 
 
 @pytest.mark.parametrize(
@@ -87,6 +152,13 @@ def test_unrelated_facts_by_words(opened):
         ("ฉันชอบกินข้าวผัดมาก", ["ข้าวผัด"]),
         ("주말에 등산을 갔다", ["등산"]),
         ("मुझे किताबें पढ़ना पसंद है", ["किताबें"]),
+        ("우리 집은 서울에 있다", ["집"]),
+        ("أسكن في القاهرة", ["قاهرة"]),
+        ("Купил красный диван", ["красная"]),
+        ("Datenbankmigration", ["Migration", "Datenbank"]),
+        ("Wir haben die alten Häuser verkauft", ["Haus", "alt"]),
+        ("Mis hermanas cantaban en el coro", ["hermano", "cantar"]),
+        ("Nous avons acheté des chevaux", ["cheval", "acheter"]),
         ("Café Zürich", ["cafe zurich", "CAFÉ", "Zu\u0308rich"]),
         ("Đà Nẵng 🎉", ["da nang", "🎉"]),
         ("Я живу в Москве", ["москва", "МОСКВЕ"]),
@@ -104,9 +176,10 @@ def test_a_text_is_found_by_its_words(memory, text, queries):
         assert texts(memory, query)[:1] == [text], query
 
 
-@pytest.mark.parametrize("query", ['"', "*", "(", "NEAR(", "%", "\\", "\0", "_"])
+@pytest.mark.parametrize("query", ['"', "*", "(", "%", "\\", "\0", "_"])
 def test_search_syntax_is_plain_text(memory, query):
     assert texts(memory, query) == []
+    assert texts(memory, f"NEAR( {query} printer")[0] == OTHERS[0]
 
 
 def test_an_empty_home_has_no_hits(hybrid, home):
@@ -138,10 +211,9 @@ def test_a_memory_is_found_before_it_is_embedded(opened, model_folder, home):
     memory = opened(model_folder)
     memory.remember("The printer is on the second floor.")
     memory.catch_up()
-    for number in range(30):
-        opened().remember(FILLER.format(number))
-    opened().remember("The zebra enclosure closes at five.")
-    found = memory.recall("when does the zebra enclosure close", strict=True)
+    # The newest passages are embedded first.
+    store(opened(), ["The zebra enclosure closes at five.", *map(FILLER.format, range(500))])
+    found = memory.recall("when does the zebra enclosure close", unasked=True)
     assert (found.mode, found.hits[0].text) == ("hybrid", "The zebra enclosure closes at five.")
     assert not memory.status().index_ready
 
@@ -153,6 +225,9 @@ def test_a_memory_is_found_before_it_is_embedded(opened, model_folder, home):
         ("I live in Oslo", "I moved to Lyon", "Which city does the user live in?"),
         ("I drive a hatchback", "I sold the hatchback and bought a van", "what do I drive"),
         ("I use Vim", "I switched to Emacs", "which editor do I use"),
+        ("I write code in Vim", "I switched to Emacs", "Which editor do I use to write code"),
+        ("My dog is 3 years old", "My dog is 4 years old", "how old is my dog"),
+        ("My first name is spelt Jon", "My first name is spelt John", "what is my first name"),
         ("My phone is a Pixel 7", "I switched to an iPhone", "what phone do I have"),
         ("The stand-up is at 9", "The stand-up is at 10", "when is the stand-up"),
         ("We use MySQL for orders", "We migrated orders to Postgres", "which database do we use for orders"),
@@ -163,6 +238,33 @@ def test_a_later_fact_ranks_first(hybrid, earlier, later, query):
         hybrid.remember(text)
     assert texts(hybrid, query)[:2] == [later, earlier]
     assert texts(hybrid, query, limit=1) == [later]
+
+
+def test_an_update_that_is_unlike_the_query_comes_with_the_hit(hybrid):
+    earlier, later = "Shopfront uses MongoDB", "Migrated orders and products to Postgres"
+    store(hybrid, [*OTHERS, earlier, later, "I switched to oat milk"])
+    hits = hybrid.recall("which database do we use now?", unasked=True).hits
+    assert {hit.text: hit.later and hit.later.text for hit in hits} == {earlier: later, later: None}
+
+
+def test_most_updates_are_shown_and_few_facts_are_taken_for_outdated(hybrid):
+    (facts,), updates = read_sets("facts"), read_updates()
+    earlier, later, _ = zip(*updates, strict=True)
+    store(hybrid, [*(item["text"] for item in facts["memories"]), *earlier, *later])
+
+    def updates_shown(question):
+        return {hit.text: hit.later and hit.later.text for hit in hybrid.recall(question).hits}
+
+    shown = mean(updates_shown(question).get(old) == new for old, new, question in updates)
+    mistaken = mean(bool(updates_shown(item["question"]).get(item["evidence"][0])) for item in facts["questions"])
+    assert shown >= 0.75 and mistaken <= 0.15, (shown, mistaken)
+
+
+def test_a_fact_dated_in_the_future_is_no_update_yet(memory):
+    memory.remember("The office is in Leeds", datetime(2025, 1, 1))
+    memory.remember("The office is in York", datetime.now() + timedelta(365))
+    first, second, *_ = memory.recall("where is the office").hits
+    assert (first.text, first.later, second.later) == ("The office is in Leeds", None, None)
 
 
 def test_later_means_dated_later_and_the_past_can_be_asked_for(memory):
@@ -207,6 +309,12 @@ def test_echoes_do_not_bury_the_original(memory):
     assert texts(memory, "Where is the spare key?")[0] == fact
 
 
+def test_a_recorded_turn_ranks_below_a_fact(memory):
+    memory.remember("The spare key is under the flowerpot.", datetime(2025, 1, 1))
+    memory.record.add("a conversation", "User", "Where did I leave the spare key")
+    assert [hit.origin for hit in memory.recall("where did I leave the spare key").hits[:2]] == ["", "record"]
+
+
 def test_an_answer_is_found_by_the_question_before_it(memory):
     turns = ["User: Hello again.", "Guide: Hello.", "User: Nice weather.", "Guide: Indeed."]
     turns += ["Guide: What did you name the sailing boat?", "User: Marigold, after all.", "Guide: Lovely."]
@@ -224,8 +332,8 @@ def test_a_stored_fact_is_not_buried_by_talk_on_its_subject(memory):
     assert "The boat is insured until March." in texts(memory, "until when is the boat insured")[:1]
 
 
-def test_neighbours_of_a_plain_fact_are_no_hits(memory):
-    assert texts(memory, "printer floor") == [OTHERS[0]]
+def test_neighbours_of_a_plain_fact_are_at_most_weak_hits(memory):
+    assert [hit.text for hit in memory.recall("printer floor").hits if not hit.weak] == [OTHERS[0]]
 
 
 @pytest.mark.parametrize(("days", "query"), [(1, "what did I cook yesterday"), (21, "what did I cook 3 weeks ago")])
@@ -233,6 +341,13 @@ def test_a_relative_date_picks_its_day(memory, days, query):
     for ago, dish in ((0, "soup"), (1, "risotto"), (21, "curry"), (60, "pasta")):
         memory.remember(f"I cooked {dish}", datetime.now() - timedelta(ago))
     assert memory.recall(query).hits[0].when.date() == date.today() - timedelta(days)
+
+
+def test_last_week_means_its_days_and_not_the_word(memory):
+    memory.remember("Keep tasks small this week", datetime.now() - timedelta(90))
+    memory.remember("Fixed the login form", datetime.now() - timedelta(7))
+    first = memory.recall("what did we do last week?").hits[0]
+    assert (first.text, first.weak) == ("Fixed the login form", False)
 
 
 def test_a_date_alone_finds_what_happened_then(memory):
@@ -272,7 +387,8 @@ def test_filters(memory):
     assert texts(memory, "budget", tags=["house", "big plans"]) == ["Budget for the roof"]
     assert texts(memory, "budget", tags=["house", "travel"]) == []
     assert texts(memory, "budget", since=datetime(2025, 2, 1)) == ["Budget for the trip"]
-    assert texts(memory, "budget", until=datetime(2025, 2, 1)) == ["Budget for the roof"]
+    until_february = texts(memory, "budget", until=datetime(2025, 2, 1))
+    assert until_february[0] == "Budget for the roof" and "Budget for the trip" not in until_february
 
 
 def test_an_edit_embeds_only_what_changed(hybrid, home, embedded):

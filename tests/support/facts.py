@@ -1,37 +1,32 @@
-"""The model-labelled set of unrelated facts, and how a memory does on it."""
+"""The model-labelled sets in tests/data, in the shape that the benchmarks take."""
 
 from pathlib import Path
-from statistics import mean
+
+DATA = Path(__file__).parents[1] / "data"
 
 
-def read_facts():
-    """Memories, (question, its memory) pairs, and unrelated prompts."""
-    memories, questions, unrelated = [], [], []
-    for line in (Path(__file__).parents[1] / "data" / "facts.txt").read_text(encoding="utf-8").splitlines():
-        if line.startswith("?"):
-            questions.append((line[2:], memories[-1]))
-        elif line.startswith("!"):
-            unrelated.append(line[2:])
-        elif not line.startswith("#"):
-            memories.append(line)
-    return memories, questions, unrelated
+def _lines(name):
+    lines = (DATA / f"{name}.txt").read_text(encoding="utf-8").splitlines()
+    return [line for line in lines if not line.startswith("#")]
 
 
-def rates(memory):
-    """Stores the set in `memory` and asks it. The hook's figures are those of strict recall."""
-    memories, questions, unrelated = read_facts()
-    for text in memories:
-        memory.remember(text)
-    memory.catch_up()
+def read_sets(name):
+    """The homes of one file. Each has `memories`, `questions` with their `evidence`, and `unrelated` prompts."""
+    sets = []
+    for line in _lines(name):
+        mark, rest = line[0], line[2:]
+        if mark == "=" or not sets:
+            title = f"{name}-{rest}" if mark == "=" else name
+            sets.append({"name": title, "memories": [], "questions": [], "unrelated": []})
+        if mark == "?":
+            sets[-1]["questions"].append({"question": rest, "evidence": [sets[-1]["memories"][-1]["id"]]})
+        elif mark == "!":
+            sets[-1]["unrelated"].append(rest)
+        elif mark != "=":
+            sets[-1]["memories"].append({"id": line, "text": line, "when": "2026-01-01"})
+    return sets
 
-    def texts(question, **options):
-        return [hit.text for hit in memory.recall(question, **options).hits]
 
-    answers = [(texts(question), wanted) for question, wanted in questions]
-    return {
-        "found": mean(wanted in hits for hits, wanted in answers),
-        "first": mean(hits[:1] == [wanted] for hits, wanted in answers),
-        "unrelated_hits": mean(len(texts(prompt)) for prompt in unrelated),
-        "hook_missed": mean(wanted not in texts(question, limit=3, strict=True) for question, wanted in questions),
-        "hook_false": mean(bool(texts(prompt, limit=3, strict=True)) for prompt in unrelated),
-    }
+def read_updates():
+    """Triples of a fact, a later fact that updates it, and a question for both."""
+    return [tuple(line.split(" | ")) for line in _lines("updates")]

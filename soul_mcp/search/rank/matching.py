@@ -1,4 +1,4 @@
-"""BM25 over the postings of a question's terms."""
+"""BM25 over the postings of a query's words."""
 
 from sqlite3 import Connection
 
@@ -6,53 +6,64 @@ import numpy as np
 
 from soul_mcp.search.index import postings
 from soul_mcp.search.index.catalog import Array, View
+from soul_mcp.search.rank.tuning import Tuning
+from soul_mcp.search.text.words import SearchWord
 
-_SATURATION, _LENGTH = 0.9, 0.4
+_COUNT_MASK = (1 << postings.COUNT_BITS) - 1
 
 
 class Matches:
-    """Every occurrence of a term among the passages in scope, as three arrays of one length."""
+    """Where the query's words occur among the passages that are `inside`."""
 
-    def __init__(self, db: Connection, view: View, terms: list[str], inside: Array) -> None:
-        lists = [postings.read(db, term) for term in terms]
-        packed = np.frombuffer(b"".join(lists), np.uint32)
+    def __init__(self, db: Connection, view: View, words: list[SearchWord], inside: Array, tuning: Tuning) -> None:
+        stored = postings.read_many(db, [term for word in words for term in word.terms])
+        lists = [_united([stored[term] for term in word.terms if stored[term]]) for word in words]
+        packed = np.concatenate([np.zeros(0, np.uint32), *lists])
         ids = (packed >> postings.COUNT_BITS).astype(np.intp)
         kept = inside[ids]
-        self._view, self._terms = view, len(terms)
-        self.ids = ids[kept]
-        self.term = np.repeat(np.arange(len(terms)), [len(data) // 4 for data in lists])[kept]
-        counts = (packed[kept] & (1 << postings.COUNT_BITS) - 1).astype(np.float32)
+        self._passage_count = view.count
+        # `_ids`, `_word` and `_score` have one element for each passage that has a word.
+        self._ids = ids[kept]
+        self._word = np.repeat(np.arange(len(words)), [len(found) for found in lists])[kept]
+        counts = (packed[kept] & _COUNT_MASK).astype(np.float32)
 
         # Rarity counts records, not passages: one long text must not make its own subject common.
-        heads = view.head[self.ids] + self.term * view.count
-        opening = np.ones(len(heads), bool)
-        opening[1:] = heads[1:] != heads[:-1]
-        holders = np.bincount(self.term[opening], minlength=len(terms))
-        records = np.count_nonzero(inside & view.first)
-        self.rarity = np.log1p((records - holders + 0.5) / (holders + 0.5)).astype(np.float32)
-        damping = _SATURATION * (1 - _LENGTH + _LENGTH * view.length[self.ids])
-        self.score = self.rarity[self.term] * counts / (counts + damping)
+        self.record_count = int(np.count_nonzero(inside & view.first))
+        word_and_record = self._word * view.count + view.head[self._ids]
+        is_new_record = np.ones(len(word_and_record), bool)
+        is_new_record[1:] = word_and_record[1:] != word_and_record[:-1]
+        holders = np.bincount(self._word[is_new_record], minlength=len(words))
+        rarity = np.log1p(np.maximum(self.record_count - holders + 0.5, 0.5) / (holders + 0.5))
+        self.rarity = (rarity * [tuning.common_word if word.is_common else 1 for word in words]).astype(np.float32)
+
+        damping = tuning.saturation * (1 - tuning.length_penalty + tuning.length_penalty * view.length[self._ids])
+        self._score = self.rarity[self._word] * counts / (counts + damping)
 
     def totals(self) -> Array:
-        return np.bincount(self.ids, self.score, self._view.count)
+        """The score of every passage."""
+        return np.bincount(self._ids, self._score, self._passage_count).astype(np.float32)
 
-    def of(self, ids: Array) -> Array:
-        """Each term's score in each of `ids`, which may have any shape."""
-        slot = self._slots(ids.ravel())
-        table = np.zeros((self._terms, ids.size + 1), np.float32)
-        table[self.term, slot[self.ids]] = self.score
-        return table[:, slot[ids]]
+    def by_word(self, ids: Array) -> Array:
+        """Each word's score in each of `ids`, which may have any shape. The first axis is for the words."""
+        # Column 0 takes the scores of all other passages.
+        column = np.zeros(self._passage_count, np.int32)
+        column[ids.ravel()] = np.arange(1, ids.size + 1)
+        table = np.zeros((len(self.rarity), ids.size + 1), np.float32)
+        table[self._word, column[self._ids]] = self._score
+        return table[:, column[ids]]
 
-    def in_sittings(self, ids: Array) -> Array:
-        """How much of the question the sitting around each of `ids` speaks of."""
-        sittings = self._view.conversation[ids]
-        slot, width = self._slots(sittings), len(ids) + 1
-        cells = self.term * width + slot[self._view.conversation[self.ids]]
-        counts = np.bincount(cells, minlength=self._terms * width).reshape(self._terms, width)[:, slot[sittings]]
-        spoken: Array = self.rarity @ (counts / (counts + 0.5))
-        return spoken
+    def share(self, has_word: Array) -> Array:
+        """The share of the query that each column of `has_word` covers. Rare words count most."""
+        share: Array = self.rarity @ has_word / (self.rarity.sum() or 1)
+        return share
 
-    def _slots(self, ids: Array) -> Array:
-        slot = np.zeros(self._view.count, np.int32)
-        slot[ids] = np.arange(1, len(ids) + 1)
-        return slot
+
+def _united(lists: list[bytes]) -> Array:
+    """The postings of a word's several terms as one list, with each passage's highest count."""
+    packed = np.frombuffer(b"".join(lists), np.uint32)
+    if len(lists) < 2:
+        return packed
+    packed = np.sort(packed)
+    ids = packed >> postings.COUNT_BITS
+    last_of_each: Array = packed[np.append(ids[:-1] != ids[1:], True)]
+    return last_of_each

@@ -1,161 +1,173 @@
-"""The second stage: the signals of each candidate."""
+"""The second stage: a passage's score is a weighted sum of signals, each of about 0 to 1.
+
+Cheap signals are worked out for all the passages that were retrieved, and costly ones only for a shortlist of the best.
+To add a signal, work it out here and give it a weight in `tuning.py`.
+"""
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from soul_mcp.search.index import lookup
 from soul_mcp.search.index.catalog import Array
-from soul_mcp.search.rank.context import Context
-from soul_mcp.search.rank.query import Meaning
-from soul_mcp.search.rank.tuning import Tuning
+from soul_mcp.search.rank.context import ByMeaning, Context, unit
+from soul_mcp.search.rank.retrieve import first_of_each_record
 from soul_mcp.search.text import cues, words
 
-if TYPE_CHECKING:
-    from soul_mcp.search.index.vectors import Vectors
+# The shortlist holds this many of the best records, and also this many of the best facts.
+_SHORTLIST, _SHORTLISTED_FACTS = 50, 6
+# The texts of this many passages are read, to look for phrases.
+_READ = 8
+# Until the `tokens` signal is known, these shares of `meaning` and `words` stand in for it.
+_TOKENS_FROM_MEANING, _TOKENS_FROM_WORDS = 0.6, 0.4
+# A token that all passages match equally well keeps this much of its worth.
+_LEAST_CONTRAST = 0.02
 
-_SHORTLIST, _READ = 40, 12
 
-
-@dataclass
-class Candidates:
-    """Passages with what is known of each. `terms` has a row for each term of the question."""
+@dataclass(frozen=True)
+class Scored:
+    """Passages, one for each record, with an element for each in every array."""
 
     ids: Array
-    terms: Array
-    relevance: Array
+    score: Array
     signals: dict[str, Array]
-
-    def score(self, tuning: Tuning) -> Array:
-        factors = np.array([tuning.weights[name] for name in self.signals], np.float32)
-        score: Array = factors @ np.array(list(self.signals.values()), np.float32)
-        return score
-
-    def only(self, kept: Array) -> "Candidates":
-        signals = {name: values[kept] for name, values in self.signals.items()}
-        return Candidates(self.ids[kept], self.terms[:, kept], self.relevance[kept], signals)
+    # A row for each word of the query: whether the passage has it.
+    has_word: Array
+    # The cosine with the whole query, and the mean match of the query's tokens. Both are 0 without a vector.
+    cosine: Array
+    token_match: Array
 
 
-def score(search: Context, ids: Array, limit: int) -> Candidates:
-    view, vectors, sense = search.view, search.vectors, search.query.meaning
-    if not vectors or not sense:
-        found = _describe(search, ids)
-        plain = _plainly_relevant(search, found)
-        found.relevance = plain if search.unasked else np.maximum(plain, found.signals["words"])
-        found.signals["conversation"] = _of_best(search.matches.in_sittings(found.ids))
-        return _finish(search, found.only(_shortlist(search, found, _SHORTLIST + limit)))
+def score(context: Context, ids: Array) -> tuple[Scored, Array]:
+    """The shortlist, best first, and then the ids of the other records, also best first."""
+    signals, has_word = _cheap_signals(context, ids)
+    meaning = context.by_meaning
+    guessed = {}
+    if meaning:
+        guessed["tokens"] = _TOKENS_FROM_MEANING * signals["meaning"] + _TOKENS_FROM_WORDS * signals["words"]
+    order = np.argsort(-_total(context, signals | guessed), kind="stable")
+    order = order[first_of_each_record(context.view, ids[order])]
+    is_listed = np.arange(len(order)) < _SHORTLIST
+    is_listed[np.flatnonzero(context.is_fact[ids[order]])[:_SHORTLISTED_FACTS]] = True
+    listed, others = order[is_listed], ids[order[~is_listed]]
 
-    worth, asked = search.token_worth(sense), search.direction(vectors, sense)
-    found = _describe(search, ids)
-    if not len(found.ids):
-        return found
-    share, before, after = _share(search, found.terms), view.previous[found.ids], view.next[found.ids]
-    cosines = vectors.cosines(np.concatenate([found.ids, before, after]), np.array([asked, sense.whole]))
-    own, asking, reply = cosines[:, 0].reshape(3, -1)
-    lent = search.tuning.meaning_from_question * asking * (view.traits[before] & cues.QUESTION)
-    # Until a passage is embedded, its words stand in for its meaning.
-    own = np.where(vectors.row[found.ids] == 0, share / 2, own)
-    found.signals["meaning"] = own + lent + search.tuning.meaning_from_reply * reply if len(worth) else share
-    found.relevance = np.maximum(cosines[: len(share), 1] * bool(len(worth)), 0)
-    found = found.only(_shortlist(search, found, _SHORTLIST + limit))
-    found.signals["tokens"] = _tokens(search, found, vectors, sense, worth)
-    found.relevance = np.maximum(found.relevance + found.signals["tokens"], _plainly_relevant(search, found))
-    return _finish(search, found)
+    ids, has_word = ids[listed], has_word[:, listed]
+    signals = {name: values[listed] for name, values in signals.items()}
+    cosine = token_match = np.zeros(len(ids))
+    if meaning:
+        units = meaning.vectors.units(ids)
+        cosine = units @ meaning.meaning.whole
+        signals["tokens"], token_match = _tokens(context, meaning, ids, has_word)
 
+    # The remaining signals depend on which passages have done best so far.
+    so_far = _total(context, signals)
+    likelihood = np.exp(so_far - so_far.max())
+    likelihood /= likelihood.sum()
+    conversation = context.view.conversation[ids]
+    signals["conversation"] = (conversation[:, None] == conversation) @ likelihood - likelihood
+    signals["phrase"] = _phrases(context, ids, has_word, so_far)
+    if meaning:
+        feedback = units @ meaning.vectors.distinctive(unit(likelihood @ units).astype(np.float32))
+        signals["feedback"] = np.where(meaning.vectors.row[ids] > 0, feedback, signals["meaning"])
 
-def _finish(search: Context, found: Candidates) -> Candidates:
-    """Add the signals that depend on how the others came out."""
-    if len(found.ids):
-        score = found.score(search.tuning)
-        found.signals["phrase"] = _phrases(search, found, score)
-        belief = np.exp(score - score.max())
-        sitting, head = search.view.conversation[found.ids], search.view.head[found.ids]
-        found.signals["company"] = ((sitting[:, None] == sitting) & (head[:, None] != head)) @ belief / belief.sum()
-    return found
-
-
-def _phrases(search: Context, found: Candidates, score: Array) -> Array:
-    """The share of the question's adjacent terms that are adjacent in the passage. Only the best few are read."""
-    shares, pairs = np.zeros(len(score), np.float32), search.query.pairs
-    row = {term: at for at, term in enumerate(search.query.terms)}
-    both = found.terms[[row[one] for one, _ in pairs]] & found.terms[[row[other] for _, other in pairs]]
-    places = np.flatnonzero(both.any(0))
-    places = places[np.argsort(-score[places])[:_READ]]
-    for place, text in zip(places, lookup.texts(search.db, found.ids[places].tolist()), strict=True):
-        shares[place] = len(pairs.intersection(pairwise(words.key_terms(text)))) / len(pairs)
-    return shares
+    total = _total(context, signals)
+    best = np.argsort(-total, kind="stable")
+    signals = {name: values[best] for name, values in signals.items()}
+    return Scored(ids[best], total[best], signals, has_word[:, best], cosine[best], token_match[best]), others
 
 
-def _describe(search: Context, ids: Array) -> Candidates:
-    view, query, matches = search.view, search.query, search.matches
-    chosen = np.zeros(view.count, bool)
-    chosen[ids] = True
-    # Newest first, which settles ties.
-    ids = np.flatnonzero(chosen & search.allowed)[::-1]
-    before, after = view.previous[ids], view.next[ids]
-    around = np.array([ids, before, view.previous[before], after, view.next[after]])
-    # A long turn is about too much to tell what its neighbours mean.
-    lent = np.array(search.tuning.words_from_neighbours, np.float32)[:, None] * (view.parts[around] == 1)
-    lent[0] = 1
-    lent[1] *= np.where(view.traits[before] & cues.QUESTION, 1 / search.tuning.words_from_neighbours[1], 1)
-    scores = matches.of(around)
-    traits, speaker = view.traits[ids], view.speaker[ids]
-    talk = speaker != 0
-    named = np.zeros(len(ids), bool)
-    for name in query.names.intersection(speaker.tolist()):
-        named |= speaker == name
+def _total(context: Context, signals: dict[str, Array]) -> Array:
+    weights = (context.tuning.weights[name] for name in signals)
+    blended = [indirect + context.directness * (direct - indirect) for direct, indirect in weights]
+    total: Array = np.array(blended, np.float32) @ np.array(list(signals.values()), np.float32)
+    return total
+
+
+def _cheap_signals(context: Context, ids: Array) -> tuple[dict[str, Array], Array]:
+    """The signals by name, and which of the query's words each passage has."""
+    view, phrasing = context.view, context.phrasing
+    traits, speaker, is_fact = view.traits[ids], view.speaker[ids], context.is_fact[ids]
+    word_score, has_word = _words(context, ids)
+    is_named = np.zeros(len(ids), bool)
+    for name in phrasing.names.intersection(speaker.tolist()):
+        is_named |= speaker == name
+    opens_conversation = view.conversation[ids] == ids
+    is_about_self, is_question = traits & cues.ABOUT_SELF > 0, traits & cues.QUESTION > 0
+    assistant = context.tuning.assistant_if_asked_for if phrasing.asks_for_assistant else 1
     signals = {
-        "words": _of_best((scores * lent).max(1, initial=0).sum(0)),
-        "date": search.dated[ids] if search.dated is not None else np.zeros(len(ids), bool),
-        # What nobody is quoted for may as well be theirs.
-        "speaker": named | (~talk & named.any()),
-        "news": (talk & (view.conversation[ids] == ids)) / 2 + (talk & (traits & cues.ABOUT_SELF > 0)) / 2,
-        "noted": ~talk,
+        "words": word_score / (word_score.max() or 1),
+        "date": np.zeros(len(ids), bool) if context.dated is None else context.dated[ids],
+        # An entry with no speaker counts as said by whoever the query names.
+        "speaker": is_named | (is_fact & is_named.any()),
+        "assistant": (traits & cues.ASSISTANT > 0) * assistant,
+        # People tell their news when a conversation opens, in the first person, and not in a question.
+        "news": (speaker != 0) * (opens_conversation / 2 + is_about_self / 2 - is_question / 4),
         "rule": traits & cues.RULE > 0,
-        "assistant": (traits & cues.ASSISTANT > 0)
-        * (search.tuning.assistant_if_asked_for if query.wants_assistant else 1),
-        "echo": traits & cues.ECHO > 0,
+        "fact": is_fact,
     }
-    return Candidates(ids, scores[:, 0] > 0, np.zeros(len(ids)), signals)
+    if meaning := context.by_meaning:
+        signals |= _meaning_signals(context, meaning, ids, has_word)
+    return signals, has_word
 
 
-def _share(search: Context, terms: Array) -> Array:
-    share: Array = search.matches.rarity @ terms / max(search.matches.rarity.sum(), 1e-6)
-    return share
+def _words(context: Context, ids: Array) -> tuple[Array, Array]:
+    """BM25, in which a turn may borrow each word from the turns around it. Also which words it has itself."""
+    view, tuning = context.view, context.tuning
+    before, after = view.previous[ids], view.next[ids]
+    turns = np.array([ids, before, view.previous[before], after, view.next[after]])
+    shares = np.array([1, *tuning.lent_by_earlier, *tuning.lent_by_later], np.float32)[:, None].repeat(len(ids), 1)
+    shares[1, view.traits[before] & cues.QUESTION > 0] = 1
+    # A long turn is about too many things to tell what its neighbours mean.
+    shares[1:] *= view.parts[turns[1:]] == 1
+    scores = context.matches.by_word(turns)
+    return (scores * shares).max(1, initial=0).sum(0), scores[:, 0] > 0
 
 
-def _plainly_relevant(search: Context, found: Candidates) -> Array:
-    plain: Array = np.maximum(_share(search, found.terms), found.signals["date"])
-    # One word in common is too little to speak up unasked.
-    return plain * np.minimum(found.terms.sum(0) / 2, 1) if search.unasked else plain
+def _tokens(context: Context, meaning: ByMeaning, ids: Array, has_word: Array) -> tuple[Array, Array]:
+    """How well each of the query's tokens is matched in a passage or next to it: the signal, and the plain mean."""
+    view, tuning, token_words = context.view, context.tuning, meaning.meaning.token_words
+    if not len(token_words):
+        return context.matches.share(has_word), context.matches.share(has_word)
+    turns = np.array([ids, view.previous[ids], view.next[ids]])
+    turns[1:] *= view.parts[turns[1:]] == 1
+    losses = np.full(turns.shape, tuning.neighbour_token_loss, np.float32)
+    losses[0] = losses[1, view.traits[turns[1]] & cues.QUESTION > 0] = 0
+    matches = meaning.vectors.best_matches(context.db, turns.ravel(), meaning.meaning.tokens).reshape(-1, *turns.shape)
+    exact = token_words @ has_word / np.maximum(token_words.sum(1, keepdims=True), 1) * tuning.exact_token
+    # `fmax` passes over the NaN of a turn that is missing or has no vector.
+    best = np.fmax(np.fmax.reduce(matches - losses, axis=1), exact)
+    # A token that every passage matches equally well tells none of them apart.
+    worth = meaning.token_worth
+    telling_worth = worth * (best.max(1) - best.mean(1) + _LEAST_CONTRAST)
+    return telling_worth @ best / telling_worth.sum(), worth @ best / worth.sum()
 
 
-def _shortlist(search: Context, found: Candidates, count: int) -> Array:
-    """Those worth a closer look. Words and meaning count extra, to stand in for it."""
-    guess = found.score(search.tuning) + found.signals["words"] + 2 * found.signals.get("meaning", 0)
-    order = np.argsort(-guess, kind="stable")
-    originals = order[~found.signals["echo"][order]]
-    return np.union1d(order[:count], originals[:10])
+def _meaning_signals(context: Context, meaning: ByMeaning, ids: Array, has_word: Array) -> dict[str, Array]:
+    view = context.view
+    before = view.previous[ids]
+    # Many of these turns are each other's neighbours, and each is compared only once.
+    turns, places = np.unique(np.concatenate([ids, before, view.next[ids]]), return_inverse=True)
+    cosines = meaning.vectors.cosines(turns, meaning.direction[None])[places, 0]
+    own, previous, reply = cosines.reshape(3, -1)
+    # Words stand in if the passage has no vector, or if the query has only stop words.
+    has_meaning = (meaning.vectors.row[ids] > 0) & bool(len(meaning.token_worth))
+    own = np.where(has_meaning, own, context.matches.share(has_word) / 2)
+    return {
+        "meaning": own,
+        # The meaning of a question just before, and of the reply.
+        "neighbours": previous * (view.traits[before] & cues.QUESTION > 0) + reply,
+    }
 
 
-def _tokens(search: Context, found: Candidates, vectors: "Vectors", sense: Meaning, worth: Array) -> Array:
-    if not len(worth):
-        return _share(search, found.terms)
-    view, count = search.view, len(found.ids)
-    before = view.previous[found.ids]
-    before = before * (view.parts[before] == 1)
-    both = vectors.best_matches(search.db, np.concatenate([found.ids, before]), sense.tokens)
-    loss = np.where(view.traits[before] & cues.QUESTION, 0, search.tuning.neighbour_token_loss)
-    exact = sense.terms @ found.terms / np.maximum(sense.terms.sum(1, keepdims=True), 1) * search.tuning.exact_match
-    best = np.fmax(np.fmax(both[:, :count], both[:, count:] - loss), exact)
-    # A token that every candidate matches equally well tells none apart.
-    worth = worth * (best.max(1) - best.mean(1) + 0.02)
-    tokens: Array = worth @ best / worth.sum()
-    return tokens
-
-
-def _of_best(values: Array) -> Array:
-    share: Array = values / (values.max(initial=0) or 1)
-    return share
+def _phrases(context: Context, ids: Array, has_word: Array, so_far: Array) -> Array:
+    """The share of the query's adjacent terms that are adjacent in the passage too. Only the best few are read."""
+    shares, pairs = np.zeros(len(ids), np.float32), context.phrasing.adjacent_terms
+    row = {word.terms[0]: row for row, word in enumerate(context.phrasing.words)}
+    has_both = has_word[[row[first] for first, _ in pairs]] & has_word[[row[second] for _, second in pairs]]
+    places = np.flatnonzero(has_both.any(0))
+    if len(places):
+        places = places[np.argsort(-so_far[places], kind="stable")[:_READ]]
+        for place, text in zip(places, lookup.texts(context.db, ids[places].tolist()), strict=True):
+            shares[place] = len(pairs.intersection(pairwise(words.key_terms(text)))) / len(pairs)
+    return shares

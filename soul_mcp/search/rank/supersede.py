@@ -1,75 +1,63 @@
-"""Two rules for hits that say much the same: the original before its echo, and the later fact before the earlier."""
+"""The last stage: put facts before the turns that echo them, and an update before the memory that it updates."""
 
-from sqlite3 import Connection
-from typing import TYPE_CHECKING
+import math
+from dataclasses import dataclass
 
 import numpy as np
 
 from soul_mcp.search.index import lookup
-from soul_mcp.search.index.catalog import Array, View
-from soul_mcp.search.rank.tuning import Tuning
-from soul_mcp.search.text import cues, passages, words
+from soul_mcp.search.rank.context import Context
+from soul_mcp.search.rank.updates import find_updates
+from soul_mcp.search.text import cues
 
-if TYPE_CHECKING:
-    from soul_mcp.search.index.vectors import Vectors
-
-_COMPARED = 10
-
-
-def supersede(
-    db: Connection,
-    view: View,
-    vectors: "Vectors | None",
-    tuning: Tuning,
-    ids: Array,
-    score: Array,
-    clear: Array,
-    present: bool,
-    limit: int,
-) -> list[int]:
-    """`ids`, which come best first, with each hit moved ahead of those that must yield to it.
-
-    `clear` marks the clearly relevant. `present` says that the question is about how things are now.
-    """
-    echo = view.traits[ids] & cues.ECHO > 0
-    kept = np.arange(len(ids)) < max(limit, _COMPARED)
-    kept[np.flatnonzero(~echo)[:1]] = True
-    ids, score, echo, clear = ids[kept], score[kept], echo[kept], clear[kept]
-    traits, time, speaker = view.traits[ids], view.time[ids], view.speaker[ids]
-
-    # In each matrix, the hit of the row is to go before the hit of the column.
-    later = (time[:, None] > time) | ((time[:, None] == time) & (ids[:, None] > ids))
-    changed = traits & cues.CHANGE > 0
-    states = (traits & (cues.QUESTION | cues.ASSISTANT) == 0) & (changed | ((speaker == 0) & ~echo))
-    fact = (view.kind[ids] == passages.ENTRY) & (view.parts[ids] == 1) & (view.day[ids] > 0)
-    same_voice = (speaker[:, None] == speaker) | (speaker == 0) | (speaker[:, None] == 0)
-    updates = later & (states & fact)[:, None] & fact & same_voice & present
-    announced = (changed & (speaker == 0))[:, None]
-    behind = score - score[:, None]
-    updates &= announced | (behind <= tuning.lead)
-    original = ~later & ~echo[:, None] & echo
-    if not np.tril(updates | original, -1).any():
-        return list(ids.tolist())
-
-    texts = lookup.texts(db, ids.tolist())
-    likeness, whom = _likeness(vectors, ids, texts), np.array([cues.about_whom(text) for text in texts])
-    updates &= whom[:, None] == whom
-    enough = np.where(clear, tuning.alike_if_clear, tuning.alike_if_changed)[:, None]
-    supersedes = (likeness >= enough) & (behind <= tuning.lead_if_changed * likeness)
-    updates &= np.where(announced, supersedes, likeness >= tuning.alike)
-    updates &= ~echo[:, None] | (likeness < tuning.repeated)
-    ahead = updates | (original & ~updates.T & (likeness >= tuning.alike_echo))
-    order: list[int] = []
-    for hit, row in enumerate(ahead.tolist()):
-        order.insert(next((at for at, other in enumerate(order) if row[other]), hit), hit)
-    return list(ids[order].tolist())
+# Updates are looked for only for this many of the first hits.
+_HITS_CHECKED = 5
+# This many facts go before a recorded turn, however well the turn fits.
+_FACTS_BEFORE_ECHOES = 5
+# Apart from the facts that tell of a change, an update is looked for among this many of the first hits.
+_HITS_COMPARED = 12
 
 
-def _likeness(vectors: "Vectors | None", ids: Array, texts: list[str]) -> Array:
-    """Cosines, or without vectors the share of the shorter text's terms that the other has too."""
-    if vectors and vectors.row[ids].all():
-        units = vectors.units(ids)
-        cosines: Array = units @ units.T
-        return cosines
-    terms = [set(words.key_terms(text)) for text in texts]
-    return np.array([[len(one & other) / max(min(len(one), len(other)), 1) for other in terms] for one in terms])
+@dataclass
+class Ranked:
+    """One hit. `relevance` is from 0 to 1, and `later` is a newer passage that seems to update this one."""
+
+    passage: int
+    relevance: float
+    score: float = -math.inf
+    later: int | None = None
+
+    @property
+    def weak(self) -> bool:
+        return self.relevance < 0.5
+
+
+def supersede(context: Context, hits: list[Ranked]) -> list[Ranked]:
+    """`hits` in their final order, with `later` set."""
+    hits = _facts_before_echoes(context, hits)
+    checked = [hit.passage for place, hit in enumerate(hits[:_HITS_CHECKED]) if place == 0 or not hit.weak]
+    by_passage = {hit.passage: hit for hit in hits}
+    is_about_now = context.dated is None and not context.phrasing.asks_about_past
+    for update in find_updates(context, checked, {hit.passage: hit.score for hit in hits[:_HITS_COMPARED]}):
+        older, newer = by_passage[update.old], by_passage.get(update.new)
+        if context.view.time[update.old] <= lookup.present():
+            older.later = update.new
+        if not (is_about_now and newer):
+            continue
+        if older.score - newer.score <= update.lead or hits.index(newer) == hits.index(older) + 1:
+            newer.relevance = max(newer.relevance, older.relevance)
+            if hits.index(newer) > hits.index(older):
+                hits.remove(newer)
+                hits.insert(hits.index(older), newer)
+    return hits
+
+
+def _facts_before_echoes(context: Context, hits: list[Ranked]) -> list[Ranked]:
+    ids = np.array([hit.passage for hit in hits], np.intp)
+    echoes = np.flatnonzero(context.view.traits[ids] & cues.ECHO)
+    if not len(echoes):
+        return hits
+    facts = [place for place in np.flatnonzero(context.is_fact[ids]) if not hits[place].weak]
+    moved = [place for place in facts[:_FACTS_BEFORE_ECHOES] if place > echoes[0]]
+    rest = [place for place in range(echoes[0], len(hits)) if place not in moved]
+    return [hits[place] for place in (*range(echoes[0]), *moved, *rest)]

@@ -1,46 +1,142 @@
-"""Every tuned number of the ranking, in one object for each kind of model."""
+"""Every tuned number of the ranking, in one object for each kind of model.
 
-from dataclasses import dataclass, field
+`make bench` shows what each signal is worth, and how often the floors are wrong.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+
+class Weight(NamedTuple):
+    """A signal's weight for a direct query, whose words stand in some memory, and for an indirect one."""
+
+    direct: float
+    indirect: float
 
 
 @dataclass(frozen=True)
-class Floors:
-    """The relevance that a passage needs."""
+class Floor:
+    """How to add up the evidence that a passage bears on a query. From 0 up, it may be shown unasked."""
 
-    hit: float
-    confident: float
-    unasked: float
-    unasked_talk: float
+    base: float
+    # The cosine between the passage and the query.
+    cosine: float = 0
+    # The `tokens` signal.
+    tokens: float = 0
+    # The share of the query's words that the passage has, by rarity.
+    word_share: float = 0
+    # How many of the query's words the passage has, up to three.
+    word_count: float = 0
+    # The logarithm of the query's number of words.
+    query_length: float = 0
+    rule: float = 0
+    # This is taken off for the logarithm of the number of memories: among many, some resemble anything.
+    crowd: float = 0
+    # This is taken off for a turn of talk.
+    talk: float = 0
+
+
+@dataclass(frozen=True)
+class Likeness:
+    """How alike two memories must be for the later one to count as an update."""
+
+    # The later one does not say that anything changed.
+    restated: float
+    # It tells of a change.
+    changed: float
+    # It tells of a change, and fits the query about as well.
+    changed_and_found: float
+    # Added to the likeness if the change leads to a state that the hit or the query names, as "moved" does to "live".
+    same_state: float
+    # Added to `changed` for the logarithm of the number of changes that compete.
+    crowd: float
 
 
 @dataclass(frozen=True)
 class Tuning:
-    weights: dict[str, float]
-    floors: Floors
-    assistant_if_asked_for: float = -0.5
-    words_from_neighbours: tuple[float, ...] = field(default=(1.0, 0.5, 0.6, 0.5, 0.3))
-    meaning_from_question: float = 0.55
-    meaning_from_reply: float = 0.3
+    """`floor` and `likeness` are None if the model's cosines have no known scale. Words are used instead."""
+
+    weights: dict[str, Weight]
+    floor: Floor | None = None
+    likeness: Likeness | None = None
+    # How far the search by meaning leans toward a direct query's rare words. It needs a model that pools by the mean.
+    focus: float = 0
+
+    # A query is wholly indirect up to the first strength of its best match by words, and wholly direct from the second.
+    indirect_up_to: float = 0.23
+    direct_from: float = 0.42
+    # Added to that strength if the query names who said the match. A name is too common to count as a word.
+    named_speaker: float = 0.2
+    # A hit with less evidence than this is marked weak.
+    weak_below: float = -1.0
+    # BM25's two parameters.
+    saturation: float = 0.9
+    length_penalty: float = 0.4
+    # The share of its rarity that a stop word of another language keeps.
+    common_word: float = 0.3
+    # The share of their words that turns lend: the two before a turn, nearest first, and the two after it.
+    # A question just before lends all of its words.
+    lent_by_earlier: tuple[float, float] = (0.5, 0.6)
+    lent_by_later: tuple[float, float] = (0.5, 0.3)
+    # What a token's match loses by being in the turn before, unless that is a question, or in the turn after.
     neighbour_token_loss: float = 0.1
-    exact_match: float = 0.45
-    hits_if_unsure: int = 2
-    alike: float = 0.5
-    lead: float = 2.0
-    alike_if_changed: float = 0.35
-    lead_if_changed: float = 13.0
-    alike_if_clear: float = 0.25
-    alike_echo: float = 0.35
-    repeated: float = 0.75
+    # A token whose word is in the passage matches at least this well, whatever the model says.
+    exact_token: float = 0.45
+    # The `assistant` signal when the query asks for the assistant's words.
+    assistant_if_asked_for: float = -0.5
+    # An update goes before the memory that it updates if its score is lower by no more than this.
+    restated_lead: float = 2.0
+    changed_lead: float = 5.0
+    # Added to `changed_lead` for each `same_state` by which the likeness is more than enough.
+    lead_if_surer: float = 2.0
 
 
-_SHARED = {"noted": 3.0, "rule": 1.0, "echo": -0.3}
+WORDS_FLOOR = Floor(base=-0.3, word_share=2.9, word_count=2.0, query_length=-1.3, crowd=0.45, talk=1.2)
+# Without vectors, likeness is the share of the shorter text's terms that the other has too.
+WORDS_LIKENESS = Likeness(restated=0.5, changed=0.4, changed_and_found=0.3, same_state=0.15, crowd=0.03)
+
 ENGLISH = Tuning(
-    {"words": 1.7, "meaning": 4.5, "tokens": 7.0, "phrase": 1.5, "company": 1.2, "date": 2.0, "speaker": 1.2}
-    | {"assistant": -2.8, "news": 1.8, **_SHARED},
-    Floors(hit=0.44, confident=0.7, unasked=0.8, unasked_talk=0.95),
+    weights={
+        "words": Weight(1.6, 0.2),
+        "phrase": Weight(2.5, 0),
+        "meaning": Weight(3.0, 12.0),
+        "tokens": Weight(6.5, 3.0),
+        "neighbours": Weight(1.5, 0),
+        "feedback": Weight(2.0, 0),
+        "conversation": Weight(1.6, 0),
+        "date": Weight(2.3, 2.3),
+        "speaker": Weight(1.0, 1.0),
+        "assistant": Weight(-3.4, -3.4),
+        "news": Weight(1.5, 1.5),
+        "rule": Weight(1.1, 0.3),
+        "fact": Weight(2.0, 1.8),
+    },
+    floor=Floor(base=-9.1, cosine=17.1, tokens=11.2, word_count=0.15, query_length=1.1, rule=1.4, crowd=0.64, talk=0.9),
+    likeness=Likeness(restated=0.55, changed=0.34, changed_and_found=0.25, same_state=0.15, crowd=0.03),
+    focus=4.0,
 )
+
+MULTILINGUAL = Tuning(
+    weights=ENGLISH.weights
+    | {"words": Weight(2.8, 0.2), "phrase": Weight(1.0, 0), "tokens": Weight(5.5, 3.5), "neighbours": Weight(2.2, 0)},
+    floor=Floor(base=-29.7, cosine=37.2, tokens=13, word_count=1.1, query_length=0.6, rule=0.7, crowd=1.35, talk=1.9),
+    likeness=Likeness(restated=0.88, changed=0.8, changed_and_found=0.76, same_state=0.05, crowd=0.01),
+)
+
+UNKNOWN_MODEL = replace(MULTILINGUAL, floor=None, likeness=None)
+
 NO_MODEL = Tuning(
-    {"words": 5.5, "conversation": 1.1, "phrase": 2.1, "company": 0.5, "date": 3.0, "speaker": 1.3}
-    | {"assistant": -3.0, "news": 2.0, **_SHARED},
-    Floors(hit=1e-6, confident=0.0, unasked=0.35, unasked_talk=0.35),
+    weights={
+        "words": Weight(5.5, 5.5),
+        "phrase": Weight(2.3, 2.3),
+        "conversation": Weight(1.2, 1.2),
+        "date": Weight(3.0, 3.0),
+        "speaker": Weight(1.0, 1.0),
+        "assistant": Weight(-3.2, -3.2),
+        "news": Weight(1.8, 1.8),
+        "rule": Weight(1.5, 1.5),
+        "fact": Weight(3.0, 3.0),
+    }
 )
+
+BY_MODEL_FAMILY = {"english": ENGLISH, "multilingual": MULTILINGUAL, "unknown": UNKNOWN_MODEL}

@@ -62,14 +62,16 @@ CHANGE = re.compile(
     r"|postpon|cancell?|join|start)ed)\b"
 )
 RULE = re.compile(
-    r"(?:^|[:.!] )(?:please )?(?:always|never|from now on)\b(?! \w+(?:ed|ing)\b)|\b(?:i|we|user) prefers?\b"
+    r"(?:^|[:.!] )(?:please )?(?:always|never|from now on)\b(?! \w+(?:ed|ing)\b)"
+    r"|\b(?:i|we|user)(?: \w+ly)? (?:prefer|dislike|hate|avoid|refuse|can(?:'|no)t stand|do(?:es)?(?:n'| no)t like)s?\b"
+    r"|\b(?:allergic|allergy|intolerant|aversion)\b"
 )
 # A question asks about a state ("where do I live"), while a memory may tell only of the change that led to it
 # ("moved to Lyon"). Each key holds the words for a state. These patterns look at capitals.
 STATES_AFTER_CHANGE = {
     "live": re.compile(r" (?:moved|relocated) (?:back |over )?to (?:the )?[A-Z]"),
     "work job": re.compile(r" (?:joined|started at|hired by|hired at) [A-Z]| (?:new job|job at|quit my job)\b"),
-    "use run host": re.compile(r" (?:switched|migrated|upgraded|ported) (?:\S+ ){0,4}to "),
+    "use run host": re.compile(r" (?:switched|migrated|upgraded|ported) (?:\S+ ){0,4}to | moved (?:\S+ ){2,4}to "),
     "name call": re.compile(r" renamed "),
 }
 
@@ -84,6 +86,7 @@ ASKS_ABOUT_PAST = re.compile(
     r"|former(?:ly)?|original(?:ly)?|initial(?:ly)?|at first|(?:my|our|the|user's) old)\b"
     r"|\b(?:did|was|were)\b.*\b(?:before|earlier|first)\b"
 )
+WEEKDAY = re.compile(r"\b(?:(?:mon|tues|wednes|thurs|fri|satur|sun)day|weekend)\b")
 # An agent says "the user" where the person would say "I". This pattern ignores case.
 THE_USER = re.compile(r"\b(?:(?:does|did|is|was|has|would) the user(?= )|the user['’]s)\b", re.I)
 

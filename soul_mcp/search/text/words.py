@@ -39,7 +39,10 @@ class SearchWord(NamedTuple):
     """One thing that a query looks for. A passage has it if it has any of `terms`, of which the plain one is first."""
 
     terms: tuple[str, ...]
+    # It is a stop word of a language other than English.
     is_common: bool = False
+    # It is a character or two of a script without spaces. Several such pieces overlap in one word.
+    is_piece: bool = False
 
 
 def split(text: str) -> list[str]:
@@ -91,12 +94,13 @@ def search_words(query: str) -> list[SearchWord]:
     found = []
     for word in [word for word in written if _key_terms_of(word)] or written:
         plain_terms = terms_of(word)
+        is_unspaced = bool(_UNSPACED_RUN.match(word))
         if len(plain_terms) == 1:
             # A few words are too few to tell one language from its neighbours, so every stem is tried.
             stems = _stems_in_all_languages(word) if may_be_foreign else ()
             found.append(SearchWord((*plain_terms, *stems), word.lower() in common))
         else:
-            found += [SearchWord((term,), term in common) for term in plain_terms]
+            found += [SearchWord((term,), term in common, is_unspaced) for term in plain_terms]
     return found
 
 
@@ -157,8 +161,3 @@ def _terms_in_language(word: str, language: str | None) -> tuple[str, ...]:
         for length in range(_SHORTEST_PART, min(len(stem) - _SHORTEST_PART, _LONGEST_PART) + 1):
             parts += [stem[:length], stem[-length:]]
     return tuple(_marked(part, language) for part in dict.fromkeys(parts))
-
-
-def tag_term(tag: str) -> str:
-    """Tags share the table of terms, under a prefix that no word has."""
-    return "#" + unicodedata.normalize("NFC", tag).casefold().lstrip("#")
