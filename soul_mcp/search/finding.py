@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 _FACTS = ("memory", "learned")
 # How many facts are compared with a new one: this many by meaning, and as many by words.
 _CANDIDATES = 12
-_MOST_TERMS = 64
 # A term that more passages have than this says too little to find a fact by.
 _COMMON_TERM = 2000
 # Groups are looked for among this many of the newest facts.
@@ -58,7 +57,7 @@ def similar_facts(
     with snapshot(db, embedder) as now:
         allowed = listing.live_entries(now.view, replace(scope, sources=scope.sources or _FACTS))
         allowed[[head for entry_id in without for head in lookup.heads_of(now.db, entry_id)]] = False
-        ids = _sharing_words(now, similar.search_terms(text)[:_MOST_TERMS], allowed)
+        ids = _sharing_words(now, similar.search_terms(text), allowed)
         cosines: dict[int, float] = {}
         if now.vectors and unit is not None:
             ids = list(dict.fromkeys([*now.vectors.nearest(unit, allowed, _CANDIDATES).tolist(), *ids]))

@@ -284,8 +284,8 @@ class Search:
         from soul_mcp.search.index import listing
 
         def read(now: "Snapshot") -> Listing:
-            listed = listing.live_entries(now.view, scope)
-            return Listing(lookup.hits(now.db, listing.newest(now.view, listed, limit, offset)), listing.total(listed))
+            heads, total = listing.page(now.view, scope, limit, offset)
+            return Listing(lookup.hits(now.db, heads), total)
 
         return self._read_arrays(read, scope)
 

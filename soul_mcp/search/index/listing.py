@@ -10,8 +10,8 @@ from soul_mcp.search.index.catalog import Array, View
 from soul_mcp.search.results import SOURCES, Facets, Scope
 from soul_mcp.search.text import passages
 
-# A listing shows this many of the commonest tags.
-_MOST_TAGS = 500
+# Facets name at most this many of the commonest tags or hosts.
+_MOST_VALUES = 500
 
 
 def live_entries(view: View, scope: Scope) -> Array:
@@ -23,8 +23,14 @@ def live_entries(view: View, scope: Scope) -> Array:
     return listed
 
 
-def total(listed: Array) -> int:
-    return int(np.count_nonzero(listed))
+def page(view: View, scope: Scope, count: int, skip: int) -> tuple[list[int], int]:
+    """The heads of one page of the live entries, and how many entries there are on all pages."""
+
+    def compute() -> tuple[list[int], int]:
+        listed = live_entries(view, scope)
+        return newest(view, listed, count, skip), int(np.count_nonzero(listed))
+
+    return view.kept(("page", scope, count, skip, lookup.present()), compute)
 
 
 def newest(view: View, listed: Array, count: int | None = None, skip: int = 0) -> list[int]:
@@ -76,6 +82,6 @@ def _count_facets(view: View, listed: Array) -> Facets:
 def _commonest(names: Iterable[str], counts: Array) -> dict[str, int]:
     """`counts` has the count of each of `names`, in their order."""
     listed = list(names)
-    commonest = np.argsort(-counts, kind="stable")[:_MOST_TAGS]
+    commonest = np.argsort(-counts, kind="stable")[:_MOST_VALUES]
     pairs = zip(commonest.tolist(), counts[commonest].tolist(), strict=True)
     return {listed[number]: count for number, count in pairs if count and listed[number]}
