@@ -154,7 +154,7 @@ class Erasing:
                 self._not_text.add(path)
 
     def _look_at_entries(self, path: str, data: bytes, text: str) -> None:
-        edited, dropped = [], []
+        edited, dropped = list[str](), list[str]()
         for key, lines in blocks.by_id(data).items() if self._phrase.may_be_in(unquote(text)) else ():
             if not self._is_in_lines(lines):
                 continue

@@ -10,11 +10,12 @@ from typing import NamedTuple
 from soul_mcp.exceptions import SoulError
 from soul_mcp.store import blocks, disk, layout
 from soul_mcp.store.entries import Entry
-from soul_mcp.store.text import read_entry_file
+from soul_mcp.store.text import read_entry_file, storage_errors
 
 _ID_FIELD = re.compile(rb"<!-- id=([\w-]+)")
 _REPLACES_FIELD = re.compile(rb" replaces=([\w,-]+)")
 _FEW_IDS = 4
+_END_BYTES = 4096
 
 
 class Located(NamedTuple):
@@ -26,13 +27,21 @@ class Located(NamedTuple):
         return layout.split_project(self.path)[0]
 
 
+class _KnownIds(NamedTuple):
+    """The ids that a file held when it had this signature, and its last bytes."""
+
+    signature: disk.Signature | None
+    ids: set[str]
+    end: bytes
+
+
 class EntryFiles:
     """The files of entries under `root`. `only` names the one file of a SoulAgent, which has no home."""
 
     def __init__(self, root: Path, only: str = "") -> None:
         self._root, self._only = root, only
         self._projects = root / "projects"
-        self._known_ids: dict[tuple[str, bool], tuple[disk.Signature | None, set[str]]] = {}
+        self._known_ids: dict[tuple[str, bool], _KnownIds] = {}
 
     def holds_entries(self, path: str) -> bool:
         """A sync tool's copy of a MEMORY.md counts too, so that an entry is forgotten in it as well."""
@@ -125,12 +134,30 @@ class EntryFiles:
 
     def _ids_in(self, path: str, hand_written: bool) -> set[str]:
         signature, known = disk.signature_of(self._root / path), self._known_ids.get((path, hand_written))
-        if not known or known[0] != signature:
+        if known and known.signature == signature:
+            return known.ids
+        if known and not hand_written and (grown := self._grown_end(path, known, signature)):
+            ids, data = known.ids, grown
+            ids |= blocks.written_ids(grown)
+        else:
+            data = self.read(path)
             # Without its NUL bytes, a file that was saved as UTF-16 still shows its ids.
-            data = self.read(path).replace(b"\0", b"").lstrip(b"\xff\xfe")
-            ids = set(blocks.by_id(data)) if hand_written else blocks.written_ids(data)
-            known = self._known_ids[path, hand_written] = signature, ids
-        return known[1]
+            plain = data.replace(b"\0", b"").lstrip(b"\xff\xfe")
+            ids = set(blocks.by_id(plain)) if hand_written else blocks.written_ids(plain)
+        self._known_ids[path, hand_written] = _KnownIds(signature, ids, data[-_END_BYTES:])
+        return ids
+
+    def _grown_end(self, path: str, known: _KnownIds, signature: disk.Signature | None) -> bytes | None:
+        """The file from its known end on, if it was only added to. Any entry that came or went would shift that end."""
+        old_size = disk.size_in(known.signature)
+        if not (signature and known.signature and disk.same_inode(signature, known.signature)):
+            return None
+        if disk.size_in(signature) <= old_size or b"\0" in known.end:
+            return None
+        with storage_errors("read", self._root / path), (self._root / path).open("rb") as stream:
+            stream.seek(max(old_size - len(known.end), 0))
+            end = stream.read()
+        return end if known.end and end.startswith(known.end) else None
 
 
 def _in_real_files(found: list[Located]) -> list[Located]:

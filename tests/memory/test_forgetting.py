@@ -288,3 +288,14 @@ def test_the_command_forgets_several_and_reverts(shared, home):
     printed = run("forget", ten, owls, "--revert", "--home", home).stdout
     assert "Forgot 2 memories" in printed and "counts again" in printed
     assert live(shared) == ["Standup at 9."]
+
+
+def test_an_entry_that_is_pasted_back_is_no_longer_listed_as_forgotten(shared, home):
+    shared.memory.remember("Owls hunt.")
+    shared.memory.forgetting.forget(shared.memory.remember("Bats roost.").id)
+    shared.memory.remember("Larks sing.")
+    (gone,) = shared.memory.forgetting.forgotten()
+    with (home / "MEMORY.md").open("ab") as stream:
+        stream.write(gone.lines + b"\n")
+    assert not shared.memory.forgetting.forgotten()
+    assert live(shared) == ["Owls hunt.", "Larks sing.", "Bats roost."]
