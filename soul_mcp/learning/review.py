@@ -20,6 +20,8 @@ _MEMORY_CHARS = 600
 # The characters that a shown memory takes besides its text.
 _MEMORY_FRAME_CHARS = 70
 _HITS_PER_TURN = 3
+# A fact that a turn contradicts often shares no word with it, so the best of the weak hits are shown too.
+_MOST_WEAK_HITS = 5
 _QUERY_CHARS = 1_000
 
 
@@ -89,8 +91,9 @@ def touched_by(place: Place, turns: list[ShownTurn]) -> list[Hit]:
         query = f"{shown.after}\n{both_ends(shown.text, _QUERY_CHARS)}".strip()
         hits = place.search.find(query, scope, _HITS_PER_TURN).hits
         ranked += [(position, hit) for position, hit in enumerate(hits) if not (hit.weak and position)]
-    ranked.sort(key=lambda row: (row[1].weak, row[0], -row[1].relevance))
-    return [hit for _, hit in ranked]
+    ranked.sort(key=lambda row: (row[0], -row[1].relevance))
+    weak = {hit.id: hit for _, hit in ranked if hit.weak}
+    return [hit for _, hit in ranked if not hit.weak] + list(weak.values())[:_MOST_WEAK_HITS]
 
 
 def within(hits: list[Hit], characters: int) -> list[ShownMemory]:

@@ -18,6 +18,8 @@ from soul_mcp.voice.log import Given
 _CONTEXT_CHARS = 13_000
 _MEMORIES = 8
 _NEWEST_MEMORIES = 3
+# An open question matches nothing well, so this many of the best hits are sent even if they are weak.
+_KEPT_IF_WEAK = 3
 _MEMORY_CHARS = 4_400
 _ACTIVITY_ROWS = 20
 _ACTIVITY_ROW_CHARS = 240
@@ -58,6 +60,7 @@ def gather(home: Home, memory: Memory, context: Context, question: str | None) -
     topic = question or pad[:_TOPIC_CHARS].strip() or activity
     shown_whole = {part.path for part in parts if not part.cut} | {own_molt.path if own_molt else ""}
     found = memory.recall(topic, _MEMORIES + 2).hits if topic.strip() else []
+    found = [hit for position, hit in enumerate(found) if not hit.weak or position < _KEPT_IF_WEAK]
     newest = memory.recent(_NEWEST_MEMORIES) if question is None else []
     memories = list({hit.id: hit for hit in (*newest, *found) if hit.path not in shown_whole}.values())[:_MEMORIES]
 
