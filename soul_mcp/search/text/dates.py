@@ -5,7 +5,6 @@ from datetime import date
 from itertools import islice
 
 from soul_mcp.store.dates import days_named
-from soul_mcp.store.dates import parse_when as parse_when
 
 # People tell of a day's events for some days after it.
 _DAYS_UNTIL_TOLD = 3
