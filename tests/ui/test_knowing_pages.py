@@ -104,3 +104,13 @@ def test_a_later_memory_is_shown_under_the_hit_that_it_updates(home):
     )
     with opened(home) as site:
         assert "Later, Today: We moved the staging database" in site.get("memory?q=staging+database+Postgres").words
+
+
+def test_weak_hits_are_set_apart(home):
+    fill(home, "The staging database runs Postgres 16.", "The staging of the school play is next week.")
+    with opened(home) as site, embed(home) as soul:
+        question = "which Postgres version does the staging database run"
+        hits = soul.ok("memory", "recall", query=question)["hits"]
+        assert [hit.get("weak", False) for hit in hits] == [False, True]
+        likely, unlikely = site.get(f"memory?q={question}").words.split("Less likely to be what you mean")
+    assert "Postgres 16" in likely and "school play" in unlikely
