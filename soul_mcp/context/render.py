@@ -8,7 +8,7 @@ from soul_mcp.memory.record import REVIEW_ADVICE
 from soul_mcp.search import Hit
 
 _CUT = "\n\n[Cut to fit. context `wake` gives the rest.]"
-_PROFILE_TITLE = "Profile: what the user has told you that always holds (id and text)"
+_PROFILE_TITLE = "Profile (stored facts and standing wishes of the user, with ids)"
 
 
 def render_wake(wake: Wake, characters: int = limits.RESULT_CHARS) -> str:

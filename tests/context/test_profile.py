@@ -6,6 +6,9 @@ import sys
 import pytest
 
 from soul_mcp import limits
+from soul_mcp.app import App
+from soul_mcp.config import Config
+from soul_mcp.store.author import Author, acting_as
 
 from support.harness import embed, put_all
 from support.searching import english_model, entry, put_entries
@@ -69,10 +72,11 @@ def test_imports_and_other_peoples_words_are_never_judged_to_belong(home):
 @pytest.mark.parametrize("save", [str.encode, lambda text: text.replace("\n", "\r\n").encode("utf-8-sig")])
 def test_a_hand_written_list_gives_the_lines_that_matter(home, save):
     errands = "".join(f"- Errand {number} is done\n" for number in range(400))
-    text = f"# Memory\n\n## Preferences\n- Window seats\n\n## Misc\n{errands}- **Allergies:** penicillin\n"
+    text = f"# Memory\n\n## Preferences\n- Window seats\n\n## Allergies\n- Eggs\n\n## Misc\n{errands}"
+    text += "- **Diet:**\n  - no soy\n- The desk arrived\n"
     put_all(home, {"MEMORY.md": save(text)})
     with embed(home) as soul:
-        assert profile(soul) == ["- **Allergies:** penicillin", "- Window seats"]
+        assert profile(soul) == ["- **Diet:**\n  - no soy", "Allergies:\n- Eggs", "Preferences:\n- Window seats"]
 
 
 def test_a_full_profile_keeps_the_most_vital_and_says_so(home):
@@ -130,3 +134,17 @@ def test_a_long_summary_keeps_its_end(home):
         last = soul.ok("context", "wake")["last_molt"]
     assert last["summary"].startswith("Asked for refunds.") and last["summary"].endswith("Next: ship them.")
     assert "cut" in last
+
+
+def test_wake_tells_how_the_last_conversation_ended_until_a_molt_follows(home):
+    with App(Config.load(str(home))) as app, acting_as(Author("codex")):
+        for number in range(10):
+            app.services.memory.record.add("one", "User", f"Start on wishlist part {number}")
+        app.services.memory.record.add("one", "Assistant", "Started.")
+    with embed(home) as soul:
+        woken = soul.ok("context", "wake")
+        last = woken["last_conversation"]
+        assert (last["host"], last["requests"][-1], last["answer"]) == ("codex", "Start on wishlist part 9", "Started.")
+        assert (woken["review_due"]["turns"], woken["recent"]) == (10, [])
+        soul.ok("context", "molt", summary="Began the wishlist.")
+        assert "last_conversation" not in soul.ok("context", "wake")

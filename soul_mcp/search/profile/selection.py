@@ -56,18 +56,18 @@ def asks_about_person(query: str) -> bool:
 
 
 def _parts(hit: Hit) -> Iterator[Hit]:
-    """The entry itself, or of a list or a long text the statements that matter, grouped by their weight."""
+    """The entry itself, or of a list or a long text the statements that matter, grouped by weight and title."""
     if hit.weight == Kind.MARKED or statements.is_one_statement(hit.text):
         yield hit
         return
-    groups: dict[Kind, list[str]] = {}
+    groups: dict[tuple[Kind, str], list[str]] = {}
     for statement in statements.that_matter(hit.text):
-        texts = groups.setdefault(statement.kind, [])
+        texts = groups.setdefault((statement.kind, statement.title), [])
         if texts and len(texts[-1]) + len(statement.text) < _GROUP_CHARS:
             texts[-1] += "\n" + statement.text
         else:
-            texts.append(statement.text)
-    for kind, texts in groups.items():
+            texts.append(f"{statement.title}:\n{statement.text}" if statement.title else statement.text)
+    for (kind, _), texts in groups.items():
         yield from (replace(hit, text=text, excerpt=text != hit.text, weight=int(kind)) for text in texts)
 
 
