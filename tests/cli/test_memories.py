@@ -48,6 +48,6 @@ def test_list_reads_past_a_page_and_says_what_is_left(run, home):
 def test_weak_hits_are_set_apart(run, monkeypatch):
     monkeypatch.setenv("SOUL_EMBEDDING_MODEL", str(english_model()))
     run("remember", "The boiler was serviced in March.")
-    run("remember", "Owls hunt at night.")
+    run("remember", "The radiator in the hall is cold.")
     clear, weak = run("recall", "when was the boiler serviced").stdout.split("Weaker matches:")
-    assert "boiler" in clear and "Owls" in weak
+    assert "boiler" in clear and "radiator" in weak

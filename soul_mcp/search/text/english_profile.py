@@ -261,7 +261,8 @@ SOMEONE_ELSES = (
 PROFILE_HEADING = (
     r"\b(?:about (?:me|the user|you)|who i am|preferences|prefs|rules|conventions|profile|identity"
     r"|personal(?: info\w*)?$"
-    r"|allergies|health|diet\w*|likes|dislikes|always|never|communication|working style|(?:key |basic )facts|bio)\b|^(?:the )?(?:user|me)$"
+    r"|allergies|health|diet\w*|likes|dislikes|always|never|communication|working style|(?:key |basic )facts|bio)\b"
+    r"|^(?:the )?(?:user|me)$"
 )
 
 # A question that has only these words asks for all that is known of the person, if it has one of the second set.
