@@ -27,6 +27,9 @@ _RELATED_CHARS = 1_300
 # In a small budget, this much is kept for the identity and the Pad, and the profile gets a share of the rest.
 _KEPT_FROM_PROFILE = 2_000
 _PROFILE_SHARE = 0.55
+# The composition leaves a share of its budget for the last summary and conversation. It gives up more than the
+# profile's own size, so that a full profile does not shrink that share too.
+_PROFILE_COST = 1.4
 
 
 @dataclass(frozen=True)
@@ -92,7 +95,7 @@ class Context:
 
     def _compose(self, budget: int, profile: Profile) -> Composition:
         with self._lock:
-            composition = compose(self._home, budget - profile.characters)
+            composition = compose(self._home, budget - int(profile.characters * _PROFILE_COST))
             self._text = composition.text
             return composition
 

@@ -22,6 +22,8 @@ _PROBLEM_CHARS = 30
 # The most of a budget that each of these lists may take.
 _PROBLEM_SHARE = 0.1
 _PROJECT_SHARE = 0.025
+# What the last summary and the last conversation may take of the room that is left, when all of it is wanted.
+_HISTORY_SHARE = 0.7
 
 
 @dataclass(frozen=True)
@@ -80,14 +82,11 @@ def fit_wake(wake: Wake, budget: int) -> Wake:
     room -= sum(map(_problem_cost, problems))
 
     related = wake.related or []
-    needs = [
-        _summary_cost(wake.last_molt),
-        _conversation_cost(wake.last_conversation),
-        sum(map(_hit_cost, wake.recent)),
-        sum(map(_hit_cost, related)),
-        size(wake.notification),
-    ]
-    for_summary, for_conversation, for_recent, for_related, for_voices = shares(needs, room)
+    history = [_summary_cost(wake.last_molt), _conversation_cost(wake.last_conversation)]
+    rest = [sum(map(_hit_cost, wake.recent)), sum(map(_hit_cost, related)), size(wake.notification)]
+    # Where the work stood is served first, since memories can be recalled later.
+    for_summary, for_conversation = shares(history, max(int(room * _HISTORY_SHARE), room - sum(rest)))
+    for_recent, for_related, for_voices = shares(rest, room - for_summary - for_conversation)
     recent, shown_related = leading(wake.recent, for_recent, _hit_cost), leading(related, for_related, _hit_cost)
     voices = wake.notification and notification.fitted(wake.notification, for_voices)
     return replace(

@@ -36,8 +36,8 @@ from soul_mcp.store.secrets import masked
 
 # Several times what a profile can hold, so that repeats among them leave it full.
 _PROFILE_CANDIDATES = 300
-# Another project's hit is clearly better if it is this many times as relevant as the best one here.
-_CLEARLY_BETTER = 1.25
+# Another project's hit is clearly better if its relevance is this much above that of the best one here.
+_CLEARLY_BETTER = 0.1
 _HITS_COMPARED = 5
 # A new entry is compared by its start. This is far more than that, so that the mask sees whole credentials.
 _COMPARED_CHARS = 20_000
@@ -171,7 +171,7 @@ class Memory:
             return ""
         hits = self._search.find(query, replace(scope, projects=None), _HITS_COMPARED, False, also).hits
         best_here = max((hit.relevance for hit in hits if hit.project in searched), default=0)
-        better = (hit for hit in hits if not hit.weak and hit.relevance > best_here * _CLEARLY_BETTER)
+        better = (hit for hit in hits if not hit.weak and hit.relevance > best_here + _CLEARLY_BETTER)
         return next((hit.project for hit in better if hit.project not in searched), "")
 
     def scope(
