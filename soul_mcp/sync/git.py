@@ -107,9 +107,9 @@ class Repository:
             commit = self._text("commit-tree", "-m", "Sync", *options, tree, variables=self._author())
         self._text("update-ref", "HEAD", commit)
 
-    def merge_files(self, ours: Path, base: Path, theirs: Path, *options: str) -> bytes | None:
-        """The three merged line by line, or None if they are not text."""
-        done = self._run("merge-file", "--stdout", *options, str(ours), str(base), str(theirs))
+    def merge_files(self, files: Iterable[Path], *options: str) -> bytes | None:
+        """Our file, the base and their file merged line by line, or None if they are not text."""
+        done = self._run("merge-file", "--stdout", *options, *map(str, files))
         return done.stdout if 0 <= done.returncode <= _MOST_CONFLICTS else None
 
     def _author(self) -> dict[str, str]:

@@ -110,7 +110,7 @@ class Merger:
         files = [self.scratch / f"{name}.txt" for name in ("ours", "base", "theirs")]
         for file, data in zip(files, (ours, base, theirs), strict=True):
             file.write_bytes(data.removeprefix(entries.BOM).replace(b"\r\n", b"\n"))
-        if (merged := self.repository.merge_files(*files, *options)) is None:
+        if (merged := self.repository.merge_files(files, *options)) is None:
             return None
         mark = entries.BOM if ours.startswith(entries.BOM) else b""
         return mark + (merged.replace(b"\n", b"\r\n") if b"\r\n" in ours else merged)
