@@ -90,7 +90,8 @@ def _matches(old: Sequence[str], new: Sequence[str], deadline: float) -> Iterato
     # The library compares characters, so each item becomes one. An item that only one side has cannot match, and
     # leaving those out makes most edits quick to compare.
     in_new = set(new)
-    characters = {item: chr(number) for number, item in enumerate(dict.fromkeys(filter(in_new.__contains__, old)))}
+    on_both_sides = dict.fromkeys(item for item in old if item in in_new)
+    characters = {item: chr(number) for number, item in enumerate(on_both_sides)}
     old_positions = [at for at, item in enumerate(old) if item in characters]
     new_positions = [at for at, item in enumerate(new) if item in characters]
     old_text = "".join(characters[old[at]] for at in old_positions)

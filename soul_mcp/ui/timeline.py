@@ -149,10 +149,11 @@ def _search(visit: Visit, filters: _Filters) -> dict[str, object]:
     if endings := visit.services.app.search.completions(unmatched):
         text = " ".join([text, *endings])[: limits.QUERY_CHARS]
         found = visit.services.memory.recall(text, limits.HITS, **filters)
-    strong_first = sorted(found.hits, key=lambda hit: hit.weak)
+    strong, weak = [hit for hit in found.hits if not hit.weak], [hit for hit in found.hits if hit.weak]
     return {
         "found": found,
-        "capped": len(found.hits) == limits.HITS,
-        "page": paged(strong_first, visit, _PAGE_SIZE),
+        "matches": len(strong),
+        "capped": len(strong) == limits.HITS,
+        "page": paged([*strong, *weak], visit, _PAGE_SIZE),
         "searched": text,
     }

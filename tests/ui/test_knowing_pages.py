@@ -113,4 +113,4 @@ def test_weak_hits_are_set_apart(home):
         hits = soul.ok("memory", "recall", query=question)["hits"]
         assert [hit.get("weak", False) for hit in hits] == [False, True]
         likely, unlikely = site.get(f"memory?q={question}").words.split("Less likely to be what you mean")
-    assert "Postgres 16" in likely and "school play" in unlikely
+    assert "1 match," in likely and "Postgres 16" in likely and "school play" in unlikely
