@@ -16,9 +16,9 @@ from soul_mcp.search.rank.retrieve import first_of_each_record
 from soul_mcp.search.text import cues, words
 
 # The shortlist holds this many of the best records, and also this many of the best facts.
-_SHORTLIST, _SHORTLISTED_FACTS = 50, 6
+_SHORTLIST, _SHORTLISTED_FACTS = 48, 6
 # The texts of this many passages are read, to look for phrases.
-_READ = 8
+_READ = 12
 # Until the `tokens` signal is known, these shares of `meaning` and `words` stand in for it.
 _TOKENS_FROM_MEANING, _TOKENS_FROM_WORDS = 0.6, 0.4
 # A token that all passages match equally well keeps this much of its worth.
@@ -125,18 +125,18 @@ def _words(context: Context, ids: Array) -> tuple[Array, Array]:
 
 
 def _tokens(context: Context, meaning: ByMeaning, ids: Array, has_word: Array) -> tuple[Array, Array]:
-    """How well each of the query's tokens is matched in a passage or next to it: the signal, and the plain mean."""
+    """How well each of the query's tokens is matched in a passage or the turn before: the signal, and the plain mean."""
     view, tuning, token_words = context.view, context.tuning, meaning.meaning.token_words
     if not len(token_words):
         return context.matches.share(has_word), context.matches.share(has_word)
-    turns = np.array([ids, view.previous[ids], view.next[ids]])
-    turns[1:] *= view.parts[turns[1:]] == 1
-    losses = np.full(turns.shape, tuning.neighbour_token_loss, np.float32)
-    losses[0] = losses[1, view.traits[turns[1]] & cues.QUESTION > 0] = 0
-    matches = meaning.vectors.best_matches(context.db, turns.ravel(), meaning.meaning.tokens).reshape(-1, *turns.shape)
+    before = view.previous[ids]
+    before = before * (view.parts[before] == 1)
+    matches = meaning.vectors.best_matches(context.db, np.concatenate([ids, before]), meaning.meaning.tokens)
+    own, borrowed = matches[:, : len(ids)], matches[:, len(ids) :]
+    loss = np.where(view.traits[before] & cues.QUESTION, 0, tuning.borrowed_token_loss)
     exact = token_words @ has_word / np.maximum(token_words.sum(1, keepdims=True), 1) * tuning.exact_token
     # `fmax` passes over the NaN of a turn that is missing or has no vector.
-    best = np.fmax(np.fmax.reduce(matches - losses, axis=1), exact)
+    best = np.fmax(np.fmax(own, borrowed - loss), exact)
     # A token that every passage matches equally well tells none of them apart.
     worth = meaning.token_worth
     telling_worth = worth * (best.max(1) - best.mean(1) + _LEAST_CONTRAST)

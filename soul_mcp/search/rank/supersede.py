@@ -7,7 +7,7 @@ import numpy as np
 
 from soul_mcp.search.index import lookup
 from soul_mcp.search.rank.context import Context
-from soul_mcp.search.rank.updates import find_updates
+from soul_mcp.search.rank.updates import Updates
 from soul_mcp.search.text import cues
 
 # Updates are looked for only for this many of the first hits.
@@ -38,7 +38,7 @@ def supersede(context: Context, hits: list[Ranked]) -> list[Ranked]:
     checked = [hit.passage for place, hit in enumerate(hits[:_HITS_CHECKED]) if place == 0 or not hit.weak]
     by_passage = {hit.passage: hit for hit in hits}
     is_about_now = context.dated is None and not context.phrasing.asks_about_past
-    for update in find_updates(context, checked, {hit.passage: hit.score for hit in hits[:_HITS_COMPARED]}):
+    for update in Updates(context, {hit.passage: hit.score for hit in hits[:_HITS_COMPARED]}).of(checked):
         older, newer = by_passage[update.old], by_passage.get(update.new)
         if context.view.time[update.old] <= lookup.present():
             older.later = update.new

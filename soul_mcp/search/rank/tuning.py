@@ -50,6 +50,10 @@ class Likeness:
     same_state: float
     # Added to `changed` for the logarithm of the number of changes that compete.
     crowd: float
+    # More likeness that is needed if the earlier memory tells of a change too.
+    both_changed: float
+    # A difference in likeness that is more than chance.
+    step: float
 
 
 @dataclass(frozen=True)
@@ -76,51 +80,56 @@ class Tuning:
     common_word: float = 0.3
     # The share of their words that turns lend: the two before a turn, nearest first, and the two after it.
     # A question just before lends all of its words.
-    lent_by_earlier: tuple[float, float] = (0.5, 0.6)
-    lent_by_later: tuple[float, float] = (0.5, 0.3)
-    # What a token's match loses by being in the turn before, unless that is a question, or in the turn after.
-    neighbour_token_loss: float = 0.1
+    lent_by_earlier: tuple[float, float] = (0.5, 0.7)
+    lent_by_later: tuple[float, float] = (0.3, 0.2)
+    # What a token's match loses by being in the turn before, unless that is a question.
+    borrowed_token_loss: float = 0.1
     # A token whose word is in the passage matches at least this well, whatever the model says.
     exact_token: float = 0.45
     # The `assistant` signal when the query asks for the assistant's words.
     assistant_if_asked_for: float = -0.5
     # An update goes before the memory that it updates if its score is lower by no more than this.
     restated_lead: float = 2.0
-    changed_lead: float = 5.0
-    # Added to `changed_lead` for each `same_state` by which the likeness is more than enough.
-    lead_if_surer: float = 2.0
+    # An update that tells of a change may trail by this much more for each step of likeness that it has to spare.
+    lead_for_each_step: float = 4.0
 
 
 WORDS_FLOOR = Floor(base=-0.3, word_share=2.9, word_count=2.0, query_length=-1.3, crowd=0.45, talk=1.2)
 # Without vectors, likeness is the share of the shorter text's terms that the other has too.
-WORDS_LIKENESS = Likeness(restated=0.5, changed=0.4, changed_and_found=0.3, same_state=0.15, crowd=0.03)
+WORDS_LIKENESS = Likeness(
+    restated=0.5, changed=0.4, changed_and_found=0.3, same_state=0.15, crowd=0.03, both_changed=0.3, step=0.15
+)
 
 ENGLISH = Tuning(
     weights={
-        "words": Weight(1.6, 0.2),
-        "phrase": Weight(2.5, 0),
-        "meaning": Weight(3.0, 12.0),
-        "tokens": Weight(6.5, 3.0),
-        "neighbours": Weight(1.5, 0),
+        "words": Weight(1.9, 0.2),
+        "phrase": Weight(3.0, 0),
+        "meaning": Weight(3.2, 12.0),
+        "tokens": Weight(8.0, 3.0),
+        "neighbours": Weight(1.6, 0),
         "feedback": Weight(2.0, 0),
-        "conversation": Weight(1.6, 0),
-        "date": Weight(2.3, 2.3),
-        "speaker": Weight(1.0, 1.0),
+        "conversation": Weight(1.3, 0),
+        "date": Weight(2.8, 2.3),
+        "speaker": Weight(1.1, 1.0),
         "assistant": Weight(-3.4, -3.4),
-        "news": Weight(1.5, 1.5),
+        "news": Weight(1.9, 1.5),
         "rule": Weight(1.1, 0.3),
-        "fact": Weight(2.0, 1.8),
+        "fact": Weight(2.4, 1.8),
     },
     floor=Floor(base=-9.1, cosine=17.1, tokens=11.2, word_count=0.15, query_length=1.1, rule=1.4, crowd=0.64, talk=0.9),
-    likeness=Likeness(restated=0.55, changed=0.34, changed_and_found=0.25, same_state=0.15, crowd=0.03),
-    focus=4.0,
+    likeness=Likeness(
+        restated=0.55, changed=0.34, changed_and_found=0.25, same_state=0.15, crowd=0.03, both_changed=0.3, step=0.15
+    ),
+    focus=2.0,
 )
 
 MULTILINGUAL = Tuning(
     weights=ENGLISH.weights
-    | {"words": Weight(2.8, 0.2), "phrase": Weight(1.0, 0), "tokens": Weight(5.5, 3.5), "neighbours": Weight(2.2, 0)},
+    | {"words": Weight(3.2, 0.2), "phrase": Weight(1.0, 0), "tokens": Weight(6.5, 3.5), "neighbours": Weight(2.2, 0)},
     floor=Floor(base=-29.7, cosine=37.2, tokens=13, word_count=1.1, query_length=0.6, rule=0.7, crowd=1.35, talk=1.9),
-    likeness=Likeness(restated=0.88, changed=0.8, changed_and_found=0.76, same_state=0.05, crowd=0.01),
+    likeness=Likeness(
+        restated=0.88, changed=0.8, changed_and_found=0.76, same_state=0.04, crowd=0.01, both_changed=0.1, step=0.04
+    ),
 )
 
 UNKNOWN_MODEL = replace(MULTILINGUAL, floor=None, likeness=None)

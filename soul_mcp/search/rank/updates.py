@@ -8,15 +8,15 @@ import numpy as np
 from soul_mcp.search.index import lookup
 from soul_mcp.search.index.catalog import Array, View
 from soul_mcp.search.rank.context import Context
-from soul_mcp.search.rank.tuning import WORDS_LIKENESS, Likeness
+from soul_mcp.search.rank.tuning import WORDS_LIKENESS
 from soul_mcp.search.text import cues, passages, words
 
 # This many of the newest facts that tell of a change are compared with a hit.
 _MOST_CHANGES = 1000
 # Up to this many changes, their number does not raise the likeness that is needed.
 _FEW_CHANGES = 25
-# The texts of this many of the likeliest updates are read.
-_READ = 8
+# For each hit, this many of the likeliest updates are looked at closely.
+_LOOKED_AT = 4
 
 
 class Update(NamedTuple):
@@ -26,55 +26,121 @@ class Update(NamedTuple):
     lead: float
 
 
-def find_updates(context: Context, hits: list[int], scores: dict[int, float]) -> list[Update]:
-    """The update of each of `hits` that has one. `scores` holds those hits and the others that are close to them."""
-    view, tuning, old = context.view, context.tuning, np.array(hits, np.intp)
-    old = old[_is_statement(view, old)]
-    if not len(old):
-        return []
-    has_vectors = context.by_meaning and context.tuning.likeness
-    changes = _changes(context) if has_vectors and context.is_fact[old].any() else old[:0]
-    new = np.concatenate([list(scores), changes])
-    new = new[_is_statement(view, new)]
+class _Candidate(NamedTuple):
+    passage: int
+    likeness: float
+    needed: float
+    # It and the hit are both facts, and it says that something changed.
+    is_announced: bool
 
-    # In the tables below, a row stands for a hit and a column for an entry that may update it.
-    is_change = view.traits[new] & cues.CHANGE > 0
-    speaker = view.speaker[old, None]
-    is_same_voice = (view.speaker[new] == speaker) | (view.speaker[new] == 0) | (speaker == 0)
-    is_possible = _is_later(view, old, new) & is_same_voice & (is_change | context.is_fact[new])
-    if not is_possible.any():
-        return []
-    # Talk is full of words such as "now" and "new", so only between facts do they announce a change.
-    is_announced = is_change & context.is_fact[new] & context.is_fact[old, None]
-    new_scores = np.array([scores.get(passage, -math.inf) for passage in new.tolist()])
-    fits_as_well = new_scores >= np.array([[scores[hit] - tuning.restated_lead] for hit in old.tolist()])
 
-    likeness, needs = _likeness(context, old, new)
-    crowd = needs.crowd * math.log(max(len(changes) / _FEW_CHANGES, 1))
-    needed = np.select(
-        [~is_possible, is_announced & fits_as_well, is_announced, is_change | fits_as_well],
-        [math.inf, needs.changed_and_found, needs.changed + crowd, needs.restated],
-        math.inf,
-    )
-    # Two changes sound alike whatever they are about, as "I switched to Emacs" and "I switched to oat milk" do.
-    needed += 2 * needs.same_state * is_announced * (view.traits[old, None] & cues.CHANGE > 0)
-    updates = []
-    for hit, margins, announced in zip(old.tolist(), likeness - needed, is_announced, strict=True):
-        bonuses = needs.same_state * announced
-        columns = np.flatnonzero(margins + bonuses >= 0)
-        if len(columns):
-            columns = columns[np.argsort(-margins[columns])[:_READ]]
-            margins = _margins_by_text(context, hit, new[columns], margins[columns], bonuses[columns])
-            if margins.max() >= 0:
-                # Of those that are about as alike as the best, the newest holds today.
-                close = columns[margins >= max(margins.max() - needs.same_state, 0)]
-                newest = close[np.lexsort((view.place[new[close]], view.time[new[close]]))[-1]]
-                sureness = margins[columns == newest][0] / needs.same_state
-                lead = (
-                    tuning.changed_lead + tuning.lead_if_surer * sureness if announced[newest] else tuning.restated_lead
-                )
-                updates.append(Update(hit, int(new[newest]), lead))
-    return updates
+class Updates:
+    """`scores` holds the first hits, among which an update may be even if it tells of no change."""
+
+    def __init__(self, context: Context, scores: dict[int, float]) -> None:
+        self._context, self._scores = context, scores
+        by_meaning, likeness = context.by_meaning, context.tuning.likeness
+        self._vectors = by_meaning.vectors if by_meaning and likeness else None
+        self._needs = likeness or WORDS_LIKENESS
+
+    def of(self, hits: list[int]) -> list[Update]:
+        """The update of each hit that has one."""
+        context, view = self._context, self._context.view
+        old = np.array(hits, np.intp)
+        old = old[_is_statement(view, old)]
+        if not len(old):
+            return []
+        changes = self._changes() if self._vectors and context.is_fact[old].any() else old[:0]
+        new = np.array(list(dict.fromkeys([*self._scores, *changes.tolist()])))
+        new = new[_is_statement(view, new)]
+
+        # In these tables a row stands for a hit, and a column for an entry that may update it.
+        # Talk is full of words such as "now" and "new", so only between facts do they announce a change.
+        is_announced = _is_change(view, new) & context.is_fact[new] & context.is_fact[old, None]
+        needed = self._needed(old, new, is_announced, len(changes))
+        if np.isinf(needed).all():
+            return []
+        likeness = self._likeness(old, new)
+        margins = likeness - needed + self._needs.same_state * is_announced
+        updates = []
+        for row in np.flatnonzero((margins >= 0).any(1)):
+            candidates = [
+                _Candidate(int(new[column]), likeness[row, column], needed[row, column], is_announced[row, column])
+                for column in np.argsort(-margins[row])[:_LOOKED_AT]
+                if margins[row, column] >= 0
+            ]
+            if update := self._choose(int(old[row]), candidates):
+                updates.append(update)
+        return updates
+
+    def _changes(self) -> Array:
+        context = self._context
+        ids = np.flatnonzero((context.view.traits & cues.CHANGE > 0) & context.allowed & context.is_fact)
+        if len(ids) > _MOST_CHANGES:
+            ids = ids[np.argpartition(context.view.time[ids], -_MOST_CHANGES)[-_MOST_CHANGES:]]
+        return ids
+
+    def _needed(self, old: Array, new: Array, is_announced: Array, change_count: int) -> Array:
+        """The likeness that each pair needs. It is infinite if the one cannot update the other."""
+        context, view, needs = self._context, self._context.view, self._needs
+        old_scores = np.array([[self._scores[passage]] for passage in old.tolist()])
+        new_scores = np.array([self._scores.get(passage, -math.inf) for passage in new.tolist()])
+        fits_as_well = new_scores >= old_scores - context.tuning.restated_lead
+        crowd = needs.crowd * math.log(max(change_count / _FEW_CHANGES, 1))
+        if_announced = np.where(fits_as_well, needs.changed_and_found, needs.changed + crowd)
+        # Two changes sound alike whatever they are about, as "I switched to Emacs" and "I switched to oat milk" do.
+        if_announced += needs.both_changed * _is_change(view, old)[:, None]
+        may_restate = _is_change(view, new) | (fits_as_well & context.is_fact[new])
+        needed = np.where(is_announced, if_announced, np.where(may_restate, needs.restated, math.inf))
+
+        speaker = view.speaker[old, None]
+        is_same_voice = (view.speaker[new] == speaker) | (view.speaker[new] == 0) | (speaker == 0)
+        return np.where(is_same_voice & _is_later(view, old, new), needed, math.inf)
+
+    def _likeness(self, old: Array, new: Array) -> Array:
+        if self._vectors:
+            return self._vectors.cosines(new, self._vectors.units(old)).T
+        old_terms, new_terms = (
+            [set(words.key_terms(text)) for text in lookup.texts(self._context.db, ids.tolist())] for ids in (old, new)
+        )
+        return np.array([[len(one & two) / max(min(len(one), len(two)), 1) for two in new_terms] for one in old_terms])
+
+    def _choose(self, hit: int, candidates: list[_Candidate]) -> Update | None:
+        """Check the candidates against their texts. Of those about as alike as the best, the newest holds today."""
+        context, view, needs = self._context, self._context.view, self._needs
+        hit_text, *texts = lookup.texts(context.db, [hit, *(candidate.passage for candidate in candidates)])
+        hit_terms = set(words.key_terms(hit_text))
+        state_terms = hit_terms.union(word.terms[0] for word in context.phrasing.words)
+        margins = {}
+        for candidate, text in zip(candidates, texts, strict=True):
+            terms, likeness = set(words.key_terms(text)), candidate.likeness
+            is_repeat = terms == hit_terms if candidate.is_announced else terms >= hit_terms
+            if is_repeat or cues.about_whom(text) != cues.about_whom(hit_text):
+                continue
+            if candidate.is_announced and state_terms.intersection(words.key_terms(cues.implied(text))):
+                likeness += needs.same_state
+            if likeness >= candidate.needed and not self._is_about_another_fact(candidate):
+                margins[candidate] = likeness - candidate.needed
+        if not margins:
+            return None
+        close = [candidate for candidate, margin in margins.items() if margin >= max(margins.values()) - needs.step]
+        newest = max(close, key=lambda candidate: (view.time[candidate.passage], view.place[candidate.passage]))
+        lead = context.tuning.restated_lead
+        if newest.is_announced:
+            lead += context.tuning.lead_for_each_step * margins[newest] / needs.step
+        return Update(hit, newest.passage, lead)
+
+    def _is_about_another_fact(self, candidate: _Candidate) -> bool:
+        """Whether an earlier fact is far more like the candidate than the hit is."""
+        if not self._vectors or candidate.likeness >= self._needs.restated:
+            return False
+        context, view = self._context, self._context.view
+        earlier = context.allowed & context.is_fact & (view.time <= view.time[candidate.passage])
+        # Changes are left out because they sound alike, and the candidate is one of them.
+        earlier &= view.traits & cues.CHANGE == 0
+        unit = self._vectors.units(np.array([candidate.passage]))
+        nearest = self._vectors.cosines(self._vectors.nearest(unit[0], earlier, 1), unit)
+        return bool((nearest > candidate.likeness + self._needs.step).any())
 
 
 def _is_statement(view: View, ids: Array) -> Array:
@@ -84,11 +150,9 @@ def _is_statement(view: View, ids: Array) -> Array:
     return is_statement
 
 
-def _changes(context: Context) -> Array:
-    ids = np.flatnonzero((context.view.traits & cues.CHANGE > 0) & context.allowed & context.is_fact)
-    if len(ids) > _MOST_CHANGES:
-        ids = ids[np.argpartition(context.view.time[ids], -_MOST_CHANGES)[-_MOST_CHANGES:]]
-    return ids
+def _is_change(view: View, ids: Array) -> Array:
+    is_change: Array = view.traits[ids] & cues.CHANGE > 0
+    return is_change
 
 
 def _is_later(view: View, old: Array, new: Array) -> Array:
@@ -97,29 +161,3 @@ def _is_later(view: View, old: Array, new: Array) -> Array:
     old_time, new_time = (np.where(time > present, -math.inf, time) for time in (view.time[old, None], view.time[new]))
     is_later: Array = (new_time > old_time) | ((new_time == old_time) & (view.place[new] > view.place[old, None]))
     return is_later
-
-
-def _likeness(context: Context, old: Array, new: Array) -> tuple[Array, Likeness]:
-    """How alike each pair is, and how alike it needs to be."""
-    if context.by_meaning and context.tuning.likeness:
-        vectors = context.by_meaning.vectors
-        return vectors.cosines(new, vectors.units(old)).T, context.tuning.likeness
-    old_terms, new_terms = (
-        [set(words.key_terms(text)) for text in lookup.texts(context.db, ids.tolist())] for ids in (old, new)
-    )
-    shares = [[len(one & other) / max(min(len(one), len(other)), 1) for other in new_terms] for one in old_terms]
-    return np.array(shares), WORDS_LIKENESS
-
-
-def _margins_by_text(context: Context, hit: int, candidates: Array, margins: Array, bonuses: Array) -> Array:
-    """Add the bonus for a change to the hit's state. Rule out a mere repeat, and a fact about someone else."""
-    hit_text, *texts = lookup.texts(context.db, [hit, *candidates.tolist()])
-    hit_terms, subject = set(words.key_terms(hit_text)), cues.about_whom(hit_text)
-    state_terms = hit_terms.union(word.terms[0] for word in context.phrasing.words)
-    found = []
-    for text, margin, bonus in zip(texts, margins, bonuses, strict=True):
-        terms = set(words.key_terms(text))
-        is_repeat = terms == hit_terms if bonus else terms >= hit_terms
-        is_same_state = not state_terms.isdisjoint(words.key_terms(cues.implied(text)))
-        found.append(-math.inf if is_repeat or cues.about_whom(text) != subject else margin + bonus * is_same_state)
-    return np.array(found)
