@@ -212,13 +212,13 @@ def test_scrub_succeeds_beside_writers(home, cache):
         ("Private/Diary.md", "---\nprivate: true\n---\nOwls and a quokka."),
     ],
 )
-def test_a_private_file_leaves_the_index_at_once(home, deaf, name, content):
+def test_a_private_file_leaves_the_index_at_once(home, cache, deaf, name, content):
     diary = put(home / "Private" / "Diary.md", "Owls and a quokka.")
     put(home / "a.md", "Owls hunt.")
     assert paths(deaf, "owls") == ["Private/Diary.md", "a.md"]
     put(home / name, content)
     assert paths(deaf, "owls") == ["a.md"]
-    assert not index_rows(deaf, "SELECT * FROM postings WHERE term = 'quokka'")
+    assert not files_holding(cache, "quokka")
     (home / name).unlink()
     put(diary, "Owls and a quokka.")
     with opened(home) as app:

@@ -118,12 +118,17 @@ class Database:
             connection.backup(copy._writer)
         return copy
 
+    def empty_log(self) -> bool:
+        """The log holds earlier versions of pages. It can be emptied only while no process reads or writes it."""
+        with self._writing:
+            is_blocked = self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+        return not is_blocked
+
     def scrub(self) -> None:
         """Leave no trace of deleted rows, in the file or its log. Raises Stalled if another process prevents that."""
         with self._exclusively("VACUUM", _SCRUB_SECONDS):
             started = time.monotonic()
-            # The log can be emptied only at a moment when no process reads or writes it.
-            while self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+            while not self.empty_log():
                 waited = time.monotonic() - started
                 if waited > _SCRUB_SECONDS or (waited > _LONGEST_READ_SECONDS and self._holder_is_silent()):
                     raise Stalled

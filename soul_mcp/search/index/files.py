@@ -296,6 +296,7 @@ class Index:
 
     def _apply(self, db: Database, differences: list[tuple[str, bool]], deadline: float) -> bool:
         waiting = differences[::-1]
+        dropped_a_file = False
         while waiting:
             with (
                 db.write(deadline - time.monotonic()) as connection,
@@ -309,11 +310,14 @@ class Index:
                         return False
                     if waiting and time.monotonic() > deadline:
                         return False
+            dropped_a_file |= indexer.dropped_a_file
         if self._removed_texts:
             # Only now, so that text which moved to another file keeps its vector.
             with db.write(deadline - time.monotonic()) as connection:
                 connection.executemany(f"{_UNUSED_VECTORS} AND digest = ?", zip(self._removed_texts))
             self._removed_texts.clear()
+            if dropped_a_file:
+                db.empty_log()
         return True
 
 

@@ -67,6 +67,8 @@ def indexer(db: sqlite3.Connection, root: Path, removed_texts: set[int]) -> Iter
 class Indexer:
     def __init__(self, db: sqlite3.Connection, root: Path, records: Records) -> None:
         self._db, self._root, self._records = db, root, records
+        # Whether a whole file has left the index, because it is gone or private.
+        self.dropped_a_file = False
 
     def append(self, path: str, appended: Appended) -> bool:
         """Add an entry that we appended. False unless the index knew the file as it was just before."""
@@ -108,7 +110,7 @@ class Indexer:
             trusted = disk.signature_of(location) == signature
             trusted &= holds_entries or clock.is_past_clock_tick(signature, started)
             if privacy.is_marked_private(data) or layout.is_conflict_copy(path):
-                data = b""
+                data, self.dropped_a_file = b"", True
             progress = self._follow(file, data, holds_entries, deadline)
             if progress.complete:
                 progress.doubt = passages.date_problem(path, data, holds_entries, self._root)
@@ -137,6 +139,7 @@ class Indexer:
         if known := self._indexed(path):
             self._empty(File(known.id, path, known.project))
             self._db.execute("DELETE FROM files WHERE id = ?", (known.id,))
+            self.dropped_a_file = True
 
     def _indexed(self, path: str) -> _Indexed | None:
         row = self._db.execute(f"SELECT {', '.join(_Indexed._fields)} FROM files WHERE path = ?", (path,)).fetchone()

@@ -60,10 +60,6 @@ def withdraw(db: Connection, passages: list[int]) -> None:
                 db.execute("DELETE FROM postings WHERE term = ? AND bucket = ?", key)
 
 
-def read(db: Connection, term: str) -> bytes:
-    return read_many(db, [term])[term]
-
-
 def read_many(db: Connection, terms: list[str]) -> dict[str, bytes]:
     """Each term's list, which is empty if no passage has the term."""
     buckets: dict[str, list[bytes]] = {term: [] for term in terms}
