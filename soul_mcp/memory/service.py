@@ -211,10 +211,10 @@ class Memory:
         projects = projects or (*self._place.projects, *other_projects(self._place))
         return self._search.profile_candidates(projects, _PROFILE_CANDIDATES).entries
 
-    def recent(self, limit: int, before: str | None = None) -> list[Hit]:
-        """Live entries of this project and the shared files, newest first, from the one after `before`."""
+    def recent(self, limit: int) -> list[Hit]:
+        """Live entries of this project and the shared files, newest first."""
         self._before_reading()
-        return self._search.recent(self._place.projects, limit, before)
+        return self._search.recent(self._place.projects, limit)
 
     def get(self, entry_id: str) -> Detail:
         return self._place.get(entry_id)
