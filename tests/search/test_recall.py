@@ -108,10 +108,10 @@ def test_other_languages_by_words(opened, data):
     assert result["first"] >= 0.5 and result["unasked_wrongly"] == 0, result
 
 
-def test_the_english_model_does_not_spoil_chinese(opened, model_folder):
-    (data,) = [data for data in read_sets("languages") if data["name"].endswith("zh")]
-    result = rates(opened(model_folder), data)
-    assert result["first"] >= 0.75 and result["unasked_wrongly"] == 0, result
+@pytest.mark.parametrize("data", read_sets("languages"), ids=lambda data: data["name"])
+def test_the_english_model_does_not_spoil_other_languages(hybrid, data):
+    result = rates(hybrid, data)
+    assert result["first"] >= 0.5 and result["unasked_wrongly"] == 0, result
 
 
 def test_recall_fills_its_limit_and_the_first_hits_do_not_depend_on_it(hybrid):

@@ -10,7 +10,7 @@ from soul_mcp.search.index.catalog import Array, View
 from soul_mcp.search.rank import tuning
 from soul_mcp.search.rank.matching import Matches
 from soul_mcp.search.rank.query import Meaning, Phrasing
-from soul_mcp.search.text import cues, dates
+from soul_mcp.search.text import cues, dates, languages
 
 if TYPE_CHECKING:
     from soul_mcp.search.index.vectors import Vectors
@@ -29,7 +29,9 @@ class Context:
     ) -> None:
         self.db, self.view, self.phrasing, self.allowed = db, view, phrasing, allowed
         meaning = phrasing.meaning
-        self.tuning = tuning.BY_MODEL_FAMILY[vectors.embedder.family] if vectors and meaning else tuning.NO_MODEL
+        self.tuning = tuning.NO_MODEL
+        if vectors and meaning:
+            self.tuning = tuning.for_model(vectors.embedder.family, languages.is_foreign(phrasing.text))
         self.matches = Matches(db, view, phrasing.words, inside, self.tuning)
         # Whether each passage was written down on purpose, not said in a conversation.
         self.is_fact = (view.speaker == 0) & (view.traits & cues.ECHO == 0)

@@ -125,7 +125,7 @@ def _words(context: Context, ids: Array) -> tuple[Array, Array]:
 
 
 def _tokens(context: Context, meaning: ByMeaning, ids: Array, has_word: Array) -> tuple[Array, Array]:
-    """How well each of the query's tokens is matched in a passage or the turn before: the signal, and the plain mean."""
+    """How well each of the query's tokens is matched in a passage or the turn before: the signal, and the mean."""
     view, tuning, token_words = context.view, context.tuning, meaning.meaning.token_words
     if not len(token_words):
         return context.matches.share(has_word), context.matches.share(has_word)

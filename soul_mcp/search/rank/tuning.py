@@ -116,7 +116,7 @@ ENGLISH = Tuning(
         "rule": Weight(1.1, 0.3),
         "fact": Weight(2.4, 1.8),
     },
-    floor=Floor(base=-9.1, cosine=17.1, tokens=11.2, word_count=0.15, query_length=1.1, rule=1.4, crowd=0.64, talk=0.9),
+    floor=Floor(base=-9.1, cosine=17.1, tokens=11.2, word_count=0.15, query_length=1.1, rule=1.4, crowd=0.64, talk=1.2),
     likeness=Likeness(
         restated=0.55, changed=0.34, changed_and_found=0.25, same_state=0.15, crowd=0.03, both_changed=0.3, step=0.15
     ),
@@ -134,6 +134,9 @@ MULTILINGUAL = Tuning(
 
 UNKNOWN_MODEL = replace(MULTILINGUAL, floor=None, likeness=None)
 
+# To the English model, any two texts in one other language look alike. Every query counts as direct, so words lead.
+ENGLISH_MODEL_ON_FOREIGN_TEXT = replace(UNKNOWN_MODEL, indirect_up_to=-1, direct_from=0)
+
 NO_MODEL = Tuning(
     weights={
         "words": Weight(5.5, 5.5),
@@ -148,4 +151,8 @@ NO_MODEL = Tuning(
     }
 )
 
-BY_MODEL_FAMILY = {"english": ENGLISH, "multilingual": MULTILINGUAL, "unknown": UNKNOWN_MODEL}
+
+def for_model(family: str, query_is_foreign: bool) -> Tuning:
+    if family == "english":
+        return ENGLISH_MODEL_ON_FOREIGN_TEXT if query_is_foreign else ENGLISH
+    return MULTILINGUAL if family == "multilingual" else UNKNOWN_MODEL

@@ -91,7 +91,9 @@ class Updates:
         # Two changes sound alike whatever they are about, as "I switched to Emacs" and "I switched to oat milk" do.
         if_announced += needs.both_changed * _is_change(view, old)[:, None]
         may_restate = _is_change(view, new) | (fits_as_well & context.is_fact[new])
-        needed = np.where(is_announced, if_announced, np.where(may_restate, needs.restated, math.inf))
+        # Turns of one speaker sound alike too.
+        if_restated = needs.restated + needs.step * ~(context.is_fact[new] | context.is_fact[old, None])
+        needed = np.where(is_announced, if_announced, np.where(may_restate, if_restated, math.inf))
 
         speaker = view.speaker[old, None]
         is_same_voice = (view.speaker[new] == speaker) | (view.speaker[new] == 0) | (speaker == 0)

@@ -84,7 +84,7 @@ ASKS_FOR_ASSISTANT = re.compile(
 ASKS_ABOUT_PAST = re.compile(
     r"\b(?:(?:i|we|you|he|she|they|it|user|that) used to|used to be|did (?:\w+ ){1,3}use to|previous(?:ly)?"
     r"|former(?:ly)?|original(?:ly)?|initial(?:ly)?|at first|(?:my|our|the|user's) old)\b"
-    r"|\b(?:did|was|were)\b.*\b(?:before|earlier|first)\b"
+    r"|\b(?:did|was|were)\b.{0,80}\b(?:before|earlier|first)\b"
 )
 WEEKDAY = re.compile(r"\b(?:(?:mon|tues|wednes|thurs|fri|satur|sun)day|weekend)\b")
 # An agent says "the user" where the person would say "I". This pattern ignores case.
