@@ -11,6 +11,7 @@ from soul_mcp.search.index.catalog import Array
 from soul_mcp.search.rank.context import Context
 from soul_mcp.search.rank.score import Scored
 from soul_mcp.search.rank.tuning import WORDS_FLOOR, Floor
+from soul_mcp.search.text import cues
 
 # More matching words than this, or a longer query than this, add no evidence.
 _MOST_WORDS_MATCHED, _MOST_QUERY_WORDS = 3, 12
@@ -38,8 +39,10 @@ def judge(context: Context, scored: Scored) -> Judgement:
         # Words are all there is to go by, so the hit that has the most of them is not doubted.
         either = np.where(scored.signals["words"] == 1, np.maximum(evidence, tuning.weak_below), evidence)
     elif tuning.floor:
-        has_vector = context.by_meaning.vectors.row[scored.ids] > 0
-        evidence = np.where(has_vector, _evidence(tuning.floor, context, scored), evidence)
+        is_understood = context.by_meaning.vectors.row[scored.ids] > 0
+        if tuning.is_english_only:
+            is_understood &= context.view.traits[scored.ids] & cues.FOREIGN == 0
+        evidence = np.where(is_understood, _evidence(tuning.floor, context, scored), evidence)
         either = np.maximum(either, evidence)
     if not context.phrasing.words:
         # The query asks for nothing but a period.

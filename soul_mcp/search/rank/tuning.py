@@ -65,6 +65,8 @@ class Tuning:
     likeness: Likeness | None = None
     # How far the search by meaning leans toward a direct query's rare words. It needs a model that pools by the mean.
     focus: float = 0
+    # The floor holds only for passages in English. Others are judged by their words.
+    is_english_only: bool = False
 
     # A query is wholly indirect up to the first strength of its best match by words, and wholly direct from the second.
     indirect_up_to: float = 0.23
@@ -121,6 +123,7 @@ ENGLISH = Tuning(
         restated=0.55, changed=0.34, changed_and_found=0.25, same_state=0.15, crowd=0.03, both_changed=0.3, step=0.15
     ),
     focus=2.0,
+    is_english_only=True,
 )
 
 MULTILINGUAL = Tuning(
