@@ -1,4 +1,4 @@
-"""Settings from flags and the launch environment. No other module reads the environment."""
+"""Settings from flags and the launch environment. Apart from the quick hook, no other module reads it."""
 
 import math
 import os
