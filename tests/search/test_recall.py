@@ -348,6 +348,8 @@ def test_last_week_means_its_days_and_not_the_word(memory):
     memory.remember("Fixed the login form", datetime.now() - timedelta(7))
     first = memory.recall("what did we do last week?").hits[0]
     assert (first.text, first.weak) == ("Fixed the login form", False)
+    memory.remember("We work from home in summer", datetime.now() - timedelta(90))
+    assert texts(memory, "what did we work on last week?")[0] == "Fixed the login form"
 
 
 def test_a_date_alone_finds_what_happened_then(memory):

@@ -37,18 +37,23 @@ class Context:
         self.is_fact = (view.speaker == 0) & (view.traits & cues.ECHO == 0)
         self.fact_count = int(np.count_nonzero(self.is_fact & inside & view.first))
         self.word_scores = self.matches.totals() * allowed
+        periods = self._named_periods()
         # Whether each passage is dated in a period that the phrasing names. None if it names none.
-        self.dated = self._in_named_periods()
+        self.dated = self._dated_in(periods) if periods else None
+        # A period that is over says where to look. "Today" or "this week" may only say when something is wanted.
+        self.looks_back = any(period.last < date.today().toordinal() for period in periods)
         self.directness = self._directness()
         self.by_meaning = ByMeaning(self, vectors, meaning) if vectors and meaning else None
 
-    def _in_named_periods(self) -> Array | None:
+    def _named_periods(self) -> list[dates.Period]:
         first, last = (date.fromordinal(day).year for day in self.view.days)
-        periods = dates.periods(self.phrasing.text, date.today(), range(max(first, last - _MOST_YEARS), last + 1))
+        return dates.periods(self.phrasing.text, date.today(), range(max(first, last - _MOST_YEARS), last + 1))
+
+    def _dated_in(self, periods: list[dates.Period]) -> Array:
         dated, day = np.zeros(self.view.count, bool), self.view.day
         for period in periods:
             dated |= (day >= period.first) & (day <= period.told)
-        return dated if periods else None
+        return dated
 
     def _directness(self) -> float:
         """From 0 to 1: how plainly some memory has the phrasing's words. If none does, words only mislead."""

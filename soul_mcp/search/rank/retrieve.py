@@ -34,10 +34,17 @@ def retrieve(context: Context) -> Array:
     if 0 < context.fact_count < context.matches.record_count:
         found.append(_best(view, fact_scores * context.is_fact, _FACTS))
 
-    ids = np.unique(np.concatenate(found))
+    ids = distinct_ids(view, np.concatenate(found))
     ids = ids[context.allowed[ids]]
     newest_first: Array = ids[np.lexsort((-ids, view.place[ids], view.time[ids]))[::-1]]
     return newest_first
+
+
+def distinct_ids(view: View, ids: Array) -> Array:
+    """This is quicker than `np.unique`."""
+    is_there = np.zeros(view.count, bool)
+    is_there[ids] = True
+    return np.flatnonzero(is_there)
 
 
 def first_of_each_record(view: View, ids: Array) -> Array:

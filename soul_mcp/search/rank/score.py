@@ -12,13 +12,13 @@ import numpy as np
 from soul_mcp.search.index import lookup
 from soul_mcp.search.index.catalog import Array
 from soul_mcp.search.rank.context import ByMeaning, Context, unit
-from soul_mcp.search.rank.retrieve import first_of_each_record
+from soul_mcp.search.rank.retrieve import distinct_ids, first_of_each_record
 from soul_mcp.search.text import cues, words
 
 # The shortlist holds this many of the best records, and also this many of the best facts.
-_SHORTLIST, _SHORTLISTED_FACTS = 48, 6
+_SHORTLIST, _SHORTLISTED_FACTS = 40, 6
 # The texts of this many passages are read, to look for phrases.
-_READ = 12
+_READ = 6
 # Until the `tokens` signal is known, these shares of `meaning` and `words` stand in for it.
 _TOKENS_FROM_MEANING, _TOKENS_FROM_WORDS = 0.6, 0.4
 # A token that all passages match equally well keeps this much of its worth.
@@ -97,7 +97,7 @@ def _cheap_signals(context: Context, ids: Array) -> tuple[dict[str, Array], Arra
     assistant = context.tuning.assistant_if_asked_for if phrasing.asks_for_assistant else 1
     signals = {
         "words": word_score / (word_score.max() or 1),
-        "date": np.zeros(len(ids), bool) if context.dated is None else context.dated[ids],
+        "date": _date(context, ids),
         # An entry with no speaker counts as said by whoever the query names.
         "speaker": is_named | (is_fact & is_named.any()),
         "assistant": (traits & cues.ASSISTANT > 0) * assistant,
@@ -109,6 +109,15 @@ def _cheap_signals(context: Context, ids: Array) -> tuple[dict[str, Array], Arra
     if meaning := context.by_meaning:
         signals |= _meaning_signals(context, meaning, ids, has_word)
     return signals, has_word
+
+
+def _date(context: Context, ids: Array) -> Array:
+    """In a short query about the past, such as "what did we fix last week", the period counts as much as a word."""
+    if context.dated is None:
+        return np.zeros(len(ids))
+    emphasis = context.tuning.short_query / (len(context.phrasing.words) + 1) if context.looks_back else 1
+    signal: Array = context.dated[ids] * max(emphasis, 1)
+    return signal
 
 
 def _words(context: Context, ids: Array) -> tuple[Array, Array]:
@@ -146,10 +155,12 @@ def _tokens(context: Context, meaning: ByMeaning, ids: Array, has_word: Array) -
 def _meaning_signals(context: Context, meaning: ByMeaning, ids: Array, has_word: Array) -> dict[str, Array]:
     view = context.view
     before = view.previous[ids]
+    turns = np.array([ids, before, view.next[ids]])
     # Many of these turns are each other's neighbours, and each is compared only once.
-    turns, places = np.unique(np.concatenate([ids, before, view.next[ids]]), return_inverse=True)
-    cosines = meaning.vectors.cosines(turns, meaning.direction[None])[places, 0]
-    own, previous, reply = cosines.reshape(3, -1)
+    distinct = distinct_ids(view, turns)
+    cosines = np.zeros(view.count, np.float32)
+    cosines[distinct] = meaning.vectors.cosines(distinct, meaning.direction[None])[:, 0]
+    own, previous, reply = cosines[turns]
     # Words stand in if the passage has no vector, or if the query has only stop words.
     has_meaning = (meaning.vectors.row[ids] > 0) & bool(len(meaning.token_worth))
     own = np.where(has_meaning, own, context.matches.share(has_word) / 2)

@@ -21,7 +21,7 @@ class Floor:
     base: float
     # The cosine between the passage and the query.
     cosine: float = 0
-    # The `tokens` signal.
+    # The mean match of the query's tokens.
     tokens: float = 0
     # The share of the query's words that the passage has, by rarity.
     word_share: float = 0
@@ -88,6 +88,8 @@ class Tuning:
     borrowed_token_loss: float = 0.1
     # A token whose word is in the passage matches at least this well, whatever the model says.
     exact_token: float = 0.45
+    # In a query with fewer words than this, a past period counts for more.
+    short_query: float = 6
     # The `assistant` signal when the query asks for the assistant's words.
     assistant_if_asked_for: float = -0.5
     # An update goes before the memory that it updates if its score is lower by no more than this.

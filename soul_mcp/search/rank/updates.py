@@ -52,7 +52,9 @@ class Updates:
             return []
         changes = self._changes() if self._vectors and context.is_fact[old].any() else old[:0]
         new = np.array(list(dict.fromkeys([*self._scores, *changes.tolist()])))
-        new = new[_is_statement(view, new)]
+        new = new[_is_statement(view, new) & (_is_change(view, new) | context.is_fact[new])]
+        if not len(new):
+            return []
 
         # In these tables a row stands for a hit, and a column for an entry that may update it.
         # Talk is full of words such as "now" and "new", so only between facts do they announce a change.
@@ -90,7 +92,7 @@ class Updates:
         if_announced = np.where(fits_as_well, needs.changed_and_found, needs.changed + crowd)
         # Two changes sound alike whatever they are about, as "I switched to Emacs" and "I switched to oat milk" do.
         if_announced += needs.both_changed * _is_change(view, old)[:, None]
-        may_restate = _is_change(view, new) | (fits_as_well & context.is_fact[new])
+        may_restate = _is_change(view, new) | fits_as_well
         # Turns of one speaker sound alike too.
         if_restated = needs.restated + needs.step * ~(context.is_fact[new] | context.is_fact[old, None])
         needed = np.where(is_announced, if_announced, np.where(may_restate, if_restated, math.inf))
