@@ -82,7 +82,7 @@ class Search:
             hits = finding.find(db, embedder, query, also, scope, limit, unasked)
             with db.read() as connection:
                 problems = self._index.problems(connection, scope.projects)
-            return Found(hits, "hybrid" if embedder else "lexical", complete, problems)
+            return Found(hits, "hybrid" if embedder and embedder.can_read(query) else "lexical", complete, problems)
 
         def work(db: Database) -> Found:
             found = search(db)
