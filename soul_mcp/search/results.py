@@ -14,6 +14,8 @@ Kind = Literal["entry", "note", "journal"]
 
 # How an entry came into the home. "memory" is one that was remembered or written by hand.
 SOURCES = ("memory", "import", "record", "capture", "learned")
+# The sources of what can repeat or contradict another entry. Turns of talk cannot.
+FACTS = ("memory", "learned")
 # Recorded turns are found for this many days.
 RECORD_DAYS = 30
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TypeVar
 from soul_mcp import limits
 from soul_mcp.config import Config, absolute, cache_folder, embedding_model, multilingual_model
 from soul_mcp.exceptions import InvalidArgument, NotFound
-from soul_mcp.search import repeats
+from soul_mcp.search import comparing, repeats
 from soul_mcp.search.index import cache, conversations, database, details, lookup, postings, schema
 from soul_mcp.search.index.cache import IndexFiles
 from soul_mcp.search.index.database import Database
@@ -114,14 +114,12 @@ class Search:
         self,
         projects: tuple[str, ...] | None,
         limit: int,
-        before: str | None = None,
         sources: Sequence[str] = _NOT_RECORDED,
     ) -> list[Hit]:
-        """The newest live entries up to now, or before the entry `before`. Unlike `list`, this loads no arrays."""
+        """The newest live entries up to now. Unlike `list`, this loads no arrays."""
 
         def read(db: Connection) -> list[Hit]:
-            start = details.head_of(db, before, projects[-1] if projects else "") if before else None
-            return lookup.hits(db, lookup.timeline(db, projects, [*map(SOURCES.index, sources)], limit, start))
+            return lookup.hits(db, lookup.timeline(db, projects, [*map(SOURCES.index, sources)], limit))
 
         return self._read(read, projects, self._seconds_for_wake())
 
@@ -159,17 +157,14 @@ class Search:
     def prepare_similar(self, text: str) -> None:
         """Call this before storing a text that `similar` will be asked about, so it is embedded meanwhile."""
         if embedder := self._models.loaded():
-            from soul_mcp.search import finding
-
             embedder.interrupt()
-            embedder.begin(finding.first_passage(text))
+            embedder.begin(comparing.first_passage(text))
 
     def similar(self, text: str, scope: Scope, without: Collection[str] = ()) -> list[Hit]:
         """The few facts that `text` may repeat or contradict. This waits for neither a model nor a first indexing.
 
-        Call it after the text is stored, so that its vector is kept.
+        Call it after the text is stored, so that its vector is kept. Of the scope, only the projects count.
         """
-        from soul_mcp.search import finding
 
         def work(db: Database) -> list[Hit]:
             # Only the memory files are looked at, since a process without a watcher would walk the whole home.
@@ -177,7 +172,7 @@ class Search:
             if not self._index.sync_files(db, files, _REMEMBER_SECONDS) or not self._index.post(db, _REMEMBER_SECONDS):
                 self._upkeep.wake()
                 return []
-            return finding.similar_facts(db, self._models.loaded(), text, scope, without)
+            return comparing.similar_facts(db, self._models.loaded(), text, scope.projects, without)
 
         with self._upkeep.call():
             return self._index.using(work)

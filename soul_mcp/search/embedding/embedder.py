@@ -63,6 +63,7 @@ class Embedder:
     def __init__(self, folder: ModelFolder, tokenizer: Path | None = None) -> None:
         """`tokenizer` names a copy to use in place of the folder's own."""
         self._folder = folder
+        return_free_memory()
         self._tokenizer = tokenizers.Tokenizer.from_file(str(tokenizer or folder.tokenizer)).compile()
         return_free_memory()
         self._session = _session(folder)

@@ -7,9 +7,9 @@ ends the joining of that token's own characters. Without the others, the multili
 import contextlib
 import json
 import math
-from collections import Counter
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from soul_mcp.store import disk
 from soul_mcp.store.entries import stable_id
@@ -33,21 +33,26 @@ def slim(tokenizer: Path, cache: Path) -> None:
     """Write the copy. It is left empty for a tokenizer of another kind, so that this is not tried again."""
     # Without a copy the tokenizer itself is used, and loading it reports what is wrong with it.
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-        settings = json.loads(tokenizer.read_bytes())
+        settings = json.loads(tokenizer.read_text(encoding="utf-8"))
         model, copy = settings["model"], b""
         marks_pieces = model.get("continuing_subword_prefix") or model.get("end_of_word_suffix")
         if model.get("type") == "BPE" and not marks_pieces and not model.get("byte_fallback"):
-            model["merges"] = usable_merges([(left, right) for left, right in model["merges"]])
+            model["merges"] = _usable_merges(model["merges"])
             copy = json.dumps(settings, ensure_ascii=False).encode()
         disk.replace(_copy_of(tokenizer, cache), copy)
 
 
-def usable_merges(merges: list[Merge]) -> list[Merge]:
-    """Those of `merges` that can be used, in their order."""
-    ranks = {merge: rank for rank, merge in enumerate(merges)}
-    ways = Counter(left + right for left, right in merges)
-    last_merges = {_last_merge(token, ranks) for token, count in ways.items() if count > 1}
-    return [merge for merge in merges if merge in last_merges or ways[merge[0] + merge[1]] == 1]
+def _usable_merges(merges: list[Any]) -> list[Merge]:
+    """Those of `merges` that can be used, in their order. The list is emptied on the way, to need less memory."""
+    ranks: dict[Merge, int] = {}
+    pieces: dict[str, str] = {}
+    merges.reverse()
+    while merges:
+        left, right = merges.pop()
+        ranks.setdefault((pieces.setdefault(left, left), pieces.setdefault(right, right)), len(ranks))
+    tokens = {left + right for left, right in ranks}
+    last_merges = filter(None, (_last_merge(token, ranks) for token in tokens))
+    return sorted(filter(ranks.__contains__, last_merges), key=ranks.__getitem__)
 
 
 def _last_merge(token: str, ranks: dict[Merge, int]) -> Merge | None:

@@ -29,6 +29,8 @@ EVERYTHING = ""
 _FILES_AT_ONCE = 200
 _ATTEMPTS = 5
 _APPEND_SECONDS = 0.05
+# The terms of a new entry up to this long are listed at once, which spares a second transaction.
+_SHORT_ENTRY_BYTES = 4096
 _SCRUB_SECONDS = 60.0
 _LONGEST_WAIT_SECONDS = 3600
 _UNUSED_VECTORS = "DELETE FROM vectors WHERE NOT EXISTS (SELECT * FROM passages WHERE digest = vectors.digest)"
@@ -136,12 +138,12 @@ class Index:
 
     def take_in(self, db: Database, path: str, appended: Appended) -> None:
         """Add an entry that we appended, without reading its file. If that cannot be, it is left to `sync`."""
-        with (
-            contextlib.suppress(Busy),
-            db.write(_APPEND_SECONDS) as connection,
-            indexing.indexer(connection, self.root, self._removed_texts) as indexer,
-        ):
-            indexer.append(path, appended)
+        with contextlib.suppress(Busy), db.write(_APPEND_SECONDS) as connection:
+            is_only_news = len(appended.data) <= _SHORT_ENTRY_BYTES and not postings.is_behind(connection)
+            with indexing.indexer(connection, self.root, self._removed_texts) as indexer:
+                indexer.append(path, appended)
+            if is_only_news:
+                postings.advance(connection)
 
     def extend(self, db: Database, path: str) -> None:
         """Take in a file's new entries, if that is all that changed and the index is free."""

@@ -139,17 +139,19 @@ def _project_keys(db: Connection, projects: tuple[str, ...] | None) -> list[int]
     return [name_key(project) for project in dict.fromkeys(projects)]
 
 
-def _is_live(keys: list[int], all_projects: bool = False) -> str:
-    """The condition that a record is neither replaced nor a second copy, as seen from these projects.
+def _is_live(projects: tuple[str, ...] | None) -> str:
+    """The condition that a record is in these projects, and as seen from them neither replaced nor a second copy.
 
     `View.visible` applies the same rule to the arrays.
     """
-    listed, now = ", ".join(map(str, keys)), present()
+    now = present()
+    if projects is None:
+        return f"ended > {now} AND yields_to = {schema.NO_PROJECT}"
+    keys = ", ".join(str(name_key(project)) for project in projects)
     overridden = (
-        f"SELECT * FROM overridden o WHERE o.head = passages.head AND o.project IN ({listed}) AND o.time <= {now}"
+        f"SELECT * FROM overridden o WHERE o.head = passages.head AND o.project IN ({keys}) AND o.time <= {now}"
     )
-    live = f"ended > {now} AND yields_to NOT IN ({listed})"
-    return live if all_projects else f"{live} AND NOT EXISTS ({overridden})"
+    return f"+project IN ({keys}) AND ended > {now} AND yields_to NOT IN ({keys}) AND NOT EXISTS ({overridden})"
 
 
 def timeline(
@@ -169,11 +171,22 @@ def timeline(
     of_one_run = (
         "SELECT time, list_place, project, id FROM passages INDEXED BY by_time"
         f" WHERE id = head AND project = ? AND source = ? AND (thread != 0) = ? AND (time, list_place) {side} (?, ?)"
-        f" AND {_is_live(keys, projects is None)} ORDER BY time {order}, list_place {order} LIMIT ?"
+        f" AND {_is_live(projects)} ORDER BY time {order}, list_place {order} LIMIT ?"
     )
     runs = [(key, source, is_turn) for key in keys for source in sources for is_turn in {False, with_turns}]
     found = [row for run in runs for row in db.execute(of_one_run, (*run, *(position or (present(), math.inf)), limit))]
     return [head for _time, _place, _project, head in sorted(found, reverse=not forwards)[:limit]]
+
+
+def live_among(db: Connection, ids: list[int], projects: tuple[str, ...] | None, sources: Sequence[int]) -> list[int]:
+    """Those of these passages that open a live record of these projects and sources, in the order given."""
+    found = db.execute(
+        f"SELECT id FROM passages NOT INDEXED WHERE id IN {EACH} AND id = head"
+        f" AND source IN {EACH} AND time <= ? AND {_is_live(projects)}",
+        (json.dumps(ids), json.dumps(sources), present()),
+    )
+    live = {row[0] for row in found}
+    return [passage for passage in ids if passage in live]
 
 
 def by_weight(db: Connection, projects: tuple[str, ...], limit: int) -> list[int]:
@@ -181,7 +194,7 @@ def by_weight(db: Connection, projects: tuple[str, ...], limit: int) -> list[int
     keys = _project_keys(db, projects)
     of_one_project = (
         "SELECT weight, time, list_place, id FROM passages INDEXED BY by_weight"
-        f" WHERE weight > 0 AND project = ? AND time <= ? AND {_is_live(keys)}"
+        f" WHERE weight > 0 AND project = ? AND time <= ? AND {_is_live(projects)}"
         " ORDER BY weight DESC, time DESC, list_place DESC LIMIT ?"
     )
     found = [row for key in keys for row in db.execute(of_one_project, (key, present(), limit))]

@@ -37,7 +37,7 @@ def snapshot(db: Database, embedder: "Embedder | None" = None) -> Iterator[Snaps
         if embedder:
             from soul_mcp.search.index.vectors import Vectors
 
-            if db not in _vectors or _vectors[db].embedder is not embedder:
+            if db not in _vectors or _vectors[db].model != embedder.key:
                 _vectors[db] = Vectors(embedder)
             _vectors[db].follow(connection, view)
         yield Snapshot(connection, view, _vectors[db] if embedder else None)

@@ -22,7 +22,8 @@ class Vectors:
     """The vectors of the passages, as arrays indexed by passage id."""
 
     def __init__(self, embedder: Embedder) -> None:
-        self.embedder = embedder
+        # The model itself is not kept, so that it leaves memory as soon as the home changes to another.
+        self.model, self.family, self._width = embedder.key, embedder.family, embedder.width
         # For each passage, its row in the tables of vectors and tokens. It is 0 while the passage has no vector.
         self.row: Array = np.zeros(1, np.int32)
         # The passages that have yet to be embedded.
@@ -44,7 +45,7 @@ class Vectors:
         last_row = db.execute("SELECT coalesce(max(id), 0) FROM vectors").fetchone()[0]
         if view is self._view and last_row <= self._last_row:
             return
-        select, model = "SELECT p.id, v.id, vector FROM", self.embedder.key
+        select, model = "SELECT p.id, v.id, vector FROM", self.model
         changed = self._forget_changed(view) if view is not self._view else []
         if self._view is None:
             self._load(db.execute(f"{select} passages p CROSS JOIN vectors v USING (digest) WHERE model = ?", (model,)))
@@ -86,7 +87,7 @@ class Vectors:
                 continue
             passages, numbers, vectors = zip(*readable, strict=True)
             ids = np.array(passages)
-            values = np.frombuffer(b"".join(vectors), np.int8).reshape(len(ids), self.embedder.width)
+            values = np.frombuffer(b"".join(vectors), np.int8).reshape(len(ids), self._width)
             floats = values.astype(np.float32)
             scales = 1 / np.sqrt(np.einsum("ij,ij->i", floats, floats))
             self.row[ids], self._values[ids], self._scales[ids] = numbers, values, scales
@@ -146,7 +147,7 @@ class Vectors:
             for column, asked in zip(bits.T.copy(), signs(tokens).T, strict=True):
                 differing += np.bitwise_count(asked[:, None] ^ column)
             # The share of signs in which two vectors differ estimates the angle between them.
-            best[:, :-1] = np.cos(np.minimum.reduceat(differing, starts, axis=1) * (np.pi / self.embedder.width))
+            best[:, :-1] = np.cos(np.minimum.reduceat(differing, starts, axis=1) * (np.pi / self._width))
         column_of = {row: column for column, (row, _bits) in enumerate(stored)}
         return best[:, [column_of.get(row, -1) for row in rows]]
 

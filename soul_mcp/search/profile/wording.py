@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cache
+from functools import cache, lru_cache
 
 from soul_mcp.search.text import english, english_profile, foreign_profile
 
@@ -71,6 +71,8 @@ def pattern(source: str) -> re.Pattern[str]:
     return re.compile(source)
 
 
+# A new entry is read when it is indexed, and again a moment later with its vector.
+@lru_cache(maxsize=8)
 def read(statement: str) -> Reading:
     """The weightiest thing that any sentence of the statement says."""
     text = _persons_words(pattern(_DECORATION).sub("", statement.replace("’", "'")))

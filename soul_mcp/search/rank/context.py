@@ -31,7 +31,7 @@ class Context:
         meaning = phrasing.meaning
         self.tuning = tuning.NO_MODEL
         if vectors and meaning:
-            self.tuning = tuning.for_model(vectors.embedder.family, languages.is_foreign(phrasing.text))
+            self.tuning = tuning.for_model(vectors.family, languages.is_foreign(phrasing.text))
         self.matches = Matches(db, view, phrasing.words, inside, self.tuning)
         # Whether each passage was written down on purpose, not said in a conversation.
         self.is_fact = (view.speaker == 0) & (view.traits & cues.ECHO == 0)
