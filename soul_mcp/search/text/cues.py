@@ -43,6 +43,11 @@ def speaker_of(text: str) -> str:
     return "" if name in english.LABELS else name
 
 
+def _speaks_of_self(text: str) -> bool:
+    mentions = len(english.FIRST_PERSON.findall(text))
+    return mentions > 0 and mentions > len(english.SECOND_PERSON.findall(text))
+
+
 def traits(passage: str, first: bool, speaker: str, origin: str) -> int:
     """The bits that apply to a passage. `first` says that it opens its entry or note."""
     text, is_assistant = passage.lower(), speaker in english.ASSISTANT_NAMES
@@ -52,7 +57,7 @@ def traits(passage: str, first: bool, speaker: str, origin: str) -> int:
         ECHO: origin in _ECHO_ORIGINS,
         CHANGE: first and english.CHANGE.search(text),
         RULE: first and not is_assistant and english.RULE.search(text),
-        ABOUT_SELF: first and len(english.FIRST_PERSON.findall(text)) > len(english.SECOND_PERSON.findall(text)),
+        ABOUT_SELF: first and _speaks_of_self(text),
         FOREIGN: languages.is_foreign(passage),
         # An assistant's long answer names its subject at the start. The rest is found by its words.
         EMBEDDED: first or not is_assistant,

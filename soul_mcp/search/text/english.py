@@ -32,6 +32,10 @@ STOP_WORDS = frozenset(
     whom whose why will with would you your yours
     """.split()  # noqa: SIM905
 )
+# No other language that search knows has these words.
+TELLTALE_WORDS = frozenset(
+    "the and with that this you your it what from about were they would which".split()  # noqa: SIM905
+)
 # In capitals these are acronyms, not stop words.
 ACRONYMS = frozenset({"IT", "US", "WHO"})
 

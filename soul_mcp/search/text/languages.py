@@ -39,6 +39,8 @@ _SYLLABLE = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 _LETTERS_IN_SYLLABLE = 3
 # A text is plainly foreign with this many foreign stop words and accented words, if they are this share of its words.
 _FOREIGN_SIGNS, _FOREIGN_SHARE = 2, 0.2
+# A text is plainly English with this many different telltale words, or if they are this share of its words.
+_TELLTALES, _TELLTALE_SHARE = 3, 0.12
 
 
 def is_foreign(text: str) -> bool:
@@ -48,6 +50,8 @@ def is_foreign(text: str) -> bool:
         other = len(_OTHER_LETTER.findall(sample)) + _LETTERS_IN_SYLLABLE * len(_SYLLABLE.findall(sample))
         if other > max(len(_LATIN_LETTER.findall(sample)) / 2, _LETTERS_IN_SYLLABLE):
             return True
+    if _is_plainly_english(sample):
+        return False
     written = set(_PROSE_WORD.findall(_LINE_OF_CODE.sub("", sample)))
     words = {word.lower() for word in written}
     language = _likeliest(words)
@@ -60,7 +64,15 @@ def is_foreign(text: str) -> bool:
 
 def language_of(text: str) -> str | None:
     """English or one of `LATIN_LANGUAGES`, whichever has the most stop words in `text`. None if none has any."""
-    return _likeliest(set(_PROSE_WORD.findall(text[:_SAMPLE_CHARS].lower())))
+    sample = text[:_SAMPLE_CHARS]
+    return "english" if _is_plainly_english(sample) else _likeliest(set(_PROSE_WORD.findall(sample.lower())))
+
+
+def _is_plainly_english(sample: str) -> bool:
+    """A quick test that settles most English text."""
+    words = sample.lower().split()
+    telltales = len(english.TELLTALE_WORDS.intersection(words))
+    return sample.isascii() and telltales >= min(_TELLTALES, max(len(words) * _TELLTALE_SHARE, 1))
 
 
 def _likeliest(words: set[str]) -> str | None:
