@@ -18,6 +18,7 @@ from soul_mcp.search.results import (
 )
 from soul_mcp.search.service import Search
 from soul_mcp.search.text import english_talk
+from soul_mcp.search.text.cues import about_whom
 from soul_mcp.search.text.prompts import is_steering, lays_down_rule
 from soul_mcp.search.text.words import key_terms
 
@@ -35,6 +36,7 @@ __all__ = [
     "Search",
     "Selection",
     "Status",
+    "about_whom",
     "asks_about_person",
     "english_talk",
     "is_personal",
