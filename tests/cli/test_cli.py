@@ -182,7 +182,8 @@ def test_an_import_is_shared_searchable_and_removable(home, tmp_path):
     assert texts("starter") == []
     export.write_text(json.dumps(CLAUDE)[:-9], "utf-8")
     result = data("import", export, "--project", ".", code=2)
-    assert (result["status"], result["imported"], result["path"][:14]) == ("failed", 2, "projects/repo-")
+    # The purged turn stays out of this project too.
+    assert (result["status"], result["imported"], result["path"][:14]) == ("failed", 1, "projects/repo-")
     Path("../elsewhere/.git").mkdir(parents=True)
     assert texts("starter", "--project", "../elsewhere") == []
     assert texts("starter", "--project", "../elsewhere", "--all-projects")

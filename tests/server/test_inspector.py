@@ -38,6 +38,7 @@ def inspect(request, home, tmp_path, monkeypatch):
 def test_inspector_lists_strictly_and_calls_each_tool(inspect):
     calls = {
         "soul": (envelope("settings"), "flow_enabled"),
+        "learn": (envelope("manual"), "manuals/learn/manual.md"),
         "psyche": (envelope("pad"), "manuals/psyche/pad.md"),
         "memory": (envelope("remember", text="Seen by the inspector."), "MEMORY.md"),
         "context": (envelope("wake"), "Seen by the inspector."),

@@ -81,7 +81,7 @@ def test_a_process_serves_tools_resources_and_prompts(home, era):
         assert "I keep bees." in soul.resource("soul://context")
 
         prompts = soul.run("list_prompts").prompts
-        assert [prompt.name for prompt in prompts] == ["wake", "reflect", "molt"]
+        assert [prompt.name for prompt in prompts] == ["wake", "reflect", "molt", "learn"]
         for prompt in prompts:
             (plain,) = soul.run("get_prompt", prompt.name).messages
             (filled,) = soul.run("get_prompt", prompt.name, {prompt.arguments[0].name: "bees"}).messages
