@@ -142,7 +142,9 @@ class Search:
     def get_many(self, ids: Iterable[str], project: str = "") -> list[Hit]:
         """Whole, in the order asked, and also if they were replaced. Unknown ids are left out."""
         asked = tuple(ids)
-        return self._read(lambda db: lookup.hits(db, lookup.best_heads(db, asked, project), whole=True), ("", project))
+        return self._read(
+            lambda db: lookup.hits(db, lookup.preferred_heads(db, asked, project), whole=True), ("", project)
+        )
 
     def around(self, entry_id: str, count: int, project: str = "") -> list[Hit]:
         """The entry between up to `count` turns of its conversation on each side, whole. Raises NotFound."""

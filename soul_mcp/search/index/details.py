@@ -24,7 +24,7 @@ def detail_of(db: Connection, entry_id: str, project: str) -> Detail:
         hit=hit,
         before=next(iter(lookup.hits(db, before)), None),
         after=next(iter(lookup.hits(db, after)), None),
-        replaces=lookup.hits(db, lookup.best_heads(db, [old for old in hit.replaces if old != hit.id], project)),
+        replaces=lookup.hits(db, lookup.preferred_heads(db, [old for old in hit.replaces if old != hit.id], project)),
         replacements=replacements,
         replaced_by=next(counting, None),
     )

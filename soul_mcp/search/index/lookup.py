@@ -111,7 +111,7 @@ def entry_ids(db: Connection, heads: Sequence[int]) -> list[str]:
 
 
 def heads_of(db: Connection, entry_id: str, project: str = "") -> list[int]:
-    """Every record with this id, the best copy first. Of equally good copies, that of `project` comes first."""
+    """Every record with this id. An entry comes before a copy in a note, and `project`'s before another project's."""
     found = db.execute(
         "SELECT id FROM passages WHERE entry = ? AND id = head"
         " ORDER BY kind, yields_to = project, project != ?, yields_to != ?",
@@ -120,8 +120,8 @@ def heads_of(db: Connection, entry_id: str, project: str = "") -> list[int]:
     return [row[0] for row in found]
 
 
-def best_heads(db: Connection, ids: Iterable[str], project: str = "") -> list[int]:
-    """The best copy of each id. Unknown ids are left out."""
+def preferred_heads(db: Connection, ids: Iterable[str], project: str = "") -> list[int]:
+    """For each id, the one record that `heads_of` puts first if several files hold it. Unknown ids are left out."""
     return [head for entry_id in ids for head in heads_of(db, entry_id, project)[:1]]
 
 
