@@ -185,9 +185,9 @@ def test_an_import_is_shared_searchable_and_removable(home, tmp_path):
     # The purged turn stays out of this project too.
     assert (result["status"], result["imported"], result["path"][:14]) == ("failed", 1, "projects/repo-")
     Path("../elsewhere/.git").mkdir(parents=True)
-    assert texts("starter", "--project", "../elsewhere") == []
-    assert texts("starter", "--project", "../elsewhere", "--all-projects")
-    assert texts("starter", "--project", "none")
+    assert texts("feed", "--project", "../elsewhere") == []
+    assert texts("feed", "--project", "../elsewhere", "--all-projects")
+    assert texts("feed", "--project", "none")
 
 
 def test_ask_and_chat(home):
