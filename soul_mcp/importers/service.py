@@ -16,11 +16,12 @@ from soul_mcp.importers.base import Content, Reader, Skip, Workplace
 from soul_mcp.importers.folders import workplace_of_note
 from soul_mcp.importers.formats import markdown, reader_of
 from soul_mcp.importers.records import records
-from soul_mcp.importers.sources import READ_ERRORS, File, Source
+from soul_mcp.importers.sources import PRIVATE, READ_ERRORS, File, Source
 from soul_mcp.memory.importing import Batch, Document, Import, Imported, Item
 from soul_mcp.store import layout, projects
 from soul_mcp.store.projects import Project
 from soul_mcp.store.secrets import masked
+from soul_mcp.wording import counted
 
 # Told the bytes read and the bytes in all.
 Progress = Callable[[int, int], None]
@@ -79,7 +80,7 @@ def import_path(
             report.skip(reason, name)
         report.errors += source.errors
         reading, routes = _Reading(source.files, account, report, progress), _Routes(app)
-        run = None
+        run, private = None, list(source.excluded)
         for file, format, workplace, content in reading.contents():
             # Begun late, so that a source with nothing in it leaves no trace.
             if run is None:
@@ -88,6 +89,7 @@ def import_path(
                 run = Import(home, path, dry_run)
             if isinstance(content, Skip):
                 report.skip(content.reason, count=content.count)
+                private += [file.name] if content.reason == PRIVATE else []
             elif _is_too_long(content):
                 report.skip(f"texts of over {limits.TEXT_CHARS:,} characters", file.name)
             else:
@@ -98,14 +100,25 @@ def import_path(
                     run.add_document(batch, content)
                 else:
                     run.add(batch, content)
-        if run is None:
+        now_private = (run or Import(home, path, dry_run)).ids_from(markdown.FORMAT, private) if private else []
+        if run is None and not now_private:
             raise report.errors[0] if report.errors else _nothing_to_import(path, report)
-        report.added = run.finish()
+        report.added = run.finish() if run else report.added
+        if now_private and not dry_run:
+            app.services.memory.forgetting.forget_imported(now_private)
     for project_found in routes.projects.values():
         if project_found and project_found.name in report.added.projects and not dry_run:
             projects.mark_project(home.root, project_found)
     report.notices = [*map(masked, reading.notes.doubts), *map(_correction_stands, report.added.corrected)]
+    report.notices += [_made_private(now_private, dry_run)] if now_private else []
     return report
+
+
+def _made_private(ids: list[str], dry_run: bool) -> str:
+    entries = f"{counted(len(ids), 'entry', 'entries')} came from notes that have been made private since"
+    if dry_run:
+        return f"{entries}, and would be forgotten."
+    return f"Forgotten: {entries}. `soul-mcp purge` erases that for good, and `soul-mcp restore {ids[0]}` undoes it."
 
 
 def _is_too_long(content: Item | Document) -> bool:

@@ -92,6 +92,8 @@ class Source:
         # Each with the reason and the name.
         self.skipped: list[tuple[str, str]] = []
         self.errors: list[SoulError] = []
+        # The names of the notes that a rule excludes.
+        self.excluded: list[str] = []
         self._home = home
         self._cleanup = cleanup
         self._unpacked_bytes = 0
@@ -125,6 +127,8 @@ class Source:
         if exclusions.excludes(path_under_rules):
             # Even its name may be private.
             self.skipped.append((PRIVATE, ""))
+            # A rule that cannot be read excludes every note, which is not what the person decided.
+            self.excluded += [] if exclusions.faults else [name]
         elif layout.is_conflict_copy(name):
             self.skipped.append(("conflict copies of sync tools", name))
         else:

@@ -1,10 +1,12 @@
 """Whether an entry is already in its file."""
 
+import contextlib
 import os
 import re
 from pathlib import Path
 
-from soul_mcp.search import Hit, key_terms, same_words
+from soul_mcp.exceptions import SoulError
+from soul_mcp.search import Hit, Scope, Search, key_terms, same_words
 from soul_mcp.store import blocks, entries
 from soul_mcp.store.entries import Entry
 from soul_mcp.store.text import read_entry_file, storage_errors
@@ -35,16 +37,26 @@ def _is_replaced(data: bytes, entry_id: str) -> bool:
     return any(entry_id in other.replaces for other in blocks.holding(data, entry_id.encode()))
 
 
-def was_changed_since(file: Path, earlier: Hit | Entry, entry: Entry) -> bool:
+def was_changed_since(file: Path, earlier: Hit | Entry, entry: Entry, search: Search) -> bool:
     """Whether an entry on the same topic came between the two, as "off" does between "on" and "on" again."""
+    between, topic = _entries_between(file, earlier, entry), set(key_terms(entry.text))
+    for other in (set(key_terms(later.text)) for later in between):
+        if 2 * len(topic & other) >= max(min(len(topic), len(other)), 1):
+            return True
+    # "I moved to Bergen" changes "I live in Oslo" with no word in common.
+    with contextlib.suppress(SoulError):
+        similar = search.similar(entry.text, Scope(None), without=(earlier.id,)) if between else []
+        return not {hit.id for hit in similar}.isdisjoint(later.id for later in between)
+    return False
+
+
+def _entries_between(file: Path, earlier: Hit | Entry, entry: Entry) -> list[Entry]:
     with storage_errors("read", file), file.open("rb") as stream:
         stream.seek(max(stream.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
         tail = stream.read()
     tail = tail[max(tail.rfind(f"<!-- end {earlier.id} -->".encode()), 0) :]
-    topic = set(key_terms(entry.text))
-    for later in (blocks.parsed(tail[start:end]) for start, end in entries.spans(tail)):
-        if later and later.when and earlier.when and entry.when and earlier.when <= later.when <= entry.when:
-            other = set(key_terms(later.text))
-            if not same_words(later.text, entry.text) and 2 * len(topic & other) >= max(min(len(topic), len(other)), 1):
-                return True
-    return False
+    if not (earlier.when and entry.when):
+        return []
+    parsed = (blocks.parsed(tail[start:end]) for start, end in entries.spans(tail))
+    between = (later for later in parsed if later and later.when and earlier.when <= later.when <= entry.when)
+    return [later for later in between if not same_words(later.text, entry.text)]

@@ -25,9 +25,8 @@ from soul_mcp.store.entries import Entry, stable_id
 from soul_mcp.store.entry_files import EntryFiles
 from soul_mcp.store.erased import FOLDER, Erased, fingerprint
 from soul_mcp.store.notices import named
-from soul_mcp.store.repair import is_text
 from soul_mcp.store.secrets import masked
-from soul_mcp.store.text import read_bytes, storage_errors
+from soul_mcp.store.text import ascii_of, is_text, read_bytes, storage_errors
 from soul_mcp.store.trash import Trash
 
 Kind = Literal["entry", "line", "name", "history", "state"]
@@ -150,7 +149,7 @@ class Erasing:
         # Read byte by byte, a file in UTF-16 or a Western code page still shows most words.
         if not is_text(data):
             rest = self._edits[path](data) if path in self._edits else data
-            if self._phrase.is_in(rest.replace(b"\0", b"").lstrip(b"\xff\xfe").decode("latin-1")):
+            if self._phrase.is_in(ascii_of(rest).decode("latin-1")):
                 self._not_text.add(path)
 
     def _look_at_entries(self, path: str, data: bytes, text: str) -> None:

@@ -48,6 +48,11 @@ class Forgetting:
         self._place.log("memory forget")
         return _outcome(plan)
 
+    def forget_imported(self, ids: list[str]) -> None:
+        """As `forget`, for any number of imported entries, also in private files."""
+        take_out(self._place, ids, erasing=True)
+        self._place.log("memory forget")
+
     def restore(self, entry_id: str, alone: bool | None = None) -> Outcome:
         """Undo the step in which an entry went. With `alone`, only for that entry and what it replaced.
 

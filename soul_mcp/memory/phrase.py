@@ -1,8 +1,10 @@
 """Finding the words that are to be erased, however they are spelled, and cutting them out of a text."""
 
+import functools
 import json
 import re
 import unicodedata
+from collections import defaultdict
 from urllib.parse import quote
 
 from soul_mcp.exceptions import InvalidArgument
@@ -11,8 +13,15 @@ from soul_mcp.store import erased
 
 _LONGEST_CHARS = 2_000
 MARK = "[erased]"
-# What can stand between two words: white space, a file name's or link's joiners, emphasis, an entry's anchor.
-_BETWEEN = r"(?:[\s_*.,>+-]|%20|&#\d+;|<!-- [\w-]+ -->){1,40}"
+# What can stand between two words: white space, a file name's or link's joiners, emphasis, an entry's anchor,
+# or nothing, as in an address or a tag.
+_BETWEEN = r"(?:[\s_*.,>+-]|%20|&#\d+;|<!-- [\w-]+ -->){0,40}"
+# Between the parts of a telephone or card number.
+_BETWEEN_DIGITS = r"[\s()./-]{0,3}"
+_BETWEEN_GIVEN_WORDS = r"\s+|(?<=\w)-(?=\w)"
+# With other accents, a shorter word is too likely to be another word.
+_LETTERS_FOR_ANY_ACCENTS = 4
+_ACCENT = r"[\u0300-\u036f]"
 # Scripts that are written without spaces, or join small words to a name.
 _UNSPACED = r"[\u0590-\u06ff\u0e00-\u0eff\u1000-\u109f\u1100-\u11ff\u1780-\u17ff\u3040-\u9fff\uac00-\ud7af]"
 _JSON_STRING = r'"(?:[^"\\\n]|\\.)*+"(?P<is_key>\s*+:)?'
@@ -26,14 +35,20 @@ _EXCERPT_CHARS = 60
 
 
 class Phrase:
-    """Whole words, in any case. "Ann" is found in "Ann's", "ann_lee.md" and "AnnLee", but not in "planning"."""
+    """Whole words, in any case. "Ann" is found in "Ann's", "ann_lee.md" and "AnnLee", but not in "planning".
+
+    As in search, accents do not count: "Jose" finds "José".
+    """
 
     def __init__(self, text: str) -> None:
         require_text("The text to erase", text, _LONGEST_CHARS)
-        words = text.split()
+        words = re.split(_BETWEEN_GIVEN_WORDS, text.strip())
         if text.isascii() and (len(text.strip()) < 2 or not any(map(str.isalnum, text))):
             raise InvalidArgument("The text to erase is too short to name anything. Give a word or a name.")
-        anywhere = _BETWEEN.join(map(_spellings, words))
+        any_accents = sum(map(str.isalpha, text)) >= _LETTERS_FOR_ANY_ACCENTS
+        is_number = not any(map(str.isalpha, text))
+        between = _BETWEEN_DIGITS if is_number else _BETWEEN
+        anywhere = between.join(_spellings(word, any_accents) for word in words)
         # Digits beside a word part it from the rest, unless it could then be found inside a number or an id.
         joined = r"[^\W_]" if re.fullmatch(r"[\W\da-fA-F]+", text) else r"[^\W\d_]"
         other_script = rf"|(?<={_UNSPACED})|(?={_UNSPACED})"
@@ -123,8 +138,27 @@ class Phrase:
         return self.replaced(head, MARK.strip("[]")) + self.replaced(body, MARK)
 
 
-def _spellings(word: str) -> str:
+def _spellings(word: str, any_accents: bool) -> str:
     """A pattern for the word with its accents in either Unicode form, as part of a link, and with any apostrophe."""
     composed, decomposed = (unicodedata.normalize(form, word) for form in ("NFC", "NFD"))
     forms = dict.fromkeys([composed, decomposed, composed.casefold(), composed.upper(), quote(composed, safe="")])
-    return "(?:" + "|".join(re.sub("['’]", "['’]", re.escape(form)) for form in forms) + ")"
+    patterns = [re.escape(form) for form in forms]
+    if any_accents:
+        patterns.insert(0, "".join(map(_with_any_accent, re.sub(_ACCENT, "", decomposed))))
+    return "(?:" + "|".join(re.sub("['’]", "['’]", pattern) for pattern in patterns) + ")"
+
+
+def _with_any_accent(letter: str) -> str:
+    accented = _accented_letters().get(letter.lower())
+    return f"[{letter}{accented}]{_ACCENT}*+" if accented else re.escape(letter)
+
+
+@functools.cache
+def _accented_letters() -> dict[str, str]:
+    """For each Latin, Greek or Cyrillic letter, the letters that are made of it and accents."""
+    found: dict[str, str] = defaultdict(str)
+    for accented in map(chr, (*range(0xC0, 0x500), *range(0x1E00, 0x2000))):
+        plain = unicodedata.normalize("NFD", accented)[0]
+        if plain != accented and plain.isalpha():
+            found[plain.lower()] += accented
+    return found

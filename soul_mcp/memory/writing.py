@@ -171,7 +171,8 @@ class Writing:
         candidates: Sequence[Hit | Entry] = duplicates.in_file(file, entry) if indexed is None else indexed
         same = [] if draft.after else [other for other in candidates if duplicates.repeats(other, entry)]
         # Only a fact can be changed back. A logged exchange that repeats another is always a duplicate.
-        if same and not entry.replaces and (entry.origin or not duplicates.was_changed_since(file, same[-1], entry)):
+        is_repeat = same and not entry.replaces
+        if is_repeat and (entry.origin or not duplicates.was_changed_since(file, same[-1], entry, self._place.search)):
             return replace(draft, duplicate_of=same[-1].id)
         # The new entry takes the place of those with the same words, so that the fact is never there twice.
         return replace(draft, entry=_also_replacing(entry, [other.id for other in same]))

@@ -72,6 +72,14 @@ def tombstone_ids(data: bytes) -> set[str]:
     return set(map(bytes.decode, _TOMBSTONE.findall(data)))
 
 
+def without_forgotten(data: bytes) -> bytes:
+    """`data` without the entries that a git merge has brought back beside their tombstones."""
+    tombstones = tombstone_ids(data)
+    for entry_id in tombstones and tombstones & written_ids(data):
+        data = take(data, entry_id).data
+    return data
+
+
 def parsed(lines: bytes) -> Entry | None:
     """None for lines that hold no entry, or are not text."""
     with contextlib.suppress(NotText):
@@ -145,7 +153,7 @@ def _take_first(data: bytes, entry_id: str, tombstone: bool) -> Taken:
     above = b"".join(data[block.start : block.end] for block in found[max(at - 1, 0) : at])
     below = b"".join(data[block.start : block.end] for block in found[at + 1 : at + 2])
     newline = newline_of(data)
-    closing = _closing_of(data[start:end]) or newline + _closing_line(entry_id)
+    closing = _closing_of(data[start:end]) or newline + closing_line(entry_id)
     if tombstone:
         stays = (newline * 2 if above else b"") + _tombstone(entry_id) + closing
     elif above and below and len(list(entries.spans(above.lstrip() + below))) < 2:
@@ -168,7 +176,7 @@ def put(data: bytes, entry_id: str, lines: bytes, after: Iterable[str]) -> bytes
     # The file's line ends may have been changed since. A file with both kinds gets the lines as they were.
     if data.count(b"\r\n") in (0, data.count(b"\n")) and b"\n" in data:
         lines = with_line_ends(lines, newline_of(data))
-    closing = _closing_of(lines).lstrip(b"\r\n") or _closing_line(entry_id)
+    closing = _closing_of(lines).lstrip(b"\r\n") or closing_line(entry_id)
     for anchor in chain([None] if closing in data else [], after):
         if anchor is None:
             start, end = widened(data, data.find(closing), data.rfind(closing))
@@ -207,7 +215,7 @@ def ending(data: bytes, lines: bytes) -> bytes:
         return lines
     gap = newline if data.endswith(b"\n") else newline * 2
     # Free-form text needs a closing line to part it from the text before it.
-    return gap + (b"" if entries.is_dated(lines) else _closing_line("text") + newline) + lines
+    return gap + (b"" if entries.is_dated(lines) else closing_line("text") + newline) + lines
 
 
 def change(data: bytes, entry_id: str, edit: Callable[[bytes], bytes]) -> bytes:
@@ -304,12 +312,12 @@ def _closing_of(lines: bytes) -> bytes:
     return lines[last_line - (2 if lines.endswith(b"\r\n", 0, last_line) else 1) :]
 
 
-def _closing_line(entry_id: str) -> bytes:
+def closing_line(entry_id: str) -> bytes:
     return f"<!-- end {entry_id} -->".encode()
 
 
 def _tombstone(entry_id: str) -> bytes:
-    return _closing_line(f"forgotten-{entry_id}")
+    return closing_line(f"forgotten-{entry_id}")
 
 
 def _without_tombstones(data: bytes, entry_id: str) -> bytes:

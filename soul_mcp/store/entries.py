@@ -21,6 +21,8 @@ _CLOSING_LINE = r"<!-- end [\w-]+ -->"
 _TEXT_FIELDS = ("origin", "via", "conversation", "title", "batch", "source", "quote")
 # Under git, every so many lines of an entry end in its id.
 _LINES_PER_ANCHOR = 4
+# The line that a forgotten entry leaves under git is no longer than this.
+_TOMBSTONE_BYTES = 40
 
 _OUR_HEADING = re.compile(r"## (\d{4}-\d\d-\d\d \d\d:\d\d) (?=<!-- id=)", re.A)
 _FIELDS = re.compile(r"<!--(?= id=)(.*?)(?:-->|$)")
@@ -189,7 +191,10 @@ def _cuts(data: bytes) -> list[int]:
 
 def segments(data: bytes) -> list[tuple[int, int]]:
     """Runs of about 256 entries that can each be read alone. Ids decide where they start, so an edit moves no other."""
-    return list(pairwise([0, *(match.start() + 1 for match in _SEGMENT_START.finditer(data)), len(data)]))
+    starts = (match.start() + 1 for match in _SEGMENT_START.finditer(data))
+    # An entry that a merge has put back stays with the tombstone above it.
+    starts = (at for at in starts if b"<!-- end forgotten-" not in data[max(at - _TOMBSTONE_BYTES, 0) : at])
+    return list(pairwise([0, *starts, len(data)]))
 
 
 def is_dated(lines: bytes) -> bool:

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from soul_mcp.exceptions import SoulError
-from soul_mcp.store import blocks, disk, layout
+from soul_mcp.store import blocks, disk, former_ids, layout
 from soul_mcp.store.entries import Entry
-from soul_mcp.store.text import read_entry_file, storage_errors
+from soul_mcp.store.text import ascii_of, read_entry_file, storage_errors
 
 _ID_FIELD = re.compile(rb"<!-- id=([\w-]+)")
 _REPLACES_FIELD = re.compile(rb" replaces=([\w,-]+)")
@@ -44,11 +44,21 @@ class EntryFiles:
         self._known_ids: dict[tuple[str, bool], _KnownIds] = {}
 
     def holds_entries(self, path: str) -> bool:
-        """A sync tool's copy of a MEMORY.md counts too, so that an entry is forgotten in it as well."""
+        """A copy of a MEMORY.md counts too, so that an entry is forgotten in it as well."""
         if self._only:
             return path == self._only
-        is_copy = path.rpartition("/")[2].startswith("MEMORY") and layout.is_conflict_copy(path)
-        return layout.is_markdown(path) and (layout.holds_entries(path) or is_copy)
+        return layout.is_markdown(path) and (layout.holds_entries(path) or self._is_copy_of_memory(path))
+
+    def _is_copy_of_memory(self, path: str) -> bool:
+        """A name such as MEMORY-old.md may also be a person's note. Only a copy has the headings that we write."""
+        name = path.rpartition("/")[2]
+        if "memory" not in name.lower():
+            return False
+        if name.startswith("MEMORY") and layout.is_conflict_copy(path):
+            return True
+        with contextlib.suppress(SoulError, OSError):
+            return bool(self._ids_in(path, hand_written=False))
+        return False
 
     def is_own(self, path: str) -> bool:
         """Whether a path from an untrusted source names a file of entries inside the home."""
@@ -76,6 +86,16 @@ class EntryFiles:
             return [self._only]
         own = (layout.memory_path(name) for name in disk.names_in(self._projects))
         return [layout.MEMORY, *(path for path in own if layout.split_project(path)[0])]
+
+    def with_former_ids(self, path: str, data: bytes) -> bytes:
+        """A file's content, or a segment of it, in which the entries that 0.1.0 replaced are still replaced."""
+
+        def replaced_ids() -> set[str]:
+            contents = self._contents(list({path, *self.memory_paths()}))
+            fields = (field for _, content in contents for field in _REPLACES_FIELD.findall(content))
+            return set(b",".join(fields).decode().split(","))
+
+        return former_ids.with_former_ids(data, replaced_ids)
 
     def lines_of(self, path: str, entry_id: str) -> bytes:
         return blocks.lines_of(self.read(path), entry_id)
@@ -141,8 +161,7 @@ class EntryFiles:
             ids |= blocks.written_ids(grown)
         else:
             data = self.read(path)
-            # Without its NUL bytes, a file that was saved as UTF-16 still shows its ids.
-            plain = data.replace(b"\0", b"").lstrip(b"\xff\xfe")
+            plain = ascii_of(data)
             ids = set(blocks.by_id(plain)) if hand_written else blocks.written_ids(plain)
         self._known_ids[path, hand_written] = _KnownIds(signature, ids, data[-_END_BYTES:])
         return ids

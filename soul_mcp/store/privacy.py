@@ -13,7 +13,7 @@ from pathlib import Path
 from soul_mcp import limits
 from soul_mcp.exceptions import NotAllowed, SoulError
 from soul_mcp.store import disk, layout
-from soul_mcp.store.text import read_text
+from soul_mcp.store.text import ascii_of, read_text
 
 SOULIGNORE = ".soulignore"
 OBSIDIAN_SETTINGS = ".obsidian/app.json"
@@ -43,6 +43,7 @@ def require_public(root: Path, path: str) -> None:
 
 def is_marked_private(data: bytes) -> bool:
     """Whether a file that starts with these bytes has `private: true` in its front matter."""
+    data = ascii_of(data)
     opening = _OPENING.match(data)
     found = opening and re.compile(_CLOSING_OR_MARK).search(data, opening.end() - 1)
     return bool(found and found["mark"])
@@ -171,5 +172,5 @@ def _starts_private(file: Path) -> bool:
         if file.is_file():
             with file.open("rb") as stream:
                 start = stream.read(_START_BYTES)
-                return bool(_OPENING.match(start)) and is_marked_private(start + stream.read(limits.MIB))
+                return bool(_OPENING.match(ascii_of(start))) and is_marked_private(start + stream.read(limits.MIB))
     return False

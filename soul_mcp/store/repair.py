@@ -13,18 +13,11 @@ from soul_mcp.store.log import now
 from soul_mcp.store.notices import Notices, named
 from soul_mcp.store.recent import RecentEdits, Seen
 from soul_mcp.store.stale import Save
-from soul_mcp.store.text import read_entry_file
+from soul_mcp.store.text import is_text, read_entry_file
 from soul_mcp.store.trash import Forgotten, Trash
 
 # An editor that saves in place empties the file first. This is how long it gets to write the rest.
 _SAVING_SECONDS = 0.03
-
-
-def is_text(data: bytes) -> bool:
-    try:
-        return b"\0" not in data and (data.isascii() or bool(data.decode()))
-    except UnicodeDecodeError:
-        return False
 
 
 class Repairer:
@@ -47,6 +40,7 @@ class Repairer:
         is_repairable = save.is_stale and seen.is_text and not _is_from_git(file, data)
         redone = self._to_redo(path, save) if is_repairable else []
         repaired = edits.redo(save.data, redone, layout.is_under_git(self._root)) if redone else data
+        repaired = self._files.with_former_ids(path, repaired)
         deleted = _deleted_by_hand(past.edits, repaired)
         if deleted:
             time.sleep(_SAVING_SECONDS)
@@ -62,10 +56,12 @@ class Repairer:
         with disk.Staged(file, repaired) as staged:
             if not staged.commit(lambda: disk.signature_of(file) == signature):
                 return None
-        self._announce(path, edits.between(save.data, repaired))
+        if redone:
+            self._announce(path, edits.between(save.data, repaired))
         signature = staged.signature_in_place()
-        recent.accept(repaired, signature and Seen(signature, True), overruled)
-        return signature and Seen(signature, True)
+        written = signature and Seen(signature, seen.is_text)
+        recent.accept(repaired, written, overruled)
+        return written
 
     def _to_redo(self, path: str, save: Save) -> list[Edit]:
         """The undone edits, except for those of entries that were moved, retyped or forgotten by another program."""

@@ -60,6 +60,18 @@ def is_unicode(text: str) -> bool:
         return False
 
 
+def is_text(data: bytes) -> bool:
+    try:
+        return b"\0" not in data and (data.isascii() or bool(data.decode()))
+    except UnicodeDecodeError:
+        return False
+
+
+def ascii_of(data: bytes) -> bytes:
+    """Without its NUL bytes and byte-order mark, a file that was saved as UTF-16 still shows its ids and marks."""
+    return data.replace(b"\0", b"").lstrip(b"\xff\xfe")
+
+
 def decode(data: bytes, name: object) -> str:
     """UTF-8 text with plain line ends and no byte-order mark."""
     if b"\0" not in data:

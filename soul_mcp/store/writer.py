@@ -10,10 +10,11 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from soul_mcp import limits
 from soul_mcp.exceptions import Conflict, NotAllowed, NotText, SoulError, SoulMemoryError
+from soul_mcp.lazy import built_once
 from soul_mcp.store import appending, blocks, disk, edits, layout
 from soul_mcp.store.edits import Edit
 from soul_mcp.store.entries import stable_id
@@ -21,10 +22,12 @@ from soul_mcp.store.entry_files import EntryFiles
 from soul_mcp.store.history import History
 from soul_mcp.store.notices import Notices
 from soul_mcp.store.recent import RecentEdits, Seen
-from soul_mcp.store.repair import Repairer, is_text
 from soul_mcp.store.steps import Steps
-from soul_mcp.store.text import read_bytes, read_entry_file, storage_errors
+from soul_mcp.store.text import is_text, read_bytes, read_entry_file, storage_errors
 from soul_mcp.store.trash import Trash
+
+if TYPE_CHECKING:
+    from soul_mcp.store.repair import Repairer
 
 # Gives a file's new content from its present one. None stands for no file.
 Change = Callable[[bytes | None], bytes | None]
@@ -86,11 +89,16 @@ class Writer:
         self.listeners: list[Callable[[Path], None]] = []
         self._changed: set[Path] = set()
         self._steps = Steps(root)
-        self._repairer = Repairer(root, self.entry_files, self.trash, self.notices)
         self._root_existed = os.path.isdir(root)
         self._file_at = functools.lru_cache(256)(self._describe)
         self._checked: dict[str, disk.Signature | None] = {}
         self._thread = threading.local()
+
+    @built_once
+    def _repairer(self) -> "Repairer":
+        from soul_mcp.store.repair import Repairer
+
+        return Repairer(self.root, self.entry_files, self.trash, self.notices)
 
     def require_writable(self) -> None:
         if self.read_only:

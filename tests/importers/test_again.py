@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime
 
 import pytest
 
+from soul_mcp.exceptions import SoulError
 from soul_mcp.store import entries
 from soul_mcp.store.entries import Entry, stable_id
 from soul_mcp.store.secrets import MASK
@@ -119,3 +120,27 @@ def test_an_ambiguous_date_is_settled_by_its_neighbours_or_named(home, tmp_path)
     assert [days[name] for name in names] == [date(2025, 3, 4), date(2025, 4, 26), date(2025, 4, 3)]
     assert [notice.partition(":")[0] for notice in report.notices] == [names[2]]
     assert report.added.undated == 1
+
+
+@pytest.mark.parametrize("with_others", [True, False])
+@pytest.mark.parametrize(
+    "change", [{".soulignore": "diary.md"}, {"diary.md": "---\nprivate: true\n---\nOwls scare me."}]
+)
+def test_a_note_that_was_made_private_is_forgotten_at_the_next_import(home, tmp_path, change, with_others):
+    vault, others = tmp_path / "vault", ["birds\n\nOwls hunt."] * with_others
+    put_all(vault, {"diary.md": "Owls scare me."} | ({"birds.md": "Owls hunt."} if with_others else {}))
+    bring(home, vault)
+    put_all(vault, change)
+    assert "would be forgotten" in bring(home, vault, dry_run=True).notices[0]
+    assert len(live(home)) == 1 + with_others
+    assert "Forgotten: 1 entry" in bring(home, vault).notices[0]
+    assert found(home, "owls") == others
+
+
+def test_a_rule_that_cannot_be_read_forgets_no_import(home, tmp_path):
+    vault = put(tmp_path / "vault" / "birds.md", "Owls hunt.").parent
+    bring(home, vault)
+    put(vault / ".obsidian" / "app.json", "{broken")
+    with pytest.raises(SoulError, match="cannot be read"):
+        bring(home, vault)
+    assert live(home) == ["birds\n\nOwls hunt."]

@@ -234,3 +234,24 @@ class TestPlainGit:
         two.memory.remember("Zyxdana likes tea.")
         merge()
         assert live(one) == ["Owls hunt.", "Bats roost.", "Zyxdana likes tea."]
+
+
+@pytest.mark.parametrize(
+    ("given", "written"),
+    [
+        ("Jose", "José"),
+        ("Brontë", "BRONTE"),
+        ("Nguyen", unicodedata.normalize("NFD", "Nguyễn")),
+        ("Οδυσσέας", "ΟΔΥΣΣΕΑΣ"),
+        ("Ann Lee", "annlee@example.com"),
+        ("Mary-Jane", "Mary Jane"),
+        ("555-867-5309", "(555) 867 5309"),
+        ("555 867 5309", "5558675309"),
+    ],
+)
+def test_other_ways_to_write_the_words_are_found(given, written):
+    assert Phrase(given).cut_from(f"Owls hunt. Call {written} today.") == "Owls hunt."
+
+
+def test_a_short_word_with_other_accents_is_another_word():
+    assert not Phrase("Lan").is_in("lần sau")

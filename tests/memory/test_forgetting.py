@@ -13,7 +13,7 @@ from soul_mcp.memory.writing import Addition
 from soul_mcp.store import entries
 from soul_mcp.store.entries import Entry
 
-from support.harness import put
+from support.harness import embed, put, texts
 from support.keeping import contents, live, opened, run
 
 NOON = datetime(2024, 5, 1, 12, tzinfo=UTC)
@@ -299,3 +299,35 @@ def test_an_entry_that_is_pasted_back_is_no_longer_listed_as_forgotten(shared, h
         stream.write(gone.lines + b"\n")
     assert not shared.memory.forgetting.forgotten()
     assert live(shared) == ["Owls hunt.", "Larks sing.", "Bats roost."]
+
+
+def test_a_fact_that_is_changed_back_in_other_words_is_the_latest(shared):
+    for text in ("I live in Oslo.", "I moved to Bergen.", "I live in Oslo."):
+        assert not shared.memory.remember(text).duplicate
+    assert live(shared) == ["I moved to Bergen.", "I live in Oslo."]
+
+
+@pytest.mark.parametrize("name", ["MEMORY-backup.md", "MEMORY-WORKBOX.md", "old/copy of memory.md"])
+def test_an_entry_is_forgotten_in_a_copy_of_its_file(home, name):
+    with embed(home) as soul:
+        dose = soul.ok("memory", "remember", text="The dose is 10.")["id"]
+        copy = put(home / name, (home / "MEMORY.md").read_bytes())
+        soul.ok("memory", "forget", id=dose)
+        assert texts(soul, "dose") == [] and b"dose" not in copy.read_bytes()
+
+
+def test_a_note_about_memory_is_no_copy(home):
+    put(home / "MEMORY-notes.md", "## 2026-01-05\nThe cache leaks.\n")
+    with embed(home) as soul:
+        (hit,) = soul.ok("memory", "recall", query="cache")["hits"]
+        assert soul.call("memory", "forget", id=hit["id"])["error_code"] == "NOT_ALLOWED"
+
+
+@pytest.mark.parametrize("entry_id", ["aaaaaaaaaaaa", "aaaaaaaaaa00"])
+@pytest.mark.parametrize("order", ["{entry}{tombstone}", "{tombstone}{entry}"])
+def test_a_reader_passes_over_an_entry_that_a_merge_put_beside_its_tombstone(home, entry_id, order):
+    entry = f"## 2026-01-05 10:00 <!-- id={entry_id} tz=+00:00 -->\nOwls hunt mice.\n"
+    merged = order.format(entry=entry, tombstone=f"<!-- end forgotten-{entry_id} -->\n")
+    put(home / "MEMORY.md", f"## 2026-01-04\nOwls sleep.\n\n{merged}<!-- end {entry_id} -->\n")
+    with embed(home, read_only=True) as soul:
+        assert texts(soul, "owls") == ["Owls sleep."]

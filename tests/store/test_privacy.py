@@ -56,3 +56,10 @@ def test_a_link_does_not_lead_round_the_rules(home):
 @pytest.mark.parametrize("text", ["private: true", "---\nprivate: false\n---", "---\na: b\n---\nprivate: true"])
 def test_only_front_matter_marks_a_note(text):
     assert not privacy.is_marked_private(text.encode())
+
+
+def test_a_private_file_in_another_encoding_is_private(home):
+    file = put(home / "diary.md", f"---\nprivate: true\n---\n{WORDS}".encode("utf-16"))
+    with embed(home) as soul:
+        assert soul.call("files", "delete", path="diary.md")["error_code"] == "NOT_ALLOWED"
+    assert file.exists()

@@ -184,3 +184,21 @@ def test_the_command_line_masks_too(home):
     line = [sys.executable, "-m", "soul_mcp", "remember", "--json", "--home", home, f"Keys: {ALL}"]
     assert json.loads(subprocess.check_output(line))["secrets_masked"] == len(SECRETS)
     assert not leaks((home / "MEMORY.md").read_bytes())
+
+
+@pytest.mark.parametrize(
+    ("frame", "secret"),
+    [
+        ("deploy --token {} --yes", BODY[:24]),
+        ("deploy --api-key '{}'", BODY[:24]),
+        ("Cookie: theme=dark; sessionid={}; lang=en", BODY[:32]),
+        ("sshpass -p {} ssh host", "Hunt3r2x"),
+        ("redis-cli -h host -a {} ping", "Hunt3r2x"),
+        ("docker login -u me -p {}", "Hunt3r2x"),
+        ("machine example.com login me password {}", "Hunt3r2x"),
+        ("POSTGRES_PASSWORD: {}", "mysecretword"),
+    ],
+)
+def test_a_secret_in_a_command_or_its_settings_is_masked(frame, secret):
+    assert mask(frame.format(secret)) == (frame.format(MASK), 1)
+    assert mask(frame.format("$SECRET"))[1] == 0

@@ -104,6 +104,12 @@ class Import:
             else:
                 self._store_version(batch, candidate, match.replaces, version_ids)
 
+    def ids_from(self, format: str, names: list[str]) -> list[str]:
+        """The entries that these documents of the source gave to earlier imports, and that are still there."""
+        versions = (version for name in names for version in self._held.versions(format, self._label(name)))
+        ids = (entry.id for path, entry in versions if f"/{self._folder_name}/" in path)
+        return [entry_id for entry_id in dict.fromkeys(ids) if entry_id not in self._held.taken_out]
+
     def finish(self) -> Imported:
         for project, format in list(self._pending):
             self._flush(project, format)

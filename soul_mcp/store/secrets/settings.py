@@ -107,11 +107,12 @@ def _is_password(value: str, name: str, is_literal: bool, is_quoted: bool) -> bo
 
 def _is_word_in_settings(match: re.Match[str], name: str, lead: str) -> bool:
     """Whether a plain word is a value: at the end of a variable's line, or after = outside a list of arguments."""
-    if not match["secret"].isalpha() or re.search(_ABOUT_PASSWORDS, match["secret"]):
+    if not match["secret"].isalpha():
         return False
     following = match.string[match.end() : match.end() + _LONGEST_NAME]
     if match["sign"] == "=":
-        return not lead.rstrip().endswith(("(", ",")) and not following.startswith(",")
+        is_argument = lead.rstrip().endswith(("(", ",")) or following.startswith(",")
+        return not is_argument and not re.search(_ABOUT_PASSWORDS, match["secret"])
     return name.isupper() and match["secret"].islower() and bool(re.match(r"[ \t]*(?:[#\r\n]|\Z)", following))
 
 
@@ -168,10 +169,23 @@ SHAPES = (
         _is_name_and_password,
     ),
     Shape(
-        ("--password ", "curl ", "mysql"),
-        r"""(?: --password \ | (?P<user> curl \ [^\n]{0,300}? (?<=\ ) (?:-u|--user) \ ["']? [\w.@-]{1,100}+ : )
+        ("--password ", "curl ", "mysql", "sshpass ", "redis-cli ", "login "),
+        r"""(?: --password \ | sshpass \ -p \ ? | \b login \ [^\s]{1,100}+ \s{1,20}+ password \ ++
+              | (?: redis-cli \ (?:[^\n]{0,300}? \ )? -a | docker \ login \ (?:[^\n]{0,300}? \ )? -p ) \ ++
+              | (?P<user> curl \ [^\n]{0,300}? (?<=\ ) (?:-u|--user) \ ["']? [\w.@-]{1,100}+ : )
               | mysql\w{0,5} \ [^\n]{0,300}? (?<=\ ) -p ) ["']? (?P<secret> [^\s"'`]++ )""",
         _is_option_password,
+    ),
+    Shape(
+        ("-token ", "-key ", "-secret "),
+        r"""-- (?: (?:api-|auth-|access-)? token | (?:api|access|secret)-key | (?:client-)? secret ) \ ["']?
+            (?P<secret> [^\s"'`]++ )""",
+        _is_header_token,
+    ),
+    Shape(
+        ("cookie",),
+        r"""(?i: cookie: [^\n]{0,300}? (?:session (?:_?id)? | sess_?id | \b sid) ) = (?P<secret> [^\s;"'`]++ )""",
+        _is_header_token,
     ),
     Shape(("pass", "pwd", "secret", "token", "key", "auth", "sig=", "signature="), _SETTING, _is_secret_setting),
 )
