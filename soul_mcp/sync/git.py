@@ -3,7 +3,7 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from soul_mcp.config import git_environment
@@ -11,7 +11,7 @@ from soul_mcp.exceptions import InvalidArgument, SoulMemoryError
 from soul_mcp.store.secrets import masked
 
 REMOTE = "origin"
-_DEFAULT_BRANCH = "main"
+_NEW_BRANCH = "main"
 _BRANCHES = "refs/heads/"
 # Git's exit code for a merge is its number of conflicts, up to this. A higher code is a failure.
 _MOST_CONFLICTS = 127
@@ -45,12 +45,15 @@ class Repository:
     def set_remote(self, address: str) -> None:
         self._text("remote", "set-url" if self.remote_address() else "add", "--", REMOTE, address)
 
-    def main_branch_at(self, address: str) -> str:
-        """The branch that the remote checks out, else its first, else the name for a new one."""
-        lines = [line.split() for line in self._text("ls-remote", "--symref", "--", address).splitlines()]
-        names = [line[1].removeprefix(_BRANCHES) for line in lines if line[1].startswith(_BRANCHES)]
-        # The first line may name a branch that has no commit yet; any branch that has one comes again.
-        return next((name for name in names[:1] if name in names[1:]), names[-1] if names else _DEFAULT_BRANCH)
+    def branch_at(self, address: str, wanted: str = "") -> str:
+        """The remote's branch to keep in step with: `wanted`, unless the remote has only others."""
+        rows = [line.split() for line in self._text("ls-remote", "--symref", "--", address).splitlines()]
+        named = [(row[0], row[1].removeprefix(_BRANCHES)) for row in rows if row[1].startswith(_BRANCHES)]
+        # A row that starts with "ref:" names the branch that the remote checks out, which may have no commit yet.
+        checked_out = [name for start, name in named if start == "ref:"]
+        branches = [name for start, name in named if start != "ref:"]
+        preferred = [wanted] if wanted else []
+        return next((name for name in (*preferred, *checked_out, *branches) if name in branches), wanted or _NEW_BRANCH)
 
     def branch(self) -> str | None:
         return self._optional("symbolic-ref", "--quiet", "--short", "HEAD")
@@ -76,6 +79,12 @@ class Repository:
         # A row is two letters of status, a space and the path.
         return [row[3:] for row in rows]
 
+    def ignored_among(self, paths: Iterable[str]) -> set[str]:
+        """Those that a .gitignore names, even if they were committed before it did."""
+        # The prefix keeps git from reading a name that starts with a colon as an instruction.
+        done = self._run("check-ignore", "--no-index", "-z", "--stdin", paths=(f"./{path}" for path in paths))
+        return {path.removeprefix("./") for path in os.fsdecode(done.stdout).split("\0") if path}
+
     def files_of(self, commit: str) -> list[str]:
         return self._paths("ls-tree", "-r", "-z", "--name-only", commit)
 
@@ -92,7 +101,26 @@ class Repository:
         self._text("checkout-index", prefix, "-z", "--stdin", paths=wanted, variables=own_index)
 
     def stage(self, paths: Iterable[str]) -> None:
-        self._text("update-index", "--add", "--remove", "--replace", "-z", "--stdin", paths=paths)
+        """A path that is now a folder was a file before. What the folder holds has paths of its own."""
+        files, folders = [], []
+        for path in paths:
+            place = self.root / path
+            is_folder = place.is_dir() and not place.is_symlink() and not (place / ".git").exists()
+            (folders if is_folder else files).append(path)
+        if folders:
+            self._text("update-index", "--force-remove", "-z", "--stdin", paths=folders)
+        if files:
+            self._text("update-index", "--add", "--remove", "--replace", "-z", "--stdin", paths=files)
+
+    def stage_from(self, commit: str, paths: Collection[str]) -> None:
+        """Stage these files as the commit has them, whatever the home has."""
+        if paths:
+            from_input = ("--pathspec-from-file=-", "--pathspec-file-nul")
+            self._text("reset", "--quiet", *from_input, commit, paths=paths, variables={"GIT_LITERAL_PATHSPECS": "1"})
+
+    def note_merge(self) -> None:
+        """Write ORIG_HEAD, as git's own merge does. By that, our readers know to look for erased words again."""
+        (self.folder() / "ORIG_HEAD").write_text(f"{self.commit_called('HEAD')}\n", "ascii", newline="\n")
 
     def commit(self, merged: str | None = None) -> None:
         """Commit what is staged, if it is new. `merged` is a commit whose changes are in it."""

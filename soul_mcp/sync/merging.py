@@ -1,29 +1,25 @@
-"""Bringing another machine's version of one file into the home.
+"""Bringing another machine's versions of files into the home.
 
 Git's own merge would change files without the writers' locks, and stop at a conflict. So each file is merged here,
 under its lock and in one step, and every conflict has an answer that loses nothing.
 """
 
+import functools
+import hashlib
 import os
-import re
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import Path
 
 from soul_mcp import limits
 from soul_mcp.exceptions import NotAllowed, SoulError
-from soul_mcp.store import blocks, disk, entries, layout, pins
-from soul_mcp.store.history import version_of
+from soul_mcp.store import blocks, disk, layout, pins
 from soul_mcp.store.writer import Writer
+from soul_mcp.sync.entries import Decision, EntryMerger
 from soul_mcp.sync.git import Repository
+from soul_mcp.sync.lines import LineMerger
+from soul_mcp.sync.moves import follow_moves
 
-# Longer than any run of these signs that a note is likely to have of its own.
-_MARKER_LENGTH = 97
-_MARKER = re.compile(rb"(?m)^([<=>])\1{%d}[^\r\n]*" % (_MARKER_LENGTH - 1))
-_MARKER_TEXTS = {
-    b"<": b"<!-- Sync conflict: two machines changed these lines. Both texts are kept. The first: -->",
-    b"=": b"<!-- The second: -->",
-    b">": b"<!-- End of the sync conflict. -->",
-}
 # Files in which each line stands alone, so that the lines of both sides can simply be kept.
 _LISTS = (".gitignore", ".gitattributes", ".soulignore")
 
@@ -34,96 +30,118 @@ class SyncConflict:
     message: str
 
 
-@dataclass
 class Merger:
     """`scratch` has the folders `base` and `theirs`: the files as both machines last had them, and as the other has."""
 
-    repository: Repository
-    writer: Writer
-    scratch: Path
-    conflicts: dict[str, SyncConflict] = field(default_factory=dict)
+    def __init__(self, repository: Repository, writer: Writer, scratch: Path) -> None:
+        self._writer = writer
+        self._folders = (writer.root, scratch / "base", scratch / "theirs")
+        self._lines = LineMerger(repository, scratch)
+        self._moves: dict[str, dict[str, Decision]] = {}
+        self.conflicts: list[SyncConflict] = []
 
-    def merge(self, path: str) -> None:
-        ours, base, theirs = self.writer.root / path, self.scratch / "base" / path, self.scratch / "theirs" / path
-        if not Path(os.path.realpath(ours.parent)).is_relative_to(self.writer.root):
+    def merge(self, incoming: Collection[str], changed_here: Collection[str]) -> None:
+        """`scratch` must have all of `incoming`, and the files of entries among `changed_here`."""
+        self._follow_moves({*incoming, *changed_here})
+
+        def order(path: str) -> tuple[bool, bool]:
+            # A moved entry reaches its new file before it leaves the old one. After that, deletions come first: a new
+            # file may take the place of a folder, or differ from an old one only in case.
+            gains_an_entry = any(decision.lines for decision in self._moves.get(path, {}).values())
+            return not gains_an_entry, os.path.lexists(self._versions(path)[2])
+
+        for path in sorted({*incoming, *self._moves}, key=order):
+            self._merge_file(path)
+
+    def take_if_unchanged(self, path: str) -> None:
+        """For a file whose changes stay on this machine, and so must not be mixed with the other's."""
+        ours, base, _ = self._versions(path)
+        if _digest(ours) == _digest(base) and not _is_folder(ours):
+            self._merge_file(path)
+
+    def _versions(self, path: str) -> list[Path]:
+        """Ours, the base and theirs."""
+        return [folder / path for folder in self._folders]
+
+    def _follow_moves(self, changed: set[str]) -> None:
+        paths = [path for path in sorted(changed) if layout.holds_entries(path) and self._is_text(path)]
+        forgotten_here = {gone.id for gone in self._writer.trash.forgotten()}
+        self._moves = follow_moves(paths, self._folders, forgotten_here, self._entry_merger)
+
+    def _entry_merger(self, path: str) -> EntryMerger:
+        return EntryMerger(self._lines, functools.partial(self._note, path))
+
+    def _is_text(self, path: str) -> bool:
+        """Whether it is one of the files that our writers change, and small enough for them."""
+        name = path.rpartition("/")[2]
+        if not (layout.is_markdown(path) or name in _LISTS or layout.split_project(path)[1] == layout.PINS):
+            return False
+        limit = limits.ENTRY_FILE_BYTES if layout.holds_entries(path) else limits.NOTE_BYTES
+        present = filter(os.path.lexists, self._versions(path))
+        return all(file.is_file() and not file.is_symlink() and file.stat().st_size <= limit for file in present)
+
+    def _merge_file(self, path: str) -> None:
+        ours, base, theirs = self._versions(path)
+        if not Path(os.path.realpath(ours.parent)).is_relative_to(self._writer.root):
             raise NotAllowed(f"{path} lies behind a link that leads out of the home. Put the folder itself there.")
-        is_text = layout.is_markdown(path) or ours.name in _LISTS or layout.split_project(path)[1] == layout.PINS
-        if is_text and not any(file.is_symlink() or file.is_dir() for file in (ours, base, theirs)):
-            earlier, incoming = _content(base), _content(theirs)
-            self.writer.change(ours, lambda own: self._merged(path, own, earlier, incoming), history=False)
-        elif _content(ours) == _content(base) and not _is_folder(ours):
+        if os.path.lexists(theirs):
+            self._make_room_for_folders(path)
+        if self._is_text(path):
+            earlier, incoming = (file.read_bytes() if file.exists() else None for file in (base, theirs))
+            self._writer.change(ours, lambda own: self._merged(path, own, earlier, incoming), history=False)
+        elif _digest(ours) == _digest(base) and not _is_folder(ours):
             _move(theirs, ours)
-        elif os.path.lexists(theirs) and _content(ours) != _content(theirs):
-            _move(theirs, self._copy_of(path, _content(theirs) or b"") if os.path.lexists(ours) else ours)
+        elif _digest(theirs) not in (None, _digest(ours)):
+            _move(theirs, self._copy_of(path, theirs) if os.path.lexists(ours) else ours)
+
+    def _make_room_for_folders(self, path: str) -> None:
+        """We may have a file where the other machine has a folder."""
+        for folder in Path(path).parents:
+            if (file := self._writer.root / folder).is_file():
+                _move(file, self._copy_of(folder.as_posix(), file))
 
     def _merged(self, path: str, ours: bytes | None, base: bytes | None, theirs: bytes | None) -> bytes | None:
         """None stands for no file."""
-        if ours in (base, theirs) or (base is None and _is_starter(path, ours) and theirs is not None):
-            return theirs
-        if base is None and _is_starter(path, theirs):
-            return ours
-        if ours is None or theirs is None:
-            self._note(path, "One machine deleted it and the other changed it. The changed file is kept.")
-            return theirs if ours is None else ours
-        merged = self._merged_text(path, ours, base or b"", theirs)
+        if path not in self._moves:
+            if ours in (base, theirs) or (base is None and _is_starter(path, ours) and theirs is not None):
+                return theirs
+            if base is None and _is_starter(path, theirs):
+                return ours
+            if ours is None or theirs is None:
+                self._note(path, "One machine deleted it and the other changed it. The changed file is kept.")
+                return theirs if ours is None else ours
+        merged = self._merged_text(path, ours or b"", base or b"", theirs or b"")
         if merged is None:
-            disk.replace(self._copy_of(path, theirs), theirs)
+            disk.replace(self._copy_of(path, self._versions(path)[2]), theirs or b"")
             return ours
-        return merged
+        # A file whose entries were all moved away, as when its folder was renamed, goes too.
+        return None if None in (ours, theirs) and path in self._moves and not _has_entries(merged) else merged
 
     def _merged_text(self, path: str, ours: bytes, base: bytes, theirs: bytes) -> bytes | None:
         """None if the versions cannot be merged as text."""
         if layout.split_project(path)[1] == layout.PINS:
             return _merged_pins(ours, base, theirs)
-        if layout.holds_entries(path):
-            return self._merged_entries(ours, base, theirs)
-        if not layout.is_markdown(path):
-            return self._by_lines(ours, base, theirs, "--union")
-        merged = self._by_lines(ours, base, theirs, f"--marker-size={_MARKER_LENGTH}", "--no-diff3")
-        if merged and _MARKER.search(merged):
+        if layout.holds_entries(path) and not any(b"\0" in data for data in (ours, base, theirs)):
+            return self._entry_merger(path).merge_file(ours, base, theirs, self._moves.get(path, {}))
+        merged = self._lines.merge(ours, base, theirs, marked=layout.is_markdown(path))
+        if merged and merged.has_conflict and layout.is_markdown(path):
             self._note(path, "Two machines changed the same lines. Both texts are kept in the file, and marked.")
-            return _MARKER.sub(lambda marker: _MARKER_TEXTS[marker[1]], merged)
-        return merged
+        return merged.text if merged else None
 
-    def _merged_entries(self, ours: bytes, base: bytes, theirs: bytes) -> bytes | None:
-        """Entries that the other machine appended are added whole. A merge by lines could weave them into ours."""
-        known = blocks.written_ids(base)
-        appended: list[bytes] = []
-        end = len(theirs)
-        for start, stop in reversed(list(entries.spans(theirs))):
-            lines = theirs[start:stop].strip()
-            if not blocks.written_ids(lines) - known:
-                break
-            appended.append(lines)
-            end = start
-        newline = b"\r\n" if b"\r\n" in ours else b"\n"
-        rest = theirs[:end].rstrip(b"\r\n") + newline if appended else theirs
-        if (merged := self._by_lines(ours, base, rest, "--union")) is None:
-            return None
-        here = blocks.written_ids(merged)
-        # Both machines can have an entry already, as after each imported the same export.
-        new = [lines for lines in reversed(appended) if not (blocks.written_ids(lines) <= here and lines in merged)]
-        return (newline * 2).join([merged.rstrip(b"\r\n"), *new]) + newline if new else merged
-
-    def _by_lines(self, ours: bytes, base: bytes, theirs: bytes, *options: str) -> bytes | None:
-        """With our line ends. An editor that changed them on one machine has not changed every line."""
-        files = [self.scratch / f"{name}.txt" for name in ("ours", "base", "theirs")]
-        for file, data in zip(files, (ours, base, theirs), strict=True):
-            file.write_bytes(data.removeprefix(entries.BOM).replace(b"\r\n", b"\n"))
-        if (merged := self.repository.merge_files(files, *options)) is None:
-            return None
-        mark = entries.BOM if ours.startswith(entries.BOM) else b""
-        return mark + (merged.replace(b"\n", b"\r\n") if b"\r\n" in ours else merged)
-
-    def _copy_of(self, path: str, theirs: bytes) -> Path:
-        """Where the other machine's version of a file goes when the two cannot be merged."""
-        file = self.writer.root / path
-        copy = file.with_stem(f"{file.stem} (conflicted copy {version_of(theirs)[:6]})")
-        self._note(path, f"Two machines changed it. The other machine's version is beside it, as {copy.name}.")
+    def _copy_of(self, path: str, version: Path) -> Path:
+        """Where one machine's version of a file goes when the two cannot be merged."""
+        file = self._writer.root / path
+        copy = file.with_stem(f"{file.stem} (conflicted copy {(_digest(version) or '')[:6]})")
+        self._note(path, f"Two machines changed it. One of the two versions is beside it, as {copy.name}.")
         return copy
 
     def _note(self, path: str, message: str) -> None:
-        self.conflicts[path] = SyncConflict(path, message)
+        if (conflict := SyncConflict(path, message)) not in self.conflicts:
+            self.conflicts.append(conflict)
+
+
+def _has_entries(data: bytes) -> bool:
+    return any(not key.startswith("#") for key in blocks.by_id(data))
 
 
 def _merged_pins(ours: bytes, base: bytes, theirs: bytes) -> bytes | None:
@@ -143,14 +161,14 @@ def _is_folder(path: Path) -> bool:
     return path.is_dir() and not path.is_symlink()
 
 
-def _content(file: Path) -> bytes | None:
-    """As git sees it: a link's content is where it leads, and a folder has none."""
+def _digest(file: Path) -> str | None:
+    """Of its content as git sees it: a link's content is where it leads, and a folder has none."""
     if file.is_symlink():
-        return os.fsencode(os.readlink(file))
+        return hashlib.sha256(os.fsencode(os.readlink(file))).hexdigest()
     if not file.is_file():
         return None
-    limits.check(str(file), file.stat().st_size, limits.ENTRY_FILE_BYTES, "bytes")
-    return file.read_bytes()
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
 
 
 def _move(source: Path, target: Path) -> None:

@@ -17,12 +17,14 @@ from soul_mcp.sync.merging import Merger, SyncConflict
 # A push fails if another machine pushed since our fetch. Each try merges what it sent.
 _PUSH_TRIES = 8
 _LOCAL_FOLDERS = {".state", ".history"}
+# Our temporary files, files of keys, and what Obsidian and macOS keep about this machine's windows.
+_LOCAL_FILES = ("*/.soul-*.tmp", "*/.env", "*/.env.*", "*/.obsidian/workspace*.json", "*/.ds_store")
 _UNFINISHED_GIT_WORK = ("MERGE_HEAD", "rebase-merge", "rebase-apply")
 
 
 @dataclass
 class Synced:
-    """`sent` and `received` are paths. `not_synced` are links, of which git carries only where they lead."""
+    """`sent` and `received` are paths. `not_synced` are those that the person may expect to travel."""
 
     remote: str
     sent: list[str] = field(default_factory=list)
@@ -45,12 +47,13 @@ class Sync:
             raise InvalidArgument("This home has no remote yet. Run `soul-mcp sync --remote URL`, with a private one.")
         with disk.locked(self._home.root / ".state" / "sync.lock"):
             if not repository.exists():
-                repository.create(repository.main_branch_at(address))
-            branch = self._branch()
+                repository.create(repository.branch_at(address))
+            branch = repository.branch_at(address, self._branch())
             theirs = self._fetch(address, branch)
             repository.set_remote(address)
+            self._require_not_emptied()
             self._prepare()
-            synced = Synced(address, not_synced=self._links())
+            synced = Synced(address)
             for tries_left in reversed(range(_PUSH_TRIES)):
                 self._commit_changes()
                 if theirs:
@@ -63,6 +66,7 @@ class Sync:
                     merged, theirs = theirs, self._fetch(address, branch)
                     if theirs == merged or not tries_left:
                         raise
+            synced.not_synced = self._left_behind()
         return synced
 
     def _branch(self) -> str:
@@ -89,6 +93,16 @@ class Sync:
                 )
         return theirs
 
+    def _require_not_emptied(self) -> None:
+        """A home that was deleted by mistake must not empty the other machines too."""
+        repository, root, own_files = self._repository, self._home.root, {layout.IDENTITY, layout.MEMORY}
+        is_emptied = not any(os.path.lexists(root / name) for name in own_files)
+        if is_emptied and repository.commit_called("HEAD") and own_files <= set(repository.files_of("HEAD")):
+            raise Conflict(
+                f"{layout.IDENTITY} and {layout.MEMORY} are gone from {root}, so nothing was sent. `git restore .` "
+                "there brings back all files. If they are meant to go on every machine, run `soul-mcp init` first."
+            )
+
     def _prepare(self) -> None:
         """Give the home its starter files, and the merge rules that plain git needs too."""
         self._home.start()
@@ -100,12 +114,20 @@ class Sync:
 
         self._writer.change(self._home.root / ".gitattributes", with_rules, history=False)
 
-    def _links(self) -> list[str]:
-        paths = map(layout.memory_path, ["", *self._home.projects()])
-        return [path for path in paths if not layout.is_inside(self._home.root, self._home.root / path)]
+    def _left_behind(self) -> list[str]:
+        """Memory files that are links out of the home or are ignored, and repositories inside the home."""
+        root = self._home.root
+        memories = [layout.memory_path(project) for project in ("", *self._home.projects())]
+        links = [path for path in memories if not layout.is_inside(root, root / path)]
+        repositories = [path for path in self._repository.uncommitted() if path.endswith("/")]
+        return sorted({*links, *self._repository.ignored_among(memories), *repositories})
+
+    def _travelling(self, paths: list[str]) -> list[str]:
+        ignored = self._repository.ignored_among(paths)
+        return [path for path in paths if _travels(path) and path not in ignored]
 
     def _commit_changes(self, merged: str | None = None) -> None:
-        changed = [path for path in self._repository.uncommitted() if _travels(path)]
+        changed = self._travelling(self._repository.uncommitted())
         self._repository.stage(path for path in changed if not layout.is_memory(path))
         # Other files are replaced in one step. These grow in place, and half an entry must not be committed.
         for path in filter(layout.is_memory, changed):
@@ -118,7 +140,10 @@ class Sync:
         base = repository.common_ancestor("HEAD", theirs)
         if base == theirs:
             return
-        incoming = [path for path in repository.changed_between(base, theirs) if _travels(path)]
+        changed_there = repository.changed_between(base, theirs)
+        incoming = self._travelling(changed_there)
+        left_out = set(changed_there) - set(incoming)
+        changed_here = list(filter(layout.holds_entries, repository.changed_between(base, "HEAD")))
         scratch = repository.folder() / "soul-sync"
         shutil.rmtree(scratch, ignore_errors=True)
         scratch.mkdir()
@@ -126,17 +151,20 @@ class Sync:
         try:
             for name, commit in (("base", base), ("theirs", theirs)):
                 if commit:
-                    repository.copy_out(commit, incoming, scratch / name)
-            # Deletions come first: a new file may take the place of a folder, or differ from an old one only in case.
-            for path in sorted(incoming, key=lambda path: os.path.lexists(scratch / "theirs" / path)):
-                merger.merge(path)
+                    repository.copy_out(commit, [*changed_there, *changed_here], scratch / name)
+            merger.merge(incoming, changed_here)
+            for path in filter(_travels, left_out):
+                merger.take_if_unchanged(path)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
-        self._memory.forgetting.after_merge()
-        repository.stage(incoming)
+        repository.note_merge()
+        # With their versions staged, whatever the home has instead shows as a change, unless it stays here.
+        repository.stage_from(theirs, changed_there)
         self._commit_changes(merged=theirs)
+        self._memory.forgetting.after_merge()
+        self._commit_changes()
         synced.received = sorted({*synced.received, *incoming})
-        synced.conflicts += merger.conflicts.values()
+        synced.conflicts += merger.conflicts
 
 
 def _address(remote: str) -> str:
@@ -146,5 +174,6 @@ def _address(remote: str) -> str:
 
 def _travels(path: str) -> bool:
     """False for what belongs to this machine alone, whatever a .gitignore says, and for a repository in the home."""
-    parts = path.casefold().split("/")
-    return not (_LOCAL_FOLDERS & set(parts) or fnmatch.fnmatch(parts[-1], ".soul-*.tmp") or path.endswith("/"))
+    path = path.casefold()
+    is_local_file = any(fnmatch.fnmatchcase(f"/{path}", pattern) for pattern in _LOCAL_FILES)
+    return not (_LOCAL_FOLDERS & set(path.split("/")) or is_local_file or path.endswith("/"))

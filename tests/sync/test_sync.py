@@ -7,62 +7,14 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from click.testing import CliRunner
 
 from soul_mcp.app import App
-from soul_mcp.cli.main import cli
 from soul_mcp.config import Config
 
 from support.harness import embed, git, put, put_all
+from support.syncing import both_ways, files, live, sync
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
-
-
-def sync(home, *options, code=0):
-    done = CliRunner().invoke(cli, ["sync", "--home", str(home), "--json", *map(str, options)], catch_exceptions=False)
-    assert done.exit_code == code, done.output
-    return json.loads(done.stdout)
-
-
-def live(soul):
-    found = {}
-    while True:
-        page = soul.ok("memory", "list", project="*", limit=100, offset=len(found))
-        facts = {entry["id"]: entry["text"] for entry in page["entries"]}
-        assert len(facts) == len(page["entries"]) and not facts.keys() & found.keys()
-        found |= facts
-        if len(found) >= page["total"]:
-            return found
-
-
-def files(home):
-    names = git(home, "ls-files", "-z").decode().split("\0")[:-1]
-    assert not git(home, "status", "--porcelain")
-    return {name: (home / name).read_bytes() for name in names}
-
-
-@pytest.fixture
-def remote(tmp_path):
-    git(tmp_path, "init", "--bare", "remote.git")
-    return tmp_path / "remote.git"
-
-
-@pytest.fixture
-def other(home, remote):
-    """A second machine's home, in step with the first."""
-    put_all(home, {"knowledge/plan.md": "one\ntwo\nthree\nfour\nfive\nsix\n", "system/pad_append.json": '["a.md"]'})
-    sync(home, "--remote", remote)
-    sync(other := home.with_name("other"), "--remote", remote)
-    return other
-
-
-def both_ways(home, other):
-    """The conflicts that the second machine met."""
-    sync(home)
-    conflicts = sync(other)["conflicts"]
-    sync(home)
-    assert files(home) == files(other)
-    return [conflict["path"] for conflict in conflicts]
 
 
 def test_the_first_call_sets_up_or_clones_and_a_repeat_changes_nothing(home, other):
@@ -149,6 +101,64 @@ def test_what_is_refused(home, other, tmp_path):
 
     git(home, "checkout", "--detach")
     assert "git status" in sync(home, code=4)["message"]
+
+
+def test_a_clone_on_another_branch_joins_the_remotes_branch(home, remote, tmp_path):
+    put(home / "plan.md", "Plant beans.\n")
+    sync(home, "--remote", remote)
+    git(tmp_path, "init", "-b", "trunk", clone := tmp_path / "clone"), git(clone, "remote", "add", "origin", remote)
+    assert "plan.md" in sync(clone)["received"]
+    put(clone / "plan.md", "Plant peas.\n")
+    both_ways(clone, home)
+    assert len(git(remote, "branch").splitlines()) == 1
+
+
+def test_nothing_is_sent_to_a_repository_of_code_on_another_branch(home, other, tmp_path):
+    code = put(tmp_path / "code" / "main.py", "print()").parent
+    git(code, "init", "-b", "develop"), git(code, "add", "-A"), git(code, "commit", "-m", "Code")
+    assert "other than a home" in sync(home, "--remote", code, code=2)["message"]
+
+
+def test_an_ignored_file_stays_here_even_if_it_was_synced_before_or_arrives(home, other, remote):
+    put(other / ".git/info/exclude", "plan.md\ndiary.md\n")
+    put_all(other, {"knowledge/plan.md": "secret\n", "diary.md": "secret\n"})
+    put_all(home, {"knowledge/plan.md": "open\n", "diary.md": "open\n"})
+    for folder in (other, home, other, other, home):
+        assert sync(folder)["conflicts"] == []
+    assert b"secret" not in git(remote, "log", "--all", "--patch")
+    for name in ("knowledge/plan.md", "diary.md"):
+        assert ((home / name).read_bytes(), (other / name).read_bytes()) == (b"open\n", b"secret\n")
+
+
+def test_keys_and_window_layouts_stay_and_a_repository_inside_is_named(home, other):
+    put_all(home, {".env": "KEY=1", ".obsidian/workspace.json": "{}", ".obsidian/app.json": "{}", "code/a.md": "A"})
+    git(home / "code", "init")
+    synced = sync(home)
+    assert (synced["sent"], synced["not_synced"]) == ([".obsidian/app.json"], ["code/"])
+
+
+@pytest.mark.parametrize("file_first", [True, False])
+def test_a_file_and_a_folder_of_one_name_are_both_kept(home, other, file_first):
+    put(home / "trip", "A file."), put(other / "trip/day.md", "In a folder.")
+    assert both_ways(*((home, other) if file_first else (other, home))) == ["trip"]
+    assert {b"A file.", b"In a folder."} <= set(files(home).values())
+
+
+def test_files_past_the_size_limits_travel(home, other, monkeypatch):
+    monkeypatch.setattr("soul_mcp.limits.NOTE_BYTES", 2_000)
+    monkeypatch.setattr("soul_mcp.limits.ENTRY_FILE_BYTES", 2_000)
+    for size in (3_000, 4_000):
+        put_all(home, {"film.mp4": b"\0" * size, "book.md": "a" * size})
+        assert both_ways(home, other) == []
+
+
+def test_a_home_that_was_emptied_empties_no_other(home, other):
+    kept = files(home)
+    for name in kept:
+        (other / name).unlink()
+    assert "git restore" in sync(other, code=4)["message"]
+    sync(home)
+    assert files(home) == kept
 
 
 def test_two_machines_that_work_and_sync_at_random_end_the_same(home, other):

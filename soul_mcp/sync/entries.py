@@ -1,0 +1,166 @@
+"""Merging two versions of a file of entries, entry by entry. A merge by lines would weave neighbours together."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from soul_mcp.store import blocks
+from soul_mcp.store.entries import BOM
+from soul_mcp.sync.lines import LineMerger
+
+# The blocks of a file, in order, by id. Each has the blank lines before it, and plain line feeds as its line ends.
+Blocks = dict[str, bytes]
+
+_LAST_LINE_TOMBSTONE = re.compile(rb"\n+<!-- end forgotten-[\w-]+ -->\Z")
+_FIELD = re.compile(rb" (\w+)=(\S+)")
+
+
+class Decision(NamedTuple):
+    """What becomes of an entry in one file, if it still has `our_lines` there. No lines stand for no entry."""
+
+    our_lines: bytes
+    lines: bytes
+
+
+@dataclass
+class EntryMerger:
+    """`note_conflict` is given a sentence for each entry that the person should look at."""
+
+    lines: LineMerger
+    note_conflict: Callable[[str], None]
+
+    def merge_file(self, our_data: bytes, base_data: bytes, their_data: bytes, moves: Mapping[str, Decision]) -> bytes:
+        base = blocks_of(base_data)
+        ours, theirs = (_with_earlier_ids(blocks_of(data), base) for data in (our_data, their_data))
+        forgotten = _tombstones_after_merge(*map(blocks.tombstone_ids, (our_data, base_data, their_data)))
+        merged: Blocks = {}
+        for key in dict.fromkeys([*_merged_order(ours, theirs), *moves]):
+            own, earlier, incoming = (version.get(key, b"") for version in (ours, base, theirs))
+            if key in moves and moves[key].our_lines.strip() == own.strip():
+                merged[key] = moves[key].lines or _tombstone_unless(key in forgotten, key)
+            elif not (own and incoming) and earlier and not _same(own or incoming, earlier):
+                merged[key] = self._changed_and_removed(key, own or incoming, key in forgotten)
+            else:
+                merged[key] = self.merge_entry(key, own, earlier, incoming)
+        self._note_two_corrections(ours, base, theirs)
+        return _file_of(merged, like=our_data or their_data)
+
+    def merge_entry(self, key: str, ours: bytes, base: bytes, theirs: bytes) -> bytes:
+        if _same(theirs, base) or _same(theirs, ours):
+            return ours
+        if _same(ours, base):
+            return theirs
+        (our_heading, our_text), (base_heading, base_text), (their_heading, their_text) = map(
+            _heading_and_text, (ours, base, theirs)
+        )
+        text, has_conflict = self.lines.merge(our_text, base_text, their_text, marked=False) or (our_text, True)
+        if has_conflict:
+            self.note_conflict(f"Two machines changed the same lines of the entry {key}. It holds both texts.")
+        gap = ours[: len(ours) - len(ours.lstrip())]
+        return gap + _merged_heading(our_heading, base_heading, their_heading) + b"\n" + text.rstrip(b"\n")
+
+    def _changed_and_removed(self, key: str, lines: bytes, is_forgotten: bool) -> bytes:
+        """The changed entry stays. If it has a tombstone, it goes to the trash after the merge, with its changes."""
+        if not is_forgotten:
+            self.note_conflict(f"One machine deleted the entry {key} and the other changed it. It is kept.")
+            return lines
+        # An edit gives a hand-written entry another id, which then needs a tombstone of its own.
+        new_id = blocks.id_of(lines.lstrip())
+        return lines + _tombstone_unless(new_id == key, new_id)
+
+    def _note_two_corrections(self, ours: Blocks, base: Blocks, theirs: Blocks) -> None:
+        def replaced_by_new_entries(side: Blocks, other: Blocks) -> set[str]:
+            new = (lines for key, lines in side.items() if key not in base and key not in other)
+            entries = (blocks.parsed(lines.lstrip()) for lines in new if b" replaces=" in lines)
+            return {old for entry in entries if entry for old in entry.replaces}
+
+        for old in sorted(replaced_by_new_entries(ours, theirs) & replaced_by_new_entries(theirs, ours)):
+            self.note_conflict(f"Two machines corrected the entry {old}. Both corrections count; forget one.")
+
+
+def blocks_of(data: bytes) -> Blocks:
+    data = data.removeprefix(BOM).replace(b"\r\n", b"\n")
+    found: Blocks = {}
+
+    def add(key: str, lines: bytes) -> None:
+        # A second block with the same id is kept as well.
+        while key in found:
+            key += "+"
+        found[key] = lines
+
+    for key, start, end in blocks.listing(data):
+        lines = data[start:end]
+        tombstone = _LAST_LINE_TOMBSTONE.search(lines) if b"<!-- end forgotten-" in lines else None
+        # A tombstone after text that has no closing line is read as that text's last line.
+        if tombstone and tombstone.start():
+            for part in (lines[: tombstone.start()], tombstone[0]):
+                add(blocks.id_of(part.lstrip()), part)
+        else:
+            add(key, lines)
+    return found
+
+
+def _with_earlier_ids(side: Blocks, base: Blocks) -> Blocks:
+    """The id of hand-written text changes with its words. It is recognised by its heading, and gets its old id."""
+    gone: defaultdict[bytes, list[str]] = defaultdict(list)
+    for key, lines in base.items():
+        if key not in side and not blocks.has_written_id(lines):
+            gone[_heading_and_text(lines)[0]].append(key)
+    renamed: Blocks = {}
+    for key, lines in side.items():
+        earlier_ids = None if key in base else gone.get(_heading_and_text(lines)[0])
+        renamed[earlier_ids.pop(0) if earlier_ids else key] = lines
+    return renamed
+
+
+def _merged_order(ours: Blocks, theirs: Blocks) -> list[str]:
+    """Our order. A block that only they have follows the one before it, and what they appended comes last."""
+    following: defaultdict[str, list[str]] = defaultdict(list)
+    previous = ""
+    for key in theirs:
+        if key in ours:
+            previous = key
+        else:
+            following[previous].append(key)
+    appended = following.pop(previous, [])
+    return [*following[""], *(key for own in ours for key in (own, *following.get(own, ()))), *appended]
+
+
+def _tombstones_after_merge(ours: set[str], base: set[str], theirs: set[str]) -> set[str]:
+    return (ours & theirs) | ((ours | theirs) - base)
+
+
+def _tombstone_unless(is_there: bool, entry_id: str) -> bytes:
+    return b"" if is_there else f"\n\n<!-- end forgotten-{entry_id} -->".encode()
+
+
+def _same(one: bytes, other: bytes) -> bool:
+    return one.strip() == other.strip()
+
+
+def _heading_and_text(lines: bytes) -> tuple[bytes, bytes]:
+    heading, _, text = lines.strip().partition(b"\n")
+    return heading, text and text + b"\n"
+
+
+def _merged_heading(ours: bytes, base: bytes, theirs: bytes) -> bytes:
+    """Each field as the machine that changed it has it. If both did, the one that synced first wins."""
+    if ours == base or theirs == base:
+        return theirs if ours == base else ours
+    own, earlier, incoming = (dict(_FIELD.findall(heading)) for heading in (ours, base, theirs))
+    fields = {name: (own if incoming.get(name) == earlier.get(name) else incoming).get(name) for name in own | incoming}
+    our_date, base_date, their_date = (heading.partition(b"<!--")[0].rstrip() for heading in (ours, base, theirs))
+    date = our_date if their_date == base_date else their_date
+    comment = b"".join(b" %s=%s" % (name, value) for name, value in fields.items() if value)
+    return date + b" <!--" + comment + b" -->" if b"id" in fields else date
+
+
+def _file_of(merged: Blocks, like: bytes) -> bytes:
+    """With the line ends and the byte order mark of `like`."""
+    # A block that stood at the top of its file has no blank line before it.
+    parts = (lines if lines.startswith(b"\n") else b"\n\n" + lines for lines in merged.values() if lines)
+    text = b"".join(parts).lstrip(b"\n")
+    mark = BOM if like.startswith(BOM) else b""
+    return mark + blocks.with_line_ends(text and text + b"\n", blocks.newline_of(like))

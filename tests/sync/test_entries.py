@@ -1,0 +1,151 @@
+"""Two machines change the same entries, and then sync."""
+
+import contextlib
+import itertools
+import shutil
+
+import pytest
+
+from soul_mcp.app import App
+from soul_mcp.config import Config
+from soul_mcp.store import blocks, entries, layout
+from soul_mcp.sync.merging import Merger
+
+from support.harness import put
+from support.syncing import both_ways, sync
+
+pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+
+SHOP, BLOG = "shop-aaaaaa", "blog-bbbbbb"
+
+
+@contextlib.contextmanager
+def memory_of(home):
+    with App(Config.load(str(home), "none")) as app:
+        yield app.services.memory
+
+
+def edit(home, old, new, path="MEMORY.md"):
+    put(home / path, (home / path).read_bytes().replace(old.encode(), new.encode()))
+
+
+def stored(home):
+    """Every copy of every entry, with its project."""
+    paths = {project: home / layout.memory_path(project) for project in ("", SHOP, BLOG)}
+    return [(project, entry) for project, path in paths.items() for entry in entries.parse(path.read_bytes())]
+
+
+@pytest.fixture
+def gates(home, other):
+    """Stores an entry for each name on both machines, and gives their ids."""
+
+    def store(names):
+        for project in (SHOP, BLOG):
+            put(home / layout.memory_path(project), "# Memory\n")
+        with memory_of(home) as memory:
+            ids = [memory.remember(f"Gate {name} is red.").id for name in names]
+        both_ways(home, other)
+        return ids
+
+    return store
+
+
+def act(home, action, entry_id, name):
+    with memory_of(home) as memory:
+        if action == "edit":
+            edit(home, f"Gate {name} is red", f"Gate {name} is green")
+        elif action == "always":
+            memory.forgetting.set_always(entry_id, True)
+        elif action == "forget":
+            memory.forgetting.forget(entry_id)
+        elif action in (SHOP, BLOG):
+            memory.forgetting.move(entry_id, action)
+
+
+def test_every_pair_of_changes_to_one_entry(home, other, gates):
+    pairs = list(itertools.product(["nothing", "edit", "always", "forget", SHOP, BLOG], repeat=2))
+    ids = gates(range(len(pairs)))
+    expected = {}
+    for number, (entry_id, pair) in enumerate(zip(ids, pairs, strict=True)):
+        for folder, action in zip((home, other), pair, strict=True):
+            act(folder, action, entry_id, number)
+        if "forget" not in pair:
+            project = next((action for action in pair if action in (SHOP, BLOG)), "")
+            text = f"Gate {number} is {'green' if 'edit' in pair else 'red'}."
+            expected[entry_id] = (project, text, "always" in pair or None)
+    assert both_ways(home, other) == []
+    found = stored(home)
+    assert {entry.id: (project, entry.text, entry.always) for project, entry in found} == expected
+    assert len(found) == len(expected)
+
+
+def test_two_edits_or_corrections_of_one_entry_are_kept_and_named(home, other, gates):
+    edited, corrected = gates(["one", "two"])
+    for folder, colour in ((home, "blue"), (other, "green")):
+        edit(folder, "one is red", f"one is {colour}")
+        with memory_of(folder) as memory:
+            memory.remember(f"Gate two is {colour}.", replaces=[corrected])
+    sync(home)
+    first, second = sync(other)["conflicts"]
+    assert edited in first["message"] and corrected in second["message"]
+    texts = "\n".join(entry.text for _, entry in stored(other))
+    assert all(f"{name} is {colour}" in texts for name in ("one", "two") for colour in ("blue", "green"))
+
+
+def test_a_restored_entry_stays_beside_one_that_the_other_machine_forgot(home, other, gates):
+    first, second = gates(["one", "two"])
+    act(home, "forget", first, "one")
+    both_ways(home, other)
+    with memory_of(home) as memory:
+        memory.forgetting.restore(first)
+    act(other, "forget", second, "two")
+    both_ways(home, other)
+    assert [entry.id for _, entry in stored(home)] == [first]
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_hand_written_entries_are_merged_one_by_one(home, other, newline):
+    start = "# Memory\n\n## Likes\n- tea\n- rain\n- owls\n\n## 2024-01-01\nThe gate is red.\n"
+    put(home / "MEMORY.md", start)
+    both_ways(home, other)
+    put(home / "MEMORY.md", start.replace("tea", "coffee") + "\n## 2024-02-01\nSwam.\n")
+    changed = start.replace("owls", "bats").replace("red", "blue") + "\n## 2024-03-01\nSwam.\n"
+    put(other / "MEMORY.md", changed.replace("\n", newline).encode())
+    with memory_of(home) as memory:
+        memory.forgetting.forget(blocks.id_of(b"## 2024-01-01\nThe gate is red.\n"))
+    assert both_ways(home, other) == []
+    data = (other / "MEMORY.md").read_bytes()
+    assert b"- coffee\n- rain\n- bats".replace(b"\n", newline.encode()) in data and b"gate" not in data
+    assert [entry.text for entry in entries.parse(data)][1:] == ["Swam.", "Swam."]
+
+
+@pytest.mark.parametrize("eraser_first", [True, False])
+def test_erased_words_do_not_return_beside_an_edit(home, other, eraser_first):
+    put(home / "people.md", "Romeo has asthma.\nBuy milk.\n")
+    both_ways(home, other)
+    with memory_of(home) as memory:
+        memory.forgetting.erase("Romeo")
+    edit(other, "milk", "bread", "people.md")
+    both_ways(*((home, other) if eraser_first else (other, home)))
+    text = (home / "people.md").read_bytes()
+    assert b"bread" in text and b"Romeo" not in text
+
+
+@pytest.mark.parametrize("files_merged", [1, 2])
+def test_a_sync_that_is_cut_short_loses_no_moved_entry(home, other, gates, monkeypatch, files_merged):
+    ids = gates(["one", "two"])
+    act(home, SHOP, ids[0], "one"), act(home, BLOG, ids[1], "two"), act(other, "edit", ids[0], "one")
+    sync(home)
+    merge_file, counter = Merger._merge_file, itertools.count()
+
+    def die_midway(merger, path):
+        if next(counter) == files_merged:
+            raise ZeroDivisionError
+        merge_file(merger, path)
+
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Merger, "_merge_file", die_midway)
+        sync(other)
+    both_ways(home, other)
+    found = [(project, entry.text) for project, entry in stored(home)]
+    assert found == [(SHOP, "Gate one is green."), (BLOG, "Gate two is red.")]
