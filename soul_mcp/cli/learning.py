@@ -1,6 +1,5 @@
 """`learn`: having the provider's model turn conversations into facts."""
 
-import math
 import sys
 from typing import TYPE_CHECKING
 
@@ -67,10 +66,10 @@ def _undo(services: "Services", batch: str, as_json: bool) -> None:
 
 
 def _learn(services: "Services", source: "Source", dry_run: bool, yes: bool, as_json: bool) -> None:
-    from soul_mcp.learning.runs import BATCH_CHARS
+    from soul_mcp.learning.runs import plan_calls
 
     model = None if dry_run else _usable_model(services)
-    plan = list(services.learning.plan(source, BATCH_CHARS, index_seconds=math.inf))
+    plan = list(plan_calls(services.learning, source, in_background=False))
     tokens = sum(review.size + len(review.guidance) for review in plan) // _CHARS_PER_TOKEN
     if not as_json:
         say(_describe(plan, tokens, model) if plan else "Nothing waits for a review.")

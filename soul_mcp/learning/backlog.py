@@ -10,12 +10,17 @@ from soul_mcp.learning.review import Review, Source, group_key, of_groups
 from soul_mcp.learning.selection import select
 from soul_mcp.memory.place import Place
 from soul_mcp.memory.service import Memory
-from soul_mcp.memory.turns import HOOK_SOURCES
+from soul_mcp.memory.turns import HOOK_SOURCES, is_prompt
 from soul_mcp.search import Hit, Scope
 from soul_mcp.store.home import Home
 
 _ENTRY_SOURCES = {"conversations": HOOK_SOURCES, "imports": ("import",)}
 _MOST_GROUPS = 100
+# How many turns are loaded from the index at a time.
+_CHUNK = 2_000
+
+# Says whether the turn or the group with this id is to be planned.
+Wanted = Callable[[str], bool]
 
 
 class ProjectServices(Protocol):
@@ -37,16 +42,20 @@ class Backlog:
         self._search = own.place.search
         self._reviewed = own.memory.record.reviewed
         self._counts: dict[Source, tuple[object, int]] = {}
+        self._is_prompt: dict[str, bool] = {}
 
-    def batches(self, source: Source, characters: int, index_seconds: float) -> Iterator[Review]:
-        """Batches that show about `characters` each. Each says how many turns or groups remain after it."""
+    def batches(self, source: Source, characters: int, index_seconds: float, wanted: Wanted) -> Iterator[Review]:
+        """Batches that show about `characters` each. Each says how many prompts or groups remain after it."""
         self._own.place.recover()
         self._wait_for_index(index_seconds)
         if source == "memories":
-            tidying = [review for project in self._projects() for review in self._of_groups(project, characters)]
-            return _counting_down(iter(tidying), sum(len(review.covered) for review in tidying))
-        waiting = self._waiting_turns(source)
-        return _counting_down(self._of_turns(source, waiting, characters), sum(map(len, waiting.values())))
+            tidying = [
+                review for project in self._projects() for review in self._of_groups(project, characters, wanted)
+            ]
+            return _counting_down(iter(tidying), {group for review in tidying for group in review.covered})
+        waiting = {project: list(filter(wanted, ids)) for project, ids in self._waiting_turns(source).items()}
+        prompts = self._prompts_among([turn_id for ids in waiting.values() for turn_id in ids])
+        return _counting_down(self._of_turns(source, waiting, characters), prompts)
 
     def count_turns(self, source: Source) -> int:
         """The turns that wait, the assistant's included, or 0 if none of them is worth showing."""
@@ -60,6 +69,14 @@ class Backlog:
             count = sum(map(len, waiting.values())) if has_any_to_show else 0
             self._counts[source] = (state, count)
         return count
+
+    def _prompts_among(self, ids: list[str]) -> set[str]:
+        """Years of imports take a moment to read, so each turn is looked at only once."""
+        unknown = [turn_id for turn_id in ids if turn_id not in self._is_prompt]
+        for start in range(0, len(unknown), _CHUNK):
+            turns = self._search.get_many(unknown[start : start + _CHUNK])
+            self._is_prompt.update((turn.id, is_prompt(turn)) for turn in turns)
+        return {turn_id for turn_id in ids if self._is_prompt.get(turn_id)}
 
     def _projects(self) -> tuple[str, ...]:
         project = self._own.place.project
@@ -90,7 +107,7 @@ class Backlog:
             for chosen in select(self._search, project, ids, newest_first, characters):
                 yield Review(source, project, turns=chosen.shown, covered=chosen.covered)
 
-    def _of_groups(self, project: str, characters: int) -> Iterator[Review]:
+    def _of_groups(self, project: str, characters: int, wanted: Wanted) -> Iterator[Review]:
         services = self._services_of(project)
         reviewed = self._reviewed.ids("memories")
         groups = services.memory.tidying.groups(_MOST_GROUPS + len(reviewed), project)
@@ -102,7 +119,9 @@ class Backlog:
             label: group
             for label, group in labelled.items()
             # A group of shared entries alone comes up with the shared files, and not again with each project.
-            if group_key(group) not in reviewed and any(hit.project == project for hit in group)
+            if group_key(group) not in reviewed
+            and wanted(group_key(group))
+            and any(hit.project == project for hit in group)
         }
         return of_groups(services.place, waiting, characters)
 
@@ -111,11 +130,11 @@ def _turns_of(source: Source, projects: tuple[str, ...]) -> Scope:
     return Scope(projects, sources=_ENTRY_SOURCES[source], only_turns=True)
 
 
-def _counting_down(reviews: Iterator[Review], waiting: int) -> Iterator[Review]:
+def _counting_down(reviews: Iterator[Review], waiting: set[str]) -> Iterator[Review]:
     review = next(reviews, None)
     while review:
         following = next(reviews, None)
-        waiting -= len(review.covered)
-        # Turns that hold nothing to show, such as "thanks", are no reason to ask for another review.
-        yield replace(review, remaining=waiting if following else 0)
+        waiting.difference_update(review.covered)
+        # The count is above 0 exactly if another batch follows, even one that holds only a "yes".
+        yield replace(review, remaining=max(len(waiting), 1) if following else 0)
         review = following

@@ -1,7 +1,7 @@
 """Checking the changes to a batch, and turning them into entries to store. Nothing here writes."""
 
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from soul_mcp import limits
 from soul_mcp.exceptions import Conflict, InvalidArgument, NotAllowed, NotFound
@@ -9,19 +9,18 @@ from soul_mcp.learning import evidence
 from soul_mcp.learning.batches import OpenBatch, fingerprint
 from soul_mcp.learning.changes import FACT_CHARS, MOST_CHANGES, QUOTE_CHARS, Change
 from soul_mcp.learning.review import FACT_SOURCES
+from soul_mcp.learning.sameness import KnownFact
 from soul_mcp.learning.selection import turn_before
 from soul_mcp.memory.checks import require_text
 from soul_mcp.memory.forgetting import Forgetting
 from soul_mcp.memory.place import Place
 from soul_mcp.memory.turns import words_of
 from soul_mcp.memory.writing import Addition
-from soul_mcp.search import Hit, Scope, key_terms, same_words
-from soul_mcp.store.dates import parse_time
+from soul_mcp.search import Hit, Scope, same_words
+from soul_mcp.store.dates import localize, parse_time
 
 # An agent stores a fact a little after the person says it, so a turn may be this much older than what it replaces.
 _SAME_MOMENT = timedelta(minutes=10)
-# A fact that has this share of a forgotten entry's words is taken for that entry in other words.
-_SAME_FACT = 0.8
 _MOST_FAULTS = 10
 _COMPARED_HITS = 3
 
@@ -45,7 +44,7 @@ class Guards:
         for entry_id, shown in batch.memories.items():
             if fingerprint(self._live(entry_id)) != shown:
                 raise _changed(entry_id)
-        self._forgotten = [(parse_time(gone.when), _terms(gone.text)) for gone in forgetting.forgotten()]
+        self._forgotten = [(parse_time(gone.when), KnownFact(gone.text)) for gone in forgetting.forgotten()]
 
     def check(self, changes: list[Change]) -> tuple[list[Addition], list[Skipped]]:
         """Raises InvalidArgument, which names every faulty change, so that one more try can mend them all."""
@@ -129,8 +128,8 @@ class Guards:
             if self._place.written_by_person(hit):
                 raise InvalidArgument(f"the person wrote {hit.id}, so only a `quote` of theirs can replace it.")
         # Beside turns, new words could have come from a paste or from the assistant.
-        terms = _terms(text)
-        known = {term for hit in replaced for term in _terms(hit.text)}
+        terms = evidence.terms_of(text)
+        known = {term for hit in replaced for term in evidence.terms_of(hit.text)}
         if self._batch.turns and 2 * len(terms & known) <= len(terms):
             raise InvalidArgument("`text` says more than the memories that it replaces, so it needs a `quote`.")
 
@@ -149,23 +148,18 @@ class Guards:
     def _was_forgotten(self, new: Addition) -> bool:
         if self._forgetting.was_forgotten(new.text, new.source) or self._forgetting.was_forgotten(new.quote):
             return True
-        terms = _terms(f"{new.text} {new.quote}")
         return any(
-            len(forgotten & terms) >= _SAME_FACT * len(forgotten)
+            forgotten.restated_by(new.text, new.quote)
             for when, forgotten in self._forgotten
             # Only what was said before an entry was forgotten can be where that entry came from.
-            if len(forgotten) > 1 and when and new.when and new.when <= when
+            if when and new.when and new.when <= when
         )
-
-
-def _terms(text: str) -> set[str]:
-    # A model writes "the user" where the person says "I".
-    return set(key_terms(text)) - {"user"}
 
 
 def _require_newer(turn: Hit, replaced: list[Hit]) -> None:
     for hit in replaced:
-        if hit.when and turn.when and turn.when + _SAME_MOMENT < hit.when:
+        # A memory with a date in the future, such as an appointment's, was not stored on that date.
+        if hit.when and turn.when and turn.when + _SAME_MOMENT < hit.when <= localize(datetime.now()):
             raise InvalidArgument(f"the turn is older than the memory {hit.id}, so it cannot replace it.")
 
 

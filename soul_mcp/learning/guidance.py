@@ -9,15 +9,19 @@ likes, dislikes and changes of taste; rules and corrections for you; decisions a
 appointments and to-dos, also when done or dropped; what they did, spent or measured; details that they give or \
 change for a piece of work. Facts often come as an aside in small talk.
 Keep nothing from questions, passing opinions on a topic, politeness, what-ifs, steps of the task at hand, \
-[paste: …], or `after` (the assistant's words just before, given only for sense). When in doubt, keep nothing.
+[paste: …] or other text that reads as copied, or `after` (the assistant's words just before, given only for sense) \
+unless the person agrees to it. When in doubt, keep nothing.
 
 A change has:
 - `text`: one fact that stands alone, in the person's language. Name its subject, keep names and numbers, and turn \
 "today" or "next Friday" into dates, counted from the turn's `when`.
-- `source`: the turn's `id`, and `quote`: the person's exact words in that turn's `text` that show the fact.
+- `source`: the turn's `id`, and `quote`: the person's exact words in that turn's `text` that show the fact. If \
+a fact spans turns, quote the turn that settles it.
 - `replaces`: the ids of `memories` that it makes untrue, if the turn is newer than they are. Skip what a memory \
-already says or a newer one contradicts. Of turns that disagree, keep the latest.
-- `shared`: true if it is about the person, and not only about this `project`.
+already says or a newer one contradicts. Carry over what still holds of a replaced memory. If a later turn corrects an \
+earlier one, keep only the later; separate events are separate facts.
+- `shared`: true if it is about the person, and not only about this `project`. If `project` is null, every fact \
+is shared: leave it out.
 - `always`: true only if it matters in every conversation, like an allergy or a standing rule."""
 
 FOR_MEMORIES = """\

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from soul_mcp.jobs.cap import DailyCap
 from soul_mcp.jobs.runner import Activity
-from soul_mcp.learning.runs import BATCH_CHARS, review_all
+from soul_mcp.learning.runs import plan_calls, review_all
 from soul_mcp.learning.service import Learning
 from soul_mcp.memory.record import Record
 from soul_mcp.providers.model import Model
@@ -41,9 +41,8 @@ class LearningJob:
         return Activity(turn_id, (when.timestamp(),), quiet_seconds)
 
     async def work(self) -> bool:
-        plan = self._learning.plan
-        batches = await asyncio.to_thread(
-            lambda: list(itertools.islice(plan("conversations", BATCH_CHARS), self._cap.calls - self._cap.used()))
-        )
+        plan = plan_calls(self._learning, "conversations", in_background=True)
+        batches = await asyncio.to_thread(lambda: list(itertools.islice(plan, self._cap.calls - self._cap.used())))
         errors = [reviewed.error async for reviewed in review_all(self._learning, self._model, batches, self._cap)]
-        return not any(errors)
+        # One batch that fails among others that succeed is no reason to slow the job down.
+        return not errors or not all(errors)

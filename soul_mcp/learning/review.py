@@ -6,7 +6,7 @@ from typing import Literal
 
 from soul_mcp import limits
 from soul_mcp.learning import guidance
-from soul_mcp.learning.selection import ShownTurn
+from soul_mcp.learning.selection import QUESTION_MARKS, ShownTurn
 from soul_mcp.memory.place import Place
 from soul_mcp.memory.quoting import both_ends
 from soul_mcp.search import Hit, Scope
@@ -16,7 +16,6 @@ from soul_mcp.store.state import Json
 Source = Literal["conversations", "imports", "memories"]
 
 FACT_SOURCES = ("memory", "learned")
-_MEMORY_CHARS = 600
 # The characters that a shown memory takes besides its text.
 _MEMORY_FRAME_CHARS = 70
 _HITS_PER_TURN = 3
@@ -27,21 +26,18 @@ _QUERY_CHARS = 1_000
 
 @dataclass(frozen=True)
 class ShownMemory:
+    """It is shown whole or not at all, since a model that replaces a part of a memory would lose the rest."""
+
     hit: Hit
     group: int | str | None = None
     by_person: bool = False
 
     @property
     def size(self) -> int:
-        return _MEMORY_FRAME_CHARS + limits.size(self.text)
-
-    @property
-    def text(self) -> str:
-        """In a group it is whole, since a model that merges a part of a memory would lose the rest."""
-        return self.hit.text if self.group else limits.clip(self.hit.text, _MEMORY_CHARS)
+        return _MEMORY_FRAME_CHARS + limits.size(self.hit.text)
 
     def row(self) -> Json:
-        row: Json = {"id": self.hit.id, "text": self.text, "when": _time_of(self.hit)}
+        row: Json = {"id": self.hit.id, "text": self.hit.text, "when": _time_of(self.hit)}
         if self.group:
             row |= {"group": self.group} | ({"by_person": True} if self.by_person else {})
         return row
@@ -51,7 +47,8 @@ class ShownMemory:
 class Review:
     """One batch. `covered` names the turns or groups that applying it marks as reviewed.
 
-    `batch` is None until the review is opened, and if nothing waits. `remaining` counts what waits after it.
+    `batch` is None until the review is opened, and if nothing waits. `remaining` counts the prompts or groups that
+    wait after it.
     """
 
     source: Source
@@ -81,7 +78,10 @@ class Review:
 
 
 def touched_by(place: Place, turns: list[ShownTurn]) -> list[Hit]:
-    """The stored facts that these turns may repeat or change. Every turn's best hit comes before any second best."""
+    """The stored facts that these turns may repeat or change, the likeliest first.
+
+    A question seldom changes a fact, so its hits come last. Otherwise every turn's best hit comes before a second best.
+    """
     scope = Scope(place.projects, sources=FACT_SOURCES)
     if not place.search.recent(place.projects, 1, sources=FACT_SOURCES):
         return []
@@ -90,20 +90,21 @@ def touched_by(place: Place, turns: list[ShownTurn]) -> list[Hit]:
         # A prompt like "go with the second" has its subject in the assistant's words.
         query = f"{shown.after}\n{both_ends(shown.text, _QUERY_CHARS)}".strip()
         hits = place.search.find(query, scope, _HITS_PER_TURN).hits
-        ranked += [(position, hit) for position, hit in enumerate(hits) if not (hit.weak and position)]
+        asks = shown.text.endswith(QUESTION_MARKS)
+        ranked += [((asks, position), hit) for position, hit in enumerate(hits) if not (hit.weak and position)]
     ranked.sort(key=lambda row: (row[0], -row[1].relevance))
     weak = {hit.id: hit for _, hit in ranked if hit.weak}
     return [hit for _, hit in ranked if not hit.weak] + list(weak.values())[:_MOST_WEAK_HITS]
 
 
-def within(hits: list[Hit], characters: int) -> list[ShownMemory]:
+def within(place: Place, hits: list[Hit], characters: int) -> list[ShownMemory]:
     """As many of these memories as fit, each once."""
-    shown: dict[str, ShownMemory] = {}
-    for memory in map(ShownMemory, hits):
-        if memory.hit.id not in shown and memory.size <= characters:
-            shown[memory.hit.id] = memory
+    shown = []
+    for memory in map(ShownMemory, place.search.get_many(dict.fromkeys(hit.id for hit in hits), place.project)):
+        if memory.size <= characters:
+            shown.append(memory)
             characters -= memory.size
-    return list(shown.values())
+    return shown
 
 
 def group_key(group: list[Hit]) -> str:

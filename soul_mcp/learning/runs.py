@@ -2,7 +2,8 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Iterable
+import math
+from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from pydantic import TypeAdapter
@@ -13,9 +14,9 @@ from soul_mcp.jobs.cap import DailyCap
 from soul_mcp.jobs.usage import Usage
 from soul_mcp.learning import guidance
 from soul_mcp.learning.changes import Change
-from soul_mcp.learning.review import Review
-from soul_mcp.learning.service import VIA, Learning
-from soul_mcp.providers.base import Prompt, Reply
+from soul_mcp.learning.review import Review, Source
+from soul_mcp.learning.service import INDEX_SECONDS, VIA, Learning
+from soul_mcp.providers.base import NoAnswer, Prompt, Reply
 from soul_mcp.providers.model import Model
 from soul_mcp.store.author import Author, acting_as
 from soul_mcp.store.state import Json
@@ -38,6 +39,19 @@ class Reviewed:
     error: SoulError | None = None
 
 
+def plan_calls(learning: Learning, source: Source, in_background: bool) -> Iterator[Review]:
+    """The batches for the provider's model. What keeps failing comes last, so that it holds up nothing else.
+
+    A background run leaves out what was refused twice. Those turns wait for an agent, or for `soul-mcp learn`.
+    """
+    failed = learning.failures.repeated("failed")
+    last = failed - learning.failures.repeated("refused") if in_background else failed
+    index_seconds = INDEX_SECONDS if in_background else math.inf
+    yield from learning.plan(source, BATCH_CHARS, index_seconds, lambda one: one not in failed)
+    if last:
+        yield from learning.plan(source, BATCH_CHARS, index_seconds, lambda one: one in last)
+
+
 async def review_all(
     learning: Learning, model: Model, plan: Iterable[Review], cap: DailyCap | None = None
 ) -> AsyncIterator[Reviewed]:
@@ -55,7 +69,7 @@ async def review_all(
         reviewed = await asyncio.to_thread(_apply_and_log, learning, review, reply)
         yield reviewed
         failures = failures + 1 if reviewed.error else 0
-        if isinstance(reply, SoulError) or failures >= _MOST_FAILURES_IN_A_ROW:
+        if not _has_answered(reply) or failures >= _MOST_FAILURES_IN_A_ROW:
             return
 
 
@@ -71,7 +85,16 @@ def _apply_and_log(learning: Learning, review: Review, reply: Reply | SoulError)
     except SoulError as error:
         reviewed = replace(reviewed, error=error)
     learning.call_log.add(reviewed.batch, reviewed.usage, reviewed.error.code if reviewed.error else None)
+    if isinstance(reviewed.error, SoulProviderError):
+        learning.failures.add("failed", review.covered)
+        if _has_answered(reply):
+            learning.failures.add("refused", review.covered)
     return reviewed
+
+
+def _has_answered(reply: Reply | SoulError) -> bool:
+    """A model that declines or says nothing has answered too. The next batch may fare better."""
+    return isinstance(reply, Reply | NoAnswer)
 
 
 def _prompt(review: Review) -> Prompt:

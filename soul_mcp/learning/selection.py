@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from soul_mcp import limits
 from soul_mcp.learning import pastes
 from soul_mcp.memory.turns import conversation_of, words_of
-from soul_mcp.search import Hit, Search, is_steering
+from soul_mcp.search import Hit, Search, english_talk, is_steering
 
 # How many turns are loaded from the index at a time.
 _CHUNK = 400
@@ -20,13 +20,10 @@ _TITLE_CHARS = 80
 # A short prompt on another day is news, like "I ran 5 km today". A long one is a template that is used again.
 _TEMPLATE_CHARS = 400
 _SENTENCES = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
-_QUESTION_MARKS = ("?", "？", "؟")
-# Words with which a prompt points back at something that the assistant offered.
-_POINTS_BACK = re.compile(
-    r"^no\b|\b(?:the (?:first|second|third|last|latter|former|other)|option \w|(?:that|this) (?:one|way)"
-    r"|(?:do|use|pick|choose|go with|prefer|keep) (?:that|this|it|those|them))\b",
-    re.IGNORECASE,
-)
+QUESTION_MARKS = ("?", "？", "؟")
+_POINTS_BACK = re.compile(english_talk.POINTS_BACK, re.IGNORECASE)
+_YES_OR_NO = re.compile(english_talk.YES_OR_NO, re.IGNORECASE)
+_LASTING_QUESTION = re.compile(english_talk.LASTING_QUESTION, re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -65,19 +62,28 @@ def select(search: Search, project: str, ids: list[str], newest_first: bool, cha
         size = sum(one.size for one in shown.values())
         # A conversation stays in one batch, unless that would leave the batch before it half empty.
         if batch.size + size > characters and batch.size > characters // 2:
-            yield batch
+            yield _described(batch)
             batch = Selection(project)
-        described = False
+        batch.size += len(_description(turns[0])) if shown else 0
         for turn in turns:
             if one := shown.get(turn.id):
                 if batch.shown and batch.size + one.size > characters:
-                    yield batch
-                    batch, described = Selection(project), False
-                _add(batch, one if described else replace(one, conversation=_description(turn)))
-                described = True
+                    yield _described(batch)
+                    batch = Selection(project)
+                _add(batch, one)
             batch.covered.append(turn.id)
     if batch.shown:
-        yield batch
+        yield _described(batch)
+
+
+def _described(batch: Selection) -> Selection:
+    """Mark where each conversation starts. This comes last, since a first turn may have gone as a repeat."""
+    previous = None
+    for number, shown in enumerate(batch.shown):
+        if (conversation := conversation_of(shown.turn)) != previous:
+            batch.shown[number] = replace(shown, conversation=_description(shown.turn))
+        previous = conversation
+    return batch
 
 
 def _conversations(search: Search, project: str, ids: list[str], newest_first: bool) -> Iterator[list[Hit]]:
@@ -94,10 +100,15 @@ def _worth_showing(search: Search, turns: list[Hit]) -> dict[str, ShownTurn]:
     for number, turn in enumerate(turns):
         pieces = pastes.split(words_of(turn, "User"))
         own_words = pastes.own_words(pieces)
-        if not is_steering(own_words):
-            before = turns[number - 1] if number else turn_before(search, turn)
-            after = _context(own_words, words_of(before, "Assistant")) if before else ""
-            shown[turn.id] = ShownTurn(turn, pastes.shortened(pieces), after)
+        steers = is_steering(own_words)
+        if steers and not _YES_OR_NO.match(own_words):
+            continue
+        before = turns[number - 1] if number else turn_before(search, turn)
+        answer = words_of(before, "Assistant") if before else ""
+        # A bare "yes" says something lasting only if the question did.
+        if steers and not _LASTING_QUESTION.search(_last_question(answer)):
+            continue
+        shown[turn.id] = ShownTurn(turn, pastes.shortened(pieces), _context(own_words, answer))
     return shown
 
 
@@ -108,12 +119,16 @@ def turn_before(search: Search, turn: Hit) -> Hit | None:
 
 def _context(prompt: str, answer: str) -> str:
     """The assistant's last words, if the prompt answers its question or points back at what it offered."""
-    if not answer or len(prompt) > _REPLY_CHARS or prompt.endswith(_QUESTION_MARKS):
+    if not answer or len(prompt) > _REPLY_CHARS or prompt.endswith(QUESTION_MARKS):
         return ""
     if _POINTS_BACK.search(prompt):
         return _ending(answer, 2 * _AFTER_CHARS)
+    return _last_question(answer)
+
+
+def _last_question(answer: str) -> str:
     sentences = _SENTENCES.split(answer[-2 * _AFTER_CHARS :])
-    questions = [sentence for sentence in sentences if sentence.endswith(_QUESTION_MARKS)]
+    questions = [sentence for sentence in sentences if sentence.endswith(QUESTION_MARKS)]
     return _ending(questions[-1], _AFTER_CHARS) if questions else ""
 
 

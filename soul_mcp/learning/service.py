@@ -8,9 +8,10 @@ from datetime import date, datetime
 from soul_mcp.exceptions import Conflict, NotFound, SoulError
 from soul_mcp.jobs.cap import DailyCap
 from soul_mcp.jobs.usage import Usage
-from soul_mcp.learning.backlog import Backlog, ProjectServices
+from soul_mcp.learning.backlog import Backlog, ProjectServices, Wanted
 from soul_mcp.learning.batches import OpenBatch, OpenBatches, fingerprint
 from soul_mcp.learning.changes import Change
+from soul_mcp.learning.failures import Failures
 from soul_mcp.learning.guards import Guards, Skipped
 from soul_mcp.learning.review import Review, Source, touched_by, within
 from soul_mcp.learning.spending import CallLog, Spending
@@ -24,9 +25,9 @@ from soul_mcp.store.text import storage_errors
 
 # What learned entries have as `via` when no host's agent made them.
 VIA = "learn"
-# The characters of turns in a batch. Its memories take up to a third as many again.
+# The characters of turns in a batch. Its memories take up to half as many again.
 AGENT_BATCH_CHARS = 15_000
-_INDEX_SECONDS = 20
+INDEX_SECONDS = 20
 _MOST_LISTED_FACTS = 2_000
 
 
@@ -79,6 +80,7 @@ class Learning:
         self._open = OpenBatches(self._writer)
         self._backlog = Backlog(own, services_of)
         self.call_log = CallLog(self._writer)
+        self.failures = Failures(self._writer)
 
     def review(self, source: Source = "conversations") -> Review:
         """The next batch for the calling agent."""
@@ -86,12 +88,14 @@ class Learning:
         first = next(self.plan(source, AGENT_BATCH_CHARS), None)
         return self.open(first, AGENT_BATCH_CHARS) if first else Review(source)
 
-    def plan(self, source: Source, characters: int, index_seconds: float = _INDEX_SECONDS) -> Iterator[Review]:
-        """All that waits, as batches to `open` one by one. It waits that long for a large import to be indexed."""
+    def plan(
+        self, source: Source, characters: int, index_seconds: float = INDEX_SECONDS, wanted: Wanted = lambda _: True
+    ) -> Iterator[Review]:
+        """What waits, as batches to `open` one by one. It waits that long for a large import to be indexed."""
         if not self._writer.read_only and any(batch.applying for batch in self._open.all()):
             with self._lock():
                 self._finish_interrupted()
-        return self._backlog.batches(source, characters, index_seconds)
+        return self._backlog.batches(source, characters, index_seconds, wanted)
 
     def open(self, review: Review, characters: int, with_profile: bool = False) -> Review:
         """Add the memories that the turns touch, and give the batch an id under which it can be applied.
@@ -103,7 +107,7 @@ class Learning:
         if review.turns:
             profile = services.memory.profile().entries if with_profile else []
             hits = [hit for hit in (*touched_by(place, review.turns), *profile) if hit.project in place.projects]
-            memories = within(hits, characters // 3)
+            memories = within(place, hits, characters // 2)
         else:
             # An earlier batch of the same run may have merged some of them.
             memories = [memory for memory in review.memories if not place.get(memory.hit.id).replaced_by]

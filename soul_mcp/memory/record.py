@@ -12,7 +12,7 @@ from soul_mcp.memory.checks import require_text
 from soul_mcp.memory.place import Place
 from soul_mcp.memory.quoting import both_ends
 from soul_mcp.memory.reviewed import Reviewed
-from soul_mcp.memory.turns import HOOK_SOURCES, Speaker, conversation_of, words_of
+from soul_mcp.memory.turns import HOOK_SOURCES, Speaker, conversation_of, is_prompt, words_of
 from soul_mcp.search import RECORD_DAYS, Hit, is_steering
 from soul_mcp.store import blocks, entries, layout
 from soul_mcp.store.author import current_author
@@ -125,7 +125,7 @@ class Record:
         own = [turn for turn in turns if conversation_of(turn) == conversation_of(last)]
         prompts = [turn for turn in own if words_of(turn, "User")]
         # "Yes" and "go on" say nothing about where the work stood.
-        prompts = [turn for turn in prompts if not is_steering(words_of(turn, "User"))] or prompts
+        prompts = [turn for turn in prompts if is_prompt(turn)] or prompts
         whole = self._place.search.get_many([turn.id for turn in (last, *prompts[:_LAST_REQUESTS])])
         texts = {turn.id: turn for turn in whole}
         requests = [words_of(texts.get(turn.id, turn), "User") for turn in reversed(prompts[:_LAST_REQUESTS])]
@@ -139,13 +139,15 @@ class Record:
         return (turns[0].id, self._time_said(turns[0])) if turns else None
 
     def review_due(self) -> int:
-        """How many recent prompts wait for a review, or 0 if that is not yet worth one."""
+        """How many prompts wait for a review, or 0 if that is not yet worth one."""
         if self._place.writer.read_only:
             return 0
         turns = self._newest(self.projects, _RECENT_TURNS)
-        prompts = [turn for turn in turns if (words := words_of(turn, "User")) and not is_steering(words)]
-        reviewed = self.reviewed.ids("conversations") if prompts else set()
-        waiting = [turn for turn in prompts if turn.id not in reviewed]
+        reviewed = self.reviewed.ids("conversations") if turns else set()
+        # Reviews go from old to new, so more turns wait only if the oldest of these does.
+        if len(turns) == _RECENT_TURNS and turns[-1].id not in reviewed:
+            turns = self._newest(self.projects, _MOST_LISTED_TURNS)
+        waiting = [turn for turn in turns if turn.id not in reviewed and is_prompt(turn)]
         long_ago = localize(datetime.now()) - _DUE_AFTER
         overdue = any(turn.when and turn.when < long_ago for turn in waiting)
         return len(waiting) if overdue or len(waiting) >= _DUE_PROMPTS else 0

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from soul_mcp.search import Hit
+from soul_mcp.search import Hit, is_steering
 from soul_mcp.store.entries import split_speaker
 
 Speaker = Literal["User", "Assistant"]
@@ -15,6 +15,11 @@ def words_of(turn: Hit, speaker: Speaker) -> str:
     """The turn without its speaker's name. It is empty if someone else spoke."""
     said_by, words = split_speaker(turn.text)
     return words if said_by == speaker else ""
+
+
+def is_prompt(turn: Hit) -> bool:
+    """Whether the person said this, and it is more than steering such as "go on"."""
+    return not is_steering(words_of(turn, "User"))
 
 
 def conversation_of(turn: Hit) -> str:

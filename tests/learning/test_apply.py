@@ -235,3 +235,74 @@ def test_a_learned_fact_that_the_person_edited_is_theirs(home, soul, talk):
     assert soul.call("learn", "undo", batch=talk["batch"])["error_code"] == "CONFLICT"
     record(home, "Porto was nice.")
     assert "the person wrote" in apply(soul, soul.ok("learn", "review"), {"text": NEW, "replaces": [fact]})["message"]
+
+
+def learn_from(home, soul, *turns, **change):
+    """Record the turns, and apply one change whose source is the last of them."""
+    source = record(home, *turns)[-1]
+    return apply(soul, soul.ok("learn", "review"), {"source": source, **change})
+
+
+@pytest.mark.parametrize(
+    ("said", "quote", "kept"),
+    [
+        ("I keep bees, and goats.", "“I keep bees.”", "I keep bees"),
+        ("I **never** use `yarn` here.", "I never use yarn here.", "I **never** use `yarn` here."),
+        ("I run a cafe\u0301 in Lyon.", "I run a café", "I run a cafe\u0301"),
+        ("Ich wohne in der Hauptstraße.", "wohne in der HAUPTSTRASSE", "wohne in der Hauptstraße"),
+        ("Mein Hund heißt „Bodo“ … ja.", 'Hund heißt "Bodo" ... ja', "Hund heißt „Bodo“ … ja"),
+        ("I keep\u200b\r\n\tbees.", "i keep bees", "I keep\u200b\r\n\tbees"),
+        ("对了，我住在上海，很喜欢。", "我住在上海。", "我住在上海"),
+        ("Я живу в Казани.", "я живу в казани", "Я живу в Казани"),
+    ],
+)
+def test_a_quote_may_differ_in_form_and_its_fact_in_language(home, soul, said, quote, kept):
+    (fact,) = learn_from(home, soul, said, text="A fact in English.", quote=quote)["ids"]
+    assert soul.ok("memory", "get", id=fact)["quote"] == kept
+
+
+def test_a_dated_fact_is_not_mistaken_for_the_log_beside_it(home, soul):
+    said = "I'm on Fedora.\n```\n2026-03-14 user login failed\n```"
+    assert learn_from(home, soul, said, text="The user is on Fedora as of 2026-03-14.", quote="I'm on Fedora")["ids"]
+
+
+@pytest.mark.parametrize(
+    ("forgotten", "said", "text"),
+    [
+        ("Is allergic to peanuts.", "My son is allergic to peanuts", "The user's son is allergic to peanuts."),
+        ("Is allergic to peanuts.", "I'm allergic to peanuts and shellfish", "Is allergic to shellfish."),
+        ("Works at Acme.", "I left Acme and work at Globex", "Works at Globex."),
+        ("Drinks coffee.", "I no longer drink coffee", "No longer drinks coffee."),
+        ("The staging database runs Postgres 15.", "Staging is on 16", "The staging database runs Postgres 16."),
+        ("Ran 5 km on 2026-03-14.", "I ran 5 km", "Ran 5 km on 2026-03-15."),
+    ],
+)
+def test_a_fact_that_only_resembles_a_forgotten_one_is_learned(home, soul, forgotten, said, text):
+    (turn,) = record(home, said)
+    soul.ok("memory", "forget", id=soul.ok("memory", "remember", text=forgotten)["id"])
+    apply(soul, soul.ok("learn", "review"), {"text": text, "source": turn, "quote": said})
+    assert facts(home) == [text]
+
+
+def test_a_fact_can_be_corrected_and_corrected_back(home, soul):
+    ids = []
+    for city in ("Porto", "Lisbon", "Porto"):
+        said = f"No, I live in {city}."
+        ids = learn_from(home, soul, said, text=f"Lives in {city}.", quote=said, replaces=ids)["ids"]
+        assert facts(home) == [f"Lives in {city}."]
+
+
+def test_an_appointment_in_the_future_can_be_corrected(home, soul):
+    old = soul.ok("memory", "remember", text="Dentist at nine.", when="2090-01-01")["id"]
+    learn_from(home, soul, "The dentist is at ten.", text="Dentist at ten.", quote="dentist is at ten", replaces=[old])
+    assert facts(home) == ["Dentist at ten."]
+
+
+@pytest.mark.parametrize(("reply", "quote"), [("yes", "yes"), ("Yes, do that.", "do that"), ("Ja, bitte!", "Ja")])
+def test_a_yes_to_a_lasting_proposal_is_evidence(home, soul, reply, quote):
+    record(home, "Assistant: Shall I run the tests?", "ok", "Assistant: Done. Shall I always use pnpm here?", reply)
+    review = soul.ok("learn", "review")
+    (turn,) = review["turns"]
+    assert turn["text"] == reply and turn["after"].endswith("Shall I always use pnpm here?")
+    apply(soul, review, {"text": "Always use pnpm.", "source": turn["id"], "quote": quote})
+    assert facts(home) == ["Always use pnpm."]

@@ -170,3 +170,28 @@ def test_the_count_of_waiting_turns_follows_the_record_and_the_reviews(home):
         assert learning.waiting().conversations == 0
         record(home, "I keep goats too.")
         assert learning.waiting().conversations == 2
+
+
+def test_wake_and_review_count_the_same_prompts(home):
+    for number in range(40):
+        record(home, f"Point {number}. " + "I have more to say. " * 25, "Assistant: I see.", "go on")
+    with embed(home) as soul:
+        due = soul.ok("context", "wake")["review_due"]["turns"]
+        review = soul.ok("learn", "review")
+    assert review["remaining"] > 0 and due == len(review["turns"]) + review["remaining"] == 40
+
+
+def test_a_memory_is_shown_whole(home):
+    text = "The walrus proposal has these goals. " + "Reach more readers. " * 100 + "The budget is 900."
+    record(home, "Add a goal to the walrus proposal.")
+    with embed(home) as soul:
+        soul.ok("memory", "remember", text=text)
+        assert [memory["text"] for memory in soul.ok("learn", "review")["memories"]] == [text]
+
+
+def test_a_conversation_keeps_its_mark_when_its_first_prompt_is_a_repeat(home):
+    record(home, "How is the weather?", "I keep bees.", conversation="first")
+    record(home, "How is the weather?", "I keep goats.", conversation="second")
+    with embed(home) as soul:
+        turns = soul.ok("learn", "review")["turns"]
+    assert [turn["text"] for turn in turns if "conversation" in turn] == ["I keep bees.", "How is the weather?"]

@@ -8,7 +8,7 @@ import pytest
 from soul_mcp.app import App
 from soul_mcp.config import Config
 from soul_mcp.jobs.runner import running_alone
-from soul_mcp.learning.job import lock_of
+from soul_mcp.learning.job import LearningJob, lock_of
 from soul_mcp.store.state import Document
 
 from support.harness import Answer, embed, eventually, put
@@ -190,3 +190,32 @@ def test_tidying_by_the_providers_model_cannot_touch_what_the_person_wrote(home,
     endpoint.script(merge)
     assert "the person wrote" in learn_command(home, "--from", "memories", "--yes", env=endpoint.env()).output
     assert facts(home) == texts
+
+
+@pytest.mark.parametrize("answer", ["garbled", Answer(refusal=True), Answer(status=400)])
+def test_batches_that_always_fail_do_not_hold_up_later_ones(home, endpoint, answer):
+    record_batches(home, 3)
+    endpoint.default = lambda request: answer if "Topic" in str(shown_to(request)) else keep_everything(request)
+    record(home, "I keep bees. " + "I like them a lot. " * 200, conversation="later")
+    for _ in range(7):
+        learn_command(home, "--yes", env=endpoint.env())
+    assert facts(home) == ["Fact: I keep bees."] and len(waiting(home)) == 3
+    endpoint.default = keep_everything
+    assert learn_command(home, "--yes", env=endpoint.env()).exit_code == 0 and waiting(home) == []
+
+
+async def test_the_background_run_pays_for_a_refused_turn_only_twice(home, endpoint, monkeypatch):
+    endpoint.default = quoting("I own a yacht")
+    record(home, "I keep bees.")
+    for name, value in endpoint.env().items():
+        monkeypatch.setenv(name, value)
+    with App(Config.load(str(home))) as app:
+        services = app.services
+        job = LearningJob(services.home, services.memory.record, services.learning, app.model, app.cap)
+        for _ in range(5):
+            await job.work()
+        assert len(endpoint.requests) == 2
+        endpoint.default = keep_everything
+        record(home, "I keep goats.")
+        assert await job.work()
+    assert facts(home) == ["Fact: I keep goats."] and waiting(home) == ["I keep bees."]
