@@ -17,6 +17,12 @@ _FOREIGN_RECORDS, _FOREIGN_SHARE = 3, 0.05
 _MANY_FOREIGN_RECORDS, _FOREIGN_SHARE_OF_MANY = 100, 0.01
 # It also counts once this many of the latest questions are in it.
 _FOREIGN_QUESTIONS, _LATEST_QUESTIONS = 3, 20
+# A home that changed only for its questions goes back after this many in a row in English, which the first model
+# answers better.
+_ENGLISH_QUESTIONS = 50
+
+_FOR_MEMORIES = "many of its memories are not in English"
+_FOR_QUESTIONS = "it is often asked in another language than English"
 
 # The index's label keeps why the home changed its model, and a letter for each of the latest questions.
 _REASON, _QUESTIONS = "multilingual", "questions"
@@ -24,7 +30,7 @@ _FOREIGN, _ENGLISH = "f", "e"
 
 
 class ModelChoice:
-    """The choice lasts, and all processes of a home share it. Either name may be None."""
+    """All processes of a home share the choice. Either name may be None."""
 
     def __init__(self, files: IndexFiles, first: str | None, multilingual: str | None) -> None:
         self._files = files
@@ -60,14 +66,16 @@ class ModelChoice:
             if embedder := self._multilingual.load(download):
                 self._in_use = self._multilingual
                 return embedder
+        if self._multilingual and self._in_use is self._multilingual is not self._first:
+            self._multilingual.unload()
         self._in_use = self._first
         return self._first.load(download, wait)
 
     def note_records(self, foreign: int, total: int) -> None:
         """Take note of how many of the home's entries and notes are not in English."""
         share = _FOREIGN_SHARE_OF_MANY if foreign >= _MANY_FOREIGN_RECORDS else _FOREIGN_SHARE
-        if foreign >= _FOREIGN_RECORDS and foreign >= share * total:
-            self._change("many of its memories are not in English")
+        if foreign >= _FOREIGN_RECORDS and foreign >= share * total and self.may_change():
+            self._save(_FOR_MEMORIES, "")
 
     def note_question(self, text: str) -> None:
         if not self.may_change():
@@ -79,15 +87,18 @@ class ModelChoice:
         foreign = is_foreign(text)
         self._last_question = text if foreign else ""
         # Nothing is written while all the latest questions are in English.
-        if foreign or _FOREIGN in self._questions:
-            self._questions = (self._questions + (_FOREIGN if foreign else _ENGLISH))[-_LATEST_QUESTIONS:]
-            self._files.write_label(**{_QUESTIONS: self._questions})
-        if self._questions.count(_FOREIGN) >= _FOREIGN_QUESTIONS:
-            self._change("it is often asked in another language than English")
+        if not foreign and _FOREIGN not in self._questions:
+            return
+        questions = (self._questions + (_FOREIGN if foreign else _ENGLISH))[-_ENGLISH_QUESTIONS:]
+        if questions[-_LATEST_QUESTIONS:].count(_FOREIGN) >= _FOREIGN_QUESTIONS:
+            self._save(_FOR_QUESTIONS, questions)
+        else:
+            self._save(self._reason if _FOREIGN in questions else "", questions)
 
     def may_change(self) -> bool:
+        """False once the home has changed for its memories, which is for good."""
         self._read_label()
-        return bool(self._multilingual) and not self._reason
+        return bool(self._multilingual) and self._reason != _FOR_MEMORIES
 
     def name(self) -> str | None:
         return self._in_use.name if self._in_use and self._in_use.embedder else None
@@ -116,12 +127,14 @@ class ModelChoice:
             state = f"{self._multilingual.name} has yet to be downloaded."
         return f"The home needs the multilingual model because {self._reason}. {state}"
 
-    def _change(self, reason: str) -> None:
-        if self.may_change():
-            self._reason = reason
-            self._files.write_label(**{_REASON: reason})
+    def _save(self, reason: str, questions: str) -> None:
+        if (reason, questions) != (self._reason, self._questions):
+            self._reason, self._questions = reason, questions
+            self._files.write_label(**{_REASON: reason, _QUESTIONS: questions})
 
     def _read_label(self) -> None:
-        if self._multilingual and not self._reason and (now := self._files.label_signature()) != self._label_signature:
-            self._label_signature, label = now, self._files.read_label()
+        if not self._multilingual or self._reason == _FOR_MEMORIES:
+            return
+        if (signature := self._files.label_signature()) != self._label_signature:
+            self._label_signature, label = signature, self._files.read_label()
             self._reason, self._questions = str(label.get(_REASON, "")), str(label.get(_QUESTIONS, ""))

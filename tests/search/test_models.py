@@ -97,6 +97,21 @@ def test_questions_count_across_processes(home, opened, second_model):
         assert status.model == str(second_model) and "asked" in status.model_reason
 
 
+@pytest.mark.parametrize("memories_call_for_it", [False, True])
+def test_a_home_that_changed_for_its_questions_goes_back(home, opened, second_model, memories_call_for_it):
+    store(home, ENGLISH)
+    with opened() as app, opened() as other:
+        for question in GERMAN_QUESTIONS:
+            ask(app, question)
+        store(home, ENGLISH + GERMAN * memories_call_for_it)
+        for number in range(49):
+            ask(app, f"Where is crate {number}?")
+        assert app.search.status(None).model == other.search.status(None).model == str(second_model)
+        assert ask(app, "What do I like to drink?")[0] == ENGLISH[2]
+        wanted = str(second_model if memories_call_for_it else english_model())
+        assert app.search.status(None).model == other.search.status(None).model == wanted
+
+
 @pytest.mark.parametrize("missing", [True, False])
 def test_all_goes_on_without_the_multilingual_model(home, tmp_path, opened, missing):
     store(home, ENGLISH + GERMAN)

@@ -40,8 +40,15 @@ class IndexFiles:
         old = self.read_label()
         new = old | {"root": str(self.root), "only": self.only} | values
         if new != old:
+            # It is replaced in one step but not synced, since a search may be waiting and nothing in it is precious.
+            temporary = self.label.with_suffix(f".{os.urandom(6).hex()}.tmp")
             with contextlib.suppress(OSError):
-                disk.replace(self.label, json.dumps(new).encode())
+                try:
+                    with disk.opened(temporary, os.O_WRONLY) as descriptor:
+                        disk.write_all(descriptor, json.dumps(new).encode())
+                    temporary.replace(self.label)
+                finally:
+                    temporary.unlink(missing_ok=True)
 
     def remove_other_than(self, kept: Path | None) -> None:
         """Remove this home's index files of every version, except those of the database `kept`."""
