@@ -6,6 +6,7 @@ private folder, or a loopback port on Windows, and holds two secrets. One exchan
 1. The hook sends the first secret, and the server the second. Each now knows that the other can read the file.
 2. The hook sends its options and the event.
 3. The server sends the reply, or None if its settings differ from the hook's. It has written nothing so far.
+   If it has yet to load its index and model, it first sends STILL_LOADING, and the hook waits longer.
 4. The hook sends True to accept the reply. A hook that has given up waiting does not, so no turn is stored twice.
 5. The server stores what the event calls for, and sends what went wrong, or an empty text.
 """
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 
 ADDRESS_SUFFIX = ".address"
 SECRET_BYTES = 32
+# Not a text, so that no reply can be taken for it.
+STILL_LOADING = 1
 _LENGTH_BYTES = 4
 # Both ends must run the same code. An upgrade rewrites this file, so a server that is older has another stamp.
 _CODE_STAMP = f"{os.path.realpath(__file__)} {os.stat(__file__).st_mtime_ns}"

@@ -21,14 +21,16 @@ STEP_SECONDS = 4.0
 GREETING_SECONDS = 0.25
 # A server's answer is worth waiting for about as long as the hook would take to load everything itself.
 ANSWER_SECONDS = 1.0
+# A server that is still loading has a head start. To load the same things beside it would only slow both down.
+LOADING_SECONDS = 5.0
 # A larger event is rare, and is left to the full code, which knows the limit on an event's size.
 _CHANNEL_BYTES = 1024 * 1024
 
 
 def main(arguments: list[str]) -> "NoReturn":
     hook = _Hook(arguments)
-    needs_answer = _run_step(hook.read) and _run_step(hook.hand_to_a_server) and not hook.handed_over
-    if needs_answer and _run_step(hook.load):
+    has_tried_servers = _run_step(hook.read) and _run_step(hook.hand_to_a_server, STEP_SECONDS + LOADING_SECONDS)
+    if has_tried_servers and not hook.handed_over and _run_step(hook.load):
         _run_step(hook.answer)
         # The turn is stored even if no answer could be given.
         _run_step(hook.store)
@@ -36,7 +38,7 @@ def main(arguments: list[str]) -> "NoReturn":
     os._exit(0)
 
 
-def _run_step(step: "Callable[[], None]") -> bool:
+def _run_step(step: "Callable[[], None]", seconds: float = STEP_SECONDS) -> bool:
     """Run a step in a thread, so that it can be left behind. Gives whether it succeeded in time."""
     running = _thread.allocate_lock()
     succeeded = False
@@ -53,8 +55,8 @@ def _run_step(step: "Callable[[], None]") -> bool:
 
     running.acquire()
     _thread.start_new_thread(run, ())
-    if not running.acquire(timeout=STEP_SECONDS):
-        _complain(f"gave up after {STEP_SECONDS:g} s. `soul-mcp doctor` looks for the cause.")
+    if not running.acquire(timeout=seconds):
+        _complain(f"gave up after {seconds:g} s. `soul-mcp doctor` looks for the cause.")
     return succeeded
 
 
@@ -114,6 +116,9 @@ class _Hook:
             options = self._options
             channel.send(connection, (options.arguments, options.variables, options.cwd, self._event))
             reply = channel.receive(connection)
+            if reply == channel.STILL_LOADING:
+                connection.settimeout(LOADING_SECONDS)
+                reply = channel.receive(connection)
             if reply is None:
                 return False
             self._accept(connection, reply)

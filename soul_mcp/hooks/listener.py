@@ -46,6 +46,7 @@ class _Listener:
         self._folder = Path(channel.servers_folder(str(app.config.cache)))
         name = channel.name_prefix(str(app.config.home)) + os.urandom(4).hex()
         self._address_file = self._folder / (name + channel.ADDRESS_SUFFIX)
+        self._is_loaded = False
 
     def start(self, cleanup: contextlib.ExitStack) -> None:
         disk.make_folder(self._folder)
@@ -79,6 +80,7 @@ class _Listener:
                 from soul_mcp.hooks.answer import bearing_on
 
                 bearing_on(self._app.services.memory, "What are we working on?")
+                self._is_loaded = True
 
     def _socket_path(self) -> Path:
         path = self._address_file.with_suffix("")
@@ -108,15 +110,18 @@ class _Listener:
                 self._answer(connection)
 
     def _answer(self, connection: socket.socket) -> None:
+        arguments, variables, cwd, event = channel.receive(connection)
+        if not self._is_loaded:
+            channel.send(connection, channel.STILL_LOADING)
         from soul_mcp.hooks import request
 
-        arguments, variables, cwd, event = channel.receive(connection)
         options = Options(arguments, variables, cwd)
         if not request.can_answer(self._app.config, options):
             channel.send(connection, None)
             return
         handling = request.Request(self._app, options, event)
         channel.send(connection, handling.reply())
+        self._is_loaded |= handling.has_searched
         if channel.receive(connection):
             channel.send(connection, handling.finish())
             # Hooks try the newest address file first, and so pass over a server that is stopped.

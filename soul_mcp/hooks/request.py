@@ -18,6 +18,7 @@ from soul_mcp.hooks.given import Given
 from soul_mcp.hooks.hosts import PROTOCOLS
 from soul_mcp.hooks.options import Options
 from soul_mcp.hooks.spoken import typed_words
+from soul_mcp.search import is_steering
 
 
 def config_of(options: Options) -> Config:
@@ -61,6 +62,11 @@ class Request:
         folder = self._event.folder or given(options.variables.get("SOUL_WORKDIR")) or "."
         self._services = app.at(_path(options, folder), _project(options))
         self._given = Given(app.config, self._event.conversation)
+
+    @property
+    def has_searched(self) -> bool:
+        """Whether the reply needed the index and the model."""
+        return bool(self._event and self._event.kind is Kind.PROMPT and not is_steering(self._event.text))
 
     def reply(self) -> str:
         """The line to print, which may be empty."""

@@ -14,6 +14,8 @@ _ADDED_BLOCK = re.compile(
     re.DOTALL | re.MULTILINE,
 )
 _SLASH_COMMAND = re.compile(r"<command-(?:name|message)>")
+_BARE_COMMAND = re.compile(r"/[\w:-]+")
+_WRAPPED_QUERY = re.compile(r"(?:^|(?<=</timestamp>))<user_query>", re.MULTILINE)
 
 
 def typed_words(message: str) -> str:
@@ -21,13 +23,13 @@ def typed_words(message: str) -> str:
     if _SENT_BY_THE_HOST.match(message.lstrip()):
         return ""
     message = _ADDED_BLOCK.sub("", message).strip()
-    if _SENT_BY_THE_HOST.match(message):
+    if _SENT_BY_THE_HOST.match(message) or _BARE_COMMAND.fullmatch(message):
         return ""
     if _SLASH_COMMAND.match(message):
         arguments = _inside("command-args", message)
         return f"{_inside('command-name', message)} {arguments}".strip() if arguments else ""
     # Cursor wraps what was typed, and puts the time and attachments around it.
-    if message.startswith("<"):
+    if message.startswith("<") and _WRAPPED_QUERY.search(message):
         return _inside("user_query", message) or message
     return message
 

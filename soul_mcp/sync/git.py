@@ -102,7 +102,8 @@ class Repository:
 
     def stage(self, paths: Iterable[str]) -> None:
         """A path that is now a folder was a file before. What the folder holds has paths of its own."""
-        files, folders = [], []
+        files: list[str] = []
+        folders: list[str] = []
         for path in paths:
             place = self.root / path
             is_folder = place.is_dir() and not place.is_symlink() and not (place / ".git").exists()

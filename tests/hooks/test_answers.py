@@ -61,6 +61,13 @@ def test_a_conversation_is_not_echoed_to_itself_but_reaches_another(home):
     assert FACTS[0] in Conversation(home, key="two").prompt(QUESTION)
 
 
+def test_an_earlier_asking_of_a_question_is_not_recalled(home):
+    remember(home, *FACTS)
+    Conversation(home, "--record").prompt(QUESTION)
+    recalled = Conversation(home, key="two").prompt(QUESTION)
+    assert FACTS[0] in recalled and QUESTION not in recalled
+
+
 @pytest.mark.parametrize("filler", ["word ", "🎉", "\n.\n"])
 def test_both_caps_hold_for_long_texts(home, filler):
     remember_long_ago(home, *(f"{FACTS[0]} Copy {number}. {filler * 900}" for number in range(4)))

@@ -17,7 +17,7 @@ import pytest
 from soul_mcp import config
 from soul_mcp.app import App
 from soul_mcp.config import Config
-from soul_mcp.hooks import channel, listener, request
+from soul_mcp.hooks import channel, client, listener, request
 
 from support.harness import command, eventually, serve
 from support.hooks import FACTS, QUESTION, Conversation, recorded, remember, run_hook
@@ -198,14 +198,23 @@ def test_a_server_that_answers_too_late_stores_nothing(home, monkeypatch):
     remember(home, *FACTS)
     hook_is_done, finished = threading.Event(), []
     reply = request.Request.reply
-    monkeypatch.setattr(request.Request, "reply", lambda self: hook_is_done.wait(60) and reply(self))
-    monkeypatch.setattr(request.Request, "finish", finished.append)
     with server_on(home):
+        ask_until_a_server_answers(home)
+        monkeypatch.setattr(request.Request, "reply", lambda self: hook_is_done.wait(60) and reply(self))
+        monkeypatch.setattr(request.Request, "finish", finished.append)
         output, by_server = ask(home, "--record")
         hook_is_done.set()
         eventually(lambda: "soul-hook" not in [thread.name for thread in threading.enumerate()])
     assert "6543" in output and not by_server
     assert not finished and recorded(home) == [f"User: {QUESTION}"]
+
+
+def test_a_server_that_is_still_loading_is_waited_for(home, monkeypatch):
+    remember(home, *FACTS)
+    reply, never = request.Request.reply, threading.Event()
+    monkeypatch.setattr(request.Request, "reply", lambda self: never.wait(1.2 * client.ANSWER_SECONDS) or reply(self))
+    with server_on(home):
+        assert "6543" in ask_until_a_server_answers(home)
 
 
 def test_a_server_that_ends_before_it_has_stored_the_turn_does_not_lose_it(home, monkeypatch):

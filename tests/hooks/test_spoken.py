@@ -13,6 +13,8 @@ from soul_mcp.hooks.spoken import typed_words
         ("<ide_opened_file>a.py</ide_opened_file>\nFix it.", "Fix it."),
         ("<timestamp>Monday</timestamp>\n<user_query>\nFix it.\n</user_query>", "Fix it."),
         ("<command-name>/plan</command-name>\n<command-args>the roof</command-args>", "/plan the roof"),
+        ("/compact", ""),
+        ("<div> hides <user_query>this</user_query>. Why?", "<div> hides <user_query>this</user_query>. Why?"),
         ("<command-name>/clear</command-name>\n<command-args></command-args>", ""),
         ("<local-command-stdout>Done.</local-command-stdout>", ""),
         ("[Request interrupted by user]", ""),
