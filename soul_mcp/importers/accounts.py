@@ -26,7 +26,8 @@ class Accounts:
     def __init__(self, files: list[File]) -> None:
         # People and projects by their ids.
         self.names: dict[str, str] = {}
-        self._emails: dict[str, str] = {}
+        # Each person's address and name, by the comparable form of their id.
+        self._people: dict[str, tuple[str, str]] = {}
         # For each format, how many records each account has.
         self._records: dict[str, Counter[str]] = {}
         for file in files:
@@ -40,8 +41,8 @@ class Accounts:
         """False if the rest of the file can tell nothing."""
         reader, record_id = reader_of(record), string(record.get("uuid"))
         if reader is None:
-            self._emails[record_id] = string(record.get("email_address"))
             self.names[record_id] = string(record.get("full_name"))
+            self._people[comparable(record_id)] = string(record.get("email_address")), self.names[record_id]
             return "email_address" in record
         if reader is ClaudeProjects:
             self.names[record_id] = string(record.get("name"))
@@ -65,8 +66,9 @@ class Accounts:
         return matching[0]
 
     def _labels(self, account: str) -> list[str]:
-        return [label for label in (self._emails.get(account), self.names.get(account), account) if label]
+        """The address comes first, if it is known."""
+        return [label for label in (*self._people.get(account, ()), account) if label]
 
     def _listed(self, accounts: Counter[str]) -> str:
-        listed = [self._emails.get(account) or account for account, _ in accounts.most_common(_MOST_NAMED)]
+        listed = [self._labels(account)[0] for account, _ in accounts.most_common(_MOST_NAMED)]
         return masked(", ".join(listed)) + (" and others" if len(accounts) > _MOST_NAMED else "")

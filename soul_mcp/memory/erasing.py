@@ -180,7 +180,8 @@ class Erasing:
         return is_candidate and self._phrase.is_in(_words_of(lines))
 
     def _goes_whole(self, path: str, entry: Entry, lines: bytes) -> bool:
-        if any(map(self._phrase.is_in, entry.tags)):
+        # An import's tags name a whole chat, folder or format, and not what the one entry is about.
+        if not layout.is_import(path) and any(map(self._phrase.is_in, entry.tags)):
             return True
         if not self._phrase.is_in(entry.text):
             return False
@@ -207,7 +208,10 @@ class Erasing:
             return on_text(self._phrase.cut_from, lines).rstrip(b"\r\n")
         title, quote = (self._phrase.replaced(text, MARK) for text in (entry.title, entry.quote))
         text = self._phrase.cut_from(entry.text).strip() or MARK
-        rendered = entries.render(replace(entry, text=text, title=title, quote=quote))
+        tags = tuple(self._phrase.replaced(tag, MARK) for tag in entry.tags)
+        # The turns of one conversation must still share a key, and no other conversation's.
+        key = stable_id(entry.conversation) if self._phrase.is_in(entry.conversation) else entry.conversation
+        rendered = entries.render(replace(entry, text=text, title=title, quote=quote, tags=tags, conversation=key))
         return rendered.rstrip(b"\n").replace(b"\n", blocks.newline_of(lines))
 
     def _look_at_note(self, path: str, text: str) -> None:
@@ -283,4 +287,4 @@ def _words_of(lines: bytes) -> str:
     entry = blocks.parsed(lines)
     if not entry:
         return re.sub(r"<!-- end [\w-]+ -->", "", lines.decode(errors="replace"))
-    return "\n".join([entry.text, *entry.tags, entry.title, entry.quote])
+    return "\n".join([entry.text, *entry.tags, entry.title, entry.quote, entry.conversation])

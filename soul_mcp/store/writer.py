@@ -132,7 +132,7 @@ class Writer:
                 locks.enter_context(self._locked(path))
             yield
 
-    def recover(self, paths: Iterable[str]) -> None:
+    def recover(self, paths: Iterable[str], seconds: float = _READER_WAIT_SECONDS) -> None:
         """For a reader: repair those of these memory files that need it, and finish any change that was cut short."""
         if self.read_only:
             return
@@ -144,8 +144,9 @@ class Writer:
                     file = self._locate(self.root / path)
                     was_saved = file.recent and not file.recent.seen_as(signature) and file.recent.exists()
                     if path in unfinished or was_saved or os.path.exists(file.append_note):
-                        with self._locked(file.path, _READER_WAIT_SECONDS):
-                            pass
+                        # A thread that has a lock would wait out of order.
+                        with self._locked(file.path, _READER_WAIT_SECONDS if self.holds_a_lock() else seconds):
+                            self._catch_up(file)
                     self._checked[path] = signature
 
     def recover_appends(self, paths: Iterable[str]) -> None:

@@ -241,6 +241,14 @@ def test_a_teams_export_takes_the_account_that_is_named(home, tmp_path):
     assert live(home) == OF_ONE_ACCOUNT
 
 
+def test_an_account_whose_id_has_capitals_is_found_by_its_address(home, tmp_path):
+    people = [{"uuid": key, "full_name": key, "email_address": f"{key}@example.com"} for key in ("A1", "B2")]
+    chats = [claude_chat(key, (f"Hello from {key}.", "", "human")) for key in ("A1", "B2")]
+    put(tmp_path / "export" / "users.json", people)
+    bring(home, put(tmp_path / "export" / "conversations.json", chats).parent, account="a1@example.com")
+    assert live(home) == ["User: Hello from A1."]
+
+
 MEM0 = {"id": "m1", "memory": "Drinks tea", "user_id": "me", "categories": ["food"], "created_at": AT}
 
 

@@ -11,7 +11,9 @@ from soul_mcp.memory.writing import Addition
 from soul_mcp.store import privacy
 from soul_mcp.store.author import Author, acting_as
 
+from support.exports import chatgpt_chat
 from support.harness import git, put, put_all
+from support.importing import bring
 from support.keeping import contents, edit, holding, live, opened, run, run_json
 
 
@@ -255,3 +257,13 @@ def test_other_ways_to_write_the_words_are_found(given, written):
 
 def test_a_short_word_with_other_accents_is_another_word():
     assert not Phrase("Lan").is_in("lần sau")
+
+
+def test_a_word_in_the_title_of_an_imported_chat_costs_none_of_its_turns(shared, home, tmp_path):
+    export = put(tmp_path / "conversations.json", [chatgpt_chat("Gifts for Zyxdana", "Are pears ripe?", "In autumn.")])
+    bring(home, export)
+    turns = live(shared)
+    shared.memory.forgetting.erase("zyxdana")
+    bring(home, export)
+    assert live(shared) == turns and len(turns) == 2
+    assert holding(home, "zyxdana") == holding(tmp_path / "cache", "zyxdana") == []

@@ -10,7 +10,14 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from soul_mcp.app import App
 from soul_mcp.config import Config
@@ -261,4 +268,9 @@ def picked(rows, pick):
 
 
 TestMemories = Memories.TestCase
-TestMemories.settings = settings(max_examples=15, stateful_step_count=30)
+TestMemories.settings = settings(max_examples=5, stateful_step_count=30)
+
+
+@pytest.mark.skipif("not config.getoption('keyword').startswith('long_run')", reason="`make stress` asks for it by name")
+def test_long_run():
+    run_state_machine_as_test(Memories, settings=settings(max_examples=60, stateful_step_count=40))

@@ -196,3 +196,28 @@ def test_a_note_that_an_editor_saved_over_is_in_the_history(shared, home):
     (home / "system" / "pad.md").write_bytes(b"Goal: start now")
     newest = shared.notes.history("system/pad.md")[0]
     assert (newest.read(), newest.by_hand, newest.read_next()) == (b"Goal: finish", True, b"Goal: start now")
+
+
+@pytest.mark.parametrize("action", ["get", "forget", "replace"])
+def test_a_stale_save_in_the_middle_of_a_lookup_hides_no_entry(shared, home, monkeypatch, action):
+    memory, file = shared.memory, home / "MEMORY.md"
+    for text in ("Cats purr.", "Dogs bark."):
+        memory.remember(text)
+    stale = [file.read_bytes().replace(b"purr", b"meow")]
+    owls = memory.remember("Owls hunt.").id
+    recover = shared.place.recover
+
+    def recover_then_save():
+        recover()
+        if stale:
+            file.write_bytes(stale.pop())
+
+    monkeypatch.setattr(shared.place, "recover", recover_then_save)
+    if action == "get":
+        assert memory.get(owls).hit.text == "Owls hunt."
+    elif action == "forget":
+        memory.forgetting.forget(owls)
+    else:
+        memory.remember("Owls sleep.", replaces=owls)
+    last = {"get": ["Owls hunt."], "forget": [], "replace": ["Owls sleep."]}[action]
+    assert live(shared) == ["Cats meow.", "Dogs bark.", *last]
