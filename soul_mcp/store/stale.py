@@ -3,6 +3,8 @@
 An editor takes no lock. If it saves a copy that it read earlier, it undoes every edit that we made since.
 """
 
+from collections.abc import Set
+
 from soul_mcp.store import blocks
 from soul_mcp.store.edits import Checksums, Edit, checksums
 from soul_mcp.store.entries import BOM
@@ -32,6 +34,7 @@ class Save:
 
         self.data = _without_half_entry(data, edits)
         self._present = blocks.by_id(self.data)
+        self._present |= _reworded(edits, self._present, past.lines)
         unseen = self._unseen(edits)
         results = {edit.id: checksums(edit.lines) for edit in unseen}
         self.undone = [edit for edit in unseen if self._state_of(edit.id) != results[edit.id]]
@@ -72,6 +75,30 @@ class Save:
             else:
                 earlier.add(result)
         return edits[first_unseen:]
+
+
+def _reworded(edits: list[Edit], present: dict[str, bytes], known_lines: Set[int]) -> dict[str, bytes]:
+    """The hand-written entries that we put in and the person then edited, which gave them another id. By the old id."""
+    added = [edit for edit in edits if edit.lines and edit.id not in present and not blocks.has_written_id(edit.lines)]
+    if not added:
+        return {}
+    our_lines = {line for edit in added for line in checksums(edit.lines)}
+    # A block that still has a line which we took out is an older copy, whatever else was done to it.
+    taken_out = {line for edit in edits for line in edit.before} - our_lines
+    edited = [
+        lines
+        for lines in present.values()
+        if not blocks.has_written_id(lines)
+        and not known_lines >= set(checksums(lines))
+        and taken_out.isdisjoint(checksums(lines))
+    ]
+    return {edit.id: lines for edit in added for lines in edited if _is_alike(edit.lines, lines)}
+
+
+def _is_alike(one: bytes, other: bytes) -> bool:
+    """Whether two blocks have the same first line, or most of their words in common."""
+    words, other_words = set(one.split()), set(other.split())
+    return checksums(one)[0] == checksums(other)[0] or 2 * len(words & other_words) > max(len(words), len(other_words))
 
 
 def _has_new_entry(data: bytes, edit: Edit, edits: list[Edit]) -> bool:

@@ -271,6 +271,6 @@ TestMemories = Memories.TestCase
 TestMemories.settings = settings(max_examples=5, stateful_step_count=30)
 
 
-@pytest.mark.skipif("not config.getoption('keyword').startswith('long_run')", reason="`make stress` asks for it by name")
+@pytest.mark.skipif("not config.getoption('keyword').startswith('long_run')", reason="`make stress` runs it")
 def test_long_run():
     run_state_machine_as_test(Memories, settings=settings(max_examples=60, stateful_step_count=40))

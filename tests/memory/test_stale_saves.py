@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from soul_mcp.store import entries, recent
+from soul_mcp.store import blocks, entries, recent
 
-from support.harness import embed, texts
+from support.harness import embed, put, texts
 from support.keeping import edit, holding, live, opened
 
 SAVES = {
@@ -221,3 +221,14 @@ def test_a_stale_save_in_the_middle_of_a_lookup_hides_no_entry(shared, home, mon
         memory.remember("Owls sleep.", replaces=owls)
     last = {"get": ["Owls hunt."], "forget": [], "replace": ["Owls sleep."]}[action]
     assert live(shared) == ["Cats meow.", "Dogs bark.", *last]
+
+
+@pytest.mark.parametrize("written", ["## Likes\n- tea\n", "## 2024-01-01\nI drink tea.\n", "I always drink tea.\n"])
+def test_editing_a_hand_written_entry_that_we_put_back_is_no_stale_save(shared, home, written):
+    file = put(home / "MEMORY.md", written)
+    shared.memory.remember("Owls hunt.")
+    entry_id = blocks.id_of(written.encode())
+    shared.memory.forgetting.forget(entry_id)
+    shared.memory.forgetting.restore(entry_id)
+    edit(file, "tea", "coffee")
+    assert shared.memory.forgetting.notices() == [] and b"tea" not in file.read_bytes()
