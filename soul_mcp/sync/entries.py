@@ -31,15 +31,17 @@ class EntryMerger:
     lines: LineMerger
     note_conflict: Callable[[str], None]
 
-    def merge_file(self, our_data: bytes, base_data: bytes, their_data: bytes, moves: Mapping[str, Decision]) -> bytes:
+    def merge_file(
+        self, our_data: bytes, base_data: bytes, their_data: bytes, decided: Mapping[str, Decision]
+    ) -> bytes:
         base = blocks_of(base_data)
         ours, theirs = (_with_earlier_ids(blocks_of(data), base) for data in (our_data, their_data))
         forgotten = _tombstones_after_merge(*map(blocks.tombstone_ids, (our_data, base_data, their_data)))
         merged: Blocks = {}
-        for key in dict.fromkeys([*_merged_order(ours, theirs), *moves]):
+        for key in dict.fromkeys([*_merged_order(ours, theirs), *decided]):
             own, earlier, incoming = (version.get(key, b"") for version in (ours, base, theirs))
-            if key in moves and moves[key].our_lines.strip() == own.strip():
-                merged[key] = moves[key].lines or _tombstone_unless(key in forgotten, key)
+            if key in decided and decided[key].our_lines.strip() == own.strip():
+                merged[key] = decided[key].lines or _tombstone_unless(key in forgotten, key)
             elif not (own and incoming) and earlier and not _same(own or incoming, earlier):
                 merged[key] = self._changed_and_removed(key, own or incoming, key in forgotten)
             else:

@@ -17,11 +17,13 @@ from soul_mcp.store import blocks, disk, layout, pins
 from soul_mcp.store.writer import Writer
 from soul_mcp.sync.entries import Decision, EntryMerger
 from soul_mcp.sync.git import Repository
+from soul_mcp.sync.imports import forgotten_copies
 from soul_mcp.sync.lines import LineMerger
 from soul_mcp.sync.moves import follow_moves
 
-# Files in which each line stands alone, so that the lines of both sides can simply be kept.
-_LISTS = (".gitignore", ".gitattributes", ".soulignore")
+# Files in which each line stands alone, so that the lines of both sides can simply be kept. The last is an
+# import's list of ids.
+_LISTS = (".gitignore", ".gitattributes", ".soulignore", ".ids")
 
 
 @dataclass(frozen=True)
@@ -37,20 +39,20 @@ class Merger:
         self._writer = writer
         self._folders = (writer.root, scratch / "base", scratch / "theirs")
         self._lines = LineMerger(repository, scratch)
-        self._moves: dict[str, dict[str, Decision]] = {}
+        self._decisions: dict[str, dict[str, Decision]] = {}
         self.conflicts: list[SyncConflict] = []
 
     def merge(self, incoming: Collection[str], changed_here: Collection[str]) -> None:
         """`scratch` must have all of `incoming`, and the files of entries among `changed_here`."""
-        self._follow_moves({*incoming, *changed_here})
+        self._decide_across_files({*incoming, *changed_here})
 
         def order(path: str) -> tuple[bool, bool]:
             # A moved entry reaches its new file before it leaves the old one. After that, deletions come first: a new
             # file may take the place of a folder, or differ from an old one only in case.
-            gains_an_entry = any(decision.lines for decision in self._moves.get(path, {}).values())
+            gains_an_entry = any(decision.lines for decision in self._decisions.get(path, {}).values())
             return not gains_an_entry, os.path.lexists(self._versions(path)[2])
 
-        for path in sorted({*incoming, *self._moves}, key=order):
+        for path in sorted({*incoming, *self._decisions}, key=order):
             self._merge_file(path)
 
     def take_if_unchanged(self, path: str) -> None:
@@ -63,20 +65,24 @@ class Merger:
         """Ours, the base and theirs."""
         return [folder / path for folder in self._folders]
 
-    def _follow_moves(self, changed: set[str]) -> None:
-        paths = [path for path in sorted(changed) if layout.holds_entries(path) and self._is_text(path)]
+    def _decide_across_files(self, changed: set[str]) -> None:
+        paths = [path for path in sorted(changed) if self._holds_entries(path) and self._is_text(path)]
         forgotten_here = {gone.id for gone in self._writer.trash.forgotten()}
-        self._moves = follow_moves(paths, self._folders, forgotten_here, self._entry_merger)
+        self._decisions = follow_moves(paths, self._folders, forgotten_here, self._entry_merger)
+        for path, key, decision in forgotten_copies(paths, self._folders):
+            self._decisions.setdefault(path, {}).setdefault(key, decision)
 
     def _entry_merger(self, path: str) -> EntryMerger:
         return EntryMerger(self._lines, functools.partial(self._note, path))
 
+    def _holds_entries(self, path: str) -> bool:
+        return self._writer.entry_files.holds_entries(path)
+
     def _is_text(self, path: str) -> bool:
         """Whether it is one of the files that our writers change, and small enough for them."""
-        name = path.rpartition("/")[2]
-        if not (layout.is_markdown(path) or name in _LISTS or layout.split_project(path)[1] == layout.PINS):
+        if not (layout.is_markdown(path) or path.endswith(_LISTS) or layout.split_project(path)[1] == layout.PINS):
             return False
-        limit = limits.ENTRY_FILE_BYTES if layout.holds_entries(path) else limits.NOTE_BYTES
+        limit = limits.ENTRY_FILE_BYTES if self._holds_entries(path) else limits.NOTE_BYTES
         present = filter(os.path.lexists, self._versions(path))
         return all(file.is_file() and not file.is_symlink() and file.stat().st_size <= limit for file in present)
 
@@ -102,7 +108,7 @@ class Merger:
 
     def _merged(self, path: str, ours: bytes | None, base: bytes | None, theirs: bytes | None) -> bytes | None:
         """None stands for no file."""
-        if path not in self._moves:
+        if path not in self._decisions:
             if ours in (base, theirs) or (base is None and _is_starter(path, ours) and theirs is not None):
                 return theirs
             if base is None and _is_starter(path, theirs):
@@ -114,15 +120,16 @@ class Merger:
         if merged is None:
             disk.replace(self._copy_of(path, self._versions(path)[2]), theirs or b"")
             return ours
-        # A file whose entries were all moved away, as when its folder was renamed, goes too.
-        return None if None in (ours, theirs) and path in self._moves and not _has_entries(merged) else merged
+        # A file that one machine deleted after moving its entries, as in renaming its folder, stays deleted.
+        was_deleted = base is not None and None in (ours, theirs)
+        return None if was_deleted and not _has_entries(merged) else merged
 
     def _merged_text(self, path: str, ours: bytes, base: bytes, theirs: bytes) -> bytes | None:
         """None if the versions cannot be merged as text."""
         if layout.split_project(path)[1] == layout.PINS:
             return _merged_pins(ours, base, theirs)
-        if layout.holds_entries(path) and not any(b"\0" in data for data in (ours, base, theirs)):
-            return self._entry_merger(path).merge_file(ours, base, theirs, self._moves.get(path, {}))
+        if self._holds_entries(path) and not any(b"\0" in data for data in (ours, base, theirs)):
+            return self._entry_merger(path).merge_file(ours, base, theirs, self._decisions.get(path, {}))
         merged = self._lines.merge(ours, base, theirs, marked=layout.is_markdown(path))
         if merged and merged.has_conflict and layout.is_markdown(path):
             self._note(path, "Two machines changed the same lines. Both texts are kept in the file, and marked.")

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 import shutil
 
 import pytest
@@ -11,8 +12,10 @@ from soul_mcp.config import Config
 from soul_mcp.store import blocks, entries, layout
 from soul_mcp.sync.merging import Merger
 
-from support.harness import put
-from support.syncing import both_ways, sync
+from support.exports import chatgpt_chat
+from support.harness import embed, put
+from support.hooks import soul_mcp
+from support.syncing import both_ways, live, sync
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 
@@ -149,3 +152,20 @@ def test_a_sync_that_is_cut_short_loses_no_moved_entry(home, other, gates, monke
     both_ways(home, other)
     found = [(project, entry.text) for project, entry in stored(home)]
     assert found == [(SHOP, "Gate one is green."), (BLOG, "Gate two is red.")]
+
+
+@pytest.mark.parametrize("forgetter_first", [True, False])
+@pytest.mark.parametrize("folders", [("same", "same"), ("one", "two")])
+def test_a_forgotten_turn_stays_out_when_both_import_the_export(home, remote, tmp_path, folders, forgetter_first):
+    other = home.with_name("other")
+    for machine, folder, extra in zip((home, other), folders, ("Owls hoot.", "Bees hum."), strict=True):
+        chats = [chatgpt_chat("both", "The gate is red.", "Noted."), chatgpt_chat(extra, extra)]
+        soul_mcp("import", put(tmp_path / folder / "conversations.json", json.dumps(chats)), "--home", machine)
+    with embed(home) as one, embed(other) as two:
+        one.ok("memory", "forget", id=next(key for key, text in live(one).items() if "gate" in text))
+        first, second = (home, other) if forgetter_first else (other, home)
+        sync(first, "--remote", remote)
+        assert sync(second, "--remote", remote)["conflicts"] == []
+        both_ways(first, second)
+        assert live(one) == live(two)
+        assert sorted(live(one).values()) == ["Assistant: Noted.", "User: Bees hum.", "User: Owls hoot."]
