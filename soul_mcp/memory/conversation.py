@@ -111,7 +111,7 @@ class Conversation:
         return _Material(f"{self._identity_text()}\n\n{_GUIDE}".strip(), "\n\n".join(filter(None, blocks)), sources)
 
     def _identity_text(self) -> str:
-        texts = [masked(read_text(file)).strip() for file in (self._identity, *self._memory.identity_companions())]
+        texts = [masked(read_text(file)).strip() for file in self._memory.identity_files(self._identity)]
         written = [text for text in texts if text and text != STARTERS[IDENTITY].strip()]
         return limits.clip("\n\n".join(written), _IDENTITY_CHARS)
 

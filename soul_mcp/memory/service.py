@@ -30,7 +30,7 @@ from soul_mcp.search import (
     select_profile,
     tells_of_person,
 )
-from soul_mcp.store import layout
+from soul_mcp.store import layout, privacy
 from soul_mcp.store.dates import localize
 from soul_mcp.store.secrets import masked
 
@@ -85,10 +85,13 @@ class Memory:
     def read_only(self) -> bool:
         return self._place.writer.read_only
 
-    def identity_companions(self) -> list[Path]:
-        """The files that load beside the identity. A memory of one file has none."""
+    def identity_files(self, soul: Path) -> list[Path]:
+        """`soul` and the files that load beside it, unless they are private. A memory of one file has only `soul`."""
         home = self._place.home
-        return [home.root / path for path in identity.companions(home.root).values()] if home else []
+        if not home:
+            return [soul]
+        own = [] if privacy.is_private(home.root, home.relative(soul)) else [soul]
+        return own + [home.root / path for path in identity.companions(home.root).values()]
 
     def remember(
         self,

@@ -34,10 +34,12 @@ class Save:
 
         self.data = _without_half_entry(data, edits)
         self._present = blocks.by_id(self.data)
-        self._present |= _reworded(edits, self._present, past.lines)
+        reworded = _reworded(edits, self._present, past.lines)
+        self._present |= reworded
         unseen = self._unseen(edits)
         results = {edit.id: checksums(edit.lines) for edit in unseen}
-        self.undone = [edit for edit in unseen if self._state_of(edit.id) != results[edit.id]]
+        differing = {key for key, result in results.items() if self._state_of(key) != result} - reworded.keys()
+        self.undone = [edit for edit in unseen if edit.id in differing]
 
         saved_lines = set(checksums(self.data))
         our_lines = {line for edit in unseen for line in checksums(edit.lines)}

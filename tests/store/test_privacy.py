@@ -63,3 +63,11 @@ def test_a_private_file_in_another_encoding_is_private(home):
     with embed(home) as soul:
         assert soul.call("files", "delete", path="diary.md")["error_code"] == "NOT_ALLOWED"
     assert file.exists()
+
+
+@pytest.mark.parametrize("name", ["SOUL.md", "USER.md"])
+def test_a_private_identity_is_not_sent_with_a_question(home, endpoint, name):
+    put_all(home, {name: WORDS, ".soulignore": name})
+    with embed(home, env=endpoint.env()) as soul:
+        soul.ok("memory", "ask", question="Who are you?")
+    assert WORDS not in endpoint.requests[0].text
