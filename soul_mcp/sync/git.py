@@ -3,7 +3,7 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from soul_mcp.config import git_environment
@@ -113,11 +113,13 @@ class Repository:
         if files:
             self._text("update-index", "--add", "--remove", "--replace", "-z", "--stdin", paths=files)
 
-    def stage_from(self, commit: str, paths: Collection[str]) -> None:
+    def stage_from(self, commit: str, paths: Iterable[str]) -> None:
         """Stage these files as the commit has them, whatever the home has."""
-        if paths:
-            from_input = ("--pathspec-from-file=-", "--pathspec-file-nul")
-            self._text("reset", "--quiet", *from_input, commit, paths=paths, variables={"GIT_LITERAL_PATHSPECS": "1"})
+        wanted = set(paths)
+        # A row is the file's mode, kind and hash, a tab and the path.
+        rows = [row for row in self._paths("ls-tree", "-r", "-z", commit) if row.partition("\t")[2] in wanted]
+        self._text("update-index", "--force-remove", "-z", "--stdin", paths=wanted)
+        self._text("update-index", "--replace", "-z", "--index-info", paths=rows)
 
     def note_merge(self) -> None:
         """Write ORIG_HEAD, as git's own merge does. By that, our readers know to look for erased words again."""
