@@ -24,6 +24,11 @@ _LETTERS_FOR_ANY_ACCENTS = 4
 _ACCENT = r"[\u0300-\u036f]"
 # Scripts that are written without spaces, or join small words to a name.
 _UNSPACED = r"[\u0590-\u06ff\u0e00-\u0eff\u1000-\u109f\u1100-\u11ff\u1780-\u17ff\u3040-\u9fff\uac00-\ud7af]"
+# The letters of Indian scripts, whose vowel signs Python does not count as part of a word.
+_INDIC = r"[\u0900-\u0963\u0971-\u0dff]"
+_WORD_CHAR = rf"(?:[^\W_]|{_INDIC})"
+# In Russian, Greek and their like, the end of a name changes with its place in the sentence.
+_CHANGING_END = r"(?i)(?<=[\u0370-\u04ff]{3})(?:[аяйьо]|[αηοάήό]ς?)$"
 _JSON_STRING = r'"(?:[^"\\\n]|\\.)*+"(?P<is_key>\s*+:)?'
 _FRONT_MATTER = r"(?s)\ufeff?\s*+---[ \t]*\r?\n.*?\n(?:---|\.\.\.)[ \t]*(?:\r?\n|\Z)"
 # Other lines belong to these, and would seem to belong to the one before if it went.
@@ -50,13 +55,15 @@ class Phrase:
         between = _BETWEEN_DIGITS if is_number else _BETWEEN
         anywhere = between.join(_spellings(word, any_accents) for word in words)
         # Digits beside a word part it from the rest, unless it could then be found inside a number or an id.
-        joined = r"[^\W_]" if re.fullmatch(r"[\W\da-fA-F]+", text) else r"[^\W\d_]"
+        joined = r"[^\W_]" if re.fullmatch(r"[\W\da-fA-F]+", text) else rf"[^\W\d_]|{_INDIC}"
         other_script = rf"|(?<={_UNSPACED})|(?={_UNSPACED})"
         edge = rf"(?-i:(?<=[a-z])(?=[A-Z])){other_script}"
         start = rf"(?:(?<!{joined})|(?<=%[0-9a-f]{{2}})|{edge})" if words[0][0].isalnum() else ""
         plural = "s?" if words[-1][-1].isalpha() else ""
-        end = rf"{plural}(?:(?!{joined}|[\u0300-\u036f])|{edge})" if words[-1][-1].isalnum() else ""
+        end = rf"{plural}(?:(?!{joined}|[\u0300-\u036f])|{edge})" if re.match(_WORD_CHAR, words[-1][-1]) else ""
         self._anywhere = re.compile(anywhere, re.I)
+        stems = [*words[:-1], re.sub(_CHANGING_END, "", words[-1])]
+        self._stem = re.compile(between.join(_spellings(stem, any_accents) for stem in stems), re.I)
         self._whole = re.compile(f"{start}{anywhere}{end}", re.I)
 
     def is_in(self, text: str) -> bool:
@@ -67,14 +74,14 @@ class Phrase:
         return bool(self._anywhere.search(text))
 
     def longer_words(self, text: str) -> set[str]:
-        """The words that only contain the phrase, and so stay."""
-        if not self.may_be_in(text):
+        """The words that only contain the phrase, or give it another ending, and so stay."""
+        if not self._stem.search(text):
             return set()
         rest = self.replaced(text, " ")
         found = set()
-        for match in self._anywhere.finditer(rest):
-            before = re.search(r"[^\W_]*\Z", rest[max(match.start() - _EXCERPT_CHARS, 0) : match.start()])
-            after = re.compile(r"[^\W_]{0,60}").match(rest, match.end())
+        for match in self._stem.finditer(rest):
+            before = re.search(rf"{_WORD_CHAR}*\Z", rest[max(match.start() - _EXCERPT_CHARS, 0) : match.start()])
+            after = re.compile(_WORD_CHAR + "{0,60}").match(rest, match.end())
             found.add(f"{before[0] if before else ''}{match[0]}{after[0] if after else ''}")
         return {word for word in found if not re.fullmatch(r"[0-9a-f]{6,}", word)}
 

@@ -16,7 +16,10 @@ from soul_mcp.store.text import read_entry_file
 
 FOLDER = ".erased"
 
-_SENTENCE = r"(?:[^\r\n.!?。！？]++|[.!?](?=[^\s.!?]))*+[.!?。！？]*+[ \t]*"
+# The dot of one of these ends no sentence.
+_ABBREVIATIONS = ("Dr", "Mr", "Mrs", "Ms", "Prof", "St", "vs", r"e\.g", r"i\.e")
+_AFTER_ABBREVIATION = "|".join(rf"(?<=\b{short})" for short in _ABBREVIATIONS)
+_SENTENCE = rf"(?:[^\r\n.!?。！？]++|[.!?](?=[^\s.!?])|(?:{_AFTER_ABBREVIATION})\.)*+[.!?。！？]*+[ \t]*"
 # What starts a line without being part of its sentence: indentation, a quote, list or heading mark, a check box.
 _LINE_MARK = r"(?:[ \t>]*+(?:(?:[-*+]|\d{1,3}[.)]|#{1,6})[ \t]++(?:\[[ xX]\][ \t]++)?)?)"
 

@@ -267,3 +267,13 @@ def test_a_word_in_the_title_of_an_imported_chat_costs_none_of_its_turns(shared,
     bring(home, export)
     assert live(shared) == turns and len(turns) == 2
     assert holding(home, "zyxdana") == holding(tmp_path / "cache", "zyxdana") == []
+
+
+@pytest.mark.parametrize(("given", "other"), [("Зинаида", "Зинаиду"), ("Νίκος", "Νίκου"), ("राम", "रामायण")])
+def test_a_word_with_another_ending_stays_and_is_named(given, other):
+    assert Phrase(given).is_in(f"a {given} b") and not Phrase(given).is_in(f"a {other} b")
+    assert Phrase(given).longer_words(f"a {other} b") == {other}
+
+
+def test_a_sentence_with_abbreviations_goes_whole():
+    assert Phrase("Quill").cut_from("Owls hunt. Dr. Quill lives in St. Paul. Bats too.") == "Owls hunt. Bats too."
