@@ -17,7 +17,7 @@ MARK = "[erased]"
 # or nothing, as in an address or a tag.
 _BETWEEN = r"(?:[\s_*.,>+-]|%20|&#\d+;|<!-- [\w-]+ -->){0,40}"
 # Between the parts of a telephone or card number.
-_BETWEEN_DIGITS = r"[\s()./-]{0,3}"
+_BETWEEN_DIGITS = r"[\s()./,_-]{0,3}"
 _BETWEEN_GIVEN_WORDS = r"\s+|(?<=\w)-(?=\w)"
 # With other accents, a shorter word is too likely to be another word.
 _LETTERS_FOR_ANY_ACCENTS = 4
@@ -149,10 +149,11 @@ def _spellings(word: str, any_accents: bool) -> str:
     """A pattern for the word with its accents in either Unicode form, as part of a link, and with any apostrophe."""
     composed, decomposed = (unicodedata.normalize(form, word) for form in ("NFC", "NFD"))
     forms = dict.fromkeys([composed, decomposed, composed.casefold(), composed.upper(), quote(composed, safe="")])
-    patterns = [re.escape(form) for form in forms]
+    patterns = [re.escape(form) for form in sorted(forms, key=len, reverse=True)]
     if any_accents:
         patterns.insert(0, "".join(map(_with_any_accent, re.sub(_ACCENT, "", decomposed))))
-    return "(?:" + "|".join(re.sub("['’]", "['’]", pattern) for pattern in patterns) + ")"
+    # Several of these can match at one place. Trying each for every word of a long phrase would never end.
+    return "(?>" + "|".join(re.sub("['’]", "['’]", pattern) for pattern in patterns) + ")"
 
 
 def _with_any_accent(letter: str) -> str:

@@ -277,3 +277,8 @@ def test_a_word_with_another_ending_stays_and_is_named(given, other):
 
 def test_a_sentence_with_abbreviations_goes_whole():
     assert Phrase("Quill").cut_from("Owls hunt. Dr. Quill lives in St. Paul. Bats too.") == "Owls hunt. Bats too."
+
+
+def test_a_long_phrase_that_nearly_matches_is_soon_given_up():
+    opening = "Some Words Again " * 20
+    assert not Phrase(f"{opening}here").is_in(f"{opening}elsewhere")
