@@ -107,10 +107,14 @@ class Found:
 
 @dataclass(frozen=True)
 class Listing:
-    """One page of entries, and how many there are on all pages."""
+    """One page of entries, and how many there are on all pages.
+
+    `replaced` counts the entries of the scope's period that newer ones have replaced. It is 0 without a period.
+    """
 
     entries: list[Hit]
     total: int
+    replaced: int = 0
 
 
 @dataclass(frozen=True)

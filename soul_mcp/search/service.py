@@ -282,7 +282,7 @@ class Search:
 
         def read(now: "Snapshot") -> Listing:
             heads, total = listing.page(now.view, scope, limit, offset)
-            return Listing(lookup.hits(now.db, heads), total)
+            return Listing(lookup.hits(now.db, heads), total, listing.replaced_count(now.view, scope))
 
         return self._read_arrays(read, scope)
 

@@ -1,5 +1,6 @@
 """Listing and counting the live entries of a scope, on the catalog's arrays."""
 
+import math
 from collections.abc import Iterable
 from datetime import date
 
@@ -31,6 +32,14 @@ def page(view: View, scope: Scope, count: int, skip: int) -> tuple[list[int], in
         return newest(view, listed, count, skip), int(np.count_nonzero(listed))
 
     return view.kept(("page", scope, count, skip, lookup.present()), compute)
+
+
+def replaced_count(view: View, scope: Scope) -> int:
+    """How many entries of the scope's period have been replaced since."""
+    if not scope.since and not scope.until:
+        return 0
+    replaced = view.visible(scope, -math.inf) & ~view.visible(scope)
+    return int(np.count_nonzero(replaced & view.first & (view.kind == passages.ENTRY)))
 
 
 def newest(view: View, listed: Array, count: int | None = None, skip: int = 0) -> list[int]:
