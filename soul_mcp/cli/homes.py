@@ -53,7 +53,7 @@ def sync(remote: str | None, home: str | None, as_json: bool) -> None:
     for conflict in synced.conflicts:
         warn(f"Conflict in {conflict.path}. {conflict.message}")
     for path in synced.not_synced:
-        warn(f"{path} is a link out of the home, so its entries stay on this machine. Put the file itself there.")
+        warn(f"{path} stays on this machine: it is a link out of the home, is ignored by git, or is a repository.")
 
 
 COMMANDS = [init, sync]

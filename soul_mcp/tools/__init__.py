@@ -1,1 +1,1 @@
-"""The five tools: the envelope, the action table and its thin handlers."""
+"""The six tools: the envelope, the action table and its thin handlers."""
