@@ -57,6 +57,39 @@ CHOICES = {
     "weight": "weigh kg kilo lbs",
     "salary": "salary earn wage",
     "spice": "spicy chilli chili",
+    "data access": "orm sqlalchemy prisma drizzle sequelize typeorm hibernate",
+    "front end state": "redux zustand mobx pinia vuex jotai",
+    "web server": "proxy nginx apache caddy traefik haproxy",
+    "file storage": "s3 bucket minio gcs dropbox onedrive icloud nextcloud",
+    "scheduler": "scheduler cron airflow dagster prefect",
+    "secrets": "vault sops 1password bitwarden lastpass keepass",
+    "documentation": "sphinx mkdocs docusaurus gitbook",
+    "site builder": "wordpress hugo jekyll gatsby astro squarespace wix",
+    "game engine": "unity godot unreal",
+    "learning framework": "pytorch tensorflow keras jax",
+    "reports": "tableau metabase looker superset powerbi",
+    "customer records": "crm salesforce hubspot pipedrive",
+    "licence": "license licence relicense gpl agpl mit bsd",
+    "main branch": "master trunk",
+    "merging": "squash rebase",
+    "architecture": "monolith microservice serverless",
+    "repository layout": "monorepo polyrepo",
+    "region": "region datacenter datacentre",
+    "timeout": "timeout",
+    "retries": "retry backoff",
+    "on call": "pager pagerduty opsgenie",
+    "camera": "camera canon nikon fuji fujifilm leica",
+    "carrier": "carrier vodafone verizon",
+    "insurance": "insurance insure insurer",
+    "mortgage": "mortgage remortgage",
+    "debt": "debt owe loan repay",
+    "medicine": "medication dose mg tablets pills prescription",
+    "dentist": "dentist dental",
+    "therapy": "therapist therapy counselling counseling",
+    "sleep": "sleep bedtime insomnia",
+    "hair": "hair haircut bald shave",
+    "eyesight": "glasses lenses eyesight",
+    "childcare": "babysitter nanny daycare childminder",
 }
 
 # A statement is on one of these if the pattern matches its text in lower case. The words find the candidates.
@@ -80,7 +113,7 @@ CIRCUMSTANCES = {
     "partner": (
         "partner wife husband girlfriend boyfriend marry divorce single dating engage",
         r"\b(?:partner|wife|husband|girlfriend|boyfriend) is\b"
-        r"|\b(?:married|divorced?|engaged|dating|broke up|split up|separated)\b"
+        r"|\b(?:married|divorced?|engaged|dating|broke up|split up|separated|wedding)\b"
         r"|\b(?:am|i'm|user is) single\b",
     ),
     "manager": (
@@ -88,6 +121,25 @@ CIRCUMSTANCES = {
         r"\b(?:manager|boss|supervisor) is\b|\breports? to\b|\bnew (?:manager|boss|supervisor)\b",
     ),
     "working hours": ("full part time week", r"\b(?:full|part)[- ]time\b|\bworks? \w+ (?:days|hours) a week\b"),
+    "workplace": (
+        "remote office hybrid home",
+        r"\bwork\w* (?:\w+ )?(?:remotely|from home|(?:from|in|at) the office)|\b(?:fully|gone|went) remote\b"
+        r"|\b(?:go\w*|back) (?:in)?to the office\b",
+    ),
+    "studies": (
+        "study major degree graduate student university college",
+        r"\b(?:studying|major(?:s|ing)? in|my major|graduated|enrolled|student at|dropped out)\b",
+    ),
+    "children": (
+        "kid child children baby pregnant born",
+        r"\b(?:no|one|two|three|four|\d|first|second|third) (?:kids?|child|children)\b|\bpregnant\b|\bbaby\b",
+    ),
+    "release date": (
+        "launch release ship deadline",
+        r"\b(?:launch|release|deadline|go-live)\w* (?:date|is|in|on|was|has|slipped|moved|postponed)\b",
+    ),
+    "port": ("port listen", r"\bport \d|\blistens? on\b"),
+    "rate limit": ("rate limit request", r"\brate[- ]limit\b|\brequests (?:a|per) (?:second|minute|hour|day)\b"),
     "time zone": ("timezone zone utc gmt", r"\btime ?zone\b|\b(?:utc|gmt) ?[+-]\d"),
     "theme": ("dark light theme mode", r"\b(?:dark|light) (?:mode|theme)"),
     "length of answers": (
@@ -105,8 +157,22 @@ CIRCUMSTANCES = {
 ENDS_A_STATE = (
     r"\b(?:dropped|died|passed away|lifted|ended|handed|doubled|halved|extended|shortened|rewrote|retired"
     r"|broke up|again|actually|correction|turns out|from now on|going forward|pushed (?:back|to)|brought forward"
-    r"|called off|(?:gone|went) (?:off|over)|rebranded|back to|down to|stop)\b"
+    r"|called off|(?:gone|went) (?:off|over)|rebranded|back to|down to|stop|since|ported|rebuilt"
+    r"|rewritten|converted|swapped|merged|split|removed|reverted|deprecated|bumped|scaled|grown|slipped|cut)\b"
 )
+# `english.CHANGE` counts these, but what begins is mostly added to the rest, and ends nothing.
+BEGINS_SOMETHING = r"\b(?:new|joined|started)\b"
+
+# An entry on work that is planned or going on is out of date once another says that it is over.
+UNDER_WAY = (
+    r"\b(?:next|plan\w*|will|to-?do|starts?|in progress|waiting|still|pending|blocked|broken|flaky|fails|due|half"
+    r"|(?:is|am|are|i'm|we're) \w+ing)\b"
+)
+FINISHED = (
+    r"\b(?:done|finished|completed?|shipped|landed|merged|released|live|fixed|solved|resolved|approved|signed"
+    r"|shelved|dropped|cancell?ed)\b"
+)
+NUMBER = r"\d|\b(?:one|two|three|four|five|six|seven|eight|nine|ten|twelve|twenty|thirty|forty|fifty|hundred)\b"
 
 # Two statements that share only these words have nothing in common.
 EMPTY_WORDS = frozenset(

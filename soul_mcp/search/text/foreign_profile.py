@@ -88,3 +88,11 @@ ASKS_ABOUT_PERSON = "|".join(
         r"|(?:了解|知道)(?:关于)?我(?:的)?(?:什么|多少|哪些)|私について(?:何|知)|나에 대해 (?:뭘|무엇)",
     ]
 )
+
+# "Now", "no longer", "since", "moved" and "changed".
+CHANGE = (
+    r"\b(?:jetzt|nicht mehr|seit|inzwischen|(?:um)?gezogen|gewechselt|geändert|verschoben"
+    r"|ahora|ya no|mudado|cambiado|dejado de|maintenant|désormais|depuis|déménagé|changé|arrêté"
+    r"|agora|já não|mudei|mudou|adesso|non più|trasferit[oa]|cambiato|voortaan|niet meer|verhuisd|teraz|już nie"
+    r"|теперь|больше не|переехал[аи]?|перенесли|сменил[аи]?)\b|変更|引っ越|やめ|现在|改为|改成|搬到|不再|이제|변경|이사"
+)
