@@ -9,6 +9,7 @@ from soul_mcp.cli.calls import Result, connected, envelope, memory_call, succeed
 from soul_mcp.cli.common import emit, home_option, json_option, project_option, say, text_of, warn
 from soul_mcp.config import Config
 from soul_mcp.memory import requests
+from soul_mcp.store import layout
 from soul_mcp.wording import counted
 
 _Command = Callable[..., None]
@@ -37,7 +38,9 @@ def _filters(since: str | None, until: str | None, tags: Sequence[str], all_proj
 @click.option("--replaces", metavar="ID", multiple=True, help="A memory that this one corrects. Repeatable.")
 @click.option("--shared", is_flag=True, help="Store it for every project.")
 @click.option(
-    "--always/--no-always", default=None, help="Load it in every conversation, or never. Default: judged from its text."
+    "--always/--no-always",
+    default=None,
+    help="Load it in every conversation of its project (all, with --shared), or in none. Default: by its text.",
 )
 @home_option
 @project_option
@@ -64,7 +67,9 @@ def remember(
         warn("That was stored already.")
     if result.get("secrets_masked"):
         warn(f"Masked {counted(result['secrets_masked'], 'secret')}.")
-    if "message" in result:
+    for hit in result.get("replaced", []):
+        warn(f"Replaced {hit['id']}  {' '.join(hit['text'].split())}")
+    if "message" in result or (always and layout.split_project(result["path"])[0]):
         warn(f"Other projects will not see it. To share it, run this again with --shared --replaces {result['id']}.")
     if similar := result.get("similar"):
         warn("It may repeat or contradict these. To replace one, run the command again with --replaces ID.")

@@ -2,7 +2,7 @@
 
 from soul_mcp import limits
 from soul_mcp.context import notification
-from soul_mcp.context.wake import Wake
+from soul_mcp.context.wake import OUTDATED_SUMMARY, Wake
 from soul_mcp.memory.quoting import quote, quoted_profile
 from soul_mcp.memory.record import REVIEW_ADVICE
 from soul_mcp.search import Hit
@@ -40,6 +40,7 @@ def _last_molt(wake: Wake) -> str:
     if not (last := wake.last_molt):
         return ""
     note = "\n\n[Cut to fit: files `read` of its path gives the rest.]" if last.cut else ""
+    note += f"\n\n[{OUTDATED_SUMMARY}]" if last.outdated else ""
     return _section(f"Your summary at the last molt ({last.path})", quote(last.summary) + note)
 
 

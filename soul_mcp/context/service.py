@@ -113,12 +113,19 @@ class Context:
             pad_path=self_paths(home)["pad"],
             profile=profile,
             other_projects=[name for name in home.projects() if name != home.project_name],
-            last_molt=LastMolt(last.path, last.when, masked(last.summary)) if last else None,
+            last_molt=self._as_last_molt(last, [*recent, *related]) if last else None,
             recent=[shortened(hit, _RECENT_CHARS) for hit in recent],
             related=[shortened(hit, _RELATED_CHARS) for hit in related] if topic else None,
             notification=voices,
             problems=list(dict.fromkeys([*profile.problems, *composition.problems, *problems])),
         )
+
+    def _as_last_molt(self, molt: Molt, memories: list[Hit]) -> LastMolt:
+        when = molt.when
+        outdated = when is not None and (
+            self._memory.was_written_since(when) or any(hit.when and hit.when > when for hit in memories)
+        )
+        return LastMolt(molt.path, when, masked(molt.summary), outdated=outdated)
 
     def _last_molt(self, problems: list[Problem]) -> Molt | None:
         path = self.journal.latest()

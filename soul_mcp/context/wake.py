@@ -25,15 +25,18 @@ _PROJECT_SHARE = 0.025
 # What the last summary and the last conversation may take of the room that is left, when all of it is wanted.
 _HISTORY_SHARE = 0.7
 
+OUTDATED_SUMMARY = "Memories were stored after this summary. Where they differ from it, they are right."
+
 
 @dataclass(frozen=True)
 class LastMolt:
-    """`cut` says that the middle of the summary is left out."""
+    """`cut` says that the middle of the summary is left out. `outdated` says that memories were stored after it."""
 
     path: str
     when: datetime | None
     summary: str
     cut: bool = False
+    outdated: bool = False
 
 
 @dataclass(frozen=True)
@@ -130,7 +133,9 @@ def _conversation_cost(last: LastConversation | None) -> int:
 
 
 def _summary_cost(last: LastMolt | None) -> int:
-    return size([last.path, last.summary]) + _SUMMARY_FRAME_CHARS if last else 0
+    if not last:
+        return 0
+    return size([last.path, last.summary]) + _SUMMARY_FRAME_CHARS + last.outdated * size({"outdated": OUTDATED_SUMMARY})
 
 
 def _hit_cost(hit: Hit) -> int:

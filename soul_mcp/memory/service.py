@@ -47,10 +47,12 @@ _COMPARED_CHARS = 20_000
 class Remembered(Stored):
     """`similar` holds live entries that this one may repeat or contradict.
 
+    `replaced` holds the entries that it took the place of, which include an earlier copy of the same text.
     `better_shared` says that it went to a project by default, though it is about the person.
     """
 
     similar: list[Hit] = field(default_factory=list)
+    replaced: list[Hit] = field(default_factory=list)
     better_shared: bool = False
 
 
@@ -114,13 +116,23 @@ class Memory:
         stored = self.writing.add(Addition(text, when, tags, replaced, shared, always, origin, conversation))
         similar = self._similar(compared, stored, replaced) if compared and not stored.duplicate else []
         by_default = shared is None and bool(layout.split_project(stored.path)[0])
-        return Remembered(**vars(stored), similar=similar, better_shared=by_default and tells_of_person(compared))
+        return Remembered(
+            **vars(stored),
+            similar=similar,
+            replaced=self._replaced_by(stored) if replaced else [],
+            better_shared=by_default and tells_of_person(compared),
+        )
+
+    def _replaced_by(self, stored: Stored) -> list[Hit]:
+        # The entry is stored by now, so a fault of the index must not make the call fail.
+        with contextlib.suppress(SoulError):
+            return self._search.get(stored.id, layout.split_project(stored.path)[0]).replaces
+        return []
 
     def _similar(self, text: str, stored: Stored, replaced: Sequence[str]) -> list[Hit]:
         """Only entries that are seen beside the new one count: two projects may each have their own database."""
         project = layout.split_project(stored.path)[0] or self._place.project
         scope = Scope(("", project) if project else None)
-        # The entry is stored by now, so a fault of the index must not make the call fail.
         with contextlib.suppress(SoulError):
             return self._search.similar(text, scope, without=(stored.id, *replaced))
         return []
@@ -218,6 +230,12 @@ class Memory:
         """Live entries of this project and the shared files, newest first."""
         self._before_reading()
         return self._search.recent(self._place.projects, limit)
+
+    def was_written_since(self, when: datetime) -> bool:
+        """Whether this project's file changed after `when`. Its entries' dates may be earlier than their storing."""
+        with contextlib.suppress(OSError):
+            return self.file.stat().st_mtime > when.timestamp()
+        return False
 
     def get(self, entry_id: str) -> Detail:
         return self._place.get(entry_id)

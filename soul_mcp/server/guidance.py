@@ -19,9 +19,9 @@ fact per entry, at once, and never a secret.
 - `shared: true` is for what holds outside this project too: the user's life, health, tastes and ways of working. \
 Without it, other projects do not see the fact.
 - `always: true` is for what every conversation needs whatever its subject: name, job, allergies, "always use pnpm". \
-Events, plans and one-off details are not that.
+Without `shared`, it loads in this project only. Events, plans and one-off details are not that.
 - When a fact changes, remember the new one with the old id in `replaces`. If the result has `similar`, read those \
-entries. For any that the new fact repeats or makes untrue, call remember again with their ids in `replaces`.
+entries and follow the `hint`. A replaced entry goes whole, so keep what is still true of it in the new text.
 
 To recall, add two to five other phrasings in `also`. For "what happened last week" or "all my preferences", use \
 memory list. With no checkout, give `project` to wake, remember and molt to work on one.

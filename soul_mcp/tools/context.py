@@ -77,8 +77,11 @@ def wake_result(wake: "Wake") -> Json:
 
 
 def _last_molt(last: "LastMolt") -> Json:
+    from soul_mcp.context.wake import OUTDATED_SUMMARY
+
     row = {"path": last.path, "when": last.when and last.when.isoformat(timespec="seconds"), "summary": last.summary}
-    return row | present(cut=last.cut and "files `read` of its path gives the rest")
+    cut = last.cut and "files `read` of its path gives the rest"
+    return row | present(cut=cut, outdated=last.outdated and OUTDATED_SUMMARY)
 
 
 def _last_conversation(last: "LastConversation") -> Json:

@@ -12,11 +12,12 @@ from soul_mcp.app import Services
 from soul_mcp.memory import requests
 from soul_mcp.memory.checks import id_list
 from soul_mcp.memory.quoting import shortened
+from soul_mcp.store import layout
 from soul_mcp.store.state import Json
 from soul_mcp.tools import manuals
 from soul_mcp.tools.inputs import Ids, Input, Name, Offset, Phrasings, Query, Tags, Until, When, count, string
 from soul_mcp.tools.replies import list_page, next_page, present, text_page
-from soul_mcp.tools.rows import GLIMPSE_CHARS, brief_row, full_row, glimpse, row
+from soul_mcp.tools.rows import GLIMPSE_CHARS, brief_row, full_row, glimpse, profile_row, row
 from soul_mcp.tools.table import Action, Tool
 
 if TYPE_CHECKING:
@@ -29,8 +30,13 @@ _CONVERSATION_CHARS = 16_000
 _TURN_FRAME_CHARS = 80
 
 _SIMILAR_HINT = (
-    "Stored. If it repeats or updates any of `similar`, call remember again now with the same text and those ids in "
-    "`replaces`, or both will count. If all are true, do nothing."
+    "Stored. If it repeats or outdates any of `similar`, call remember again now with their ids and this id in "
+    "`replaces`. They go whole, so keep in the text whatever of them is still true. Otherwise do nothing."
+)
+_LOADS_EVERYWHERE = "In every conversation."
+_LOADS_IN_PROJECT = (
+    "In this project's conversations. If it holds everywhere, call remember again with `shared` true and this id in "
+    "`replaces`."
 )
 _SHARING_ADVICE = (
     "Stored for this project only, though it seems to be about the user. For other projects to know it, call "
@@ -113,9 +119,11 @@ def remember(services: Services, input: Remember) -> Json:
         path=stored.path,
         duplicate=stored.duplicate,
         secrets_masked=stored.secrets_masked,
+        replaced=[_reminder(hit) for hit in stored.replaced[:_MOST_ASIDE]],
+        loads=input.always and (_LOADS_IN_PROJECT if layout.split_project(stored.path)[0] else _LOADS_EVERYWHERE),
         similar=_glimpses(stored.similar),
         hint=stored.similar and _SIMILAR_HINT,
-        message=stored.better_shared and _SHARING_ADVICE,
+        message=stored.better_shared and not input.always and _SHARING_ADVICE,
     )
 
 
@@ -170,13 +178,13 @@ def _turns(hits: "Sequence[Hit]") -> list[Json]:
 
 def forget(services: Services, input: Forget) -> Json:
     outcome = services.memory.forgetting.forget(input.id, bool(input.revert))
-    changed = present(forgotten=_glimpses(outcome.entries), revived=_glimpses(outcome.revived))
+    changed = present(forgotten=_if_several(outcome.entries), revived=_glimpses(outcome.revived))
     return glimpse(outcome.entry) | changed
 
 
 def restore(services: Services, input: Restore) -> Json:
     outcome = services.memory.forgetting.restore(input.id)
-    changed = present(restored=_glimpses(outcome.entries), replaced=_glimpses(outcome.replaced))
+    changed = present(restored=_if_several(outcome.entries), replaced=_glimpses(outcome.replaced))
     return glimpse(outcome.entry) | changed
 
 
@@ -221,6 +229,15 @@ def _glimpses(hits: "Sequence[Hit]") -> list[Json]:
     return [glimpse(hit) for hit in hits]
 
 
+def _if_several(hits: "Sequence[Hit]") -> list[Json]:
+    """A single entry is the reply itself, and needs no list beside it."""
+    return _glimpses(hits) if len(hits) > 1 else []
+
+
+def _reminder(hit: "Hit") -> Json:
+    return profile_row(shortened(hit, GLIMPSE_CHARS))
+
+
 def _problems(problems: "list[Problem]") -> Json:
     rows = [asdict(problem) for problem in problems[:_MOST_ASIDE]]
     more = len(problems) - len(rows)
@@ -235,9 +252,9 @@ TOOL = Tool(
         "remember",
         Remember,
         remember,
-        "one self-contained fact, no secrets. Set shared if it is about the user, not one project. Set always if "
-        "every conversation needs it (identity, allergies, standing rules). replaces: ids it updates. If the result "
-        "has similar entries that it repeats or contradicts, call again with those in replaces",
+        "one self-contained fact, no secrets. Set shared if it is about the user, not one project. Set always to "
+        "load it at each wake (identity, allergies, standing rules): in this project only, unless shared. replaces: "
+        "ids it updates; they go whole, so keep what is still true. If the result has similar, follow its hint",
         writes=True,
     ),
     Action(

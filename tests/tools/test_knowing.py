@@ -1,5 +1,8 @@
 """The memory tool's listing, similar entries, conversations and projects."""
 
+import os
+import time
+
 import pytest
 
 from support.harness import embed, put_all, texts
@@ -48,8 +51,49 @@ def test_following_the_hint_leaves_one_live_entry(soul):
     assert "similar" not in soul.ok("memory", "remember", text="The plum tree is pruned in July.")
     stored = soul.ok("memory", "remember", text="Migrated orders to Postgres.")
     assert [row["id"] for row in stored["similar"]] == [old] and "replaces" in stored["hint"]
-    assert "similar" not in soul.ok("memory", "remember", text="Migrated orders to Postgres.", replaces=[old])
+    again = soul.ok("memory", "remember", text="Migrated orders to Postgres.", replaces=[old])
+    assert "similar" not in again and {row["id"] for row in again["replaced"]} == {old, stored["id"]}
     assert listed(soul) == ["Migrated orders to Postgres.", "The plum tree is pruned in July."]
+
+
+@pytest.mark.parametrize("text", ["Migrated orders to Postgres.", "The shop runs on Postgres and Express."])
+def test_the_hint_can_be_followed_with_a_text_that_keeps_the_rest_of_the_old_entry(soul, text):
+    old = soul.ok("memory", "remember", text="The shop runs on MongoDB and Express.")["id"]
+    first = soul.ok("memory", "remember", text="Migrated orders to Postgres.")
+    assert "this id" in first["hint"] and "still true" in first["hint"] and "replaced" not in first
+    merged = soul.ok("memory", "remember", text=text, replaces=[old, first["id"]])
+    assert {row["id"]: row["text"] for row in merged["replaced"]} == {
+        old: "The shop runs on MongoDB and Express.",
+        first["id"]: "Migrated orders to Postgres.",
+    }
+    assert listed(soul) == [text]
+
+
+def test_the_reply_says_where_an_entry_marked_always_loads(soul, home, checkouts):
+    rule = "Never deploy on Fridays."
+    with embed(home, cwd=checkouts / "blog") as blog:
+        stored = blog.ok("memory", "remember", text=rule, always=True)
+        assert "this project" in stored["loads"] and soul.ok("context", "wake")["profile"] == []
+        shared = blog.ok("memory", "remember", text=rule, always=True, shared=True, replaces=stored["id"])
+        assert "every conversation" in shared["loads"]
+        assert [row["text"] for row in soul.ok("context", "wake")["profile"]] == [rule]
+        assert "loads" not in blog.ok("memory", "remember", text="A walrus.", always=False)
+
+
+def test_a_summary_is_marked_once_a_memory_is_stored_after_it(soul, home):
+    soul.ok("memory", "remember", text="Gift cards are next.")
+    assert "outdated" not in soul.ok("context", "molt", summary="Next: gift cards.")["last_molt"]
+    assert "outdated" not in soul.ok("context", "wake")["last_molt"]
+    soul.ok("memory", "remember", text="Gift cards are dropped.", when="2025-03-01")
+    # A file's time is coarser than the clock, so it is moved clear of the molt's.
+    os.utime(home / "MEMORY.md", (time.time() + 1,) * 2)
+    assert "after this summary" in soul.ok("context", "wake")["last_molt"]["outdated"]
+
+
+def test_one_forgotten_or_restored_entry_is_shown_once(soul):
+    stored = soul.ok("memory", "remember", text="A walrus.")["id"]
+    for action in ("forget", "restore"):
+        assert str(soul.ok("memory", action, id=stored)).count("A walrus.") == 1
 
 
 def test_a_relatives_home_is_not_the_persons(soul):
