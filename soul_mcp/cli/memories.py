@@ -178,6 +178,8 @@ def list_entries(
         warn(f"That is {len(entries):,} of {result['total']:,}. Add --offset {result['next_offset']} for the next.")
     elif not entries:
         say("Nothing found.", err=True)
+    if replaced := result.get("replaced"):
+        warn(f"Not listed: {replaced['count']:,} of this period that newer memories replaced.")
 
 
 def _show(hit: Result, dim: bool = False) -> None:

@@ -42,6 +42,10 @@ _SHARING_ADVICE = (
     "Stored for this project only, though it seems to be about the user. For other projects to know it, call "
     "remember again with the same text, `shared` true and this id in `replaces`."
 )
+_REPLACED_IN_PERIOD = (
+    "So many more entries of this period were replaced by newer ones, and are not listed. A get of the newer one "
+    "shows what it replaces."
+)
 _ELSEWHERE = "That project holds a clearly better hit. Recall again with it as `project`."
 _INDEXING = "The home is still being indexed, so hits may be missing. Recall again shortly."
 
@@ -147,7 +151,13 @@ def list_entries(services: Services, input: List) -> Json:
         input.since, input.until, input.tags or (), input.project, input.always, limit=limit, offset=offset
     )
     entries = list_page("entries", [full_row(hit) for hit in listing.entries], 0)["entries"]
-    return {"entries": entries, "total": listing.total, **next_page(offset + len(entries), listing.total)}
+    replaced = listing.replaced and {"count": listing.replaced, "message": _REPLACED_IN_PERIOD}
+    return {
+        "entries": entries,
+        "total": listing.total,
+        **present(replaced=replaced),
+        **next_page(offset + len(entries), listing.total),
+    }
 
 
 def get(services: Services, input: Get) -> Json:

@@ -39,6 +39,15 @@ def test_list_leaves_nothing_out_and_comes_in_pages(soul):
     assert listed(soul, offset=99) == []
 
 
+def test_the_list_of_a_period_counts_its_replaced_entries(soul):
+    old = soul.ok("memory", "remember", text="Tea at 4.", when="2025-03-03")["id"]
+    soul.ok("memory", "remember", text="Tea at 5.", when="2025-04-04", replaces=old)
+    march = soul.ok("memory", "list", since="2025-03-01", until="2025-03-31")
+    assert (march["total"], march["replaced"]["count"]) == (0, 1)
+    assert "replaced" not in soul.ok("memory", "list", since="2025-04-01")
+    assert "replaced" not in soul.ok("memory", "list")
+
+
 @pytest.mark.parametrize("question", ["What do you know about me?", "who is the user", "Was weißt du über mich?"])
 def test_a_question_about_the_person_gets_the_profile_and_then_the_newest_facts(soul, question):
     for text in ("Allergic to peanuts.", "Bought a standing desk.", "Always use pnpm."):
