@@ -148,3 +148,22 @@ def test_wake_tells_how_the_last_conversation_ended_until_a_molt_follows(home):
         assert (woken["review_due"]["turns"], woken["recent"]) == (10, [])
         soul.ok("context", "molt", summary="Began the wishlist.")
         assert "last_conversation" not in soul.ok("context", "wake")
+
+
+@pytest.mark.parametrize(
+    ("text", "belongs"),
+    [
+        ("Jordan (the user) is deaf in one ear.", True),
+        ("The user, Jordan, lives in Ghent.", True),
+        ("Timezone is IST.", True),
+        ("The user gets annoyed when answers end with a question.", True),
+        ("User corrected me: dates should be day first.", True),
+        ("Der Nutzer möchte immer geduzt werden.", True),
+        ("Jordan's colleague Mina is allergic to eggs.", False),
+        ("The novel's main character is allergic to cats.", False),
+    ],
+)
+def test_it_is_told_whom_a_statement_is_about_however_that_is_put(home, text, belongs):
+    with embed(home) as soul:
+        soul.ok("memory", "remember", text=text)
+        assert profile(soul) == [text] * belongs

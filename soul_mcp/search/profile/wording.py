@@ -122,8 +122,10 @@ def _as_first_person(sentence: str, named: re.Match[str] | None) -> str:
     plain = sentence.lower().rstrip(".!;")
     for short, long in english_profile.CONTRACTIONS.items():
         plain = plain.replace(short, long)
+    plain = pattern(english_profile.NAMED_USER).sub("i", plain)
     plain = pattern(english_profile.THE_PERSONS).sub("my", plain)
-    return pattern(english_profile.THE_PERSON).sub("i", plain)
+    plain = pattern(english_profile.THE_PERSON).sub("i", plain)
+    return pattern(english_profile.REPORTED).sub("", plain)
 
 
 def _kind_of(plain: str) -> Kind:

@@ -26,6 +26,10 @@ CONTRACTIONS = {
     "i've": "i have",
     "i'd": "i would",
 }
+# The person may be named beside "the user", as in "Dana (the user)" and "the user, Dana,".
+NAMED_USER = r"^\w+(?: \w+)?(?: \((?:the )?user\)|, the user,)|\b(?:the )?user(?: \(\w+(?: \w+)?\)|, \w+,)"
+# What follows such an opening is the person's own statement.
+REPORTED = r"^i (?:corrected me|clarified|explained|stressed|insisted|said|says|told me|reminded me)(?::| that) "
 THE_PERSON = r"\b(?:the |this )?user\b(?!s)|^(?:he|she|they)\b"
 THE_PERSONS = r"\b(?:the )?user's\b|^(?:his|her|their)\b"
 SURELY_ENGLISH = r"\b(?:the|and|with|from|at|my|this|that|it|are|were|about|for|has|have|not|when|you|our)\b"
@@ -33,7 +37,7 @@ PERSON_LABELS = frozenset({"user", "human", "me", "q"})
 # This pattern looks at capitals. It finds a name that opens a sentence, as in "Dana prefers tea".
 OPENING_NAME = (
     r"(?!(?:The|This|That|It|There|User|Dad|Mum|Mom|Grandma|Grandpa|Dr|Mr|Mrs|Ms|Home|English|He|She|They|My|Our|Name"
-    r"|Job|Who|What|\w+ly|Always"
+    r"|Timezone|Birthday|Employer|Nickname|Surname|Occupation|Nationality|Hometown|Job|Who|What|\w+ly|Always"
     r"|Never|Also|Now|Still)\b)"
     r"([A-Z][a-zà-ÿ]+)(?: [A-Z][\w-]+)?(?:'s(?= (?:pronouns|time ?zone|favou?rite))"
     r"|(?= (?:\w+ly |now |only |always |never )?"
@@ -210,6 +214,8 @@ PREFERENCE = _either(
         rf"|work (?:on \w+days|weekends))\b{_REMARK}",
         r"(?:i|we) (?:will )?(?:only|always|never|exclusively|strictly) "
         rf"(?!\w+ed\b|(?:had|got|have|thought|knew|said|saw|went|was|need|feel|find|really|quite)\b)\w+\b{_REMARK}",
+        rf"{_I}(?:gets?|am|is) (?:\w+ )?(?:annoyed|irritated|frustrated|put off) (?:when|by)\b"
+        r"|\b(?:annoys|irritates|frustrates) (?:me|i)\b",
         r"i finds? .*\b(?:and|so i) (?:prefer|avoid|will not|would rather)\b",
         r"^(?:only|exclusively) \w+s\b|^(?:prefer(?:ence|red)s?|dislikes|likes)\b[\w ]{0,20}:|my preferred\b",
         rf"{_I}(?:have|has) (?:an? )?(?:\w+ ){{0,2}}(?:aversion|preference|dislike|distaste|fear|phobia|no interest)\b",
@@ -250,7 +256,7 @@ EVENT_OR_THING = (
 )
 # A rule or a taste of one of these is not the person's.
 SOMEONE_ELSES = (
-    r"^(?:(?:my|our|the|an?) )?(?:\w+ )?"
+    r"^(?:(?:my|our|the|an?) )?(?:\w+'s )?(?:\w+ )?"
     + _any(
         "brother sister mother mum mom father dad friend boss manager colleague coworker neighbou?r cousin aunt uncle"
         r" grand\w+ client customer landlord character guest intern teammate"

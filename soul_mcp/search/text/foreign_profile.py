@@ -50,6 +50,9 @@ RULE = "|".join(
         r"|scrivi) (?:siempre|sempre)\b|\ba partir de (?:ahora|agora)\b",
         r"^non \w+ mai\b|\bd'ora in poi\b",
         r"^(?:zawsze|nigdy)\b",
+        # "The user always wants", in the languages above.
+        r"\b(?:\w*nutzer(?:in)?|gebruiker|utilisat\w+|usu[aá]ri[oa]|utente) (?:\w+ ){0,2}"
+        r"(?:immer|nie|niemals|altijd|nooit|toujours|jamais|siempre|nunca|sempre|mai)\b",
         r"^(?:всегда|никогда)\b|\b\w+[йи](?:те)? (?:мне )?всегда\b|\bотныне\b|^(?:отвечай|пиши|не используй)",
         r"^请?(?:始终|总是|永远|一律|务必|绝不|绝对不|不要|以后|今后)|请(?:始终|总是|一律)",
         r"(?:常に|必ず|いつも|今後は|絶対に).*(?:ください|こと|ないで|して)\W*$",
