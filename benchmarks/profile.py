@@ -81,7 +81,8 @@ def bar_for(examples, weights, false_alarms):
 
     unrelated = [candidates.values() for step, candidates in examples if not step.earlier]
     strongest = [max(map(evidence, candidates), default=-np.inf) for candidates in unrelated]
-    return np.quantile(strongest, 1 - false_alarms, method="lower")
+    # Many pairs may have the very same evidence, so the bar goes just above it.
+    return np.quantile(strongest, 1 - false_alarms, method="lower") + 0.01
 
 
 def similar_examples(homes):

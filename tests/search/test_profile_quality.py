@@ -34,7 +34,7 @@ def test_the_profile_takes_what_always_matters_and_little_else(app, least):
 )
 def test_similar_shows_what_a_new_entry_contradicts_or_repeats(app, homes, least):
     shown, unrelated = similar_rates(app, homes)
-    assert shown >= least and unrelated < 0.16
+    assert shown >= least and unrelated < 0.15
 
 
 @pytest.mark.parametrize("app", ["model", "words"], indirect=True)

@@ -16,6 +16,8 @@ _COMPARED_CHARS = 800
 _RIVALS = 5
 # A project's name counts as if this many of the neighbours had it, even in a project that has just begun.
 _HOLDERS_OF_A_NAME = 8
+# A term that more of the neighbours have than this names no single piece of work.
+_MOST_ON_ONE_TASK = 3
 # A word with a capital letter that does not open a sentence.
 _NAME = r"(?<=[\w,] )[A-Z]\w+"
 
@@ -64,6 +66,7 @@ class Clues(NamedTuple):
     lead_of_best_rival: float
     few_rivals: float
     # The share of their terms that both have.
+    terms_shared: float
     rare_terms_shared: float
     common_terms_shared: float
     # The share of the older entry's terms that are common and not in the new one. They make it seem farther than it is.
@@ -95,12 +98,14 @@ def clues_of(text: str, candidates: Sequence[Candidate], model_family: str) -> l
         near = nearness.get(at, 0)
         rivals = [nearness[other] for other in nearest if other != at][:_RIVALS] if at in nearness else []
         shared, left_out = new.terms & old.terms, old.terms - new.terms
+        names_same_work = any(holders[term] <= _MOST_ON_ONE_TASK for term in shared)
         found.append(
             Clues(
                 nearness=near,
                 nearness_of_rivals=sum(rivals) / _RIVALS,
                 lead_of_best_rival=max(rivals[0] - near, 0) if rivals else 0,
                 few_rivals=1 - len(rivals) / _RIVALS if at in nearness else 0,
+                terms_shared=2 * len(shared) / (len(new.terms) + len(old.terms) or 1),
                 rare_terms_shared=2 * rarity(shared) / (rarity(new.terms | old.terms) + rarity(shared) or 1),
                 common_terms_shared=2 * (len(shared) - rarity(shared)) / (len(new.terms) + len(old.terms) or 1),
                 common_terms_left_out=(len(left_out) - rarity(left_out)) / (len(old.terms) or 1),
@@ -109,7 +114,7 @@ def clues_of(text: str, candidates: Sequence[Candidate], model_family: str) -> l
                 other_name=bool(new.names - old.names and old.names - new.names),
                 number_in_only_one=new.has_number != old.has_number,
                 tells_of_change=new.tells_of_change,
-                finishes_work=new.is_finished and old.is_under_way and bool(shared),
+                finishes_work=new.is_finished and old.is_under_way and names_same_work,
             )
         )
     return found

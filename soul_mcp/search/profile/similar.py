@@ -29,7 +29,7 @@ MOST_SHOWN = 3
 _MOST_SEARCH_TERMS = 60
 # A pair is shown if its evidence reaches 0. Once one is shown, another costs the reader little, and may have this much.
 _EVIDENCE_FOR_RUNNER_UP = -1.5
-# Two texts that share this much of their rare terms are a plain case, whatever their vectors say.
+# Two texts that share this much of their terms are a plain case, whatever their vectors say.
 _NEARLY_ALL_TERMS = 0.75
 
 # Tidying looks at every entry, so chance likenesses abound and it asks for more.
@@ -55,8 +55,9 @@ def choose(text: str, candidates: Sequence[Candidate], model_family: str) -> lis
 
 
 def is_plain_case(clues: Clues) -> bool:
-    """Nearly the same words, or a change on a matter that has one answer. Such a pair needs no other evidence."""
-    return clues.rare_terms_shared >= _NEARLY_ALL_TERMS or bool(clues.same_topic and clues.tells_of_change)
+    """Nearly the same words, a change on a matter that has one answer, or the end of planned work."""
+    changes_the_answer = clues.same_topic and clues.tells_of_change
+    return bool(clues.terms_shared >= _NEARLY_ALL_TERMS or changes_the_answer or clues.finishes_work)
 
 
 def _scored(text: str, candidates: Sequence[Candidate], model_family: str) -> list[tuple[float, Hit]]:

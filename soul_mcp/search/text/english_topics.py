@@ -169,8 +169,8 @@ UNDER_WAY = (
     r"|(?:is|am|are|i'm|we're) \w+ing)\b"
 )
 FINISHED = (
-    r"\b(?:done|finished|completed?|shipped|landed|merged|released|live|fixed|solved|resolved|approved|signed"
-    r"|shelved|dropped|cancell?ed)\b"
+    r"\b(?:done|finished|completed?|shipped|landed|merged|released|(?:is|went) live|fixed|solved|resolved"
+    r"|approved|signed|shelved|dropped|cancell?ed)\b"
 )
 NUMBER = r"\d|\b(?:one|two|three|four|five|six|seven|eight|nine|ten|twelve|twenty|thirty|forty|fifty|hundred)\b"
 
