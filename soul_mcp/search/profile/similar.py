@@ -33,7 +33,7 @@ _EVIDENCE_FOR_RUNNER_UP = -1.5
 _NEARLY_ALL_TERMS = 0.75
 
 # Tidying looks at every entry, so chance likenesses abound and it asks for more.
-_EVIDENCE_FOR_GROUP = 1.0
+_EVIDENCE_FOR_GROUP = 2.0
 _GROUP_SIZE = 6
 _GROUP_NEIGHBOURS = 8
 _RAREST_KEYS = 3
