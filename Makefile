@@ -11,6 +11,7 @@ test:
 
 stress:
 	$(RUN) python tests/stress.py --kills 1000
+	$(RUN) pytest tests/memory/test_model_based.py -k long_run
 
 hosts:
 	$(RUN) pytest tests/real_hosts.py

@@ -29,7 +29,7 @@ _EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 @dataclass(frozen=True)
 class Project:
     name: str
-    # None if the project was asked for by name, from somewhere else.
+    # None if no checkout is known here, as when the project was chosen by name or taken from a transcript.
     checkout: Path | None
 
 

@@ -26,7 +26,8 @@ class Given:
 class Answer:
     """What one voice said, or its `error`. `past_self` is the journal entry that it spoke as.
 
-    `sources` are the ids of the memories found for it. `given` is the material sent to this voice, or None in the logs of version 0.1.0.
+    `sources` are the ids of the memories found for it. `given` is the material sent to this voice, or None
+    in the logs of version 0.1.0.
     """
 
     past_self: str | None = None

@@ -187,7 +187,7 @@ for unit in ["#", "## ", "# a\n", " ", "\n", "-", "\r", "<!-- id=", "<!-- end a"
              "Bearer ", "sk-", "sk-ant-", "AKIA", "SG.", "secret_access_key", "[",
              "password=", "token=\"", "curl ", "a@", "M.", "1/", "# a\n```\n", "a: [\n"]:
     for opening in ("", "## 2020-01-01 ", "##", "---\n", "<!-- end a -->", "-----BEGIN PRIVATE KEY-----"):
-        odd = opening + unit * (40_000 // len(unit)) + "!"
+        odd = opening + unit * (100_000 // len(unit)) + "!"
         secrets.mask(odd), text.front_matter(odd), blocks.take(odd.encode(), "a"), blocks.written_ids(odd.encode())
         entries.render(entries.Entry("a", odd, datetime.now()), anchored=True)
 """
@@ -195,5 +195,5 @@ for unit in ["#", "## ", "# a\n", " ", "\n", "-", "\r", "<!-- id=", "<!-- end a"
 
 @pytest.mark.skipif(os.name == "nt", reason="needs resource limits")
 def test_large_odd_text_is_handled_within_a_cap_on_work():
-    cap = "import resource; resource.setrlimit(resource.RLIMIT_CPU, (10, 10))"
+    cap = "import resource; resource.setrlimit(resource.RLIMIT_CPU, (30, 30))"
     subprocess.run([sys.executable, "-c", cap + ODD_INPUTS], check=True)

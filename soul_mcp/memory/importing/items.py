@@ -35,5 +35,5 @@ class Document:
     text: str
     items: list[Item]
     is_whole: bool = True
-    # A note's path means something only within its source. Other names are the same in every export.
+    # True if `name` is a file's path. Earlier versions are then looked for only in imports of the same source.
     is_named_by_path: bool = False
