@@ -23,7 +23,7 @@ from soul_mcp.tools.table import Action, Tool
 if TYPE_CHECKING:
     from soul_mcp.search import Hit, Problem
 
-# The most rows of a list that only goes along with the answer.
+# The most items in each secondary list of a result, such as its sources or its problems.
 _MOST_ASIDE = 10
 # The turns around an entry share this much of a result, and the entry itself has the rest.
 _CONVERSATION_CHARS = 16_000

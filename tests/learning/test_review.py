@@ -131,7 +131,7 @@ def test_tidying_merges_a_group_and_leaves_a_reviewed_one_alone(home):
 def test_tidying_shows_a_profile_that_is_over_its_budget(home):
     with embed(home) as soul:
         for number in range(6):
-            words = " ".join(f"w{number}x{word}" for word in range(120))
+            words = " ".join(f"w{number}{word:03}" for word in range(120))
             soul.ok("memory", "remember", text=words, always=True)
         review = soul.ok("learn", "review", source="memories")
         assert [memory["group"] for memory in review["memories"]] == ["profile"] * 6
