@@ -12,7 +12,7 @@ from soul_mcp.exceptions import NotText, SoulError
 from soul_mcp.search import Problem
 from soul_mcp.store import layout, privacy
 from soul_mcp.store.home import Home
-from soul_mcp.store.pins import ADVICE, parse_pins, split_pins
+from soul_mcp.store.pins import ADVICE, split_pins
 from soul_mcp.store.text import read_text
 
 # These hold forgotten entries and the voice's private prompt.
@@ -52,11 +52,6 @@ def list_pins(home: Home) -> Iterator[Pin | Problem]:
             if pin.file not in seen:
                 seen.add(pin.file)
                 yield pin
-
-
-def read_pins(home: Home) -> list[str]:
-    """The paths in this project's own list. Raises InvalidArgument if that does not load whole."""
-    return parse_pins(read_text(home.workdir / layout.PINS, limits.PIN_BYTES))
 
 
 def _load_list(home: Home, listed_in: str) -> tuple[list[str], list[Problem]]:
