@@ -254,7 +254,7 @@ def remove(path: Path) -> None:
 
 
 def _connect(uri: str) -> sqlite3.Connection:
-    connection = sqlite3.connect(uri, _OPEN_SECONDS, uri=True, isolation_level=None, check_same_thread=False)
+    connection = sqlite3.connect(uri, timeout=_OPEN_SECONDS, uri=True, isolation_level=None, check_same_thread=False)
     # Otherwise a large sort or a VACUUM would put the person's text in the system's temporary folder.
     connection.execute("PRAGMA temp_store = MEMORY")
     return connection
