@@ -26,7 +26,7 @@ from soul_mcp.search import Hit
 Hits = list[Hit]
 Ids = str | Sequence[str]
 
-# The variables that a server reads, for which an agent takes arguments.
+# Error messages name these environment variables. An agent's errors name its matching arguments instead.
 _SETTINGS = re.compile(r"\bSOUL_(PROVIDER|MODEL|BASE_URL|API_KEY)\b")
 
 

@@ -59,7 +59,7 @@ def printable(text: str) -> str:
 
 
 def say(text: str = "", *, fg: str | None = None, bold: bool = False, dim: bool = False, err: bool = False) -> None:
-    """Print a line that is safe for a terminal, in colour only on one."""
+    """Print a line with its control characters spelled out. Colour is used only if the output is a terminal."""
     text = printable(text)
     if (fg or bold or dim) and not env("NO_COLOR"):
         text = click.style(text, fg=fg, bold=bold or None, dim=dim or None)

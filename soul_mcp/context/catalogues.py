@@ -27,7 +27,7 @@ _PROBLEM_CHARS = 600
 
 @dataclass
 class Catalogue:
-    """The files of skills/ or knowledge/. The first of `paths` each have one of `lines`."""
+    """The files of skills/ or knowledge/. `lines[i]` describes `paths[i]`, and the later paths may have no line."""
 
     folder: str
     paths: list[str] = field(default_factory=list)

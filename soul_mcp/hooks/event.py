@@ -38,7 +38,7 @@ class Event:
     folder: str = ""
     # The prompt, the answer, or the summary of a compaction.
     text: str = ""
-    # For a host that announces no compaction: a text that changes with each one.
+    # Some hosts send no event when they compact a conversation. For those, this value changes with each compaction.
     last_compaction: str = ""
     # Whether the host may send the same event to two of our hooks.
     may_come_twice: bool = False

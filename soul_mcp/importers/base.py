@@ -79,7 +79,10 @@ def string(value: object) -> str:
 
 
 def moment(value: object) -> datetime | None:
-    """A written time, or seconds or milliseconds since 1970. Exports give UTC, but people remember local days."""
+    """Parse a written time, or a number of seconds or milliseconds since 1970.
+
+    A time in UTC is converted to local time, so that it falls on the day that the person remembers.
+    """
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         return None
     with contextlib.suppress(ValueError, OverflowError, OSError):

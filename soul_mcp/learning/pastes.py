@@ -155,7 +155,7 @@ def _letters(text: str) -> Iterator[Span]:
 
 
 def _pages(text: str) -> Iterator[Span]:
-    """A web page or a README is all but what the person says above and below it."""
+    """The span of a pasted web page or README: the whole text, except the person's own words above and below it."""
     # A titled text with a question below it is a document that the person asks about.
     asks_about_title = text.startswith("# ") and text.rstrip().endswith("?") and not _FIRST_PERSON.search(text)
     if asks_about_title:

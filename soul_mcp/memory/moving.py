@@ -126,7 +126,7 @@ def _position(move: _Move, data: bytes) -> int:
 
 
 def _path_in(project: str, copy: Located) -> str:
-    """An imported entry stays in a file of its import."""
+    """The file in `project` that the entry moves to: MEMORY.md, or for an imported entry the same import file."""
     if layout.is_record(copy.path):
         raise NotAllowed("A recorded turn stays with its conversation. Store what it says as a memory instead.")
     inside = layout.split_project(copy.path)[1]

@@ -15,7 +15,7 @@ from soul_mcp.store.trash import Forgotten
 from soul_mcp.store.writer import Writer
 
 _PURGED = "[purged]"
-# A shorter text is likely to occur by chance in what has nothing to do with it.
+# A purged text is removed from the history only if it is this long. A shorter one could match unrelated text by chance.
 _DISTINCT_CHARS = 12
 _TELLING_WORD_CHARS = 4
 # A recorded turn goes if it has this share of a purged entry's longer words, as the person seldom said it verbatim.

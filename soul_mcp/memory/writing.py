@@ -178,7 +178,10 @@ class Writing:
         return replace(draft, entry=_also_replacing(entry, [other.id for other in same]))
 
     def _current_version(self, old: str, draft: _Draft) -> str:
-        """`old`, or the entry that has made this very replacement of it already. Any other is a conflict."""
+        """Return `old` if nothing has replaced it, or the id of its replacement if that has the draft's words.
+
+        Raises `Conflict` if the replacement has other words, or has itself been replaced.
+        """
         newer = next(iter(self._replacements(old, draft)), None)
         if not newer:
             return old

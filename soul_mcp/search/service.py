@@ -169,7 +169,7 @@ class Search:
         """
 
         def work(db: Database) -> list[Hit]:
-            # Only the memory files are looked at, since a process without a watcher would walk the whole home.
+            # Only the memory files are refreshed. Without a watcher, a full refresh would walk the whole home.
             files = self._index.memory_files(scope.projects)
             if not self._index.sync_files(db, files, _REMEMBER_SECONDS) or not self._index.post(db, _REMEMBER_SECONDS):
                 self._upkeep.wake()

@@ -67,7 +67,7 @@ def make_folder(folder: Path) -> None:
 
 
 def names_in(folder: str | Path) -> list[str]:
-    """A folder that is missing or cannot be read has no names."""
+    """The names in a folder, or an empty list if it is missing or cannot be read."""
     try:
         return os.listdir(folder)
     except OSError:

@@ -90,7 +90,10 @@ def read_text(path: Path, limit: int = limits.NOTE_BYTES) -> str:
 
 
 def well_formed(text: str) -> str:
-    """`text` as UTF-8 can hold it. JSON and YAML spell an emoji in two halves, and can spell one half alone."""
+    """`text` with surrogate pairs joined and lone surrogates replaced, so that it can be encoded as UTF-8.
+
+    The escapes of JSON and YAML can produce both.
+    """
     return text if is_unicode(text) else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from datetime import date
 
 BARS = 60
-# The days that one bar covers. The first of these that reaches back to the oldest memory is used, or else the last.
+# How many days one bar may cover, and the name of that period. The chart uses the shortest period with which its bars
+# reach back to the oldest memory, or the longest period if none does.
 _UNITS = {1: "day", 7: "week", 28: "four weeks", 91: "quarter"}
 
 

@@ -1,4 +1,7 @@
-"""Claude.ai's export: conversations, memories and projects. No reader knows its manifest, whose links are secrets."""
+"""Claude.ai's export: conversations, memories and projects.
+
+The export's manifest is left out on purpose, because the links in it are secrets.
+"""
 
 import re
 from collections.abc import Iterator

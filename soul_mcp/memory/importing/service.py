@@ -193,7 +193,8 @@ class Import:
                 return
             self.result.corrected.append(entry.tags[0])
         replaces = (*entry.replaces, *(version.id for version in live))
-        # A text that was changed back has the id of the version that it once was.
+        # Ids follow from the text, so a text that was changed back would reuse the id of its earlier version.
+        # It gets a new id, and so does a text whose earlier version was corrected.
         entry_id = stable_id(entry.id, *replaces) if entry.id in version_ids or corrected else entry.id
         if entry_id != entry.id and self._is_known(batch, entry_id):
             self.result.duplicates += 1

@@ -15,9 +15,10 @@ from soul_mcp.search.text import cues
 
 # More matching words than this, or a longer query than this, add no evidence.
 _MOST_WORDS_MATCHED, _MOST_QUERY_WORDS = 3, 12
-# A piece of a script without spaces counts as this much of a word.
+# Text without spaces, such as Chinese, is searched in short pieces. Each piece counts as this fraction of a word.
 _PIECE = 0.3
-# Even a new home counts as having this many memories.
+# A hit needs more evidence the more memories it competes with. This is added to their number, so that a nearly
+# empty home does not accept every hit.
 _SMALLEST_CROWD = 20
 # With this much evidence more than a weak hit has, relevance is about three quarters.
 _RELEVANCE_SCALE = 4

@@ -68,7 +68,8 @@ class Tuning:
     # The floor holds only for passages in English. Others are judged by their words.
     is_english_only: bool = False
 
-    # A query is wholly indirect up to the first strength of its best match by words, and wholly direct from the second.
+    # These are thresholds on the strength of a query's best match by words. The query counts as indirect up to the
+    # first, as direct from the second, and as a blend of the two in between.
     indirect_up_to: float = 0.23
     direct_from: float = 0.42
     # Added to that strength if the query names who said the match. A name is too common to count as a word.

@@ -92,7 +92,8 @@ CHOICES = {
     "childcare": "babysitter nanny daycare childminder",
 }
 
-# A statement is on one of these if the pattern matches its text in lower case. The words find the candidates.
+# Each topic has search words and a pattern. The words find entries that may be on the topic, and an entry is on it
+# if the pattern matches its text in lower case.
 CIRCUMSTANCES = {
     "home": (
         "live move relocate based reside home flat apartment settle",
@@ -160,7 +161,7 @@ ENDS_A_STATE = (
     r"|called off|(?:gone|went) (?:off|over)|rebranded|back to|down to|stop|since|ported|rebuilt"
     r"|rewritten|converted|swapped|merged|split|removed|reverted|deprecated|bumped|scaled|grown|slipped|cut)\b"
 )
-# `english.CHANGE` counts these, but what begins is mostly added to the rest, and ends nothing.
+# `english.CHANGE` matches these words too, but they usually add a fact and do not make an older one untrue.
 BEGINS_SOMETHING = r"\b(?:new|joined|started)\b"
 
 # An entry on work that is planned or going on is out of date once another says that it is over.

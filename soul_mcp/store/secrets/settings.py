@@ -23,7 +23,7 @@ _LONGEST_NAME = 60
 _SHORTEST_PASSWORD = 4
 _SHORTEST_KEY = 16
 _SHORTEST_KEY_IN_ENVIRONMENT = 8
-# A person chooses a password, so it may be any word. A program makes a key.
+# Passwords and keys are told apart by name, because a password may be any word, while a key looks generated.
 _PASSWORD_NAME = r"""(?x) (?i: (?<!1) pass (?:word|wd|phrase) | [_.-] secret | secret [_-]? key
     | (?:db|sql|pg|redis|smtp|mail|ftp|ssh|user|admin|root|auth|store|key) [_.-]? (?:pass|pwd) ) $
     | (?: [a-z] Secret | (?:^|_) (?:PASS|SECRET) | _PWD | ^[Pp]wd ) $"""
@@ -65,7 +65,8 @@ def _is_secret_setting(match: re.Match[str]) -> bool:
     lead = before.rstrip(string.ascii_letters + string.digits + "_.-")
     name, value = before[len(lead) :] + match["name_end"], match["secret"]
     is_parameter = lead.endswith(("?", "&", ";")) and "." not in name
-    # After an environment variable, a parameter of an address or connection string, or an option, no code follows.
+    # The value of an environment variable, an option, or a parameter of an address or connection string is a
+    # literal even without quotes. Elsewhere it could be an expression in source code.
     is_literal = match["sign"] == "=" and (name.isupper() or is_parameter or name.startswith("--"))
     is_quoted = bool(match["quote"]) or match["sign"] == ">"
     if not is_literal and not is_quoted:
