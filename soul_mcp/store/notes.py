@@ -43,8 +43,7 @@ class Notes:
             raise NotFound(f"path {path!r} does not exist. List without a path to see every file.")
         pins = [layout.PINS, *(f"projects/{name}/{layout.PINS}" for name in self._home.projects())]
         found = [name for name in pins if (root / name).is_relative_to(folder) and os.path.isfile(root / name)]
-        found += [name for name, _ in exclusions.walk(under)]
-        return sorted(name for name in found if not exclusions.is_private(name))
+        return sorted([*(name for name in found if not exclusions.is_private(name)), *exclusions.public_files(under)])
 
     def read(self, path: str) -> tuple[str, str]:
         """The text and its version. The home's own files read as empty until they exist."""

@@ -4,8 +4,11 @@ Paths are relative to the home, with forward slashes. Rules ignore case, as macO
 """
 
 import contextlib
+import functools
 import json
+import os
 import re
+import time
 import unicodedata
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -13,6 +16,7 @@ from pathlib import Path
 from soul_mcp import limits
 from soul_mcp.exceptions import NotAllowed, SoulError
 from soul_mcp.store import disk, layout
+from soul_mcp.store.clock import is_past_clock_tick
 from soul_mcp.store.text import ascii_of, read_text
 
 SOULIGNORE = ".soulignore"
@@ -99,6 +103,18 @@ class Exclusions:
         self._rules_of("")
         return layout.walk(self._root, under, self.excludes)
 
+    def public_files(self, under: str = "") -> Iterator[str]:
+        """The paths of `walk` that are not private. A file that is unchanged since the last call is not opened."""
+        now = time.time_ns()
+        for path, signature in self.walk(under):
+            file = os.path.join(self._root, path)
+            if os.path.islink(file) or not is_past_clock_tick(signature, now):
+                private = self.is_private(path)
+            else:
+                private = _version_starts_private(file, signature)
+            if not private:
+                yield path
+
     def walk_records(self) -> Iterator[tuple[str, disk.Signature]]:
         """As `layout.walk_records`, without the recorded turns of the projects that the rules exclude."""
         return self.walk(layout.RECORDS)
@@ -164,6 +180,11 @@ def _signature(file: Path) -> disk.Signature | None:
     with contextlib.suppress(OSError):
         return disk.signature_of(file)
     return None
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _version_starts_private(file: str, _version: disk.Signature) -> bool:
+    return _starts_private(Path(file))
 
 
 def _starts_private(file: Path) -> bool:

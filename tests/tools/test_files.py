@@ -2,10 +2,14 @@
 
 import os
 import sys
+import time
 
 import pytest
 
-from support.harness import embed, put, serve
+from soul_mcp.store import disk
+from soul_mcp.store.clock import is_past_clock_tick
+
+from support.harness import embed, eventually, put, serve
 
 BOM = b"\xef\xbb\xbf"
 
@@ -271,3 +275,14 @@ def test_no_action_makes_a_file_private(soul, home):
 def test_a_pin_list_that_would_not_load_is_refused(soul, home):
     result = soul.call("files", "write", path="system/pad_append.json", text='{"a.md": 1}')
     assert result["error_code"] == "INVALID_ARGUMENT" and not (home / "system").exists()
+
+
+def test_a_listed_note_leaves_the_list_once_it_is_marked_private(home):
+    note = put(home / "diary.md", "---\nprivate: nope\n---\nDear diary.\n")
+    eventually(lambda: is_past_clock_tick(disk.signature_of(note), time.time_ns()))
+    with embed(home) as soul:
+        assert soul.ok("files", "list")["files"] == ["diary.md"]
+        put(note, "---\nprivate: true\n---\nDear diary.\n")
+        assert soul.ok("files", "list")["files"] == []
+        eventually(lambda: is_past_clock_tick(disk.signature_of(note), time.time_ns()))
+        assert soul.ok("files", "list")["files"] == []
