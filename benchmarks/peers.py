@@ -27,6 +27,10 @@ def _measure_set(product, data, samples, by_search):
                 samples["store, ms"].append(1e3 * (time.perf_counter() - started))
             product.settle(server)
             samples["searchable per second"].append(len(data["memories"]) / (time.perf_counter() - began))
+            # A product may change its model on seeing the language of the questions.
+            for question in data["questions"][:10]:
+                product.search(server, question["question"], quality.LIMIT, **next(iter(product.searches.values())))
+            product.settle(server)
             for label, extra in product.searches.items():
                 for question in data["questions"]:
                     started = time.perf_counter()

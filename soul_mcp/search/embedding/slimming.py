@@ -7,6 +7,8 @@ ends the joining of that token's own characters. Without the others, the multili
 import contextlib
 import json
 import math
+import subprocess
+import sys
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -30,7 +32,14 @@ def best_copy(tokenizer: Path, cache: Path) -> Path:
 
 
 def slim(tokenizer: Path, cache: Path) -> None:
-    """Write the copy. It is left empty for a tokenizer of another kind, so that this is not tried again."""
+    """Have a short-lived process write the copy. Done here, it would leave this one 40 MB larger for good."""
+    line = [sys.executable, "-P", "-m", __name__, str(tokenizer), str(cache)]
+    with contextlib.suppress(OSError):
+        subprocess.run(line, stdin=subprocess.DEVNULL, capture_output=True)
+
+
+def write_copy(tokenizer: Path, cache: Path) -> None:
+    """The copy is left empty for a tokenizer of another kind, so that this is not tried again."""
     # Without a copy the tokenizer itself is used, and loading it reports what is wrong with it.
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
         settings = json.loads(tokenizer.read_text(encoding="utf-8"))
@@ -70,3 +79,7 @@ def _last_merge(token: str, ranks: dict[Merge, int]) -> Merge | None:
 def _copy_of(tokenizer: Path, cache: Path) -> Path:
     info = tokenizer.stat()
     return cache / "models" / f"{stable_id(str(tokenizer), str(info.st_size), str(info.st_mtime_ns))}.tokenizer.json"
+
+
+if __name__ == "__main__":
+    write_copy(*map(Path, sys.argv[1:]))
