@@ -1,16 +1,18 @@
 """Purge: erasing for good the forgotten entries, and the words that the person deleted by hand."""
 
+import contextlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
+from pathlib import Path
 
-from soul_mcp.exceptions import Conflict
+from soul_mcp.exceptions import Conflict, SoulError
 from soul_mcp.memory.place import Place
-from soul_mcp.memory.traces import edit_history, on_text, remove_traces
+from soul_mcp.memory.traces import edit_history, on_text, remove_traces, walk_everything
 from soul_mcp.store import blocks, layout
 from soul_mcp.store.entries import Entry
 from soul_mcp.store.erased import Erased, plain_words
-from soul_mcp.store.text import storage_errors
+from soul_mcp.store.text import read_entry_file, storage_errors
 from soul_mcp.store.trash import Forgotten
 from soul_mcp.store.writer import Writer
 
@@ -20,6 +22,7 @@ _DISTINCT_CHARS = 12
 _TELLING_WORD_CHARS = 4
 # A recorded turn goes if it has this share of a purged entry's longer words, as the person seldom said it verbatim.
 _SHARE_OF_WORDS = 0.6
+_MARKDOWN_OR_BACKUP = re.compile(r"\.(?:md|markdown)\b", re.I)
 _WORD = re.compile(r"\w+")
 
 
@@ -53,10 +56,37 @@ def purge(place: Place, expected: Sequence[Forgotten] | None) -> int:
 
 
 def _remove_other_copies(writer: Writer, gone: list[Forgotten]) -> None:
-    """Release 0.1.0 forgot only one copy of an entry that was imported twice, and a sync tool may have made more."""
+    """An entry may also stand in a second import, or in a copy that an editor, a sync tool or the person made."""
     ids = {entry.id for entry in gone if blocks.has_written_id(entry.lines)}
-    for path in writer.entry_files.paths() if ids else ():
+    if not ids:
+        return
+    entry_files = set(writer.entry_files.paths())
+    for path in sorted(entry_files):
         writer.take_for_good(path, sorted(ids & blocks.written_ids(writer.entry_files.read(path))))
+    for file in _markdown_and_its_backups(writer.root):
+        if file.relative_to(writer.root).as_posix() not in entry_files and (held := _ids_held(file, ids)):
+            writer.change(file, partial(_without_entries, held), history=False)
+
+
+def _markdown_and_its_backups(root: Path) -> Iterator[Path]:
+    """Also those in hidden folders, and those with names such as MEMORY.md.bak or MEMORY.md~."""
+    for folder, folders, names in walk_everything(root):
+        folders[:] = [name for name in folders if name not in (".history", ".state")]
+        files = (folder / name for name in names if _MARKDOWN_OR_BACKUP.search(name))
+        yield from (file for file in files if not file.is_symlink())
+
+
+def _ids_held(file: Path, ids: set[str]) -> set[str]:
+    """A file that cannot be read holds none, so that it does not stop the purge."""
+    with contextlib.suppress(SoulError):
+        return ids & blocks.written_ids(read_entry_file(file))
+    return set()
+
+
+def _without_entries(ids: set[str], data: bytes | None) -> bytes | None:
+    for entry_id in sorted(ids):
+        data = data and blocks.take(data, entry_id).data
+    return data
 
 
 def _remove_from_record(writer: Writer, purged: list[Entry]) -> None:

@@ -50,6 +50,19 @@ def test_purge_reaches_the_record(garden, home, tmp_path):
     assert "rename the module" in record_texts(home)
 
 
+@pytest.mark.parametrize(
+    "name", ["MEMORY.md.bak", "MEMORY.md~", "MEMORY.md.orig", "old/saved.md", ".stversions/MEMORY~20260101.md"]
+)
+def test_purge_reaches_a_copy_of_the_file_under_any_name(shared, home, tmp_path, name):
+    gone = shared.memory.remember("The vault code is zyxheron.").id
+    shared.memory.remember("Owls hunt.")
+    copy = put(home / name, (home / "MEMORY.md").read_bytes())
+    shared.memory.forgetting.forget(gone)
+    assert shared.memory.forgetting.purge() == 1
+    assert not holding(tmp_path, "zyxheron")
+    assert b"Owls hunt." in copy.read_bytes()
+
+
 def test_purge_refuses_to_erase_more_than_was_shown(shared):
     owls, bats = (shared.memory.remember(text).id for text in ("Owls hunt.", "Bats roost."))
     shared.memory.forgetting.forget(owls)
