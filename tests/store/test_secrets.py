@@ -192,6 +192,8 @@ def test_the_command_line_masks_too(home):
         ("deploy --token {} --yes", BODY[:24]),
         ("deploy --api-key '{}'", BODY[:24]),
         ("Cookie: theme=dark; sessionid={}; lang=en", BODY[:32]),
+        ("jdbc:oracle:thin:app/{}@db.example.com:1521/shop", "Hunt3r2x"),
+        ("jdbc:oracle:oci:app/{}@//db.example.com/shop", "mysecretword"),
         ("sshpass -p {} ssh host", "Hunt3r2x"),
         ("redis-cli -h host -a {} ping", "Hunt3r2x"),
         ("docker login -u me -p {}", "Hunt3r2x"),

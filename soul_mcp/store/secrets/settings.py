@@ -158,6 +158,12 @@ def _is_option_password(match: re.Match[str]) -> bool:
 SHAPES = (
     Shape(("://",), _WEB_ADDRESS, _is_address_password),
     Shape(("://",), _ADDRESS, _is_address_password),
+    # Oracle's addresses have name/password before the @.
+    Shape(
+        ("jdbc:oracle:",),
+        r"""jdbc:oracle:\w{1,10}+ : [\w$\#]{1,100}+ / (?P<secret> [^\s@]{1,300}+ ) @""",
+        _is_address_password,
+    ),
     Shape(
         ("bearer ", "authorization"),
         r"""(?i: \b bearer | authorization ["']? \ ?[:=]\ ? ["']? (?:bearer|token|bot|api-?key|basic)? ) \ *+ (?<!\w)
