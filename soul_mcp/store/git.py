@@ -1,4 +1,4 @@
-"""What git has done to a home that is kept in it."""
+"""Asking git, and noticing what it has done to a home that is kept in it."""
 
 import contextlib
 import os
@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from soul_mcp.store import disk
+
+_READ_SECONDS = 10
 
 
 class Activity(NamedTuple):
@@ -27,13 +29,19 @@ def activity(root: Path) -> Activity | None:
 
 def committed(file: Path) -> bytes | None:
     """The file as it is in the latest commit; None if there is no such version."""
+    if not _git_folder(file.parent):
+        return None
+    return ask("-C", str(file.parent), "cat-file", "blob", f"HEAD:./{file.name}", seconds=_READ_SECONDS)
+
+
+def ask(*arguments: str, seconds: float) -> bytes | None:
+    """What a git command prints; None if git is missing, fails or takes too long. It never fetches."""
     import subprocess
 
-    if _git_folder(file.parent):
-        with contextlib.suppress(OSError, subprocess.SubprocessError):
-            command = ["git", "cat-file", "blob", f"HEAD:./{file.name}"]
-            done = subprocess.run(command, cwd=file.parent, stdin=subprocess.DEVNULL, capture_output=True, timeout=10)
-            return None if done.returncode else done.stdout
+    command = ["git", "-c", "protocol.allow=never", *arguments]
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=seconds)
+        return None if done.returncode else done.stdout
     return None
 
 

@@ -15,6 +15,7 @@ from soul_mcp.config import Config, absolute
 from soul_mcp.exceptions import InvalidArgument
 from soul_mcp.store import disk
 from soul_mcp.store.entries import stable_id
+from soul_mcp.store.git import ask
 from soul_mcp.store.text import is_unicode, well_formed
 
 _MARKS = ".repository"
@@ -137,13 +138,8 @@ class _Repository:
 
     def ask_git(self, *arguments: str) -> list[str]:
         """The lines of `git rev-list`; none if git is missing or fails. It never fetches."""
-        import subprocess
-
-        command = ["git", "-c", "protocol.allow=never", f"--git-dir={self.git}", "rev-list", *arguments, "--"]
-        with contextlib.suppress(OSError, subprocess.SubprocessError):
-            done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_GIT_SECONDS)
-            return done.stdout.decode(errors="replace").splitlines()
-        return []
+        printed = ask(f"--git-dir={self.git}", "rev-list", *arguments, "--", seconds=_GIT_SECONDS)
+        return (printed or b"").decode(errors="replace").splitlines()
 
 
 def _name_of(repository: _Repository, home: Path) -> str:
