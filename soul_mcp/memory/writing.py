@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import date, datetime
 from functools import partial
 
 from soul_mcp import limits
@@ -42,6 +42,12 @@ class Addition:
     source: str = ""
     quote: str = ""
     title: str = ""
+    finding: bool = False
+    pasted: bool = False
+    unattended: bool = False
+    open: bool = False
+    due: date | None = None
+    until: date | None = None
 
 
 @dataclass(frozen=True)
@@ -135,6 +141,12 @@ class Writing:
             source=addition.source,
             quote=masked(addition.quote),
             title=masked(addition.title),
+            finding=addition.finding,
+            pasted=addition.pasted,
+            unattended=addition.unattended,
+            open=addition.open and not addition.due,
+            due=addition.due,
+            until=addition.until,
         )
         replaced = [self._place.hit(old, "replaces") for old in entry.replaces]
         # A new text that is a list too is the corrected list.

@@ -45,27 +45,14 @@ class Scope:
     batch: str = ""
 
 
-@dataclass(frozen=True)
-class Hit:
-    """An entry or a note. The fields that `Entry` has too mean what they do there."""
+@dataclass(frozen=True, kw_only=True)
+class Hit(Entry):
+    """An entry or a note, with where it lies and how well it fits."""
 
-    id: str
-    text: str
-    when: datetime | None
     path: str
-    tags: tuple[str, ...] = ()
     # Whether `text` is only a contiguous part of the whole.
     excerpt: bool = False
     kind: Kind = "entry"
-    replaces: tuple[str, ...] = ()
-    origin: str = ""
-    always: bool | None = None
-    via: str = ""
-    conversation: str = ""
-    title: str = ""
-    batch: str = ""
-    source: str = ""
-    quote: str = ""
     # How much it belongs in the profile, from 0 to 255.
     weight: int = 0
     # Only `Search.find` sets the rest. Relevance runs from 0 to 1, and is comparable between searches for one query.
@@ -78,7 +65,7 @@ class Hit:
     def of(cls, entry: Entry, path: str) -> "Hit":
         """The hit for an entry that was read from its file, and not from the index."""
         values = {field.name: getattr(entry, field.name) for field in fields(Entry)}
-        values |= {name: masked(values[name]) for name in ("text", "title", "quote")}
+        values |= {name: masked(values[name]) for name in ("text", "title", "quote", "done_note")}
         values["tags"] = tuple(map(masked, entry.tags))
         return cls(**values, path=path)
 

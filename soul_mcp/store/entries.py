@@ -6,11 +6,20 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from itertools import pairwise
+from typing import Any
 from urllib.parse import quote, unquote
 
-from soul_mcp.store.dates import WrittenDate, date_at_start, day_comes_first, localize
+from soul_mcp.store.dates import (
+    WrittenDate,
+    date_at_start,
+    day_comes_first,
+    localize,
+    parse_day_or_time,
+    parse_time,
+    stamp,
+)
 from soul_mcp.store.text import decode
 
 BOM = b"\xef\xbb\xbf"
@@ -18,7 +27,10 @@ USER, ASSISTANT = "User", "Assistant"
 
 _ISO_HEADING = r"##[ \t]+\d{4}-\d\d?-\d\d?(?!\d)"
 _CLOSING_LINE = r"<!-- end [\w-]+ -->"
-_TEXT_FIELDS = ("origin", "via", "conversation", "title", "batch", "source", "quote")
+_TEXT_FIELDS = ("origin", "via", "conversation", "title", "batch", "source", "quote", "done_note")
+# Fields that are written as a bare word when they are true.
+_MARKS = ("open", "finding", "unattended", "pasted")
+_DATE_FIELDS = ("due", "until", "done")
 # Under git, every so many lines of an entry end in its id.
 _LINES_PER_ANCHOR = 4
 # The line that a forgotten entry leaves under git is no longer than this.
@@ -69,6 +81,28 @@ class Entry:
     quote: str = ""
     # The title of the chat that an imported turn belongs to.
     title: str = ""
+    # A learned entry that the assistant found out, and whose quote is from the assistant's answer.
+    finding: bool = False
+    # A learned entry that rests on words which the person may have pasted.
+    pasted: bool = False
+    # A turn of a run that nobody was watching.
+    unattended: bool = False
+    # It is a to-do. A `due` implies that, so ask `is_open` to learn whether it still waits.
+    open: bool = False
+    # A day, which is the same day in every time zone, or a `datetime` with its offset.
+    due: date | None = None
+    # The last day on which it holds.
+    until: date | None = None
+    done: datetime | None = None
+    done_note: str = ""
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self.open or self.due) and not self.done
+
+    @property
+    def is_expired(self) -> bool:
+        return self.until is not None and self.until < datetime.now().date()
 
 
 def split_speaker(text: str) -> tuple[str, str]:
@@ -98,16 +132,12 @@ def render(entry: Entry, anchored: bool = False) -> bytes:
     line with the entry's id.
     """
     assert entry.when is not None
-    stamp = localize(entry.when).isoformat(" ", "minutes")
-    local_time, offset = stamp[:16], stamp[16:22]
+    when = localize(entry.when).isoformat(" ", "minutes")
+    local_time, offset = when[:16], when[16:22]
     body, fields = entry.text, [f"id={entry.id}", f"tz={offset}"]
     if entry.tags:
         fields.append("tags=" + ",".join(map(_encoded, entry.tags)))
-    if entry.replaces:
-        fields.append("replaces=" + ",".join(entry.replaces))
-    if entry.always is not None:
-        fields.append("always=" + ("yes" if entry.always else "no"))
-    fields += text_fields(entry)
+    fields += other_fields(entry)
     if body != body.strip() or _NEEDS_ESCAPING.search(body):
         fields.append("escaped")
         body = _escaped(body)
@@ -117,6 +147,36 @@ def render(entry: Entry, anchored: bool = False) -> bytes:
             lines[number] += _anchor(entry.id)
         body = "\n".join(lines)
     return f"## {local_time} <!-- {' '.join(fields)} -->\n{body}\n<!-- end {entry.id} -->\n".encode()
+
+
+def other_fields(entry: Entry) -> list[str]:
+    """The fields of the entry's heading, as they are written, apart from its id, time and tags."""
+    fields = ["replaces=" + ",".join(entry.replaces)] if entry.replaces else []
+    if entry.always is not None:
+        fields.append("always=" + ("yes" if entry.always else "no"))
+    fields += [name for name in _MARKS if getattr(entry, name)]
+    fields += [f"{name}={stamp(value)}" for name in _DATE_FIELDS if (value := getattr(entry, name))]
+    return fields + text_fields(entry)
+
+
+def read_fields(words: str) -> dict[str, Any]:
+    """The reverse of `other_fields`: arguments for `Entry`. A date that cannot be read is left out."""
+    fields = _split_fields(words)
+    values: dict[str, Any] = {name: unquote(fields[name]) for name in _TEXT_FIELDS if name in fields}
+    values |= {name: fields[name] != "no" for name in _MARKS if name in fields}
+    values["replaces"] = tuple(filter(None, fields.get("replaces", "").split(",")))
+    values["always"] = {"yes": True, "no": False}.get(fields.get("always", ""))
+    if "due" in fields:
+        values["due"] = parse_day_or_time(fields["due"])
+    if "until" in fields:
+        values["until"] = parse_day_or_time(fields["until"].partition("T")[0])
+    if "done" in fields:
+        values["done"] = parse_time(fields["done"])
+    return values
+
+
+def _split_fields(words: str) -> dict[str, str]:
+    return {name: value for name, _, value in (word.partition("=") for word in words.split())}
 
 
 def text_fields(entry: Entry) -> list[str]:
@@ -212,9 +272,9 @@ def day_order(data: bytes) -> tuple[bool | None, WrittenDate | None]:
     """Whether this file's headings put the day before the month. If they do not tell, a date that is left in doubt."""
     if not _YEAR_LAST_HEADING.search(data):
         return None, None
-    dates = [date for start, end in spans(data) if (date := heading_date(data[start:end]))]
+    dates = [found for start, end in spans(data) if (found := heading_date(data[start:end]))]
     day_first = day_comes_first(dates, in_order=True)
-    in_doubt = (date for date in dates if date.is_ambiguous and day_first is None)
+    in_doubt = (found for found in dates if found.is_ambiguous and day_first is None)
     return day_first, next(in_doubt, None)
 
 
@@ -225,7 +285,8 @@ def parse_block(block: bytes, name: object = "An entry", day_first: bool | None 
     heading = _read_heading(first_line, day_first)
     if heading is None:
         return None if _HEADINGS_ONLY.fullmatch(text) else Entry(_id_from_words(text), text, None)
-    when, title, fields = heading
+    when, title, comment = heading
+    fields = _split_fields(comment)
     body = f"{title}\n{rest}".replace(_anchor(fields.get("id", "\0")), "").strip()
     if "escaped" in fields:
         body = _unescaped(body)
@@ -236,26 +297,24 @@ def parse_block(block: bytes, name: object = "An entry", day_first: bool | None 
         text=body,
         when=when and _in_zone(when, fields.get("tz", "")),
         tags=tuple(unquote(tag) for tag in fields.get("tags", "").split(",") if tag),
-        replaces=tuple(filter(None, fields.get("replaces", "").split(","))),
-        always={"yes": True, "no": False}.get(fields.get("always", "")),
-        **{name: unquote(fields.get(name, "")) for name in _TEXT_FIELDS},
+        **read_fields(comment),
     )
 
 
-def _read_heading(line: str, day_first: bool | None) -> tuple[datetime | None, str, dict[str, str]] | None:
+def _read_heading(line: str, day_first: bool | None) -> tuple[datetime | None, str, str] | None:
     """The time, title and fields of an entry's heading. None for any other line."""
     if not line.startswith(("## ", "##\t")):
         return None
     comment = _FIELDS.search(line)
-    fields = {name: value for name, _, value in (word.partition("=") for word in comment[1].split())} if comment else {}
+    fields = comment[1] if comment else ""
     title = _FIELDS.sub("", line).removeprefix("##").strip()
     if ours := _OUR_HEADING.match(line):
         with contextlib.suppress(ValueError):
             return datetime.fromisoformat(ours[1]), title.removeprefix(ours[1]).strip(" \t-–—:"), fields
-    if date := date_at_start(title):
+    if written := date_at_start(title):
         # Brackets or emphasis that opened before the date close after it.
-        after = title[date.end :].lstrip("])*_`" if date.start else "")
-        return date.read(day_first).replace(second=0, microsecond=0), after.strip(" \t-–—:,|"), fields
+        after = title[written.end :].lstrip("])*_`" if written.start else "")
+        return written.read(day_first).replace(second=0, microsecond=0), after.strip(" \t-–—:,|"), fields
     return (None, title, fields) if fields else None
 
 

@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import UTC, date, datetime, timedelta, timezone
 
 import pytest
 from hypothesis import example, given, settings
@@ -197,3 +197,15 @@ for unit in ["#", "## ", "# a\n", " ", "\n", "-", "\r", "<!-- id=", "<!-- end a"
 def test_large_odd_text_is_handled_within_a_cap_on_work():
     cap = "import resource; resource.setrlimit(resource.RLIMIT_CPU, (30, 30))"
     subprocess.run([sys.executable, "-c", cap + ODD_INPUTS], check=True)
+
+
+@pytest.mark.parametrize("due", [date(2024, 5, 3), NOON])
+def test_dates_and_marks_are_read_back_as_they_were_written(due):
+    marks = {"open": True, "finding": True, "pasted": True, "unattended": True}
+    entry = Entry("a", "Pay.", NOON, due=due, until=date(2024, 6, 1), done=NOON, done_note="by card --> 5%", **marks)
+    assert entries.parse(entries.render(entry)) == [entry]
+
+
+def test_a_date_field_that_cannot_be_read_costs_only_that_field():
+    (entry,) = entries.parse(b"## 2024-05-01 12:00 <!-- id=a due=soon until=2024-06-01 -->\nPay.\n")
+    assert (entry.text, entry.due, entry.until) == ("Pay.", None, date(2024, 6, 1))

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
 from sqlite3 import Connection
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from soul_mcp.search.index import rows, schema
 from soul_mcp.search.index.database import Damaged
@@ -16,7 +16,7 @@ from soul_mcp.search.index.schema import EACH
 from soul_mcp.search.results import Hit, Kind, Problem
 from soul_mcp.search.text import passages
 from soul_mcp.search.text.passages import name_key
-from soul_mcp.store.entries import Entry
+from soul_mcp.store.entries import Entry, read_fields
 
 # A text up to this long is shown whole.
 WHOLE_CHARS = 1200
@@ -24,7 +24,7 @@ _MOST_PARTS_SHOWN_WHOLE = 2
 _KINDS: dict[int, Kind] = {passages.ENTRY: "entry", passages.NOTE: "note", passages.JOURNAL: "journal"}
 
 _PASSAGES = (
-    "SELECT p.id, head, parts, kind, entry, text, digest, stamp, tags, via, weight, fields, path"
+    "SELECT p.id, head, parts, kind, entry, text, digest, stamp, tags, weight, fields, path"
     " FROM passages p JOIN files ON files.id = file"
 )
 
@@ -39,7 +39,6 @@ class _Passage(NamedTuple):
     digest: int
     stamp: str
     tags: str
-    via: str
     weight: int
     fields: str
     path: str
@@ -72,7 +71,6 @@ def _hit(db: Connection, passage: _Passage, whole: bool) -> Hit:
 @functools.lru_cache(1024)
 def _passage_as_hit(passage: _Passage) -> Hit:
     text, excerpt = _checked(passage.text, passage.digest), passage.parts > 1
-    fields: dict[str, Any] = json.loads(passage.fields) if passage.fields else {}
     return Hit(
         id=passage.entry,
         text=text.strip() if excerpt else text,
@@ -81,10 +79,8 @@ def _passage_as_hit(passage: _Passage) -> Hit:
         tags=tuple(passage.tags.split("\n")) if passage.tags else (),
         excerpt=excerpt,
         kind=_KINDS[passage.kind],
-        via=passage.via,
         weight=passage.weight,
-        replaces=tuple(fields.pop("replaces", ())),
-        **fields,
+        **read_fields(passage.fields),
     )
 
 

@@ -1,6 +1,5 @@
 """What the index stores about a record: one row for each of its passages."""
 
-import json
 from typing import Any
 
 from soul_mcp.search import repeats
@@ -9,13 +8,10 @@ from soul_mcp.search.profile import weights
 from soul_mcp.search.text import cues, passages
 from soul_mcp.search.text.passages import Record, name_key
 from soul_mcp.store import layout
-from soul_mcp.store.entries import Entry
+from soul_mcp.store.entries import Entry, other_fields
 
 # A row's values by the names of their columns.
 Row = dict[str, Any]
-
-# The fields of an entry that are only handed back in a hit, and need no column of their own.
-_OTHER_FIELDS = ("replaces", "origin", "always", "conversation", "title", "batch", "source", "quote")
 
 
 def rows_of(record: Record, path: str) -> list[Row]:
@@ -25,7 +21,6 @@ def rows_of(record: Record, path: str) -> list[Row]:
     texts = passages.cut(entry.text)
     speaker = cues.speaker_of(entry.text) if is_entry else ""
     source = _source(record, path)
-    fields = {name: value for name in _OTHER_FIELDS if (value := getattr(entry, name)) not in ("", (), None)}
     of_record = {
         "parts": len(texts),
         "kind": record.kind,
@@ -40,7 +35,7 @@ def rows_of(record: Record, path: str) -> list[Row]:
         "stamp": entry.when.isoformat() if entry.when else "",
         "via": entry.via,
         "tags": "\n".join(" ".join(tag.split()) for tag in entry.tags),
-        "fields": json.dumps(fields, ensure_ascii=False) if fields else "",
+        "fields": " ".join(other_fields(entry)),
     }
     rows: list[Row] = [
         {

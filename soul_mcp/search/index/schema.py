@@ -7,7 +7,7 @@ first of them is its head. Times are seconds since 1970.
 from soul_mcp.search.results import SOURCES
 
 # Part of the index's file name. Raise it with any change to the tables, the terms, the traits or the passages.
-VERSION = 2
+VERSION = 3
 
 # The values of `passages.source`: one for each of `SOURCES`, and two for what is no entry.
 MEMORY, IMPORT, RECORD, CAPTURE, LEARNED = range(len(SOURCES))
@@ -60,7 +60,7 @@ CREATE TABLE IF NOT EXISTS passages (
     opening INT,                            -- equal for entries that differ only in case or punctuation
     entry TEXT, stamp TEXT, via TEXT,
     tags TEXT,                              -- one on each line
-    fields TEXT,                            -- the entry's other fields as JSON, if it has any
+    fields TEXT,                            -- the entry's other fields, as its heading has them
     label TEXT, text TEXT
 );
 CREATE INDEX IF NOT EXISTS by_file ON passages (file, segment);

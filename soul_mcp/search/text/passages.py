@@ -163,9 +163,10 @@ def _note_record(path: str, note: Note, when: datetime | None) -> Record | None:
 
 def _masked(entry: Entry) -> Entry:
     text, tags, quote = masked(entry.text), tuple(map(masked, entry.tags)), masked(entry.quote)
-    if (text, tags, quote) == (entry.text, entry.tags, entry.quote):
+    note = entry.done_note and masked(entry.done_note)
+    if (text, tags, quote, note) == (entry.text, entry.tags, entry.quote, entry.done_note):
         return entry
-    return replace(entry, text=text, tags=tags, quote=quote)
+    return replace(entry, text=text, tags=tags, quote=quote, done_note=note)
 
 
 def _title(path: str) -> str:

@@ -5,7 +5,7 @@ ISO dates are read by the standard library. dateutil is imported only when anoth
 
 from soul_mcp.store.dates.options import parse_when
 from soul_mcp.store.dates.phrases import Days, days_named
-from soul_mcp.store.dates.stamps import localize, parse_time
+from soul_mcp.store.dates.stamps import localize, parse_day_or_time, parse_time, stamp
 from soul_mcp.store.dates.written import WrittenDate, date_at_start, day_comes_first, find_date
 
 __all__ = [
@@ -16,6 +16,8 @@ __all__ = [
     "days_named",
     "find_date",
     "localize",
+    "parse_day_or_time",
     "parse_time",
     "parse_when",
+    "stamp",
 ]

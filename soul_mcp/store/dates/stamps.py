@@ -1,6 +1,6 @@
 """Times as programs write them."""
 
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 
 def localize(when: datetime) -> datetime:
@@ -19,3 +19,16 @@ def parse_time(text: object) -> datetime | None:
         return localize(datetime.fromisoformat(str(text)))
     except ValueError:
         return None
+
+
+def parse_day_or_time(text: str) -> date | None:
+    """A `date` for an ISO date, a `datetime` for an ISO time, and None for anything else."""
+    try:
+        return date.fromisoformat(text)
+    except ValueError:
+        return parse_time(text)
+
+
+def stamp(when: date) -> str:
+    """A day, or a time to the minute, in ISO form."""
+    return when.isoformat(timespec="minutes") if isinstance(when, datetime) else when.isoformat()
