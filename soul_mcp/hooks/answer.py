@@ -12,7 +12,7 @@ from soul_mcp.context.compose import self_paths
 from soul_mcp.context.render import render_wake
 from soul_mcp.context.wake import Wake
 from soul_mcp.hooks.event import Event, Kind
-from soul_mcp.hooks.given import marks, marks_of_text
+from soul_mcp.hooks.seen import marks, marks_of_text
 from soul_mcp.memory.quoting import quoted
 from soul_mcp.memory.turns import words_of
 from soul_mcp.search import Hit, is_steering, lays_down_rule
@@ -52,15 +52,15 @@ class Answer:
     notification_id: str = ""
 
 
-def answer(services: Services, event: Event, given: set[str]) -> Answer:
-    """`given` holds the marks of what the conversation has been given so far."""
+def answer(services: Services, event: Event, seen: set[str]) -> Answer:
+    """`seen` holds the marks of what the conversation has been given so far."""
     this_event = marks([f"event: {event.kind.name} {event.text}"])
-    if event.may_come_twice and this_event <= given:
+    if event.may_come_twice and this_event <= seen:
         return Answer()
     if event.kind in (Kind.START, Kind.RESTART):
         result = _wake(services, event, WAKE_CHARS)
     elif event.kind is Kind.PROMPT and event.text:
-        result = _answer_prompt(services, event, given, is_repeat=this_event <= given)
+        result = _answer_prompt(services, event, seen, is_repeat=this_event <= seen)
     else:
         return Answer()
     result.gives |= this_event
@@ -106,10 +106,10 @@ def _compaction_mark(event: Event) -> set[str]:
     return marks([event.last_compaction] if event.last_compaction else [])
 
 
-def _answer_prompt(services: Services, event: Event, given: set[str], is_repeat: bool) -> Answer:
-    was_compacted = given >= LOST_WAKE or not given >= _compaction_mark(event)
+def _answer_prompt(services: Services, event: Event, seen: set[str], is_repeat: bool) -> Answer:
+    was_compacted = seen >= LOST_WAKE or not seen >= _compaction_mark(event)
     if not was_compacted:
-        return _recall(services, event, given, is_repeat)
+        return _recall(services, event, seen, is_repeat)
     # This host sends no start after a compaction, so the wake comes with the next prompt.
     wake = _wake(services, event, WAKE_CHARS - PROMPT_CHARS - len("\n\n"))
     recall = _recall(services, event, wake.gives, is_repeat, with_notification=False)
@@ -117,12 +117,12 @@ def _answer_prompt(services: Services, event: Event, given: set[str], is_repeat:
 
 
 def _recall(
-    services: Services, event: Event, given: set[str], is_repeat: bool, with_notification: bool = True
+    services: Services, event: Event, seen: set[str], is_repeat: bool, with_notification: bool = True
 ) -> Answer:
-    if not given >= _HAS_WAKE:
+    if not seen >= _HAS_WAKE:
         # We know nothing of this conversation's start, but every wake holds the identity and the Pad.
-        given = given | marks(self_paths(services.home).values())
-    hits = _new_among(bearing_on(services.memory, event.text, event.conversation, _CANDIDATES), given)[:_HITS]
+        seen = seen | marks(self_paths(services.home).values())
+    hits = _new_among(bearing_on(services.memory, event.text, event.conversation, _CANDIDATES), seen)[:_HITS]
     # In a read-only home nothing can be remembered, and a notification cannot be marked as shown.
     writable = not services.app.config.read_only
     voices = notification.unshown(services.home, _NOTIFICATION_CHARS) if writable and with_notification else None
@@ -141,9 +141,9 @@ def _recall(
     return _largest_within(PROMPT_CHARS, within)
 
 
-def _new_among(hits: list[Hit], given: set[str]) -> list[Hit]:
+def _new_among(hits: list[Hit], seen: set[str]) -> list[Hit]:
     """The hits that tell the conversation something new, each text once."""
-    known = set(given)
+    known = set(seen)
     new = []
     for hit in hits:
         is_known = bool(marks([hit.id, hit.path]) & known) or marks_of_text(hit.text) <= known

@@ -1,10 +1,10 @@
-"""A hook's event in the one form that all hosts are translated to, and the translation that most of them share."""
+"""A hook's event in the one form that all hosts are translated to."""
 
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, ClassVar
+from typing import Any
 
 from soul_mcp import limits
 
@@ -69,45 +69,3 @@ class Payload:
                 return file.read()
         except OSError:
             return b""
-
-
-class HostProtocol:
-    """How one host talks to a hook. The defaults are the conventions that Claude Code set and others follow."""
-
-    name: ClassVar[str]
-    # The host's names of the events that we ask for.
-    events: ClassVar[dict[str, Kind]]
-    # The field of an ANSWER that holds its text.
-    answer_field: ClassVar[str] = "last_assistant_message"
-    # What a START really is, by its `source`.
-    sources: ClassVar[dict[str, Kind]] = {"resume": Kind.RESUME, "compact": Kind.RESTART}
-    sends_events_twice: ClassVar[bool] = False
-
-    def read(self, payload: Payload) -> Event | None:
-        """None for an event that is nothing to us."""
-        kind = self.events.get(payload.event_name)
-        # A subagent's prompts are written by another agent, and its answers go to that agent.
-        if kind is None or payload.text("agent_id"):
-            return None
-        if kind is Kind.START:
-            kind = self.sources.get(payload.text("source"), kind)
-        return Event(
-            kind,
-            host=self.name,
-            conversation=payload.text("conversation_id", "session_id", "sessionId"),
-            folder=self.folder(payload),
-            text=self.text(kind, payload),
-            may_come_twice=self.sends_events_twice,
-        )
-
-    def folder(self, payload: Payload) -> str:
-        return payload.text("cwd")
-
-    def text(self, kind: Kind, payload: Payload) -> str:
-        return payload.text(self.answer_field if kind is Kind.ANSWER else "prompt")
-
-    def reply(self, payload: Payload, context: str) -> dict[str, Any] | None:
-        """The JSON that hands `context`, which may be empty, to the host. None to print nothing."""
-        if not context:
-            return None
-        return {"hookSpecificOutput": {"hookEventName": payload.event_name, "additionalContext": context}}

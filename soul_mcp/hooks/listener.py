@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from soul_mcp.app import App
-from soul_mcp.hooks import channel, given
+from soul_mcp.hooks import channel, seen
 from soul_mcp.hooks.options import Options
 from soul_mcp.store import disk
 
@@ -76,7 +76,7 @@ class _Listener:
         config = self._app.config
         # A search that fails here fails again for whoever asks next, who is then told why.
         with contextlib.suppress(Exception):
-            if given.folder_of(config).is_dir() and config.home.is_dir():
+            if seen.folder_of(config).is_dir() and config.home.is_dir():
                 from soul_mcp.hooks.answer import bearing_on
 
                 bearing_on(self._app.services.memory, "What are we working on?")

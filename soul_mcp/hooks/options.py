@@ -25,17 +25,17 @@ class Options:
         self.arguments = arguments
         self.variables = variables
         self.cwd = cwd
-        self._given = _parse(arguments)
+        self._values = _parse(arguments)
         self.host = self.value("--host") or "claude-code"
         self.home = self.value("--home")
         self.cache = self.value("--cache")
         self.project = self.value("--project")
         self.embedding_model = self.value("--embedding-model")
         self.multilingual_model = self.value("--multilingual-model")
-        self.allow = self._given.get("--allow", [])
-        self.read_only = "--read-only" in self._given
-        self.record = "--record" in self._given
-        self.capture = "--capture" in self._given
+        self.allow = self._values.get("--allow", [])
+        self.read_only = "--read-only" in self._values
+        self.record = "--record" in self._values
+        self.capture = "--capture" in self._values
 
     @classmethod
     def of_this_process(cls, arguments: list[str]) -> "Options":
@@ -49,22 +49,22 @@ class Options:
 
     def value(self, option: str) -> str:
         """The last value given for an option, else that of its variable, else an empty text."""
-        values = self._given.get(option, [""])
+        values = self._values.get(option, [""])
         return values[-1].strip() or self.variables.get(VARIABLE_OF.get(option, ""), "").strip()
 
 
 def _parse(arguments: list[str]) -> dict[str, list[str]]:
-    given: dict[str, list[str]] = {}
+    values: dict[str, list[str]] = {}
     remaining = iter(arguments)
     for argument in remaining:
         option, equals_sign, attached = argument.partition("=")
         if argument in _SWITCHES:
-            given[argument] = []
+            values[argument] = []
         elif option in _WITH_VALUE:
             value = attached if equals_sign else next(remaining, "--")
             if value.startswith("--"):
                 raise InvalidArgument(f"{option} needs a value. See `soul-mcp hook --help`.")
-            given.setdefault(option, []).append(value)
+            values.setdefault(option, []).append(value)
         else:
             raise InvalidArgument(f"{argument} is no option of this command. See `soul-mcp hook --help`.")
-    return given
+    return values

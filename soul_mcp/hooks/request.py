@@ -14,9 +14,9 @@ from soul_mcp.exceptions import InvalidArgument
 from soul_mcp.hooks import storing
 from soul_mcp.hooks.answer import Answer, answer
 from soul_mcp.hooks.event import Kind, Payload
-from soul_mcp.hooks.given import Given
-from soul_mcp.hooks.hosts import PROTOCOLS
 from soul_mcp.hooks.options import Options
+from soul_mcp.hooks.protocols import PROTOCOLS
+from soul_mcp.hooks.seen import Seen
 from soul_mcp.hooks.spoken import typed_words
 from soul_mcp.search import is_steering
 
@@ -61,7 +61,7 @@ class Request:
             self._event = replace(self._event, text=typed_words(self._event.text))
         folder = self._event.folder or given(options.variables.get("SOUL_WORKDIR")) or "."
         self._services = app.at(_path(options, folder), _project(options))
-        self._given = Given(app.config, self._event.conversation)
+        self._seen = Seen(app.config, self._event.conversation)
 
     @property
     def has_searched(self) -> bool:
@@ -71,7 +71,7 @@ class Request:
     def reply(self) -> str:
         """The line to print, which may be empty."""
         if self._event:
-            self._answer = answer(self._services, self._event, self._given.read())
+            self._answer = answer(self._services, self._event, self._seen.read())
         reply = self._protocol.reply(self._payload, self._answer.text)
         return json.dumps(reply) if reply else ""
 
@@ -79,7 +79,7 @@ class Request:
         """What went wrong, or an empty text."""
         try:
             if self._event:
-                storing.note_given(self._services, self._event, self._answer, self._given)
+                storing.note_seen(self._services, self._event, self._answer, self._seen)
                 storing.store(self._services, self._event, self._options)
         except Exception as error:
             return str(error) or type(error).__name__

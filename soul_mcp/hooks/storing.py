@@ -8,8 +8,8 @@ from soul_mcp.context import notification
 from soul_mcp.exceptions import SoulError
 from soul_mcp.hooks.answer import LOST_WAKE, Answer
 from soul_mcp.hooks.event import Event, Kind
-from soul_mcp.hooks.given import Given
 from soul_mcp.hooks.options import Options
+from soul_mcp.hooks.seen import Seen
 from soul_mcp.memory.quoting import both_ends
 from soul_mcp.memory.turns import Speaker
 from soul_mcp.store.author import Author, acting_as
@@ -17,15 +17,15 @@ from soul_mcp.store.author import Author, acting_as
 _SPEAKERS: dict[Kind, Speaker] = {Kind.PROMPT: "User", Kind.ANSWER: "Assistant"}
 
 
-def note_given(services: Services, event: Event, answer: Answer, given: Given) -> None:
+def note_seen(services: Services, event: Event, answer: Answer, seen: Seen) -> None:
     if event.kind is Kind.COMPACTION:
-        given.keep_only_the_start()
+        seen.keep_only_the_start()
     elif event.kind is Kind.SILENT_COMPACTION:
-        given.start(LOST_WAKE)
+        seen.start(LOST_WAKE)
     elif answer.wakes:
-        given.start(answer.gives)
+        seen.start(answer.gives)
     else:
-        given.add(answer.gives)
+        seen.add(answer.gives)
     # If this fails, the notification or a notice of a repair is only shown again.
     with contextlib.suppress(SoulError):
         if answer.notification_id:

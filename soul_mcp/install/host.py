@@ -10,7 +10,8 @@ from typing import ClassVar
 
 from soul_mcp.config import folder_setting
 from soul_mcp.exceptions import InvalidArgument
-from soul_mcp.hooks.event import HostProtocol, Kind
+from soul_mcp.hooks.event import Kind
+from soul_mcp.hooks.protocols import HostProtocol
 from soul_mcp.install.hostfile import Json
 
 # The server's name in every host's settings.

@@ -8,7 +8,7 @@ import re
 from functools import partial
 
 from soul_mcp.store.secrets import settings, tokens
-from soul_mcp.store.secrets.shape import Shape
+from soul_mcp.store.secrets.values import Shape
 
 MASK = "[secret masked]"
 

@@ -5,8 +5,7 @@ import binascii
 import re
 import string
 
-from soul_mcp.store.secrets.shape import Shape
-from soul_mcp.store.secrets.values import is_mostly_words, is_placeholder, reads_as_words
+from soul_mcp.store.secrets.values import Shape, is_mostly_words, is_placeholder, reads_as_words
 
 # The words that the name of a credential can end in. Each case is spelled out, which makes the search far quicker.
 _NAME_ENDS = ("password", "passwd", "passphrase", "pass", "pwd", "secret", "token", "key", "auth", "sig", "signature")

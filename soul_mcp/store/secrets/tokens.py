@@ -2,8 +2,7 @@
 
 import re
 
-from soul_mcp.store.secrets.shape import Shape
-from soul_mcp.store.secrets.values import reads_as_words
+from soul_mcp.store.secrets.values import Shape, reads_as_words
 
 # A token starts a word. It may also follow an escaped line end or a percent-encoded sign.
 _STARTS_WORD = r"(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[23][0-9A-Fa-f])"

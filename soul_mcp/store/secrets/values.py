@@ -1,6 +1,8 @@
-"""Telling a credential from a name, a reference or a placeholder that stands where one could."""
+"""How a kind of credential is found, and how it is told from a name, a reference or a placeholder."""
 
 import re
+from collections.abc import Callable
+from typing import NamedTuple
 
 _LONGEST_WORD = 16
 _WORD_SHARE = 0.65
@@ -15,6 +17,18 @@ _PLACEHOLDER = r"""(?x)
          | (?:(?:en|dis)abled|always|never|1password|argon2\w*|pbkdf2|sha-?\d+|md5)\W*$ )
     | (?:[A-Z]+_)+(?:PASS(?:WORD)?|PWD|SECRET|TOKEN|KEY)$
 """
+
+
+class Shape(NamedTuple):
+    """`pattern` is verbose, and its group `secret` is what is masked if `is_secret` agrees.
+
+    It is compiled and run only on a text that holds one of `clues`, which are in lower case. It must take no more
+    than linear time, so its repeats are bounded or possessive.
+    """
+
+    clues: tuple[str, ...]
+    pattern: str
+    is_secret: Callable[[re.Match[str]], bool]
 
 
 def is_placeholder(value: str) -> bool:

@@ -1,4 +1,4 @@
-"""What the hooks have given to one conversation so far, so that nothing is given twice.
+"""What one conversation has seen of our memory so far, so that nothing is given twice.
 
 It is kept in the cache as short hashes, never as text. The first line of a file is for the conversation's start, and
 each later line for one prompt.
@@ -32,7 +32,7 @@ def folder_of(config: Config) -> Path:
     return config.cache / "conversations"
 
 
-class Given:
+class Seen:
     """Nothing is kept for a conversation without an id. A file that cannot be used only costs a repetition."""
 
     def __init__(self, config: Config, conversation: str) -> None:
