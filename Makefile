@@ -1,7 +1,7 @@
 # Each target runs with the versions that pyproject.toml pins. To use another environment, set RUN: make test RUN=
 RUN ?= uv run
 
-.PHONY: test stress hosts wheels bench bench-peers bundle lock
+.PHONY: test stress hosts wheels bench bench-peers fit bundle lock
 
 test:
 	$(RUN) ruff check .
@@ -24,6 +24,9 @@ bench:
 
 bench-peers:
 	$(RUN) python -m benchmarks.peers $(ARGS)
+
+fit:
+	$(if $(RUN),$(RUN) --with scikit-learn) python -m fitting $(ARGS)
 
 bundle:
 	$(RUN) python bundle/build.py
