@@ -36,14 +36,25 @@ class App:
     `background` is for a process that lasts: it watches the files and embeds in a thread.
     """
 
-    def __init__(self, config: Config, background: bool = False) -> None:
+    def __init__(self, config: Config, background: bool = False, writer: Writer | None = None) -> None:
         self.config = config
-        self.writer = Writer(config.home, config.read_only)
+        self.writer = writer or Writer(config.home, config.read_only)
         self._background = background
         self._opened: dict[Project | None, Services] = {}
         self._opening = threading.Lock()
         # The services of the project that this process was started in.
         self.services = self._services_of(find_project(config))
+
+    def for_remote_client(self, read_only: bool) -> "App":
+        """This home for a client on the web, with services of its own on our index. It is closed with this one.
+
+        It reaches no file outside the home, and starts outside any project.
+        """
+        read_only = read_only or self.config.read_only
+        config = replace(self.config, project="none", allow=(), read_only=read_only)
+        remote = App(config, writer=None if read_only else self.writer)
+        vars(remote).update(search=self.search, model=self.model)
+        return remote
 
     def project(self, name: str | None) -> "Services":
         """The services of a project that a caller names. None is this process's own, and "" is no project."""

@@ -2,15 +2,17 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Iterator
-from functools import cached_property
+from collections.abc import AsyncIterator, Callable, Iterator
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
 import mcp.types as types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
+from mcp.server.transport_security import TransportSecuritySettings
 from mcp.shared.exceptions import MCPError
+from starlette.types import ASGIApp
 
 from soul_mcp import limits
 from soul_mcp.exceptions import InvalidArgument, NotFound, TooLarge
@@ -28,8 +30,9 @@ _MARKDOWN = "text/markdown"
 _JSON = "application/json"
 
 
-def build(toolbox: Toolbox) -> Server[None]:
-    handlers = _Handlers(toolbox)
+def build(toolbox: Toolbox, toolbox_for: Callable[[Request], Toolbox] | None = None) -> Server[None]:
+    """`toolbox_for` gives the tools of the client behind a request, where clients do not all share `toolbox`."""
+    handlers = _Handlers(toolbox, toolbox_for or (lambda _: toolbox))
     server = Server(
         "soul-mcp",
         version=version("soul-mcp"),
@@ -50,9 +53,17 @@ def build(toolbox: Toolbox) -> Server[None]:
     return server
 
 
+def http_app(server: Server[None], **options: Any) -> ASGIApp:
+    # We check Host and Origin ourselves: the SDK's fixed list cannot cover a machine's own addresses.
+    unchecked = TransportSecuritySettings(enable_dns_rebinding_protection=False)
+    return server.streamable_http_app(
+        max_request_body_size=limits.REQUEST_BYTES, transport_security=unchecked, **options
+    )
+
+
 class _Handlers:
-    def __init__(self, toolbox: Toolbox) -> None:
-        self._toolbox = toolbox
+    def __init__(self, toolbox: Toolbox, toolbox_for: Callable[[Request], Toolbox]) -> None:
+        self._toolbox, self._toolbox_for = toolbox, toolbox_for
 
     @contextlib.asynccontextmanager
     async def lifespan(self, _: object) -> AsyncIterator[None]:
@@ -62,17 +73,16 @@ class _Handlers:
         finally:
             flow.cancel()
 
-    @cached_property
-    def _tools(self) -> list[types.Tool]:
-        return [_published(tool, self._toolbox.config.read_only) for tool in TOOLS.values()]
-
-    async def list_tools(self, *_: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=self._tools)
+    async def list_tools(self, request: Request, _: object) -> types.ListToolsResult:
+        read_only = self._toolbox_for(request).config.read_only
+        return types.ListToolsResult(tools=[_published(tool, read_only) for tool in TOOLS.values()])
 
     async def call_tool(self, request: Request, params: types.CallToolRequestParams) -> types.CallToolResult:
         session = request.session
         via = host_called(session.client_params.client_info.name) if session.client_params else ""
-        result = await self._toolbox.call(params.name, params.arguments or {}, session.report_progress, via)
+        result = await self._toolbox_for(request).call(
+            params.name, params.arguments or {}, session.report_progress, via
+        )
         return types.CallToolResult(
             content=[types.TextContent(text=limits.to_json(result))],
             structured_content=result,
@@ -95,15 +105,17 @@ class _Handlers:
     async def list_resource_templates(self, *_: object) -> types.ListResourceTemplatesResult:
         return types.ListResourceTemplatesResult(resource_templates=[])
 
-    async def read_resource(self, _: Request, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
+    async def read_resource(
+        self, request: Request, params: types.ReadResourceRequestParams
+    ) -> types.ReadResourceResult:
         with _protocol_errors():
-            text, kind = await asyncio.to_thread(self._resource, params.uri)
+            text, kind = await asyncio.to_thread(self._resource, self._toolbox_for(request), params.uri)
         return types.ReadResourceResult(
             contents=[types.TextResourceContents(uri=params.uri, text=text, mime_type=kind)]
         )
 
-    def _resource(self, uri: str) -> tuple[str, str]:
-        services = self._toolbox.services
+    def _resource(self, toolbox: Toolbox, uri: str) -> tuple[str, str]:
+        services = toolbox.services
         if uri == "soul://context":
             return services.context.current(), _MARKDOWN
         if uri == "soul://notification":
@@ -139,6 +151,7 @@ class _Handlers:
         )
 
 
+@cache
 def _published(tool: Tool, read_only: bool) -> types.Tool:
     if read_only or tool.read_only:
         annotations = types.ToolAnnotations(read_only_hint=True, open_world_hint=False)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import copy
 import itertools
 import time
 from collections.abc import Awaitable, Callable
@@ -38,6 +39,15 @@ class Toolbox:
         self._writers = ThreadPoolExecutor(8, "soul-write")
         self._writes_running = 0
         self._model_waits: set[asyncio.Timeout] = set()
+        self._own_services = self.services
+        self._signed_in_as = ""
+
+    def for_remote_client(self, via: str, read_only: bool) -> "Toolbox":
+        """The tools for one client that signed in as `via`. They run on our threads, and are closed with ours."""
+        tools = copy.copy(self)
+        tools.app = self.app.for_remote_client(read_only)
+        tools.config, tools.services, tools._signed_in_as = tools.app.config, tools.app.services, via
+        return tools
 
     async def call(self, tool: str, arguments: object, progress: Progress | None = None, via: str = "") -> Json:
         """The result of one call by the host named `via`. A failure is a result too; only cancellation raises."""
@@ -45,7 +55,7 @@ class Toolbox:
             call = validate(TOOLS, tool, arguments)
             self._writes_running += call.action.writes
             try:
-                return capped(await self._answer(call, Author(via, call.reasoning), progress))
+                return capped(await self._answer(call, Author(self._signed_in_as or via, call.reasoning), progress))
             finally:
                 self._writes_running -= call.action.writes
         except Exception as error:
@@ -103,7 +113,7 @@ class Toolbox:
 
     def _touch(self) -> None:
         """Tell the flow that the agent is active."""
-        self.services.voice.touch()
+        self._own_services.voice.touch()
 
     def _finish(self, fields: Json) -> Json:
         result = {"status": "ok", **fields}

@@ -14,9 +14,9 @@ TOKEN = "a-token-for-tests"
 
 
 @contextlib.contextmanager
-def listening(home, **env):
+def listening(home, *args, port=0, **env):
     """The URL of a server on a free port, and its standard error."""
-    argv = command(home, "--http", 0)
+    argv = command(home, "--http", port, *args)
     with subprocess.Popen(argv, env={**os.environ, **env}, stderr=subprocess.PIPE, encoding="utf-8") as process:
         try:
             yield re.fullmatch(r"Serving (http://127\.0\.0\.1:\d+/mcp)\n", process.stderr.readline())[1], process.stderr
@@ -25,7 +25,7 @@ def listening(home, **env):
 
 
 @contextlib.asynccontextmanager
-async def transport(url):
-    options = {"headers": {"Authorization": f"Bearer {TOKEN}"}, "timeout": PATIENCE, "trust_env": False}
+async def transport(url, token=TOKEN):
+    options = {"headers": {"Authorization": f"Bearer {token}"}, "timeout": PATIENCE, "trust_env": False}
     async with httpx2.AsyncClient(**options) as client, streamable_http_client(url, http_client=client) as streams:
         yield streams
