@@ -10,9 +10,10 @@ import gc
 import os
 import threading
 from collections.abc import AsyncIterator
-from typing import Any, Self, cast
+from typing import Any, BinaryIO, Self, cast
 
 import mcp.types as types
+from mcp.os.win32.utilities import rebind_std_handle_to_fd
 from mcp.server.stdio import stdio_server
 from mcp.shared.message import SessionMessage
 
@@ -32,6 +33,7 @@ _POLL_SECONDS = 0.02
 
 def serve(config: Config) -> None:
     """Serve until standard input ends, then end the process."""
+    requests = _take_standard_input()
     toolbox = Toolbox(config, background=True)
     server = build(toolbox)
     # What has been imported lives for good, so garbage collections need not walk it.
@@ -40,7 +42,7 @@ def serve(config: Config) -> None:
     async def exchange(streams: _DrainingStreams) -> None:
         try:
             # Of its input, the transport only ever asks for the next line.
-            async with stdio_server(stdin=cast(Any, streams.lines())) as (streams.incoming, streams.outgoing):
+            async with stdio_server(stdin=cast(Any, streams.lines(requests))) as (streams.incoming, streams.outgoing):
                 await server.run(streams, streams, server.create_initialization_options())
                 await streams.outgoing.aclose()
         except* OSError:
@@ -67,6 +69,19 @@ def serve(config: Config) -> None:
     asyncio.run(run())
 
 
+def _take_standard_input() -> BinaryIO:
+    """Move the host's pipe to a private descriptor, and leave the null device in its place.
+
+    On Windows, whatever touches a pipe waits while another thread is reading it, and loading numpy touches standard
+    input. The SDK does the same as this, but only when it reads the input itself.
+    """
+    private = os.dup(0)
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    rebind_std_handle_to_fd(0)
+    return open(private, "rb", closefd=False)
+
+
 class _DrainingStreams:
     """Stands between the transport's two streams and the server, and delays the end of input until all is answered."""
 
@@ -78,14 +93,14 @@ class _DrainingStreams:
         self._unanswered: set[object] = set()
         self.drained = asyncio.Event()
 
-    async def lines(self) -> AsyncIterator[str]:
-        """Standard input, read by a thread that cannot hold up the process's exit."""
+    async def lines(self, source: BinaryIO) -> AsyncIterator[str]:
+        """The host's lines, read by a thread that cannot hold up the process's exit."""
         loop = asyncio.get_running_loop()
         arrived: asyncio.Queue[str | types.JSONRPCError | None] = asyncio.Queue()
 
         def read() -> None:
             try:
-                with contextlib.suppress(OSError), open(0, "rb", closefd=False) as source:
+                with contextlib.suppress(OSError):
                     for line in lines.read(source):
                         loop.call_soon_threadsafe(arrived.put_nowait, line)
             finally:

@@ -226,6 +226,21 @@ def test_stray_output_stays_off_the_wire(home):
         assert host.hang_up() == {}
 
 
+def test_no_library_or_child_can_block_on_standard_input(home):
+    """On Windows, loading numpy would wait for the host's next line, and so would the first recall."""
+    nosy = (
+        "import os, subprocess, sys, soul_mcp.__main__, soul_mcp.store.notes as notes\n"
+        "check = 'import os, stat; assert stat.S_ISCHR(os.fstat(0).st_mode) and not os.read(0, 1)'\n"
+        "notes.Notes.names = lambda *_: [exec(check), subprocess.check_call([sys.executable, '-c', check])] and []\n"
+        "soul_mcp.__main__.main()"
+    )
+    with raw(home, argv=[sys.executable, "-c", nosy, *command(home)[3:]]) as host:
+        host.call(1, "files", "list")
+        assert host.result() == {"status": "ok", "files": []}
+        host.call(2, "memory", "recall", query="anything")
+        assert host.result()["hits"] == []
+
+
 def test_listing_tools_imports_nothing_heavy(home):
     with subprocess.Popen(
         [sys.executable, "-X", "importtime", *command(home)[1:]],
