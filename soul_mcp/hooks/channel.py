@@ -51,7 +51,10 @@ class Address:
         return marshal.dumps((self.place, self.hook_secret, self.server_secret))
 
     def connect(self, seconds: float) -> _socket.socket:
-        connection = _socket.socket(_socket.AF_UNIX if isinstance(self.place, str) else _socket.AF_INET)
+        if sys.platform != "win32" and isinstance(self.place, str):
+            connection = _socket.socket(_socket.AF_UNIX)
+        else:
+            connection = _socket.socket(_socket.AF_INET)
         try:
             connection.settimeout(seconds)
             connection.connect(self.place)

@@ -34,6 +34,9 @@ def main(arguments: list[str]) -> "NoReturn":
         _run_step(hook.answer)
         # The turn is stored even if no answer could be given.
         _run_step(hook.store)
+        from soul_mcp.store import disk
+
+        _run_step(disk.flush_now)
     # A step past its deadline must not hold the host up, and every write survives being cut short.
     os._exit(0)
 

@@ -5,6 +5,7 @@ import hmac
 import logging
 import os
 import socket
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -51,7 +52,7 @@ class _Listener:
     def start(self, cleanup: contextlib.ExitStack) -> None:
         disk.make_folder(self._folder)
         others = list(self._folder.glob("*" + channel.ADDRESS_SUFFIX))
-        if UNIX_SOCKETS:
+        if sys.platform != "win32" and UNIX_SOCKETS:
             path = self._socket_path()
             cleanup.callback(_remove_socket, path)
             server = socket.create_server(str(path), family=socket.AF_UNIX)

@@ -1,4 +1,4 @@
-"""Private folders, locks and atomic replacement: the steps that every write is made of."""
+"""Private folders, locks, renames, deletes and atomic replacement: the steps that every write is made of."""
 
 import atexit
 import contextlib
@@ -23,6 +23,7 @@ TEMPORARY_NAMES = ".soul-*.tmp"
 # The folders that belong to one machine.
 LOCAL_FOLDERS = (".state", ".history")
 _BINARY = getattr(os, "O_BINARY", 0)
+_JUNCTION = 0xA0000003
 
 
 def signature(info: os.stat_result) -> Signature:
@@ -146,7 +147,7 @@ class Staged:
 
     def __exit__(self, *_: object) -> None:
         with contextlib.suppress(OSError):
-            self._temporary.unlink()
+            delete(self._temporary)
 
     def commit(self, unchanged: Callable[[], bool]) -> bool:
         """Put the content in place. False if `unchanged`, which is asked at the last moment, says no."""
@@ -177,8 +178,32 @@ def replace(path: Path, data: bytes | None, unchanged: Callable[[], bool] = lamb
         return staged.commit(unchanged)
 
 
+def rename(source: Path, target: Path) -> None:
+    """Give a file or folder a new name in one step. A file that has that name is replaced."""
+    retry_while_busy(lambda: os.replace(source, target))
+
+
+def delete(path: str | Path) -> None:
+    """Delete a file, a link, or a folder with all that it holds. It is no error if there is none."""
+
+    def attempt() -> None:
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            info = os.lstat(path)
+            # On Windows a junction passes for a folder, but what it holds lies elsewhere.
+            if stat.S_ISDIR(info.st_mode) and getattr(info, "st_reparse_tag", 0) != _JUNCTION:
+                for name in os.listdir(path):
+                    delete(os.path.join(path, name))
+                os.rmdir(path)
+                return
+            if sys.platform == "win32" and stat.S_ISREG(info.st_mode) and not info.st_mode & stat.S_IWRITE:
+                os.chmod(path, stat.S_IWRITE)
+            os.unlink(path)
+
+    retry_while_busy(attempt)
+
+
 def retry_while_busy(step: Callable[[], T]) -> T:
-    """Windows refuses to rename over a file while it is open, and to open one while it is renamed over."""
+    """Windows refuses to rename or delete a file while it is open, and to open one while it is renamed over."""
     deadline = time.monotonic() + BUSY_FILE_SECONDS
     while True:
         try:
@@ -243,3 +268,9 @@ def flush_soon(folder: Path) -> None:
     """Call after syncing a file in `folder`. On other systems than macOS the sync has done all that is needed."""
     if drive_flusher:
         drive_flusher.add(folder)
+
+
+def flush_now() -> None:
+    """Call before the process ends in a way that skips `atexit`, as `os._exit` and a signal do."""
+    if drive_flusher:
+        drive_flusher.flush()
