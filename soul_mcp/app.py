@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self
 
 from soul_mcp.config import Config
 from soul_mcp.lazy import built_once
-from soul_mcp.store import layout
+from soul_mcp.store import disk, layout
 from soul_mcp.store.home import Home
 from soul_mcp.store.notes import Notes
 from soul_mcp.store.projects import Project, find_project
@@ -109,10 +109,11 @@ class App:
             from soul_mcp.learning.job import LearningJob
 
             job = LearningJob(own.home, own.memory.record, own.learning, self.model, self.cap)
-            runners.append(Runner(job, self.cap))
+            runners.append(Runner(job, self.cap, own.home.failing("learning")))
         return runners
 
     def close(self) -> None:
+        disk.flush_now()
         if "search" in vars(self):
             self.search.close()
 

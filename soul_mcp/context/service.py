@@ -107,6 +107,7 @@ class Context:
         carried = composition.whole_paths | ({last.path} if last else set())
         recent, related = self._memories(topic, carried, problems)
         voices = self._notification(problems)
+        problems += [Problem(f"{one.work}_failed", "", one.message) for one in home.failures() if one.is_recent]
         return Wake(
             composition,
             project=home.project_name,

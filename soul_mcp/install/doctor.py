@@ -32,6 +32,7 @@ def examine(config: Config) -> list[Finding]:
         if os.path.isdir(config.home):
             findings += run_check("context", partial(_check_context, app.services))
             findings += run_check("memory", partial(_check_memory, app.services))
+        findings += run_check("background", partial(_check_background, app.services.home))
     findings += run_check("provider", partial(_check_provider, config))
     of_hosts = [finding for check in hosts for finding in run_check(check.host.name, check.run)]
     return findings + (of_hosts or [Finding("hosts", "note", "None is set up. Run `soul-mcp install`.")])
@@ -102,6 +103,11 @@ def _check_memory(services: Services) -> Iterator[Result]:
         yield "ok", f"Recall also matches meaning, with {status.model}. {status.model_reason}"
         if not status.index_ready:
             yield "note", "Indexing is still under way. A running server finishes it."
+
+
+def _check_background(home: Home) -> Iterator[Result]:
+    for failure in home.failures():
+        yield "fault" if failure.is_recent else "note", failure.message
 
 
 def _check_provider(config: Config) -> Iterator[Result]:

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import logging
 import math
 import time
 from collections.abc import Iterator
@@ -12,13 +11,14 @@ from typing import Protocol
 
 from soul_mcp.exceptions import Busy, SoulError
 from soul_mcp.jobs.cap import DailyCap, stored_number
+from soul_mcp.jobs.usage import Usage
 from soul_mcp.store import disk
+from soul_mcp.store.failing import Failing
 from soul_mcp.store.state import Document
 from soul_mcp.store.text import storage_errors
 
 _LONGEST_BACK_OFF_SECONDS = 24 * 3600
 _MOST_DOUBLINGS = 20
-_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,14 @@ class Activity:
     quiet_seconds: float
 
 
+@dataclass(frozen=True)
+class Failed:
+    """A run that came to nothing. `calls` has what each of its model calls took."""
+
+    cause: str
+    calls: list[Usage]
+
+
 class Job(Protocol):
     # Where the runner notes the job's last run.
     state: Document
@@ -43,14 +51,15 @@ class Job(Protocol):
     def activity(self) -> Activity | None:
         """None if there is nothing to work on. It may block."""
 
-    async def work(self) -> bool:
-        """Do the job, reserving each call from the cap first. False if it failed."""
+    async def work(self) -> Failed | None:
+        """Do the job, reserving each call from the cap first."""
 
 
 class Runner:
-    def __init__(self, job: Job, cap: DailyCap) -> None:
+    def __init__(self, job: Job, cap: DailyCap, failing: Failing) -> None:
         self._job = job
         self._cap = cap
+        self._failing = failing
         self._task: asyncio.Task[None] | None = None
 
     async def start(self, only_if_due: bool = False) -> None:
@@ -99,10 +108,16 @@ class Runner:
 
     async def _work(self) -> None:
         try:
-            if await self._job.work():
+            if not (failed := await self._job.work()):
+                await asyncio.to_thread(self._failing.clear)
                 await asyncio.to_thread(self._job.state.update, lambda state: state | {"failures": 0})
-        except SoulError as error:
-            _log.warning("A background job failed. %s", error)
+                return
+        # Nobody awaits this task, so even a bug would go unseen.
+        except Exception as error:
+            failed = Failed(str(error) if isinstance(error, SoulError) else repr(error), [])
+        spent = Usage.total(failed.calls)
+        tokens = (spent.input_tokens or 0) + (spent.output_tokens or 0)
+        await asyncio.to_thread(self._failing.add, failed.cause, len(failed.calls), tokens)
 
     def _seconds_until_due(self, activity: Activity | None) -> float:
         """Infinite while nothing is new since the last run."""

@@ -5,7 +5,7 @@ import itertools
 from pathlib import Path
 
 from soul_mcp.jobs.cap import DailyCap
-from soul_mcp.jobs.runner import Activity
+from soul_mcp.jobs.runner import Activity, Failed
 from soul_mcp.learning.runs import plan_calls, review_all
 from soul_mcp.learning.service import Learning
 from soul_mcp.memory.record import Record
@@ -40,9 +40,11 @@ class LearningJob:
         quiet_seconds = min(settings.load(self._home.settings).delay_seconds, _LONGEST_QUIET_SECONDS)
         return Activity(turn_id, (when.timestamp(),), quiet_seconds)
 
-    async def work(self) -> bool:
+    async def work(self) -> Failed | None:
         plan = plan_calls(self._learning, "conversations", in_background=True)
         batches = await asyncio.to_thread(lambda: list(itertools.islice(plan, self._cap.calls - self._cap.used())))
-        errors = [reviewed.error async for reviewed in review_all(self._learning, self._model, batches, self._cap)]
+        calls = [reviewed async for reviewed in review_all(self._learning, self._model, batches, self._cap)]
         # One batch that fails among others that succeed is no reason to slow the job down.
-        return not errors or not all(errors)
+        if not calls or not all(call.error for call in calls):
+            return None
+        return Failed(str(calls[-1].error), [call.usage for call in calls])

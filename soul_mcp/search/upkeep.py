@@ -13,6 +13,7 @@ from soul_mcp.search.index.files import EVERYTHING, Index
 from soul_mcp.search.index.watcher import Watcher
 from soul_mcp.search.model_choice import ModelChoice
 from soul_mcp.search.worker import Worker
+from soul_mcp.store.failing import Failing
 
 if TYPE_CHECKING:
     from soul_mcp.search.embedding.embedder import Embedder
@@ -49,7 +50,8 @@ class Upkeep:
         self._index, self._models = index, models
         self._background = background
         self._watcher = Watcher(index.root, self._files_changed) if watch else None
-        self._worker = Worker(lambda: index.using(self._work))
+        failing = Failing.in_cache(index.files.cache, "indexing", index.root)
+        self._worker = Worker(lambda: index.using(self._work), failing)
         self._last_scan = time.monotonic()
         self._scan_wanted = False
         _open_upkeeps.add(self)

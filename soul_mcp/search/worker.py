@@ -1,10 +1,12 @@
 """A thread that lives only while there is work, and keeps out of the way of calls."""
 
 import contextlib
-import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
+
+from soul_mcp.exceptions import Busy
+from soul_mcp.store.failing import Failing
 
 # Calls often come in a row, so the worker waits for a gap this long between them.
 _GAP_SECONDS = 0.02
@@ -12,13 +14,11 @@ _GAP_SECONDS = 0.02
 _LONGEST_WAIT_SECONDS = 0.5
 _STOP_SECONDS = 1.0
 
-_log = logging.getLogger(__name__)
-
 
 class Worker:
-    def __init__(self, work: Callable[[], None]) -> None:
+    def __init__(self, work: Callable[[], None], failing: Failing) -> None:
         self.stopped = False
-        self._work = work
+        self._work, self._failing = work, failing
         # Guards the fields below. No other lock is taken while it is held.
         self._lock = threading.Lock()
         self._thread: threading.Thread | None = None
@@ -65,8 +65,11 @@ class Worker:
         while self._wait_for_work():
             try:
                 self._work()
-            except Exception:
-                _log.exception("Indexing in the background failed. It is tried again after the next change or search.")
+                self._failing.clear()
+            except Busy:
+                pass  # Another process is at work on the same index.
+            except Exception as error:
+                self._failing.add(f"{error!r}. It is tried again after the next change or search.")
 
     def _wait_for_work(self) -> bool:
         """False if there is none, which ends the thread."""

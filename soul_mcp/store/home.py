@@ -10,6 +10,7 @@ from soul_mcp.config import Config
 from soul_mcp.exceptions import NotFound, SoulError
 from soul_mcp.store import disk, layout
 from soul_mcp.store.author import current_author
+from soul_mcp.store.failing import Failing, Failure, failures
 from soul_mcp.store.log import Log
 from soul_mcp.store.projects import Project, find_project, mark_project
 from soul_mcp.store.secrets import masked
@@ -24,6 +25,7 @@ _MOST_NAMED_PROJECTS = 50
 
 class Home:
     def __init__(self, config: Config, project: Project | None, writer: Writer) -> None:
+        self._config = config
         self.root = config.home
         self.project = project
         self.project_name = project.name if project else ""
@@ -63,6 +65,13 @@ class Home:
             known = ", ".join((matching or names)[:_MOST_NAMED_PROJECTS]) or "none yet"
             raise NotFound(f"project {name[:100]!r} names no single project. Give one of: {known}.")
         return matching[0]
+
+    def failing(self, work: str) -> Failing:
+        """Where work that nobody watches notes its failures, for `doctor` and `wake`."""
+        return Failing.in_home(self.root, work)
+
+    def failures(self) -> list[Failure]:
+        return failures(self._config)
 
     def log_change(self, action: str) -> None:
         """Note a change with its author's reason, for the voice to reflect on."""

@@ -8,7 +8,7 @@ from soul_mcp.context import notification
 from soul_mcp.context.service import Context
 from soul_mcp.exceptions import SoulError
 from soul_mcp.jobs.cap import DailyCap
-from soul_mcp.jobs.runner import Activity
+from soul_mcp.jobs.runner import Activity, Failed
 from soul_mcp.memory.service import Memory
 from soul_mcp.providers.model import Model
 from soul_mcp.store.dates import parse_time
@@ -44,14 +44,18 @@ class Flow:
                 return Activity(stable_id(limits.to_json(row)), (self.last_call, when.timestamp()), delay)
         return None
 
-    async def work(self) -> bool:
+    async def work(self) -> Failed | None:
+        requests: list[Request | Answer] = []
         try:
             requests = await asyncio.to_thread(lambda: self._within_cap(self._requests()))
             answers = await consult(self._home, self._model, "flow", FLOW_QUESTION, requests)
         except SoulError as error:
             answers = [Answer(error=str(error))]
         await asyncio.to_thread(notification.publish, self._home, [answer.row() for answer in answers])
-        return any(answer.text for answer in answers)
+        if any(answer.text for answer in answers):
+            return None
+        calls = [answer.usage for answer, asked in zip(answers, requests, strict=False) if isinstance(asked, Request)]
+        return Failed(answers[0].error or "The model said nothing.", calls)
 
     def _requests(self) -> list[Request | Answer]:
         """The present self, then the past selves, most relevant first."""

@@ -33,7 +33,7 @@ class Voice:
         self._inbox = notification.Inbox(home)
         self.flow_enabled = flow_enabled
         self._flow = Flow(home, memory, context, model, cap) if flow_enabled and model else None
-        self.flow_runner = Runner(self._flow, cap) if self._flow else None
+        self.flow_runner = Runner(self._flow, cap, home.failing("flow")) if self._flow else None
 
     async def inquiry(self, question: str) -> Advice | Brief:
         require_text("inquiry", question, limits.QUERY_CHARS)

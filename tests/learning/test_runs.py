@@ -217,5 +217,5 @@ async def test_the_background_run_pays_for_a_refused_turn_only_twice(home, endpo
         assert len(endpoint.requests) == 2
         endpoint.default = keep_everything
         record(home, "I keep goats.")
-        assert await job.work()
+        assert await job.work() is None
     assert facts(home) == ["Fact: I keep goats."] and waiting(home) == ["I keep bees."]

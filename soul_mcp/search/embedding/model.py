@@ -21,6 +21,7 @@ from soul_mcp.search.embedding.folder import (
 )
 from soul_mcp.store import disk
 from soul_mcp.store.entries import stable_id
+from soul_mcp.store.failing import Failing
 from soul_mcp.store.secrets import masked
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ class ModelSource:
         self._cache = cache
         # Remembers where the hub's client put the model, as importing that client is slow.
         self._pointer = cache / "models" / stable_id(name)
-        self._last_failure = self._pointer.with_suffix(".failed")
+        self._failing = Failing.in_cache(cache, "download", name)
         self._loading = threading.Lock()
         self._download: threading.Thread | None = None
         self._found: Path | None = None
@@ -130,15 +131,14 @@ class ModelSource:
         # The hub's client raises its own errors and those of its HTTP library.
         except Exception as error:
             self._fail("downloaded", error)
-            _note(self._last_failure, self.problem or "")
+            self._failing.add(self.problem or "")
 
     def _failed_lately(self) -> bool:
         """Processes share this, so that each command that runs offline does not wait for the network anew."""
-        with contextlib.suppress(OSError, ValueError):
-            if 0 <= time.time() - self._last_failure.stat().st_mtime < _RETRY_SECONDS:
-                self.problem = self._last_failure.read_text(encoding="utf-8")
-                self._next_try = time.monotonic() + _LOOK_AGAIN_SECONDS
-                return True
+        if (failure := self._failing.read()) and 0 <= time.time() - failure.last < _RETRY_SECONDS:
+            self.problem = failure.cause
+            self._next_try = time.monotonic() + _LOOK_AGAIN_SECONDS
+            return True
         return False
 
     def _open(self, folder: Path) -> None:
@@ -147,6 +147,7 @@ class ModelSource:
             from soul_mcp.search.embedding.embedder import Embedder
 
             self.embedder, self.problem = Embedder(files, slimming.best_copy(files.tokenizer, self._cache)), None
+            self._failing.clear()
         # onnxruntime and tokenizers raise plain Exception for a file that they cannot read.
         except Exception as error:
             self.folder = None
