@@ -14,7 +14,7 @@ stress:
 	$(RUN) pytest tests/memory/test_model_based.py -k long_run
 
 hosts:
-	$(RUN) pytest tests/real_hosts.py
+	$(RUN) pytest tests/real_hosts.py tests/real_clients.py
 
 wheels:
 	$(RUN) python scripts/check_wheels.py

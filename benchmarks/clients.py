@@ -85,9 +85,9 @@ class Stdio(Client):
 
 
 class Http(Client):
-    def __init__(self, argv, env, cwd=None):
+    def __init__(self, argv, env, cwd=None, token="benchmark-token-of-some-length"):
         self._headers = {
-            "Authorization": "Bearer benchmark-token-of-some-length",
+            "Authorization": f"Bearer {token}",
             "Content-Type": "application/json",
             "Accept": "application/json, text/event-stream",
         }

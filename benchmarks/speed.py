@@ -17,6 +17,7 @@ import httpx
 from benchmarks import homes
 from benchmarks.clients import Http, Stdio
 from soul_mcp import SoulAgent
+from soul_mcp.server.grants import Grant, Grants
 from soul_mcp.tools.toolbox import TOOLS
 from tests.support.harness import Endpoint
 
@@ -45,6 +46,7 @@ class Bench:
         self._warm_hooks()
         if not brief:
             self._every_action()
+            self._signed_in()
             self._commands()
             self._python()
             self._page()
@@ -128,6 +130,21 @@ class Bench:
         ):
             event["session_id"] = str(uuid.uuid4())
             self._command(f"hook {how}: {name}", "hook", "--record", stdin=json.dumps(event))
+
+    def _signed_in(self):
+        """The same recalls, in turn, with the bearer token and as a client that has signed in."""
+        origin, grants = "https://soul.example", Grants(self._home)
+        fields = {"client_id": "bench", "name": "bench", "redirect": origin, "scopes": [], "signed_in": 0}
+        token, _ = grants.add(Grant(id="bench", resource=f"{origin}/mcp", read_only=False, **fields), {})
+        with (
+            Http(self._serve, self._env) as plain,
+            Http([*self._serve, "--public-url", origin], self._env, token=token) as public,
+        ):
+            for _ in range(100):
+                question = self._question()
+                for name, server in (("with the bearer token", plain), ("signed in", public)):
+                    self._time(f"HTTP: recall {name}", server.act, "memory", "recall", query=question)
+        grants.revoke("bench")
 
     def _every_action(self):
         for name, client in (("stdio", Stdio), ("HTTP", Http)):

@@ -102,7 +102,7 @@ class Writer:
 
     def require_writable(self) -> None:
         if self.read_only:
-            raise NotAllowed("This home is open read-only. Restart without --read-only to change it.")
+            raise NotAllowed("This home is open read-only, by --read-only or as the user chose at sign-in.")
 
     def take_changed(self) -> set[Path]:
         """The paths that were changed since the last call."""

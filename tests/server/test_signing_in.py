@@ -11,9 +11,10 @@ import pytest
 from soul_mcp.config import config_folder
 from soul_mcp.server.grants import Grants
 
-from support.harness import ERAS, PATIENCE, Endpoint, put
+from support.browser import started
+from support.harness import ERAS, PATIENCE, Endpoint, eventually, put
 from support.http import TOKEN
-from support.signing_in import REDIRECT, public, query_of
+from support.signing_in import REDIRECT, free_port, public, query_of
 
 
 def run(home, *args):
@@ -233,3 +234,18 @@ def test_limits_and_guards_refuse_the_stranger_alone(home):
 def test_an_unusable_public_address_is_a_plain_error(home, url):
     done = run(home, "serve", "--http", "0", "--public-url", url)
     assert (done.returncode, "https://soul.example.com" in done.stderr) == (2, True)
+
+
+def test_consent_in_a_browser_on_a_phone_leads_back_to_the_client(home, endpoint):
+    origin, redirect = f"http://127.0.0.1:{(port := free_port())}", f"{endpoint.url}/callback"
+    with started("chromium") as browser, public(home, origin=origin, port=port) as web, browser.narrowed(360):
+        client_id = web.register(redirect=redirect).json()["client_id"]
+        browser.open(web.authorize(client_id, redirect_uri=redirect).headers["location"])
+        assert browser.run("return document.documentElement.scrollWidth <= innerWidth")
+        browser.driver.find_element("css selector", "[value=read]").click()
+        browser.driver.find_element("id", "code").send_keys("wrong\n")
+        eventually(lambda: "wrong, used or expired" in browser.driver.page_source)
+        browser.driver.find_element("id", "code").send_keys(f"{web.pair()}\n")
+        eventually(lambda: browser.driver.current_url.startswith(redirect))
+        web.exchange(client_id, query_of(browser.driver.current_url)["code"], redirect_uri=redirect)
+    assert [grant.read_only for grant in Grants(home).all()] == [True]

@@ -28,10 +28,10 @@ def query_of(url):
 
 
 @contextlib.contextmanager
-def public(home, *args, origin="https://soul.example", **env):
+def public(home, *args, origin="https://soul.example", port=0, **env):
     """A visitor of a new server. Requests go to loopback, with the Host header that a proxy would pass on."""
     with (
-        listening(home, "--public-url", origin, *args, SOUL_TOKEN=TOKEN, **env) as (url, _),
+        listening(home, "--public-url", origin, *args, port=port, SOUL_TOKEN=TOKEN, **env) as (url, _),
         httpx.Client(
             base_url=url.removesuffix("/mcp"),
             headers={"Host": urlsplit(origin).netloc},
