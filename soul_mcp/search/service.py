@@ -13,7 +13,7 @@ from soul_mcp import limits
 from soul_mcp.config import Config, absolute, cache_folder, embedding_model, multilingual_model
 from soul_mcp.exceptions import InvalidArgument, NotFound
 from soul_mcp.search import comparing, repeats
-from soul_mcp.search.index import cache, conversations, database, details, lookup, postings, schema
+from soul_mcp.search.index import cache, database, details, lookup, postings, schema
 from soul_mcp.search.index.cache import IndexFiles
 from soul_mcp.search.index.database import Database
 from soul_mcp.search.index.files import Index
@@ -151,7 +151,7 @@ class Search:
 
         def read(db: Connection) -> list[Hit]:
             head = details.head_of(db, entry_id, project)
-            before, after = conversations.neighbours(db, head, count) or ([], [])
+            before, after = details.neighbours(db, head, count) or ([], [])
             return lookup.hits(db, [*before, head, *after], whole=True)
 
         return self._read(read, ("", project))
