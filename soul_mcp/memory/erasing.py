@@ -15,9 +15,10 @@ from urllib.parse import unquote
 
 from soul_mcp import limits
 from soul_mcp.exceptions import Conflict, SoulError
+from soul_mcp.memory.forgetting import take_out
+from soul_mcp.memory.merging import Merging
 from soul_mcp.memory.phrase import MARK, Phrase
 from soul_mcp.memory.place import Place
-from soul_mcp.memory.removing import take_out
 from soul_mcp.memory.renaming import Renaming
 from soul_mcp.memory.traces import LOGS, edit_history, on_text, remove_traces, walk_everything
 from soul_mcp.store import blocks, entries, layout
@@ -107,7 +108,7 @@ class Erasing:
                 take_out(self._place, self._whole_entries, erasing=True)
             for path, edit in self._edits.items():
                 writer.change(self._root / path, partial(_if_there, edit), history=False)
-            self._place.merging.note_erased(self._erased)
+            Merging(writer, self._place.search).note_erased(self._erased)
             for trash in self._trashes():
                 trash.discard([gone for gone in trash.stored() if self._is_in_lines(gone.lines)])
             edit_history(writer, self._phrase.cut_from)

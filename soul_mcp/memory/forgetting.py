@@ -1,22 +1,54 @@
-"""The service for all that takes entries away or brings them back: forget, restore, move, purge and erase."""
+"""Forgetting entries, which puts them in the trash, and restoring them to where they stood."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Self
 
+from soul_mcp.exceptions import Conflict, NotFound
 from soul_mcp.memory.checks import id_list
+from soul_mcp.memory.lineage import Lineage, has_ended, hides
 from soul_mcp.memory.moving import Moving
-from soul_mcp.memory.place import Place, hits_of
-from soul_mcp.memory.plans import Plan
-from soul_mcp.memory.removing import take_out
-from soul_mcp.memory.restoring import put_back
+from soul_mcp.memory.place import Place, hit_of, hits_of, require_one_fact
 from soul_mcp.search import Hit, Problem
-from soul_mcp.store import layout
+from soul_mcp.store import blocks, layout
+from soul_mcp.store.author import current_author
+from soul_mcp.store.entries import new_id
+from soul_mcp.store.entry_files import Located
 from soul_mcp.store.erased import Erased, fingerprint
+from soul_mcp.store.log import now
 from soul_mcp.store.trash import Forgotten
+from soul_mcp.store.writer import Unfinished, Writer, require_utf8
 
 if TYPE_CHECKING:
     from soul_mcp.memory.erasing import Copies
+
+
+@dataclass
+class Plan:
+    # Every copy of the entries that leave their files or return, starting with those that were named.
+    copies: list[Located]
+    # By path and id, what an entry is to replace as well from now on.
+    links: dict[str, dict[str, list[str]]] = field(default_factory=lambda: defaultdict(lambda: defaultdict(list)))
+    # By path, what a restore puts back.
+    returning: dict[str, list[Forgotten]] = field(default_factory=dict)
+    revived: list[Located] = field(default_factory=list)
+    replaced: list[Located] = field(default_factory=list)
+
+    @property
+    def paths(self) -> set[str]:
+        return {*(copy.path for copy in self.copies), *self.links}
+
+    def link(self, lineage: Lineage, newer: Located, older: Located) -> None:
+        for copy in lineage.copies[newer.entry.id]:
+            self.links[copy.path][copy.entry.id].append(older.entry.id)
+
+    def with_links(self, path: str, data: bytes) -> bytes:
+        for entry_id, older_ids in self.links.get(path, {}).items():
+            data = blocks.also_replacing(data, entry_id, older_ids)
+        return data
 
 
 @dataclass(frozen=True)
@@ -81,8 +113,10 @@ class Forgetting:
         return [Problem(*notice) for notice in self._writer.notices.read(clear)]
 
     def after_merge(self) -> None:
-        """Take out what git has brought back, though it was forgotten or erased. Every read does this too."""
-        self._place.merging.follow_git()
+        """Take out what git has brought back, though it was forgotten or erased."""
+        from soul_mcp.memory.merging import Merging
+
+        Merging(self._writer, self._place.search).follow_git()
 
     def purge(self, expected: Sequence[Forgotten] | None = None) -> int:
         """Erase for good the forgotten entries, and the words that were deleted by hand. Gives the number of entries.
@@ -107,3 +141,166 @@ class Forgetting:
 
 def _outcome(plan: Plan) -> Outcome:
     return Outcome(hits_of(plan.copies), hits_of(plan.revived), hits_of(plan.replaced))
+
+
+def take_out(place: Place, ids: list[str], revert: bool = False, erasing: bool = False) -> Plan:
+    """With `revert`, the older versions stay. Only `erasing` reaches private files and hand-written lists."""
+    writer = place.writer
+
+    def make_plan(public_paths: list[str]) -> Plan:
+        paths = writer.entry_files.paths() if erasing else public_paths
+        named = place.located(ids, paths, "id")
+        for copy in () if erasing else named:
+            require_one_fact(hit_of(copy), "id")
+        return _plan_removal(Lineage(writer.entry_files, paths, named), named, revert)
+
+    with place.locked_for(make_plan) as plan, Removal(writer) as removal:
+
+        def change(path: str, data: bytes) -> bytes:
+            leaving = [copy.entry.id for copy in plan.copies if copy.path == path]
+            return plan.with_links(path, removal.take(path, data, leaving))
+
+        writer.change_all({path: partial(change, path) for path in plan.paths})
+    return plan
+
+
+def _plan_removal(lineage: Lineage, named: list[Located], revert: bool) -> Plan:
+    going = lineage.with_older(named, lambda newer, older: not revert and has_ended(newer, older))
+    plan = Plan([copy for entry_id in going for copy in lineage.copies[entry_id]])
+    for entry in going.values():
+        for old in (old for old in lineage.older(entry) if old.entry.id not in going):
+            # Later versions of the entry take over what it replaced, unless that would hide it in further projects.
+            later = (new for key, new in lineage.with_newer([entry]).items() if key not in going)
+            taking_over = [new for new in later if new.project == entry.project or hides(entry, old)]
+            for new in taking_over:
+                plan.link(lineage, new, old)
+            replacing = [*taking_over, *(new for new in lineage.newer(old) if new.entry.id not in going)]
+            if not any(new.project in ("", entry.project or old.project) for new in replacing):
+                plan.revived.append(old)
+    return plan
+
+
+class Removal:
+    """Enter this around the writer's change, whose edits call `take`. If that fails, the trash is left as it was."""
+
+    def __init__(self, writer: Writer) -> None:
+        self._trash = writer.trash
+        self._is_under_git = layout.is_under_git(writer.root)
+        self._step, self._when = new_id(), now()
+        self._taken: dict[str, list[Forgotten]] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        if error and not isinstance(error, Unfinished):
+            with contextlib.suppress(OSError):
+                self._trash.keep(self._step, [])
+
+    def take(self, path: str, data: bytes, ids: Iterable[str]) -> bytes:
+        """The file without these entries. They are in the trash before it is written."""
+        earlier = (gone for gone in self._trash.stored() if gone.path == path and gone.step != self._step)
+        # For each block, the forgotten entry that stood right after it.
+        followers = {gone.after.partition(",")[0]: gone.id for gone in earlier}
+        # For each block, the last entry that has gone from behind it in this step.
+        last_behind: dict[str, str] = {}
+        taken = self._taken[path] = []
+        for entry_id in ids:
+            data, lines, after = blocks.take(data, entry_id, self._is_under_git and not layout.is_record(path))
+            if not lines:
+                raise Conflict(f"Another program took {entry_id} out of {path} meanwhile. Nothing was changed.")
+            nearest, passed = last_behind.get(after, after), {entry_id}
+            while nearest in followers and followers[nearest] not in passed:
+                passed.add(nearest := followers[nearest])
+            last_behind[after] = last_behind.get(entry_id, entry_id)
+            anchors = ",".join(dict.fromkeys([nearest, after]))
+            block = lines.decode(errors="replace")
+            taken.append(Forgotten(entry_id, path, block, anchors, self._when, self._step, current_author().via))
+        self._trash.keep(self._step, [gone for own in self._taken.values() for gone in own])
+        return data
+
+
+def put_back(place: Place, entry_id: str, alone: bool | None) -> Plan:
+    writer = place.writer
+    with place.locked_for(partial(_plan_return, place, entry_id, alone)) as plan:
+        forgotten = writer.trash.forgotten()
+
+        def change(path: str, data: bytes) -> bytes:
+            require_utf8(writer.root / path, data)
+            absent = {(gone.id, gone.path): gone for gone in forgotten}
+            # Putting them back in the reverse order of their going gives the same bytes as before.
+            for gone in reversed(plan.returning.get(path, [])):
+                data = blocks.put(data, gone.id, gone.lines, _anchors(gone, absent))
+                absent.pop((gone.id, gone.path), None)
+            return plan.with_links(path, data)
+
+        writer.change_all({path: partial(change, path) for path in plan.paths})
+        # The entries are back. A copy that stays in the trash is not listed while they are.
+        with contextlib.suppress(OSError):
+            writer.trash.remove(gone for own in plan.returning.values() for gone in own)
+    return plan
+
+
+def _plan_return(place: Place, entry_id: str, alone: bool | None, paths: list[str]) -> Plan:
+    writer, forgotten = place.writer, place.public_forgotten()
+    named = next((gone for gone in forgotten if gone.id == entry_id), None)
+    if not named:
+        raise NotFound(f"No forgotten memory has the id {entry_id[:64]!r}. It is not forgotten, or was purged.")
+    step = [gone for gone in forgotten if gone.step == named.step]
+    if named.by_hand if alone is None else alone:
+        within_step = Lineage(writer.entry_files, [], [Located(gone.path, gone.entry) for gone in step])
+        wanted = within_step.with_older([within_step[named.entry.id]])
+        step = [gone for gone in step if gone.entry.id in wanted]
+
+    plan, present_paths = Plan([]), dict[str, str]()
+    for gone in step:
+        path = present_paths[gone.path] = present_paths.get(gone.path) or _present_path(writer, gone, paths)
+        plan.returning.setdefault(path, []).append(gone)
+        plan.copies.append(Located(path, gone.entry))
+    plan.copies.sort(key=lambda copy: (layout.is_conflict_copy(copy.path), copy.entry.id != entry_id))
+    lineage, returning_ids = Lineage(writer.entry_files, paths, plan.copies), {gone.id for gone in step}
+    for copy in plan.copies:
+        _link_rivals(plan, lineage, copy, returning_ids)
+    return plan
+
+
+def _present_path(writer: Writer, gone: Forgotten, paths: list[str]) -> str:
+    """The file that an entry left, which is elsewhere if its project's folder was renamed since."""
+    if writer.entry_files.exists(gone.path):
+        return gone.path
+    inside = layout.split_project(gone.path)[1]
+    alike = [path for path in paths if layout.split_project(path)[1] == inside]
+    neighbours = writer.entry_files.find({gone.after.rpartition(",")[2]}, alike)
+    return neighbours[0].path if neighbours else gone.path
+
+
+def _link_rivals(plan: Plan, lineage: Lineage, restored: Located, returning_ids: set[str]) -> None:
+    """If what an entry replaced was corrected again meanwhile, let one of the two corrections replace the other."""
+    own_versions = lineage.with_newer([restored])
+    latest = next((entry for entry in own_versions.values() if lineage.is_latest(entry)), restored)
+    no_rivals = own_versions.keys() | lineage.with_older([latest]).keys()
+    for key, rival in lineage.with_newer(lineage.with_older(lineage.older(restored)).values()).items():
+        # One batch of learning may split an entry into several facts.
+        is_sibling = bool(rival.entry.batch) and rival.entry.batch == restored.entry.batch
+        if key in no_rivals or key in returning_ids or is_sibling or not lineage.is_latest(rival):
+            continue
+        if rival.project in ("", latest.project):
+            plan.link(lineage, latest, rival)
+            plan.replaced.append(rival)
+        elif not latest.project:
+            # The project's own version goes on overriding the shared one.
+            plan.link(lineage, rival, latest)
+
+
+def _anchors(gone: Forgotten, absent: dict[tuple[str, str], Forgotten]) -> Iterator[str]:
+    """The ids of the blocks that an entry followed, nearest first. For one that is absent too, what that followed."""
+    passed = {gone.id}
+    # The nearest is last, to be taken first.
+    waiting = gone.after.split(",")[::-1]
+    while waiting:
+        if (anchor := waiting.pop()) not in passed:
+            passed.add(anchor)
+            if before := absent.get((anchor, gone.path)):
+                waiting += before.after.split(",")[::-1]
+            else:
+                yield anchor

@@ -4,12 +4,12 @@ import os
 import time
 from functools import partial
 
+from soul_mcp.memory.forgetting import Removal
 from soul_mcp.memory.traces import edit_history, on_text, remove_traces
 from soul_mcp.search import Search
 from soul_mcp.store import blocks, disk, git, layout
 from soul_mcp.store.erased import FOLDER, Erased
 from soul_mcp.store.notices import named
-from soul_mcp.store.removal import Removal
 from soul_mcp.store.state import Document, Json
 from soul_mcp.store.text import storage_errors
 from soul_mcp.store.writer import Writer

@@ -7,9 +7,7 @@ from pathlib import Path
 from typing import Protocol, TypeVar
 
 from soul_mcp.config import absolute
-from soul_mcp.exceptions import Busy, NotAllowed, NotFound, SoulError
-from soul_mcp.lazy import built_once
-from soul_mcp.memory.merging import Merging
+from soul_mcp.exceptions import Busy, NotAllowed, NotFound
 from soul_mcp.search import Detail, Hit, Search
 from soul_mcp.store import blocks, disk, entries, layout
 from soul_mcp.store.author import Author, current_author
@@ -86,21 +84,12 @@ class Place:
         writer = Writer(path.parent, only=path.name)
         return cls(writer, Search.of_file(path, writer), None, path.name)
 
-    @built_once
-    def merging(self) -> Merging:
-        return Merging(self.writer, self.search)
-
     def path_of(self, project: str) -> str:
         return layout.memory_path(project) if project else self.shared_path
 
     def recover(self) -> None:
-        """Call before a read. This repairs what a crash, an editor's stale save or a git merge did to the entries."""
+        """Call before a read. This repairs what a crash or an editor's stale save did to the entries."""
         self.writer.recover(self.writer.entry_files.memory_paths())
-        # Following git takes locks of its own, which would be out of order for a thread that has one.
-        if self.home and not self.writer.read_only and not self.writer.holds_a_lock():
-            # The read goes on without the repair, which the next call tries again.
-            with contextlib.suppress(SoulError, OSError):
-                self.merging.follow_git()
 
     def log(self, action: str) -> None:
         if self.home:

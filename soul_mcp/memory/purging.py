@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from soul_mcp.exceptions import Conflict, SoulError
+from soul_mcp.memory.merging import Merging
 from soul_mcp.memory.place import Place
 from soul_mcp.memory.traces import edit_history, on_text, remove_traces, walk_everything
 from soul_mcp.store import blocks, layout
@@ -42,7 +43,7 @@ def purge(place: Place, expected: Sequence[Forgotten] | None) -> int:
         erased = Erased()
         for entry in gone:
             erased.add_entry(entry.entry, blocks.has_written_id(entry.lines))
-        place.merging.note_erased(erased)
+        Merging(writer, place.search).note_erased(erased)
 
         _remove_from_record(writer, [entry.entry for entry in gone])
         for path in writer.history.paths():

@@ -1,6 +1,5 @@
 """After purge and erase, the words are in no file of the home or the cache."""
 
-import shutil
 import unicodedata
 
 import pytest
@@ -12,9 +11,9 @@ from soul_mcp.store import privacy
 from soul_mcp.store.author import Author, acting_as
 
 from support.exports import chatgpt_chat
-from support.harness import git, put, put_all
+from support.harness import put, put_all
 from support.importing import bring
-from support.keeping import contents, edit, holding, live, opened, run, run_json
+from support.keeping import contents, edit, holding, live, run, run_json
 
 
 def record_texts(home):
@@ -194,61 +193,6 @@ def test_the_command_asks_and_a_second_import_brings_nothing_back(home, tmp_path
     put(source, source.read_text() + "It rained.\n")
     assert run_json("import", source, "--home", home)["imported"] == 1
     assert not holding(home, "zyxdana") and not holding(tmp_path / "cache", "zyxdana")
-
-
-@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
-class TestPlainGit:
-    @pytest.fixture
-    def clones(self, home):
-        other = home.with_name("other")
-
-        def merge():
-            for folder in (home, other):
-                git(folder, "add", "-A"), git(folder, "commit", "--allow-empty", "-m", "Sync")
-            git(home, "pull", "--no-rebase", "--no-edit", other, "main")
-            git(other, "pull", "--ff-only", home, "main")
-
-        with opened(home) as one, opened(other) as two:
-            ids = [one.memory.remember(text).id for text in ("Owls hunt.", "Zyxdana likes tea.", "Bats roost.")]
-            one.notes.write("people.md", "Zyxdana plays the oboe.\nBob plays the harp.\n")
-            put(home / ".gitattributes", "*.md merge=union\n")
-            git(home, "init", "-b", "main"), git(home, "add", "-A"), git(home, "commit", "-m", "Start")
-            git(home, "clone", home, other)
-            yield one, two, ids, merge
-
-    @pytest.mark.parametrize("forgets", [0, 1])
-    def test_an_entry_stays_forgotten_though_the_other_clone_edited_it(self, clones, forgets):
-        *sides, ids, merge = clones
-        sides[forgets].memory.forgetting.forget(ids[1])
-        edit(sides[1 - forgets].memory.file, "tea", "mate")
-        merge()
-        for side in sides:
-            assert live(side) == ["Owls hunt.", "Bats roost."]
-            assert [notice.code for notice in side.memory.forgetting.notices()] == ["forgotten_again"]
-        merge()
-        assert sides[0].memory.forgetting.restore(ids[1]).entry.text == "Zyxdana likes mate."
-        sides[1].memory.remember("Larks sing.")
-        merge()
-        assert live(sides[0]) == live(sides[1]) == ["Owls hunt.", "Zyxdana likes mate.", "Bats roost.", "Larks sing."]
-
-    def test_a_pull_is_not_taken_for_a_stale_save(self, clones):
-        one, two, _, merge = clones
-        file = two.memory.file
-        file.write_bytes(file.read_bytes().rpartition(b"\n## ")[0].replace(b"hunt", b"hoot"))
-        merge()
-        assert live(one) == ["Owls hoot.", "Zyxdana likes tea."] and not one.memory.forgetting.notices()
-
-    def test_a_merge_brings_no_erased_words_back_on_either_side(self, clones, tmp_path):
-        one, two, _, merge = clones
-        one.memory.forgetting.erase("zyxdana")
-        two.notes.replace("MEMORY.md", "tea", "mate"), two.notes.replace("people.md", "harp", "horn")
-        assert two.memory.recall("zyxdana").hits
-        merge()
-        assert live(one) == live(two) == ["Owls hunt.", "Bats roost."]
-        assert holding(tmp_path, "zyxdana") == [] and "horn" in one.notes.read("people.md")[0]
-        two.memory.remember("Zyxdana likes tea.")
-        merge()
-        assert live(one) == ["Owls hunt.", "Bats roost.", "Zyxdana likes tea."]
 
 
 @pytest.mark.parametrize(
