@@ -11,8 +11,9 @@ def main(arguments: list[str] | None = None) -> None:
 
         client.main(arguments[1:])
     else:
-        from soul_mcp.config import spare_blas_threads
+        from soul_mcp.config import name_socks_version, spare_blas_threads
 
+        name_socks_version()
         spare_blas_threads()
         from soul_mcp.cli.main import run
 

@@ -141,6 +141,13 @@ def spare_blas_threads() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
+def name_socks_version() -> None:
+    """Desktops write a SOCKS proxy as socks://, which the HTTP library refuses."""
+    for name, value in os.environ.items():
+        if name.lower().endswith("_proxy") and value.startswith("socks://"):
+            os.environ[name] = value.replace("socks", "socks5h", 1)
+
+
 def turn_off_telemetry() -> None:
     """Call before onnxruntime or the hub's client is imported: they read these variables once, as they load."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -98,7 +98,9 @@ def _check_memory(services: Services) -> Iterator[Result]:
     if services.app.config.embedding_model is None:
         yield "note", "Recall matches words only, since SOUL_EMBEDDING_MODEL is off."
     elif status.model_problem:
-        yield "fault", status.model_problem
+        # The check of background work tells it with its history, unless the cache could not keep that.
+        if not any(failure.cause in status.model_problem for failure in services.home.failures()):
+            yield "fault", status.model_problem
     else:
         yield "ok", f"Recall also matches meaning, with {status.model}. {status.model_reason}"
         if not status.index_ready:

@@ -107,7 +107,7 @@ class ModelChoice:
         """Why recall goes by words alone, if that is because of a fault."""
         if self.loaded() or not self._first or not self._first.problem:
             return None
-        return f"{self._first.problem} Recall goes by words until it can. Check the network and SOUL_EMBEDDING_MODEL."
+        return f"{self._first.problem} Until then, recall goes by words."
 
     def explanation(self) -> str:
         """A sentence or two on why the model in use is the one."""
@@ -121,10 +121,7 @@ class ModelChoice:
             return "This is the English model. The home changes to a multilingual one if it comes to need that."
         if self._in_use is self._multilingual:
             return f"The home changed to the multilingual model because {self._reason}."
-        if problem := self._multilingual.problem:
-            state = f"{problem} It is tried again later. Check the network and SOUL_MULTILINGUAL_MODEL."
-        else:
-            state = f"{self._multilingual.name} has yet to be downloaded."
+        state = self._multilingual.problem or f"{self._multilingual.name} has yet to be downloaded."
         return f"The home needs the multilingual model because {self._reason}. {state}"
 
     def _save(self, reason: str, questions: str) -> None:

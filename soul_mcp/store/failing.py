@@ -20,7 +20,7 @@ from soul_mcp.wording import counted
 
 # In a home, and in the cache. A cause may quote a file's name or a model's reply, so a scrub deletes the first.
 HOME_FOLDER, _CACHE_FOLDER = ".state/failing", "failing"
-_CAUSE_CHARS = 400
+_CAUSE_CHARS = 600
 # Work that has not been tried for this long was probably turned off.
 _RECENT_SECONDS = 14 * 24 * 3600
 
@@ -94,5 +94,5 @@ def failures(config: Config) -> list[Failure]:
     records.append(Failing.in_cache(config.cache, "indexing", config.home))
     if config.embedding_model:
         models = dict.fromkeys((config.embedding_model, config.multilingual_model))
-        records += [Failing.in_cache(config.cache, "download", model) for model in models]
+        records += [Failing.in_cache(config.cache, "embedding", model) for model in models]
     return [failure for record in records if (failure := record.read())]

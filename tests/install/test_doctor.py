@@ -100,7 +100,7 @@ def test_a_home_that_is_a_file(home):
 def test_an_embedding_model_that_does_not_load(used, tmp_path, monkeypatch):
     (tmp_path / "model").mkdir()
     monkeypatch.setenv("SOUL_EMBEDDING_MODEL", str(tmp_path / "model"))
-    assert "SOUL_EMBEDDING_MODEL" in only_fault(used, "memory")
+    assert "SOUL_EMBEDDING_MODEL" in only_fault(used, "background")
 
 
 @pytest.mark.parametrize(
