@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 from soul_mcp.app import App
 from soul_mcp.config import Config
 
-from support.harness import PATIENCE, Endpoint
+from support.harness import PATIENCE, UNDER_WINE, Endpoint
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -30,6 +30,10 @@ def isolated(tmp_path, monkeypatch):
         monkeypatch.setenv(name, str(user))
     monkeypatch.setenv("APPDATA", str(user / "AppData" / "Roaming"))
     monkeypatch.setenv("LOCALAPPDATA", str(user / "AppData" / "Local"))
+    # platformdirs asks Windows itself for that folder, unless this is set.
+    monkeypatch.setenv("WIN_PD_OVERRIDE_LOCAL_APPDATA", str(user / "AppData" / "Local"))
+    if UNDER_WINE:
+        monkeypatch.setattr(os, "symlink", lambda *_, **__: pytest.skip("Wine claims to make a link, but makes none"))
     monkeypatch.setenv("SOUL_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("SOUL_EMBEDDING_MODEL", "off")
     monkeypatch.chdir(user)

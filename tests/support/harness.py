@@ -7,6 +7,7 @@ with Endpoint() as model, embed(home, env=model.env()) as soul:  # the same serv
 """
 
 import contextlib
+import ctypes
 import json
 import os
 import select
@@ -21,6 +22,7 @@ from pathlib import Path
 from socketserver import ThreadingTCPServer
 from unittest import mock
 
+import pytest
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
@@ -30,6 +32,7 @@ from soul_mcp.config import Config
 
 ERAS = ("legacy", "modern")
 PATIENCE = 120
+UNDER_WINE = sys.platform == "win32" and hasattr(ctypes.cdll.ntdll, "wine_get_version")
 ROOT = Path(__file__).parents[2]
 # A made-up credential, in a shape that the mask knows.
 TOKEN = "ghp_" + "a1B2" * 9
@@ -58,6 +61,8 @@ def put_all(folder, files):
 
 
 def git(folder, *arguments):
+    if UNDER_WINE:
+        pytest.skip("Wine has no git")
     settings = ["-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
     return subprocess.run(["git", *settings, *map(str, arguments)], cwd=folder, check=True, capture_output=True).stdout
 
