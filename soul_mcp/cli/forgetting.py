@@ -1,11 +1,11 @@
 """The commands that remove memories and bring them back."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import groupby
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -18,21 +18,30 @@ from soul_mcp.store.author import COMMAND_LINE, Author, acting_as
 from soul_mcp.wording import counted
 
 if TYPE_CHECKING:
-    from soul_mcp.memory.erasing import Copies
     from soul_mcp.memory.forgetting import Forgetting, Outcome
+    from soul_mcp.memory.sweep import Listed, Sweep
     from soul_mcp.search import Hit
 
 _LINE_CHARS = 100
-# What erasing does to each kind of copy, in the order in which they are shown.
-_HEADINGS = {
-    "entry": "Entries that go whole",
-    "line": "Lines that lose the sentence or the words",
-    "name": "Files and folders that are renamed",
-    "history": "Earlier versions and forgotten entries",
-    "state": "Logs and settings",
+_SEPARATE_QUESTIONS = {
+    "removed": "Also erase the {} that another program took out?",
+    "returned": "Also erase the {} that another program put back?",
 }
+_Command = Callable[..., None]
 
-yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
+
+def _list_options(command: _Command) -> _Command:
+    """The options of the two commands that work from a numbered list."""
+    for option in (
+        json_option,
+        home_option,
+        click.option("-y", "--yes", is_flag=True, help="Do not ask first."),
+        click.option("--list", "only_list", is_flag=True, help="Only show the list."),
+        click.option("--also", metavar="N", multiple=True, help="Take a row that is only offered. Repeat for more."),
+        click.option("--keep", metavar="N", multiple=True, help="Leave this row of the list. Repeat for more."),
+    ):
+        command = option(command)
+    return command
 
 
 @click.command()
@@ -77,59 +86,86 @@ def restore(id: str, home: str | None, project: str | None, as_json: bool) -> No
 
 
 @click.command()
-@yes_option
-@home_option
-@json_option
-def purge(yes: bool, home: str | None, as_json: bool) -> None:
+@_list_options
+def purge(home: str | None, as_json: bool, **choices: Any) -> None:
     """Erase every forgotten memory for good.
 
-    Lists them and asks first, then erases their text from the history, the recorded conversations, the logs and the
-    index of every project. Words that you deleted by hand are erased from those too.
+    Lists the forgotten memories of every project and the turns that they were learned from, and asks. They then leave
+    the history, any backups in the home and the index too.
+
+    Memories that another program took out or put back are asked about separately, and --yes leaves them.
     """
-    config = Config.load(home, "none")
-    with _forgetting(config, "soul-mcp purge") as forgetting:
-        forgotten = None if yes else forgetting.forgotten(private_too=True)
-        if forgotten:
-            texts = {entry.id: entry.text for entry in forgotten}
-            for entry_id, text in texts.items():
-                say(_line(entry_id, text), err=True)
-            _confirm(f"Erase {counted(len(texts), 'memory', 'memories')}?")
-        count = forgetting.purge(forgotten) if config.home.exists() else 0
-    if as_json:
-        emit({"status": "ok", "purged": count})
-    else:
-        say(f"Erased {counted(count, 'memory', 'memories')}." if count else "There are no forgotten memories.")
+    with _forgetting(Config.load(home, "none"), "soul-mcp purge") as forgetting:
+        done = _carry_out(forgetting.purging(), as_json, **choices)
+    if done:
+        count = len({row.id for row in done.rows if row.kind in ("forgotten", "removed", "returned")})
+        _report(done, as_json, {"purged": count}, counted(count, "memory", "memories"))
 
 
 @click.command()
 @click.argument("words", metavar="TEXT", nargs=-1)
-@yes_option
-@home_option
-@json_option
-def erase(words: tuple[str, ...], yes: bool, home: str | None, as_json: bool) -> None:
+@_list_options
+def erase(words: tuple[str, ...], home: str | None, as_json: bool, **choices: Any) -> None:
     """Erase every copy of some words for good.
 
     Looks for them as whole words, in any case, in every project: in memories, notes, Pads, the journal, imports,
-    recorded conversations, file names, history, logs and the index. Shows what it finds, and asks first.
+    conversations, file names, history, logs and the index. Shows a numbered list of all that would go, and asks.
 
     A memory that holds the words goes whole. From a note or a list, the sentence that holds them goes.
     To keep TEXT out of your shell's history, pipe it in and pass --yes.
     """
     text = text_of(words, "text to erase")
     with _forgetting(Config.load(home, "none"), "soul-mcp erase") as forgetting:
-        shown = None if yes else forgetting.find_copies(text)
-        if shown and shown.copies:
-            _show(shown, err=True)
-            _confirm(f"Erase {counted(len(shown.copies), 'copy', 'copies')}?")
-        found = forgetting.erase(text, shown)
+        done = _carry_out(forgetting.erasing(text), as_json, **choices)
+    if done:
+        count = sum(row.kind != "logs" for row in done.rows)
+        _report(done, as_json, {"erased": count}, counted(count, "copy", "copies"))
+
+
+def _carry_out(
+    sweep: "Sweep", as_json: bool, keep: Sequence[str], also: Sequence[str], only_list: bool, yes: bool
+) -> "Listed | None":
+    """Show the list, ask, and give the rows that went. None if only the list was wanted."""
+    listed = sweep.find()
+    keep, also = (" ".join(names).replace(",", " ").split() for names in (keep, also))
+    keys = listed.keys(keep, also)
+    if only_list and as_json:
+        emit({"status": "ok", **_as_json(listed)})
+        return None
+    if not (yes and as_json):
+        _show(listed, keys, err=not (yes or only_list))
+    if only_list or not yes:
+        for sentence in listed.left if listed.rows or only_list else ():
+            warn(sentence)
+    if only_list:
+        return None
+    if keys and not yes and not _agrees(f"Erase {counted(len(keys), 'row')}? To leave one, pass --keep N."):
+        raise click.Abort
+    for kind, question in _SEPARATE_QUESTIONS.items():
+        offered = [row.key for row in listed.rows if row.kind == kind]
+        waiting = sorted(set(listed.keys(keep, offered)) - set(keys))
+        if waiting and not yes and _agrees(question.format(counted(len(waiting), "memory", "memories")), False):
+            keys += waiting
+    done = sweep.carry_out(keys)
+    left = [] if listed.rows and not (yes or as_json) else done.left
+    if staying := len({row.key for row in sweep.rows.values()} - {row.key for row in done.rows}):
+        left = [*left, f"{counted(staying, 'row')} stayed: kept, only offered, or written since the list was made."]
+    return replace(done, left=left)
+
+
+def _report(done: "Listed", as_json: bool, count: dict[str, int], counted_rows: str) -> None:
     if as_json:
-        emit({"status": "ok", "erased": len(found.copies), **asdict(found)})
+        emit({"status": "ok", **count, **_as_json(done)})
         return
-    if yes:
-        _show(found, err=False)
-    say(f"Erased {counted(len(found.copies), 'copy', 'copies')}." if found.copies else "There is no copy to erase.")
-    for sentence in found.left:
+    turns = sum(row.kind == "turn" for row in done.rows) if "purged" in count else 0
+    and_turns = f" and {counted(turns, 'turn')}" if turns else ""
+    say(f"Erased {counted_rows}{and_turns}." if done.rows else "Nothing was erased.")
+    for sentence in done.left:
         warn(sentence)
+
+
+def _as_json(listed: "Listed") -> dict[str, object]:
+    return {"copies": [asdict(row) for row in listed.rows], "left": listed.left}
 
 
 @contextmanager
@@ -156,25 +192,26 @@ def _list(heading: str, hits: "list[Hit]") -> None:
         say(f"  {_line(hit.id, hit.text)}")
 
 
-def _show(found: "Copies", err: bool) -> None:
-    for kind, heading in _HEADINGS.items():
-        copies = [copy for copy in found.copies if copy.kind == kind]
-        if copies:
-            say(f"{heading}:", bold=True, err=err)
-        for path, own in groupby(copies, lambda copy: copy.path):
-            say(f"  {path}", err=err)
-            for copy in own if kind != "name" else ():
-                say(f"    {copy.excerpt}", dim=True, err=err)
+def _show(listed: "Listed", going: Collection[str], err: bool) -> None:
+    from soul_mcp.memory.sweep import FATES
+
+    for kind, rows in groupby(enumerate(listed.rows, 1), lambda numbered: numbered[1].kind):
+        say(f"{FATES[kind]}:", bold=True, err=err)
+        for number, row in rows:
+            state = "" if row.key in going else f"  (stays without --also {number})" if row.offered else "  (kept)"
+            say(f"{number:>4}. {row.path}  {row.id}".rstrip() + state, err=err)
+            for line in row.text.splitlines():
+                say(f"        {line}", dim=True, err=err)
 
 
-def _confirm(question: str) -> None:
+def _agrees(question: str, needs_answer: bool = True) -> bool:
     click.echo(f"{question} This cannot be undone. [y/N] ", nl=False, err=True)
     answer = sys.stdin.buffer.readline(_LINE_CHARS)
     if not answer:
         click.echo(err=True)
-        raise InvalidArgument("There was no answer, so nothing was erased. Pass --yes to erase without being asked.")
-    if answer.strip().lower() not in (b"y", b"yes"):
-        raise click.Abort
+        if needs_answer:
+            raise InvalidArgument("There was no answer, so nothing was erased. Pass --yes to erase without asking.")
+    return answer.strip().lower() in (b"y", b"yes")
 
 
 COMMANDS = [forget, restore, purge, erase]

@@ -1,291 +1,442 @@
-"""Erase: finding every copy of some words in a home, and removing them for good.
+"""What each of the three sweeps takes: an erase, a purge, and a sync that learns of another machine's."""
 
-An entry is one fact, so one that holds the words goes whole. From a note, and from an entry that is a list,
-free-form text or an imported note, only the sentences that hold them go.
-"""
-
+import json
 import os
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import Literal
 from urllib.parse import unquote
 
-from soul_mcp import limits
-from soul_mcp.exceptions import Conflict, SoulError
-from soul_mcp.memory.forgetting import take_out
-from soul_mcp.memory.merging import Merging
+from soul_mcp.memory.forgetting import forget_in, hand_over, older_versions, take_out
 from soul_mcp.memory.phrase import MARK, Phrase
 from soul_mcp.memory.place import Place
-from soul_mcp.memory.renaming import Renaming
-from soul_mcp.memory.traces import LOGS, edit_history, on_text, remove_traces, walk_everything
-from soul_mcp.store import blocks, entries, layout
+from soul_mcp.memory.sweep import Kind, Sweep, all_text_of, is_log, is_prose, on_text, said_in
+from soul_mcp.store import blocks, disk, entries, layout, sentences
 from soul_mcp.store.entries import Entry, stable_id
-from soul_mcp.store.entry_files import EntryFiles
-from soul_mcp.store.erased import FOLDER, Erased, fingerprint
-from soul_mcp.store.notices import named
-from soul_mcp.store.secrets import masked
-from soul_mcp.store.text import ascii_of, is_text, read_bytes, storage_errors
-from soul_mcp.store.trash import Trash
+from soul_mcp.store.erased import FOLDER, Erased, fingerprint, plain_words
+from soul_mcp.store.privacy import SOULIGNORE, Exclusions
+from soul_mcp.store.state import Document
+from soul_mcp.store.text import ascii_of, is_text
+from soul_mcp.store.trash import Forgotten
 
-Kind = Literal["entry", "line", "name", "history", "state"]
+# The home would stop working if these were renamed.
+_OWN_NAMES = {"projects", "imports", "journal", "conversations", "system", "knowledge", "skills", "SKILL.md"}
+_JSON_VALUE = r'"(?:[^"\\\n]|\\.)*+"(?P<is_key>\s*+:)?'
+_TITLE = r"(?m)^\ufeff?# +(.+)"
+# A turn looks like a forgotten entry if it has this share of the entry's words of three letters or more.
+_SHARE_OF_WORDS = 0.6
+# A shorter text may stand in a note by chance.
+_QUOTE_CHARS = 12
 
-_JSON_FILES = (".json", ".jsonl", ".canvas")
-_EXCERPT_CHARS = 120
+
+class _Own(Sweep):
+    """A sweep that the person asked for on this machine."""
+
+    def prepare(self) -> None:
+        # The hashes are written first: after a failure, a second run would not find what is gone already.
+        is_shared = layout.is_under_git(self.root)
+        name = replace(self.erased, renamed=self.erased.renamed if is_shared else set()).write(self.root)
+        if name and is_shared:
+            _note_followed(self.place, [name])
+        hand_over(self.place, self.leaving())
+
+    def leaving(self) -> list[str]:
+        """The ids of the entries in files that go whole."""
+        rows = (row for row in self.rows.values() if row.kind in ("entry", "returned"))
+        return [row.id for row in rows if row.key in self.chosen]
+
+    def ask_about_older_versions(self) -> list[str]:
+        """List what the entries on the list replaced, and give the ids of those that are to be forgotten."""
+        listed = {row.id for row in self.rows.values() if row.kind == "entry"}
+        older = [old for old in older_versions(self.place, listed) if old.entry.id not in listed]
+        # The older versions of an entry that the person keeps stay behind it.
+        ending = {old.entry.id for old in older_versions(self.place, self.leaving())}
+        chosen = [old for path, old in older if self.goes("older", path, all_text_of(old), old.id)]
+        for row in [row for row in self.rows.values() if row.kind == "older" and row.id not in ending]:
+            self.chosen.discard(row.key)
+        return [old.id for old in chosen if old.id in ending]
 
 
-@dataclass(frozen=True)
-class Copy:
-    """An "entry" goes whole, a "line" loses a sentence, and a file or folder "name" is changed.
+class Erase(_Own):
+    """Takes some words out of a home.
 
-    "history" is an earlier version of `path` or a forgotten entry, and "state" is a log or setting.
+    An entry is one fact, so one that holds the words goes whole. From a note, and from an entry that is a list,
+    free-form text or an imported note, only the sentences that hold them go.
     """
 
-    kind: Kind
-    path: str
-    excerpt: str
-    id: str = ""
-
-
-@dataclass
-class Copies:
-    """`left` has a sentence on each thing that erasing does not reach."""
-
-    copies: list[Copy] = field(default_factory=list)
-    left: list[str] = field(default_factory=list)
-
-    @property
-    def digest(self) -> str:
-        """This changes when the words are written anywhere new. Our own history, logs and record do not count."""
-        in_files = (copy for copy in self.copies if copy.kind not in ("history", "state"))
-        return stable_id(*(repr(copy) for copy in in_files if not layout.is_record(copy.path)))
-
-
-class Erasing:
-    """One erase. `find` only reads, and notes what `erase` then does."""
-
     def __init__(self, place: Place, text: str) -> None:
-        self._place, self._writer, self._root = place, place.writer, place.writer.root
+        super().__init__(place)
         self._phrase = Phrase(text)
-        self._renaming = Renaming(place.writer, self._phrase)
-        self._found, self._erased = Copies(), Erased()
-        self._whole_entries: list[str] = []
-        self._edits: dict[str, Callable[[bytes], bytes]] = {}
-        self._renamed: list[str] = []
-        # What stays, and is reported.
-        self._not_text, self._unread, self._longer_words = set[str](), set[str](), set[str]()
+        self._forgotten_too: list[str] = []
+        self._paths: set[str] = set()
 
-    def find(self) -> Copies:
-        self._place.recover()
-        with storage_errors("read", self._root):
-            for file in self._files():
-                self._look_at(file.relative_to(self._root).as_posix())
-            self._look_at_history()
-        for names, sentence in (
-            (self._not_text, "These files seem to hold it, but are not UTF-8 text. Edit or delete them yourself"),
-            (self._unread, "These files are too large or could not be read, and were not searched"),
-            (self._longer_words, "Longer words that contain it stay, unless you erase them too"),
-        ):
-            if names:
-                self._found.left.append(f"{sentence}: {masked(named(sorted(names)))}.")
-        if self._found.copies and layout.is_under_git(self._root):
-            self._found.left.append("Git's history keeps what was committed. Rewrite it, or start a new repository.")
-        return self._found
+    def may_concern(self, data: bytes) -> bool:
+        text = data.decode(errors="replace")
+        return self._phrase.may_be_in(text) or self._phrase.may_be_in(unquote(text))
 
-    def erase(self, expected: Copies | str | None) -> Copies:
-        writer = self._writer
-        writer.require_writable()
-        found = self.find()
-        if expected is not None and found.digest != (expected if isinstance(expected, str) else expected.digest):
-            raise Conflict("The copies have changed since they were shown. Nothing was erased; look at them again.")
-        if not os.path.isdir(self._root):
-            return found
-        with storage_errors("erase in", self._root):
-            excluded = self._renaming.excluded_files() if self._renamed else []
-            if self._whole_entries:
-                take_out(self._place, self._whole_entries, erasing=True)
-            for path, edit in self._edits.items():
-                writer.change(self._root / path, partial(_if_there, edit), history=False)
-            Merging(writer, self._place.search).note_erased(self._erased)
-            for trash in self._trashes():
-                trash.discard([gone for gone in trash.stored() if self._is_in_lines(gone.lines)])
-            edit_history(writer, self._phrase.cut_from)
-            self._renaming.rename(self._renamed, excluded)
-            if found.copies:
-                remove_traces(writer, self._place.search)
-            else:
-                self._place.search.scrub(writer.entry_files.memory_paths())
-        return found
+    def edit_entry(self, path: str, entry: Entry, lines: bytes, is_earlier: bool) -> bytes | None:
+        if not self._is_in(entry):
+            return lines
+        if self._goes_whole(path, entry, lines):
+            is_turn = entry.conversation and not layout.is_import(path)
+            kind: Kind = "history" if is_earlier else "turn" if is_turn else "entry"
+            return None if self._entry_goes(kind, path, entry, lines) else lines
+        if not blocks.has_written_id(lines) or entry.when is None:
+            return on_text(lambda text: self.edit_text(path, text, is_earlier), lines)
 
-    def _files(self) -> Iterator[Path]:
-        """Every file outside the history. On the way, the names that hold the phrase are noted."""
-        for folder, folders, names in walk_everything(self._root):
-            folders[:] = sorted(set(folders) - {".history", FOLDER, "locks" if folder.name == ".state" else ""})
-            for name in (*folders, *sorted(names)):
-                path = (folder / name).relative_to(self._root).as_posix()
-                if self._renaming.new_name(path) != name:
-                    self._renamed.append(path)
-                    self._add("name", path, name)
-                if name in names and (not os.path.islink(folder / name) or layout.is_memory(name)):
-                    yield folder / name
+        def edited(name: str, value: str) -> str:
+            if name == "text":
+                return self.edit_text(path, value, is_earlier, entry.id).strip() or MARK
+            kind: Kind = "history" if is_earlier else "words"
+            if not self._phrase.is_in(value) or not self.goes(kind, path, f"{name}: {value}"):
+                return value
+            self.erased.add_sentences(value)
+            # The turns of one conversation must still share a key, and no other conversation's.
+            return stable_id(value) if name == "conversation" else self._phrase.replaced(value)
 
-    def _look_at(self, path: str) -> None:
-        is_entry_file = self._writer.entry_files.holds_entries(path)
-        try:
-            data = read_bytes(self._root / path, limits.ENTRY_FILE_BYTES if is_entry_file else limits.NOTE_BYTES) or b""
-        except SoulError:
-            self._unread.add(path)
-            return
-        text = data.decode(errors="surrogateescape")
-        if "\0" not in text:
-            self._longer_words |= self._phrase.longer_words(text) if layout.is_markdown(path) else set()
-            if is_entry_file:
-                self._look_at_entries(path, data, text)
-            elif layout.is_markdown(path):
-                self._look_at_note(path, text)
-            else:
-                self._look_at_other_text(path, text)
-        # Read byte by byte, a file in UTF-16 or a Western code page still shows most words.
-        if not is_text(data):
-            rest = self._edits[path](data) if path in self._edits else data
-            if self._phrase.is_in(ascii_of(rest).decode("latin-1")):
-                self._not_text.add(path)
+        fields = {name: edited(name, value) for name, value in said_in(entry).items()}
+        new = replace(entry, tags=tuple(edited("tag", tag) for tag in entry.tags), **fields)  # type: ignore[arg-type]
+        return lines if new == entry else blocks.with_line_ends(entries.render(new), blocks.newline_of(lines))
 
-    def _look_at_entries(self, path: str, data: bytes, text: str) -> None:
-        edited, dropped = list[str](), list[str]()
-        for key, lines in blocks.by_id(data).items() if self._phrase.may_be_in(unquote(text)) else ():
-            if not self._is_in_lines(lines):
-                continue
-            entry = blocks.parsed(lines)
-            self._note_sentences(entry.text if entry else lines.decode(errors="replace"))
-            if entry and self._goes_whole(path, entry, lines):
-                # A sync tool's copy may be all that holds the entry, so it is not forgotten like the others.
-                (dropped if layout.is_conflict_copy(path) else self._whole_entries).append(key)
-                self._note_entry(entry, lines, path)
-                excerpts = self._phrase.excerpts(entry.text) or [
-                    limits.clip(" ".join(entry.text.split()), _EXCERPT_CHARS)
-                ]
-                self._add("entry", path, excerpts[0], key)
-            else:
-                edited.append(key)
-                self._erased.edited.update([key] if blocks.has_written_id(lines) else [])
-                for excerpt in self._phrase.excerpts(_words_of(lines)):
-                    self._add("line", path, excerpt, entry.id if entry else "")
-        if edited or dropped:
-            self._edits[path] = partial(self._with_entries_edited, edited, dropped)
+    def takes_forgotten(self, gone: Forgotten) -> bool:
+        return self._is_in(gone.entry) and self._entry_goes("forgotten", gone.path, gone.entry, gone.lines)
 
-    def _is_in_lines(self, lines: bytes) -> bool:
-        is_candidate = self._phrase.may_be_in(unquote(lines.decode(errors="replace")))
-        return is_candidate and self._phrase.is_in(_words_of(lines))
+    def edit_text(self, path: str, text: str, is_earlier: bool, entry_id: str = "") -> str:
+        chosen = []
+        # A molt holds the identity and the Pad between code fences.
+        for piece in self._phrase.pieces(text, has_code=not layout.is_molt(path)):
+            words, is_code = text[piece.start : piece.end], piece.kind == "code"
+            kind: Kind = "sentence" if piece.kind == "sentence" else "words"
+            if self.goes("code" if is_code else "history" if is_earlier else kind, path, words, entry_id, is_code):
+                chosen.append(piece)
+                self.erased.add_sentences(words)
+        return self._phrase.cut(text, chosen)
+
+    def look_at_file(self, path: str, data: bytes) -> None:
+        phrase, text = self._phrase, data.decode(errors="replace")
+        is_state = ".state" in path.split("/") and not layout.is_record(path)
+        if is_log(path):
+            if phrase.is_in(text.replace("\\n", "\n")):
+                self.ask_about_logs()
+        elif is_state or layout.split_project(path)[1] == layout.PINS:
+            self._paths.add(path)
+            if is_state and on_text(partial(self._edited_json, path), data) != data:
+                self.add_step(path, partial(self.change, path, partial(on_text, partial(self._edited_json, path))))
+        elif is_prose(path) and "\0" not in text:
+            self._paths.add(path)
+            self.left["Words that only contain it, or have other accents, stay"] |= phrase.words_alike(text)
+            if not is_text(data) and not phrase.is_in(text) and phrase.is_in(data.decode("latin-1")):
+                self._leave(path)
+        elif phrase.replaced_in_name(path, MARK) != path or self._is_in_other_file(path, data):
+            self._leave(path)
+
+    def look_further(self) -> None:
+        self._forgotten_too = self.ask_about_older_versions()
+        paths = sorted({*filter(is_prose, self._paths), *self.writer.history.paths()})
+        for path in filter(self._may_be_a_note, paths):
+            self._ask_about_whole_note(path)
+        for path in _with_folders(paths):
+            self._ask_about_name(path)
+        if self.erased.renamed:
+            self.add_step("the names of files", partial(self._rename, paths))
+
+    def prepare(self) -> None:
+        super().prepare()
+        if self._forgotten_too:
+            take_out(self.place, self._forgotten_too, revert=True, private_too=True)
+
+    def _is_in(self, entry: Entry) -> bool:
+        said = said_in(entry) | {"text": entries.split_speaker(entry.text)[1]}
+        return any(map(self._phrase.is_in, (*said.values(), *entry.tags)))
+
+    def _entry_goes(self, kind: Kind, path: str, entry: Entry, lines: bytes) -> bool:
+        if not self.entry_goes(kind, path, entry, lines):
+            return False
+        for piece in self._phrase.pieces(entry.text):
+            self.erased.add_sentences(entry.text[piece.start : piece.end])
+        return True
 
     def _goes_whole(self, path: str, entry: Entry, lines: bytes) -> bool:
         # An import's tags name a whole chat, folder or format, and not what the one entry is about.
         if not layout.is_import(path) and any(map(self._phrase.is_in, entry.tags)):
             return True
-        if not self._phrase.is_in(entry.text):
+        speaker, text = entries.split_speaker(entry.text)
+        if not self._phrase.is_in(text):
             return False
         # An edit changes a hand-written entry's id, and so would revive one that was replaced.
-        files = self._writer.entry_files
+        files = self.writer.entry_files
         if not blocks.has_written_id(lines) and files.replacing({entry.id}, files.memory_paths()):
             return True
-        is_imported_note = layout.is_import(path) and "\n\n" in entry.text and not entries.split_speaker(entry.text)[0]
-        if entry.when is None or is_imported_note:
+        if entry.when is None or (layout.is_import(path) and "\n\n" in text and not speaker):
             return False
         # A list is many facts. It goes only if no item is left.
-        return entries.list_items(entry.text) < 2 or not entries.list_items(self._phrase.cut_from(entry.text))
+        return entries.list_items(text) < 2 or not entries.list_items(self._phrase.cut(text, self._phrase.pieces(text)))
 
-    def _with_entries_edited(self, edited: list[str], dropped: list[str], data: bytes) -> bytes:
-        for key in dropped:
-            data = blocks.take(data, key).data
-        for key in edited:
-            data = blocks.change(data, key, self._edited_lines)
-        return data
+    def _edited_json(self, path: str, text: str) -> str:
+        """One of our own files of state, with the words replaced in its values."""
 
-    def _edited_lines(self, lines: bytes) -> bytes:
-        entry = blocks.parsed(lines)
-        if not entry or not blocks.has_written_id(lines) or entry.when is None:
-            return on_text(self._phrase.cut_from, lines).rstrip(b"\r\n")
-        title, quote = (self._phrase.replaced(text, MARK) for text in (entry.title, entry.quote))
-        text = self._phrase.cut_from(entry.text).strip() or MARK
-        tags = tuple(self._phrase.replaced(tag, MARK) for tag in entry.tags)
-        # The turns of one conversation must still share a key, and no other conversation's.
-        key = stable_id(entry.conversation) if self._phrase.is_in(entry.conversation) else entry.conversation
-        rendered = entries.render(replace(entry, text=text, title=title, quote=quote, tags=tags, conversation=key))
-        return rendered.rstrip(b"\n").replace(b"\n", blocks.newline_of(lines))
+        def edit(match: re.Match[str]) -> str:
+            try:
+                value = "" if match["is_key"] else json.loads(match[0])
+            except ValueError:
+                value = match[0].strip('"')
+            is_chosen = self._phrase.is_in(value) and self.goes("state", path, value)
+            return json.dumps(self._phrase.replaced(value)) if is_chosen else match[0]
 
-    def _look_at_note(self, path: str, text: str) -> None:
-        for excerpt in self._phrase.excerpts(text):
-            self._add("line", path, excerpt)
-            self._edits[path] = partial(on_text, self._phrase.cut_from)
-        self._note_sentences(text)
+        return re.sub(_JSON_VALUE, edit, text)
 
-    def _look_at_other_text(self, path: str, text: str) -> None:
-        """In settings, scripts and data only the words are replaced, so that the file still works."""
-        is_state = ".state" in path.split("/")
-        edit: Callable[[str], str] = partial(self._phrase.replaced, mark=self._renaming.stand_in)
-        if path.endswith(_JSON_FILES):
-            edit = partial(self._phrase.replaced_in_json, mark=self._renaming.stand_in, keys_too=not is_state)
-        if edit(text) == text or (Path(path).name in (".gitignore", ".gitattributes") and self._is_ours(path, text)):
+    def _is_in_other_file(self, path: str, data: bytes) -> bool:
+        # Read byte by byte, a file in UTF-16 or a Western code page still shows most words.
+        text = data.decode() if is_text(data) else ascii_of(data).decode("latin-1")
+        return text != layout.STARTERS.get(path) and self._phrase.may_be_in(text)
+
+    def _leave(self, path: str) -> None:
+        self.left["These files may hold it, but are not markdown in UTF-8. Edit or delete them yourself"].add(path)
+
+    def _may_be_a_note(self, path: str) -> bool:
+        return is_prose(path) and not (layout.is_own_file(path) or layout.is_molt(path))
+
+    def _ask_about_whole_note(self, path: str) -> None:
+        """A note that is named after the words is on the list. One whose name or title only holds them is offered."""
+        history, phrase = self.writer.history, self._phrase
+        stem = os.path.splitext(path.rpartition("/")[2])[0].replace("_", " ")
+        inside = [row for row in self.rows.values() if row.path == path]
+        if not inside and not phrase.is_in(stem):
             return
-        excerpts = self._phrase.excerpts(text.replace("\\n", "\n")) or [""]
-        for excerpt in excerpts[:1] if is_state else excerpts:
-            self._add("state" if is_state else "line", path, excerpt)
-        # The logs are cleared whole.
-        if not (is_state and Path(path).name.replace(".1.", ".") in LOGS):
-            self._edits[path] = partial(on_text, edit)
+        current = history.current(path)
+        versions = [data for data in (current, *(data for _, data in history.contents(path))) if data]
+        newest, *earlier = [data.decode(errors="replace") for data in versions] or [""]
+        names = [stem, *re.findall(_TITLE, newest)[:1]]
+        if not any(map(phrase.is_in, names)) or "\0" in newest or self.holds_entries(path, current or b""):
+            return
+        lines = dict.fromkeys(line for text in (newest, *earlier) for line in text.splitlines() if line.strip())
+        text = "\n".join(lines)
+        if not self.goes("note", path, text, offered=not any(map(phrase.is_all_of, names)), key=stable_id(path, text)):
+            return
+        if any(row.key not in self.chosen and not row.offered for row in inside):
+            # The person keeps something that stands in this note.
+            self.chosen.discard(stable_id(path, text))
+            return
+        self.erased.add_sentences(text)
+        self.add_step(path, partial(self._delete_note, path, current), first=True)
 
-    def _is_ours(self, path: str, text: str) -> bool:
-        """Whether the phrase stands only in the lines that we wrote into one of git's files."""
-        ours = set(layout.STARTERS.get(path, "").splitlines())
-        return not any(self._phrase.is_in(line) for line in text.splitlines() if line not in ours)
+    def _delete_note(self, path: str, shown: bytes | None) -> None:
+        with self.writer.lock(self.root / path):
+            if self.writer.history.current(path) == shown:
+                self.change(path, lambda data: None if data == shown else data)
+                if path in self.writer.history.paths():
+                    self.writer.history.drop(path)
 
-    def _look_at_history(self) -> None:
-        writer, seen = self._writer, {copy.id for copy in self._found.copies}
-        kept = [(gone.path, gone.id, gone.lines) for trash in self._trashes() for gone in trash.stored()]
-        for path in writer.entry_files.memory_paths():
-            recent = writer.recent_edits(self._root / path)
-            kept += [(path, edit.id, edit.lines) for edit in recent.copies()] if recent else []
-        forgotten = {gone.id for gone in writer.trash.forgotten()}
-        for path, key, lines in kept:
-            if key not in seen and self._is_in_lines(lines):
-                seen.add(key)
-                self._add("history", path, self._phrase.excerpts(_words_of(lines))[0], key)
-                if key in forgotten and (entry := blocks.parsed(lines)):
-                    self._note_entry(entry, lines, path)
-                    self._note_sentences(entry.text)
-        for path in writer.history.paths():
-            texts = (data.decode(errors="replace") for _, data in writer.history.contents(path))
-            if text := next(filter(self._phrase.is_in, texts), ""):
-                self._add("history", path, self._phrase.excerpts(text)[0])
-            elif self._renaming.new_path(path) != path:
-                self._add("history", path, path)
+    def _ask_about_name(self, path: str) -> None:
+        folder, slash, name = path.rpartition("/")
+        stem, suffix = os.path.splitext(name) if is_prose(name) else (name, "")
+        # The hash keeps two names apart, and gives a second run the same one.
+        new_name = self._phrase.replaced_in_name(stem, f"erased-{stable_id(path)[:4]}") + suffix
+        if new_name == name or name in _OWN_NAMES or path == layout.PINS or layout.is_molt(path):
+            return
+        is_project = bool(layout.split_project(f"{path}/")[0]) and folder == "projects"
+        is_hidden = folder.startswith(".") and not suffix
+        if is_project or is_hidden or name.startswith(".") or layout.is_own_file(path):
+            if is_project or is_hidden:
+                self.left["These names stay, because a checkout or a program finds its files by them"].add(path)
+        elif os.path.lexists(self.root / (folder + slash + new_name)):
+            self.left["These names stay, because the new name is taken"].add(path)
+        elif self.goes("name", path, f"{name} → {new_name}"):
+            self.erased.add_name(path, new_name)
 
-    def _note_entry(self, entry: Entry, lines: bytes, path: str) -> None:
-        # The real file may hold another text under the same id.
-        if not layout.is_conflict_copy(path):
-            self._erased.add_entry(entry, blocks.has_written_id(lines))
+    def _rename(self, paths: list[str]) -> None:
+        new_path, exclusions = self.erased.new_path, Exclusions(self.root)
+        # A file that the rules keep private gets a rule for its new name before it gets that name.
+        private = [path for path, _ in layout.walk(self.root) if exclusions.excludes(path)]
+        if exposed := [new for new in map(new_path, private) if not exclusions.excludes(new)]:
+            rules = "".join("\n/" + re.sub(r"([][*?])", r"\\\1", path) for path in exposed) + "\n"
+            self.writer.change(self.root / SOULIGNORE, lambda old: (old or b"") + rules.encode(), history=False)
 
-    def _note_sentences(self, text: str) -> None:
-        self._erased.sentences.update(fingerprint(text[start:end]) for start, end in self._phrase.sentences(text))
+        def with_new_pins(text: str) -> str:
+            for path in (path for path in paths if new_path(path) != path):
+                for is_ascii in (True, False):
+                    old, new = (json.dumps(name, ensure_ascii=is_ascii)[1:] for name in (path, new_path(path)))
+                    text = text.replace(old, new)
+            return text
 
-    def _add(self, kind: Kind, path: str, excerpt: str, entry_id: str = "") -> None:
-        self._found.copies.append(Copy(kind, path, masked(excerpt), entry_id))
+        for pins in (path for path in self._paths if layout.split_project(path)[1] == layout.PINS):
+            self.change(pins, partial(on_text, with_new_pins))
+            if pins in paths:
+                with self.writer.lock(self.root / pins):
+                    self.writer.history.rewrite(pins, partial(on_text, with_new_pins))
+        # The files in a folder are renamed before the folder.
+        for path in reversed(_with_folders(paths)):
+            file, new_name = self.root / path, new_path(path).rpartition("/")[2]
+            if new_name != file.name and os.path.lexists(file):
+                disk.rename(file, file.with_name(new_name))
+        _rename_history(self.place, self.erased)
 
-    def _trashes(self) -> list[Trash]:
-        """The home's own, and those that a SoulAgent keeps beside a project's MEMORY.md."""
-        folders = [(self._root / path).parent for path in self._writer.entry_files.memory_paths()[1:]]
-        return [self._writer.trash, *(Trash(folder, EntryFiles(folder, layout.MEMORY)) for folder in folders)]
+
+class Purge(_Own):
+    """Takes the forgotten entries, and the turns that they were learned from."""
+
+    def _start(self) -> None:
+        super()._start()
+        trash = self.writer.trash
+        self.place.recover()
+        stored, absent = trash.stored(), {gone.id: gone for gone in trash.forgotten()}
+        by_us = {gone.id for gone in stored if not gone.by_hand}
+        self._kinds: dict[str, Kind] = dict.fromkeys(by_us, "returned")
+        self._kinds |= {key: "removed" if gone.by_hand else "forgotten" for key, gone in absent.items()}
+        self._listed = [gone for gone in stored if gone.id in self._kinds]
+        forgotten = [gone.entry for gone in self._listed if self._kinds[gone.id] == "forgotten"]
+        # For each turn, the entries that were learned from it. None are left of those that another machine purged.
+        self._sources: dict[str, list[Entry]] = {source: [] for source in Erased.read(self.root).sources}
+        for entry in (gone.entry for gone in self._listed):
+            for source in entry.source.split():
+                self._sources.setdefault(source, []).append(entry)
+        self._said = [words for entry in forgotten if (words := _longer_words(entry.text))]
+        self._quotable = [entry for entry in forgotten if len(entry.text) >= _QUOTE_CHARS]
+        self._kept_turns: set[str] = set()
+        for gone in self._listed:
+            self.takes_forgotten(gone)
+
+    def may_concern(self, data: bytes) -> bool:
+        return bool(self._kinds or self._sources)
+
+    def takes_forgotten(self, gone: Forgotten) -> bool:
+        return gone.id in self._kinds and self._goes(gone.path, gone.entry, gone.lines)
+
+    def edit_entry(self, path: str, entry: Entry, lines: bytes, is_earlier: bool) -> bytes | None:
+        kind = self._kinds.get(entry.id)
+        # The id of a hand-written entry follows from its words, which may stand in another file on purpose.
+        if kind and (blocks.has_written_id(lines) or any(gone.path == path for gone in self._listed)):
+            return None if self._goes(path, entry, lines) else lines
+        if (facts := self._sources.get(entry.id)) is not None:
+            is_offered = bool(facts) and all(self._kinds[fact.id] != "forgotten" for fact in facts)
+            if self.entry_goes("turn", path, entry, lines, is_offered):
+                return None
+            self._kept_turns.add(entry.id)
+        elif entry.conversation and not is_earlier and self._said:
+            words = _longer_words(entry.text)
+            if any(len(words & said) >= _SHARE_OF_WORDS * len(said) for said in self._said):
+                self.left["These turns look alike, and stay unless you forget them too"].add(entry.id)
+        return lines
+
+    def edit_text(self, path: str, text: str, is_earlier: bool) -> str:
+        """A note that quotes a forgotten entry word for word is only named. Its earlier versions are on the list."""
+        for entry in self._quotable:
+            quote = entry.text.replace("\n", "\r\n") if "\r\n" in text else entry.text
+            if quote in text and not is_earlier:
+                self.left["These notes quote a forgotten memory, and stay as they are"].add(path)
+            elif quote in text and self.goes("history", path, quote):
+                text = text.replace(quote, MARK)
+        return text
+
+    def look_further(self) -> None:
+        # No later purge is to list a turn again that the person has kept.
+        self.erased.sources -= self._kept_turns
+
+    def _goes(self, path: str, entry: Entry, lines: bytes) -> bool:
+        kind = self._kinds[entry.id]
+        return self.entry_goes(kind, path, entry, lines, offered=kind != "forgotten")
 
 
-def _if_there(edit: Callable[[bytes], bytes], data: bytes | None) -> bytes | None:
-    return data and edit(data)
+class Follow(Sweep):
+    """Takes what a purge or an erase on another machine has listed, from the files and history of this one."""
+
+    def __init__(self, place: Place, news: Erased) -> None:
+        self._news = news
+        super().__init__(place)
+
+    def takes_forgotten(self, gone: Forgotten) -> bool:
+        return self._was_listed(gone.entry, gone.lines, True) and self.entry_goes(
+            "forgotten", gone.path, gone.entry, gone.lines
+        )
+
+    def edit_entry(self, path: str, entry: Entry, lines: bytes, is_earlier: bool) -> bytes | None:
+        if self._was_listed(entry, lines, is_earlier):
+            return None if self.entry_goes("entry", path, entry, lines) else lines
+        return on_text(lambda text: self.edit_text(path, text, is_earlier), lines)
+
+    def edit_text(self, path: str, text: str, is_earlier: bool) -> str:
+        """The merge has dealt with the files themselves. A sentence that still stands in one was written anew."""
+        if not is_earlier or not (found := self._news.find(text)):
+            return text
+        current = (self.writer.history.current(self._news.new_path(path)) or b"").decode(errors="replace")
+        standing = set(map(fingerprint, sentences.split(current)))
+        found = [span for span in found if fingerprint(text[slice(*span)]) not in standing]
+        return sentences.without(text, [span for span in found if self.goes("history", path, text[slice(*span)])])
+
+    def look_further(self) -> None:
+        self.ask_about_logs()
+        self.add_step("the names of files", partial(_rename_history, self.place, self._news))
+
+    def _was_listed(self, entry: Entry, lines: bytes, is_earlier: bool) -> bool:
+        if blocks.has_written_id(lines):
+            return self._news.has_entry(entry)
+        return is_earlier and fingerprint(entry.text) in self._news.facts
 
 
-def _words_of(lines: bytes) -> str:
-    """All that a block says: for an entry its text, tags and other fields, without the marks of the format."""
-    entry = blocks.parsed(lines)
-    if not entry:
-        return re.sub(r"<!-- end [\w-]+ -->", "", lines.decode(errors="replace"))
-    return "\n".join([entry.text, *entry.tags, entry.title, entry.quote, entry.conversation])
+def follow_other_machines(place: Place, merged: Collection[str]) -> list[str]:
+    """Call at the end of a sync, with the paths that it changed. Gives sentences for the person."""
+    root, files = place.writer.root, place.writer.entry_files
+    followed = _followed(place).read_or_empty().get("erased", [])
+    names = [name for name in disk.names_in(root / FOLDER) if name not in followed]
+    contents = [files.read(path) for path in {*merged, *files.memory_paths()} if files.holds_entries(path)]
+    # Sentences count only once, as they may be written again. An entry's id is never used again.
+    everything, news = Erased.read(root), Erased.of_files(root / FOLDER / name for name in names)
+    news.ids, news.facts = everything.ids, everything.facts
+    back = [entry for data in contents for key in news.ids & blocks.written_ids(data) if (entry := _entry(data, key))]
+    if names or any(map(news.has_entry, back)):
+        Follow(place, news).carry_out()
+        _note_followed(place, names)
+
+    told = []
+    if names:
+        told.append(
+            "Another machine has purged or erased some text, and what it listed is now gone here too. Text that only"
+            " this machine held was not on its list, and git's history keeps what was committed. Run the same"
+            " `soul-mcp erase` or `soul-mcp purge` here to see what is left."
+        )
+    # An entry stands beside its tombstone if one machine changed it while the other took it out.
+    for path in {*merged, *files.memory_paths()}:
+        data = files.read(path) if files.holds_entries(path) else b""
+        tombstones = blocks.tombstone_ids(data)
+        if ids := [key for key in (blocks.by_id(data) if tombstones else ()) if key in tombstones]:
+            forget_in(place, path, ids)
+            told += [
+                f"One machine erased the memory {key} while the other changed it. The changed text is forgotten, and"
+                " `soul-mcp purge` removes it for good."
+                for key in ids
+                if key in everything.ids
+            ]
+    return told
+
+
+def _entry(data: bytes, entry_id: str) -> Entry | None:
+    return blocks.parsed(blocks.lines_of(data, entry_id))
+
+
+def _followed(place: Place) -> Document:
+    """Under "erased", this lists the files of .erased/ whose text is gone from this machine."""
+    return Document(place.writer, place.writer.root / ".state" / "git.json")
+
+
+def _note_followed(place: Place, names: list[str]) -> None:
+    followed = _followed(place)
+    followed.write({"erased": [*followed.read_or_empty().get("erased", []), *names]})
+
+
+def _rename_history(place: Place, erased: Erased) -> None:
+    history = place.writer.history
+    for path in history.paths():
+        new_path = erased.new_path(path)
+        if new_path != path and not os.path.lexists(place.writer.root / path) and new_path not in history.paths():
+            history.rewrite(path, lambda data: data, new_path)
+    place.writer.trash.rename(erased.new_path)
+
+
+def _with_folders(paths: list[str]) -> list[str]:
+    """The paths and the folders above them, each folder before what it holds."""
+    return sorted({path[: end.start()] for path in paths for end in re.finditer(r"/|\Z", path)})
+
+
+def _longer_words(text: str) -> set[str]:
+    return {word for word in plain_words(text).split() if len(word) > 2}

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Self
@@ -23,7 +23,7 @@ from soul_mcp.store.trash import Forgotten
 from soul_mcp.store.writer import Unfinished, Writer, require_utf8
 
 if TYPE_CHECKING:
-    from soul_mcp.memory.erasing import Copies
+    from soul_mcp.memory.sweep import Listed, Sweep
 
 
 @dataclass
@@ -82,7 +82,7 @@ class Forgetting:
 
     def forget_imported(self, ids: list[str]) -> None:
         """As `forget`, for any number of imported entries, also in private files."""
-        take_out(self._place, ids, erasing=True)
+        take_out(self._place, ids, private_too=True)
         self._place.log("memory forget")
 
     def restore(self, entry_id: str, alone: bool | None = None) -> Outcome:
@@ -112,45 +112,45 @@ class Forgetting:
         self._place.recover()
         return [Problem(*notice) for notice in self._writer.notices.read(clear)]
 
-    def after_merge(self) -> None:
-        """Take out what git has brought back, though it was forgotten or erased."""
-        from soul_mcp.memory.merging import Merging
+    def after_merge(self, merged: Collection[str] = ()) -> list[str]:
+        """End a sync that changed these paths: follow what other machines took out. Gives sentences for the person."""
+        from soul_mcp.memory.erasing import follow_other_machines
 
-        Merging(self._writer, self._place.search).follow_git()
+        return follow_other_machines(self._place, merged)
 
-    def purge(self, expected: Sequence[Forgotten] | None = None) -> int:
-        """Erase for good the forgotten entries, and the words that were deleted by hand. Gives the number of entries.
+    def purging(self) -> "Sweep":
+        """Its `find` lists the forgotten entries and their turns, and its `carry_out` removes the chosen for good."""
+        from soul_mcp.memory.erasing import Purge
 
-        If the caller has shown a list of them as `expected`, another list is a conflict.
-        """
-        from soul_mcp.memory.purging import purge
+        return Purge(self._place)
 
-        return purge(self._place, expected)
+    def erasing(self, text: str) -> "Sweep":
+        """As `purging`, for every copy of some words."""
+        from soul_mcp.memory.erasing import Erase
 
-    def find_copies(self, text: str) -> "Copies":
-        from soul_mcp.memory.erasing import Erasing
+        return Erase(self._place, text)
 
-        return Erasing(self._place, text).find()
+    def purge(self) -> int:
+        """Purge without showing the list. Gives the number of forgotten entries that went."""
+        return len({row.id for row in self.purging().carry_out().rows if row.kind == "forgotten"})
 
-    def erase(self, text: str, expected: "Copies | str | None" = None) -> "Copies":
-        """Erase every copy of some words. `expected` is what `find_copies` gave, or its digest."""
-        from soul_mcp.memory.erasing import Erasing
-
-        return Erasing(self._place, text).erase(expected)
+    def erase(self, text: str) -> "Listed":
+        """Erase without showing the list."""
+        return self.erasing(text).carry_out()
 
 
 def _outcome(plan: Plan) -> Outcome:
     return Outcome(hits_of(plan.copies), hits_of(plan.revived), hits_of(plan.replaced))
 
 
-def take_out(place: Place, ids: list[str], revert: bool = False, erasing: bool = False) -> Plan:
-    """With `revert`, the older versions stay. Only `erasing` reaches private files and hand-written lists."""
+def take_out(place: Place, ids: list[str], revert: bool = False, private_too: bool = False) -> Plan:
+    """With `revert`, the older versions stay. Only `private_too` reaches private files and hand-written lists."""
     writer = place.writer
 
     def make_plan(public_paths: list[str]) -> Plan:
-        paths = writer.entry_files.paths() if erasing else public_paths
+        paths = writer.entry_files.paths() if private_too else public_paths
         named = place.located(ids, paths, "id")
-        for copy in () if erasing else named:
+        for copy in () if private_too else named:
             require_one_fact(hit_of(copy), "id")
         return _plan_removal(Lineage(writer.entry_files, paths, named), named, revert)
 
@@ -162,6 +162,31 @@ def take_out(place: Place, ids: list[str], revert: bool = False, erasing: bool =
 
         writer.change_all({path: partial(change, path) for path in plan.paths})
     return plan
+
+
+def forget_in(place: Place, path: str, ids: list[str]) -> None:
+    """Move these entries of one file to the trash, and no others."""
+    with place.writer.lock(place.writer.root / path), Removal(place.writer) as removal:
+        place.writer.change_all({path: partial(removal.take, path, ids=ids)})
+
+
+def older_versions(place: Place, ids: Collection[str]) -> list[Located]:
+    """What would be forgotten along with these entries."""
+    return [copy for copy in _plan_in_all_files(place, ids, False).copies if copy.entry.id not in ids]
+
+
+def hand_over(place: Place, ids: Collection[str]) -> None:
+    """Before these entries are erased, let their later versions take over what they replaced."""
+    plan = _plan_in_all_files(place, ids, True)
+    if plan.links:
+        place.writer.change_all({path: partial(plan.with_links, path) for path in plan.links})
+
+
+def _plan_in_all_files(place: Place, ids: Collection[str], revert: bool) -> Plan:
+    files = place.writer.entry_files
+    paths = files.paths() if ids else []
+    named = files.find(set(ids), paths)
+    return _plan_removal(Lineage(files, paths, named), named, revert)
 
 
 def _plan_removal(lineage: Lineage, named: list[Located], revert: bool) -> Plan:

@@ -1,172 +1,163 @@
-"""Finding the words that are to be erased, however they are spelled, and cutting them out of a text."""
+"""Finding the words that are to be erased, and the pieces of a markdown text that go with them."""
 
-import functools
-import json
 import re
 import unicodedata
-from collections import defaultdict
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
 from urllib.parse import quote
 
 from soul_mcp.exceptions import InvalidArgument
 from soul_mcp.memory.checks import require_text
-from soul_mcp.store import erased
+from soul_mcp.store import sentences
+
+MARK = "[erased]"
 
 _LONGEST_CHARS = 2_000
-MARK = "[erased]"
-# What can stand between two words: white space, a file name's or link's joiners, emphasis, an entry's anchor,
-# or nothing, as in an address or a tag.
-_BETWEEN = r"(?:[\s_*.,>+-]|%20|&#\d+;|<!-- [\w-]+ -->){0,40}"
-# Between the parts of a telephone or card number.
-_BETWEEN_DIGITS = r"[\s()./,_-]{0,3}"
-_BETWEEN_GIVEN_WORDS = r"\s+|(?<=\w)-(?=\w)"
-# With other accents, a shorter word is too likely to be another word.
-_LETTERS_FOR_ANY_ACCENTS = 4
-_ACCENT = r"[\u0300-\u036f]"
-# Scripts that are written without spaces, or join small words to a name.
-_UNSPACED = r"[\u0590-\u06ff\u0e00-\u0eff\u1000-\u109f\u1100-\u11ff\u1780-\u17ff\u3040-\u9fff\uac00-\ud7af]"
-# The letters of Indian scripts, whose vowel signs Python does not count as part of a word.
-_INDIC = r"[\u0900-\u0963\u0971-\u0dff]"
-_WORD_CHAR = rf"(?:[^\W_]|{_INDIC})"
-# In Russian, Greek and their like, the end of a name changes with its place in the sentence.
-_CHANGING_END = r"(?i)(?<=[\u0370-\u04ff]{3})(?:[аяйьо]|[αηοάήό]ς?)$"
-_JSON_STRING = r'"(?:[^"\\\n]|\\.)*+"(?P<is_key>\s*+:)?'
-_FRONT_MATTER = r"(?s)\ufeff?\s*+---[ \t]*\r?\n.*?\n(?:---|\.\.\.)[ \t]*(?:\r?\n|\Z)"
+# What can stand between two of the words: white space, a hyphen, emphasis, a link's joiners, or an entry's anchor.
+_BETWEEN = r"(?:[\s_*>+-]|%20|&#\d+;|<!-- [\w-]+ -->){1,40}"
+_BETWEEN_DIGITS = r"[\s()./_-]{0,3}"
+# Scripts that are written without spaces, or join their particles to a name.
+_UNSPACED = r"[\u0e00-\u0eff\u1000-\u109f\u1100-\u11ff\u1780-\u17ff\u3040-\u9fff\uac00-\ud7af]"
+# Python counts neither accents nor the vowel signs of Indian scripts as part of a word.
+_LETTER = r"(?:[^\W_]|[\u0300-\u036f\u0900-\u0963\u0971-\u0dff])"
+_OTHER_SCRIPT = rf"(?<={_UNSPACED})|(?={_UNSPACED})"
+# "Math.max" and "max_width" are each one word, and so is "don't". A possessive is not.
+_WORD_START = rf"(?:(?<!{_LETTER})(?<![a-z0-9][._])|(?<=%20)|{_OTHER_SCRIPT})"
+_WORD_END = rf"(?:(?!_?{_LETTER}|['’](?!s(?!{_LETTER}))[^\W\d_])|{_OTHER_SCRIPT})"
+_OUR_COMMENT = r"<!-- (?:id=[^\r\n]*?|end [\w-]+ )-->"
+_FRONT_MATTER = r"(?s)\A\ufeff?\s*+---[ \t]*\r?\n.*?\n(?:---|\.\.\.)[ \t]*(?:\r?\n|\Z)"
+_CODE_BLOCK = r"(?ms)^[ \t>]*+(```|~~~)[^`\n]*\n.*?(?:^[ \t>]*+\1|\Z)"
 # Other lines belong to these, and would seem to belong to the one before if it went.
 _HEADING_OR_PARENT = r"""(?xm) ^ \ufeff? \#{1,6} [ \t] .*
     | ^ (?P<indent>[ \t]*+) \S .* (?= \n (?P=indent) [ \t]++ (?:[-*+]|\d+[.)]) [ \t] )
     | ^ .* (?= \n [ \t|:]*+ (?:---|===) [-= \t|:]*+ \r?$ )"""
 _TABLE_ROW = r"(?m)^[ \t]*+\|[^\r\n]*"
-_EXCERPT_CHARS = 60
+_NEAR_CHARS = 40
+
+
+class Piece(NamedTuple):
+    """A "sentence" or a table's row goes whole. Any other piece is a line in which only the words are replaced."""
+
+    start: int
+    end: int
+    kind: Literal["sentence", "words", "front matter", "code"]
 
 
 class Phrase:
-    """Whole words, in any case. "Ann" is found in "Ann's", "ann_lee.md" and "AnnLee", but not in "planning".
-
-    As in search, accents do not count: "Jose" finds "José".
-    """
+    """Whole words in any case, and their possessives. "Don" is in "Don's", but not in "Don't" or "Donna"."""
 
     def __init__(self, text: str) -> None:
         require_text("The text to erase", text, _LONGEST_CHARS)
-        words = re.split(_BETWEEN_GIVEN_WORDS, text.strip())
         if text.isascii() and (len(text.strip()) < 2 or not any(map(str.isalnum, text))):
             raise InvalidArgument("The text to erase is too short to name anything. Give a word or a name.")
-        any_accents = sum(map(str.isalpha, text)) >= _LETTERS_FOR_ANY_ACCENTS
-        is_number = not any(map(str.isalpha, text))
-        between = _BETWEEN_DIGITS if is_number else _BETWEEN
-        anywhere = between.join(_spellings(word, any_accents) for word in words)
-        # Digits beside a word part it from the rest, unless it could then be found inside a number or an id.
-        joined = r"[^\W_]" if re.fullmatch(r"[\W\da-fA-F]+", text) else rf"[^\W\d_]|{_INDIC}"
-        other_script = rf"|(?<={_UNSPACED})|(?={_UNSPACED})"
-        edge = rf"(?-i:(?<=[a-z])(?=[A-Z])){other_script}"
-        start = rf"(?:(?<!{joined})|(?<=%[0-9a-f]{{2}})|{edge})" if words[0][0].isalnum() else ""
-        plural = "s?" if words[-1][-1].isalpha() else ""
-        end = rf"{plural}(?:(?!{joined}|[\u0300-\u036f])|{edge})" if re.match(_WORD_CHAR, words[-1][-1]) else ""
-        self._anywhere = re.compile(anywhere, re.I)
-        stems = [*words[:-1], re.sub(_CHANGING_END, "", words[-1])]
-        self._stem = re.compile(between.join(_spellings(stem, any_accents) for stem in stems), re.I)
-        self._whole = re.compile(f"{start}{anywhere}{end}", re.I)
-
-    def is_in(self, text: str) -> bool:
-        return bool(self._anywhere.search(text) and self._whole.search(text))
+        words = re.split(r"\s+|(?<=\w)-(?=\w)", text.strip())
+        between = _BETWEEN if any(map(str.isalpha, text)) else _BETWEEN_DIGITS
+        spelled = between.join(map(_spellings, words))
+        start = _WORD_START if re.match(_LETTER, words[0]) else ""
+        end = _WORD_END if re.match(_LETTER, words[-1][-1]) else ""
+        self._anywhere = re.compile(spelled, re.I)
+        self._whole = re.compile(f"{_OUR_COMMENT}|(?P<words>{start}{spelled}{end})", re.I)
+        self._alike = re.compile(r"[\W_]?".join(re.escape(_without_accents(word)) for word in words), re.I)
 
     def may_be_in(self, text: str) -> bool:
-        """A quick test that also finds the phrase inside longer words."""
+        """A quick test, which also finds the phrase inside longer words."""
         return bool(self._anywhere.search(text))
 
-    def longer_words(self, text: str) -> set[str]:
-        """The words that only contain the phrase, or give it another ending, and so stay."""
-        if not self._stem.search(text):
+    def is_in(self, text: str) -> bool:
+        return any(self._matches(text))
+
+    def is_all_of(self, text: str) -> bool:
+        return bool(self._anywhere.fullmatch(text.strip()))
+
+    def replaced(self, text: str, mark: str = MARK) -> str:
+        return self._whole.sub(lambda match: mark if match["words"] else match[0], text)
+
+    def replaced_in_name(self, name: str, mark: str) -> str:
+        """In the name of a file, an underscore parts two words."""
+        for match in reversed(list(self._matches(name.replace("_", " ")))):
+            name = name[: match.start()] + mark + name[match.end() :]
+        return name if mark in name else self.replaced(name, mark)
+
+    def words_alike(self, text: str) -> set[str]:
+        """The words that only contain the phrase, or spell it with other accents."""
+        if not self._alike.search(_without_accents(text)):
             return set()
-        rest = self.replaced(text, " ")
+        rest = unicodedata.normalize("NFC", re.sub(_OUR_COMMENT, "", self.replaced(text, " ")))
         found = set()
-        for match in self._stem.finditer(rest):
-            before = re.search(rf"{_WORD_CHAR}*\Z", rest[max(match.start() - _EXCERPT_CHARS, 0) : match.start()])
-            after = re.compile(_WORD_CHAR + "{0,60}").match(rest, match.end())
-            found.add(f"{before[0] if before else ''}{match[0]}{after[0] if after else ''}")
-        return {word for word in found if not re.fullmatch(r"[0-9a-f]{6,}", word)}
+        for match in self._alike.finditer(_without_accents(rest)):
+            before = re.search(r"[\w.]*\Z", rest[max(match.start() - _NEAR_CHARS, 0) : match.start()])
+            after = re.compile(rf"(?:{_LETTER}|['’_]){{0,{_NEAR_CHARS}}}").match(rest, match.end())
+            assert before and after
+            found.add(before[0] + rest[match.start() : after.end()])
+        return found
 
-    def excerpts(self, text: str) -> list[str]:
-        """Some words around each place where the phrase stands, once for each line."""
-        found: dict[int, str] = {}
-        for match in self._whole.finditer(text) if self.may_be_in(text) else ():
-            before = text[max(match.start() - _EXCERPT_CHARS, 0) : match.start()].rpartition("\n")[2]
-            after = text[match.end() : match.end() + _EXCERPT_CHARS].partition("\n")[0]
-            excerpt = (
-                "…" * (len(before) == _EXCERPT_CHARS) + before + match[0] + after + "…" * (len(after) == _EXCERPT_CHARS)
-            )
-            line = text.rfind("\n", 0, match.start())
-            found.setdefault(line, " ".join(excerpt.split()).encode(errors="replace").decode())
-        return list(found.values())
+    def pieces(self, text: str, has_code: bool = True) -> list[Piece]:
+        """The parts of a markdown text that hold the phrase, in order. Without `has_code`, all counts as prose."""
+        matches = [match.span() for match in self._matches(text)]
+        if not matches:
+            return []
+        front_matter, code, parents, table_rows = (
+            [match.span() for match in re.finditer(pattern, text)]
+            for pattern in (_FRONT_MATTER, _CODE_BLOCK, _HEADING_OR_PARENT, _TABLE_ROW)
+        )
+        in_prose = sentences.unwrapped_spans(text)
+        found: list[Piece] = []
+        for start, end in matches:
+            line_end = text.find("\n", end)
+            line = text.rfind("\n", 0, start) + 1, len(text) if line_end < 0 else line_end
+            whole = _around(table_rows, start, end) or _around(in_prose, start, end)
+            if _around(front_matter, start, end):
+                piece = Piece(*line, "front matter")
+            elif has_code and _around(code, start, end):
+                piece = Piece(*line, "code")
+            elif _around(parents, start, end) or not whole:
+                piece = Piece(*line, "words")
+            else:
+                piece = Piece(*whole, "sentence")
+            if found and piece.start < found[-1].end:
+                found[-1] = found[-1]._replace(end=max(found[-1].end, piece.end))
+            else:
+                found.append(piece)
+        return found
 
-    def sentences(self, text: str) -> list[tuple[int, int]]:
-        """The start and end of each sentence that holds any part of the phrase."""
-        places: list[tuple[int, int]] = []
-        for match in self._whole.finditer(text) if self.may_be_in(text) else ():
-            start = max(text.rfind("\n", 0, match.start()) + 1, places[-1][1] if places else 0)
-            line_end = text.find("\n", match.end())
-            found = erased.sentences(text, start, len(text) if line_end < 0 else line_end)
-            for sentence in found:
-                if sentence[0] >= match.end():
-                    break
-                if sentence[1] > match.start():
-                    places.append(sentence)
-        return places
+    def cut(self, text: str, pieces: list[Piece]) -> str:
+        """The text without the phrase in these of its pieces."""
+        parts, gaps, at, length = [], [], 0, 0
+        for start, end, kind in pieces:
+            part = text[start:end]
+            length += start - at
+            if kind == "sentence":
+                gaps.append((length, length + len(part)))
+            else:
+                # In front matter, brackets would start a list.
+                part = self.replaced(part, MARK.strip("[]") if kind == "front matter" else MARK)
+            parts += [text[at:start], part]
+            at, length = end, length + len(part)
+        return sentences.without("".join([*parts, text[at:]]), gaps)
 
-    def replaced(self, text: str, mark: str) -> str:
-        return self._whole.sub(mark, text) if self.may_be_in(text) else text
-
-    def replaced_in_json(self, text: str, mark: str, keys_too: bool) -> str:
-        """As `replaced`, inside each JSON string, so that escapes hide nothing and the layout stays."""
-
-        def edit(match: re.Match[str]) -> str:
-            colon = match["is_key"] or ""
-            try:
-                value = json.loads(match[0].removesuffix(colon))
-            except ValueError:
-                return self.replaced(match[0], mark)
-            is_kept = not self.is_in(value) or (colon and not keys_too)
-            return match[0] if is_kept else json.dumps(self.replaced(value, mark)) + colon
-
-        return re.sub(_JSON_STRING, edit, text)
-
-    def cut_from(self, text: str) -> str:
-        """Markdown without the sentences and table rows that hold the phrase.
-
-        In front matter, and in lines that others belong to, such as headings, only the words themselves are replaced.
-        """
-        if not self.is_in(text):
-            return text
-        front_matter = re.match(_FRONT_MATTER, text)
-        head, body = (text[: front_matter.end()], text[front_matter.end() :]) if front_matter else ("", text)
-        body = re.sub(_HEADING_OR_PARENT, lambda line: self.replaced(line[0], MARK), body)
-        body = erased.without(body, [row.span() for row in re.finditer(_TABLE_ROW, body) if self.is_in(row[0])])
-        body = erased.without(body, self.sentences(body))
-        # Cutting a sentence can bring two words together that spell the phrase again.
-        return self.replaced(head, MARK.strip("[]")) + self.replaced(body, MARK)
+    def _matches(self, text: str) -> Iterator[re.Match[str]]:
+        return (match for match in (self._whole.finditer(text) if self.may_be_in(text) else ()) if match["words"])
 
 
-def _spellings(word: str, any_accents: bool) -> str:
+def _around(spans: list[sentences.Span], start: int, end: int) -> sentences.Span | None:
+    """From the first to the last of the spans that reach into this range. They are in order, and do not overlap."""
+    first = bisect_right(spans, start, key=lambda span: span[1])
+    last = bisect_left(spans, end, key=lambda span: span[0]) - 1
+    return (min(spans[first][0], start), max(spans[last][1], end)) if first <= last else None
+
+
+def _spellings(word: str) -> str:
     """A pattern for the word with its accents in either Unicode form, as part of a link, and with any apostrophe."""
     composed, decomposed = (unicodedata.normalize(form, word) for form in ("NFC", "NFD"))
     forms = dict.fromkeys([composed, decomposed, composed.casefold(), composed.upper(), quote(composed, safe="")])
-    patterns = [re.escape(form) for form in sorted(forms, key=len, reverse=True)]
-    if any_accents:
-        patterns.insert(0, "".join(map(_with_any_accent, re.sub(_ACCENT, "", decomposed))))
+    patterns = (re.sub("['’]", "['’]", re.escape(form)) for form in sorted(forms, key=len, reverse=True))
     # Several of these can match at one place. Trying each for every word of a long phrase would never end.
-    return "(?>" + "|".join(re.sub("['’]", "['’]", pattern) for pattern in patterns) + ")"
+    return f"(?>{'|'.join(patterns)})"
 
 
-def _with_any_accent(letter: str) -> str:
-    accented = _accented_letters().get(letter.lower())
-    return f"[{letter}{accented}]{_ACCENT}*+" if accented else re.escape(letter)
-
-
-@functools.cache
-def _accented_letters() -> dict[str, str]:
-    """For each Latin, Greek or Cyrillic letter, the letters that are made of it and accents."""
-    found: dict[str, str] = defaultdict(str)
-    for accented in map(chr, (*range(0xC0, 0x500), *range(0x1E00, 0x2000))):
-        plain = unicodedata.normalize("NFD", accented)[0]
-        if plain != accented and plain.isalpha():
-            found[plain.lower()] += accented
-    return found
+def _without_accents(text: str) -> str:
+    """One character for each of the text's composed form."""
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFC", re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", text)))

@@ -3,25 +3,20 @@
 They lie in .erased/ and travel with the home. Each purge or erase adds a file of its own, so two clones never conflict.
 """
 
+import contextlib
+import os
 import re
-import sys
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from soul_mcp.store import disk
+from soul_mcp.store import disk, sentences
 from soul_mcp.store.entries import Entry, new_id, stable_id
+from soul_mcp.store.sentences import Span
 from soul_mcp.store.text import read_entry_file
 
 FOLDER = ".erased"
-
-# The dot of one of these ends no sentence.
-_ABBREVIATIONS = ("Dr", "Mr", "Mrs", "Ms", "Prof", "St", "vs", r"e\.g", r"i\.e")
-_AFTER_ABBREVIATION = "|".join(rf"(?<=\b{short})" for short in _ABBREVIATIONS)
-_SENTENCE = rf"(?:[^\r\n.!?。！？]++|[.!?](?=[^\s.!?])|(?:{_AFTER_ABBREVIATION})\.)*+[.!?。！？]*+[ \t]*"
-# What starts a line without being part of its sentence: indentation, a quote, list or heading mark, a check box.
-_LINE_MARK = r"(?:[ \t>]*+(?:(?:[-*+]|\d{1,3}[.)]|#{1,6})[ \t]++(?:\[[ xX]\][ \t]++)?)?)"
 
 
 def plain_words(text: str) -> str:
@@ -33,51 +28,35 @@ def fingerprint(text: str) -> str:
     return stable_id(plain_words(text) or text.strip())
 
 
-def sentences(text: str, start: int = 0, end: int = sys.maxsize) -> Iterator[tuple[int, int]]:
-    """The start and end of each sentence in this part of a text. None is longer than its line."""
-    for line in re.compile(rf"{_LINE_MARK}([^\r\n\ufeff]+)").finditer(text, start, end):
-        yield from (match.span() for match in re.compile(_SENTENCE).finditer(text, *line.span(1)) if match[0].strip())
-
-
-def without(text: str, places: list[tuple[int, int]]) -> str:
-    """The text without these sentences. A line that has no words left goes too."""
-    if not places:
-        return text
-    pieces, at = [], 0
-    for start, end in places:
-        pieces += [text[at:start], "\0"]
-        at = end
-    cut = "".join([*pieces, text[at:]])
-    cut = re.sub(rf"(?<![^\r\n\ufeff]){_LINE_MARK}\0[^\w\r\n]*+(?:\r?\n|\r|\Z)", "", cut)
-    return re.sub(r"[ \t]*\0+(?![^\r\n])|\0", "", cut)
-
-
 @dataclass
 class Erased:
-    """`ids` are entries that never return. `sentences` were taken out of notes, and out of the `edited` entries.
+    """`ids` are entries that never return, `facts` their texts, and `sources` the turns that they were learned from.
 
-    `facts` and `sources` are the texts of entries, and the turns that they were learned from.
+    `sentences` were taken out of any text. Each of `renamed` is the hash of a path, a space, and its new name.
     """
 
     ids: set[str] = field(default_factory=set)
     sentences: set[str] = field(default_factory=set)
-    edited: set[str] = field(default_factory=set)
     facts: set[str] = field(default_factory=set)
     sources: set[str] = field(default_factory=set)
+    renamed: set[str] = field(default_factory=set)
 
     @classmethod
-    def read(cls, root: Path) -> "Erased":
+    def read(cls, *roots: Path) -> "Erased":
+        return cls.of_files(root / FOLDER / name for root in roots for name in disk.names_in(root / FOLDER))
+
+    @classmethod
+    def of_files(cls, files: Iterable[Path]) -> "Erased":
         erased = cls()
-        for name in disk.names_in(root / FOLDER):
-            for line in read_entry_file(root / FOLDER / name).decode(errors="replace").splitlines():
+        for file in files:
+            for line in read_entry_file(file).decode(errors="replace").splitlines():
                 kind, _, value = line.strip().partition(" ")
                 vars(erased).get(kind, set()).add(value)
         return erased
 
     def write(self, root: Path) -> str | None:
-        """Add to the home what it does not list yet, and give the name of the new file."""
-        listed = vars(Erased.read(root))
-        lines = [f"{kind} {value}\n" for kind, values in vars(self).items() for value in sorted(values - listed[kind])]
+        """Add this to the home's list, and give the name of the new file. None if there is nothing to add."""
+        lines = [f"{kind} {value}\n" for kind, values in vars(self).items() for value in sorted(values)]
         if not lines:
             return None
         name = f"{new_id()}.txt"
@@ -91,11 +70,63 @@ class Erased:
         self.facts.add(fingerprint(entry.text))
         self.sources.update(entry.source.split())
 
-    def find(self, text: str) -> list[tuple[int, int]]:
+    def has_entry(self, entry: Entry) -> bool:
+        """Whether this entry went, and said the same then."""
+        return entry.id in self.ids and fingerprint(entry.text) in self.facts
+
+    def add_sentences(self, text: str) -> None:
+        self.sentences |= _fingerprints(text)
+
+    def find(self, text: str) -> list[Span]:
         """The erased sentences in a text."""
-        if not self.sentences:
-            return []
-        return [(start, end) for start, end in sentences(text) if fingerprint(text[start:end]) in self.sentences]
+        spans = sentences.spans(text) if self.sentences else ()
+        return [(start, end) for start, end in spans if fingerprint(text[start:end]) in self.sentences]
 
     def remove_from(self, text: str) -> str:
-        return without(text, self.find(text))
+        return sentences.without(text, self.find(text))
+
+    def before_merging(self, ours: bytes | None, base: bytes | None, theirs: bytes | None) -> list[bytes | None]:
+        """Three versions of a file, without the sentences that were in the base and that one side has erased since.
+
+        Otherwise a conflict would bring them back. A sentence that either side wrote anew is not among them.
+        """
+        versions = [ours, base, theirs]
+        texts = [(data or b"").decode(errors="surrogateescape") for data in versions]
+        if not self.sentences or any("\0" in text for text in texts):
+            return versions
+        own, earlier, incoming = map(_fingerprints, texts)
+        gone = Erased(sentences=(self.sentences & earlier) - (own & incoming))
+        edited = (gone.remove_from(text).encode(errors="surrogateescape") for text in texts)
+        return [data and new for data, new in zip(versions, edited, strict=True)]
+
+    def add_name(self, path: str, new_name: str) -> None:
+        self.renamed.add(f"{stable_id(path)} {new_name}")
+
+    def new_path(self, path: str) -> str:
+        """The path after the renaming of the file and of the folders above it."""
+        # The names are from a file that anyone may have edited.
+        rows = (re.fullmatch(r"(\w+) ([^./\\\0][^/\\\0]*)", row) for row in self.renamed)
+        names, parts = {row[1]: row[2] for row in rows if row}, path.split("/")
+        return "/".join(names.get(stable_id("/".join(parts[: at + 1])), part) for at, part in enumerate(parts))
+
+    def rename_before_merging(self, folders: Sequence[Path], paths: Collection[str]) -> list[str]:
+        """Give each file that an erase renamed on one side its new name in all three folders: ours, the base, theirs.
+
+        The other side's changes then reach the renamed file, and do not bring the old name back. Gives the new paths.
+        """
+        ours, base, theirs = folders
+        renamed = {path: new for path in paths if self.renamed and (new := self.new_path(path)) != path}
+        for path, new in renamed.items():
+            is_news = not (base / new).exists() and ((ours / new).exists() or (theirs / new).exists())
+            for folder in folders if is_news and (base / path).exists() else ():
+                if (folder / path).is_file() and not os.path.lexists(folder / new):
+                    disk.make_folder((folder / new).parent)
+                    disk.rename(folder / path, folder / new)
+                    with contextlib.suppress(OSError):
+                        # The name may be that of a folder, which goes once it is empty.
+                        os.removedirs((folder / path).parent)
+        return [new for new in renamed.values() if (theirs / new).exists()]
+
+
+def _fingerprints(text: str) -> set[str]:
+    return set(map(fingerprint, sentences.split(text)))

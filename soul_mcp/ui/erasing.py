@@ -3,7 +3,7 @@
 The words travel in forms and never in an address, which the browser's history would keep.
 """
 
-from soul_mcp.exceptions import Conflict
+from soul_mcp.memory.sweep import FATES
 from soul_mcp.ui.visits import Done, Link, Page, Visit
 from soul_mcp.wording import counted
 
@@ -12,16 +12,16 @@ def form(_: Visit) -> Page:
     return Page("erase.html", {"words": ""})
 
 
-def preview(visit: Visit, changed: bool = False) -> Page:
+def preview(visit: Visit) -> Page:
     words = visit.form.get("text", "").strip()
-    found = visit.services.memory.forgetting.find_copies(words)
-    return Page("erase.html", {"words": words, "found": found, "changed": changed}, 409 if changed else 200)
+    found = visit.services.memory.forgetting.erasing(words).find()
+    return Page("erase.html", {"words": words, "found": found, "fates": FATES})
 
 
-def erase(visit: Visit) -> Done | Page:
-    try:
-        erased = visit.services.memory.forgetting.erase(visit.form.get("text", ""), visit.form.get("expected", ""))
-    except Conflict:
-        return preview(visit, changed=True)
-    message = f"{counted(len(erased.copies), 'copy', 'copies')} erased for good."
+def erase(visit: Visit) -> Done:
+    sweep = visit.services.memory.forgetting.erasing(visit.form.get("text", ""))
+    erased = sweep.carry_out(visit.form.get("keys", "").split())
+    message = f"{counted(len(erased.rows), 'copy', 'copies')} erased for good."
+    if staying := len(sweep.rows) - len(erased.rows):
+        message += f" {counted(staying, 'copy', 'copies')} stayed. Look for the words again to see which."
     return Done(" ".join([message, *erased.left]), then=Link("erase"))

@@ -128,7 +128,8 @@ def test_an_entry_that_was_deleted_by_hand_can_be_restored_and_purged(home, tmp_
         with opened(home) as services:
             assert {entry.id for entry in services.memory.forgetting.forgotten()} == {larks, heron}
         assert soul.ok("memory", "restore", id=larks)["tags"] == ["birds"]
-        assert purge(home) == 1
+        assert purge(home) == 0
+        assert run_json("purge", "--yes", "--also", "1", "--home", home)["purged"] == 1
         assert texts(soul, "larks heron") == ["Larks sing."]
     assert not holding(tmp_path, "heron")
 

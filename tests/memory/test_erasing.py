@@ -4,7 +4,7 @@ import unicodedata
 
 import pytest
 
-from soul_mcp.exceptions import Conflict, InvalidArgument, TooLarge
+from soul_mcp.exceptions import InvalidArgument, TooLarge
 from soul_mcp.memory.phrase import Phrase
 from soul_mcp.memory.writing import Addition
 from soul_mcp.store import privacy
@@ -13,40 +13,16 @@ from soul_mcp.store.author import Author, acting_as
 from support.exports import chatgpt_chat
 from support.harness import put, put_all
 from support.importing import bring
-from support.keeping import contents, edit, holding, live, run, run_json
+from support.keeping import contents, holding, live, run, run_json
+
+
+def cut(words, text):
+    phrase = Phrase(words)
+    return phrase.cut(text, phrase.pieces(text))
 
 
 def record_texts(home):
     return b"".join(file.read_bytes() for file in home.glob(".state/record/*/*.md")).decode()
-
-
-@pytest.mark.parametrize("path", ["MEMORY.md", "knowledge/gate.md"])
-def test_purge_erases_words_deleted_by_hand_after_a_replace(shared, home, tmp_path, path):
-    with acting_as(Author("a-host", "the code is zyxheron")):
-        shared.memory.remember("Owls hunt.")
-        if path == "MEMORY.md":
-            shared.memory.remember("The gate is red, its code is zyxheron.")
-        else:
-            shared.notes.write(path, "The gate is red, its code is zyxheron.\n")
-        shared.notes.replace(path, "red", "green")
-        shared.notes.write("plan.md", "first"), shared.notes.replace("plan.md", "first", "second")
-    live(shared)
-    edit(home / path, ", its code is zyxheron", "")
-    assert shared.memory.forgetting.purge() == 0
-    assert not holding(tmp_path, "zyxheron")
-    assert [saved.read() for saved in shared.notes.history("plan.md")] == [b"first"]
-
-
-def test_purge_reaches_the_record(garden, home, tmp_path):
-    record = garden.memory.record
-    source = record.add("one", "User", "By the way, I have asthma.")
-    record.add("one", "User", "Please note that my vault code is zyxheron")
-    record.add("one", "User", "Now rename the module.")
-    additions = [Addition("The vault code is zyxheron."), Addition("Needs an inhaler.", source=source)]
-    garden.memory.forgetting.forget([stored.id for stored in garden.memory.writing.apply(additions)])
-    assert garden.memory.forgetting.purge() == 2
-    assert not holding(tmp_path, "zyxheron") and not holding(tmp_path, "asthma")
-    assert "rename the module" in record_texts(home)
 
 
 @pytest.mark.parametrize(
@@ -60,16 +36,6 @@ def test_purge_reaches_a_copy_of_the_file_under_any_name(shared, home, tmp_path,
     assert shared.memory.forgetting.purge() == 1
     assert not holding(tmp_path, "zyxheron")
     assert b"Owls hunt." in copy.read_bytes()
-
-
-def test_purge_refuses_to_erase_more_than_was_shown(shared):
-    owls, bats = (shared.memory.remember(text).id for text in ("Owls hunt.", "Bats roost."))
-    shared.memory.forgetting.forget(owls)
-    shown = shared.memory.forgetting.forgotten()
-    shared.memory.forgetting.forget(bats)
-    with pytest.raises(Conflict):
-        shared.memory.forgetting.purge(shown)
-    assert len(shared.memory.forgetting.forgotten()) == 2
 
 
 def test_erase_reaches_every_copy(garden, home, tmp_path):
@@ -93,20 +59,21 @@ def test_erase_reaches_every_copy(garden, home, tmp_path):
     put_all(
         home,
         {
-            "Private/zyxdana-letters/first.md": "Dear Zyxdana,\r\nall is well.\r\n",
+            "Private/zyxdana-letters/first.md": "Hello Zyxdana!\r\nall is well.\r\n",
             ".soulignore": "zyx*-letters/\n",
-            "data.json": '{"who": "a\\nZyxdana", "n": 1}',
             ".trash/old.md": "Zyxdana rang.\n",
         },
     )
     assert memory.recall("zyxdana").hits
 
-    before, shown = contents(home), memory.forgetting.find_copies("zyxdana")
+    before, shown = contents(home), memory.forgetting.erasing("zyxdana").find()
     assert contents(home) == before
-    assert {copy.kind for copy in shown.copies} == {"entry", "line", "name", "history", "state"}
-    memory.forgetting.erase("zyxdana", shown.digest)
+    assert [row.text for row in shown.rows if row.kind == "older"] == ["I am single."]
+    (whole_note,) = (row for row in shown.rows if row.kind == "note")
+    assert "oboe" in whole_note.text and "flute" in whole_note.text
+    memory.forgetting.erasing("zyxdana").carry_out(shown.keys(keep=[whole_note.key]))
 
-    assert holding(tmp_path, "zyxd") == [] and not memory.forgetting.find_copies("zyxdana").copies
+    assert holding(tmp_path, "zyxd") == [] and not memory.forgetting.erasing("zyxdana").find().rows
     assert sorted(live(garden)) == ["Errands:\n- Milk\n- Stamps", "I live alone.", "Owns a cat."]
     assert [gone.text for gone in memory.forgetting.forgotten()] == ["I am single."]
     assert notes.read(f"{project}/system/pad.md")[0] == "Goal: ship. Then rest.\n"
@@ -124,7 +91,7 @@ def test_erase_reaches_every_copy(garden, home, tmp_path):
     ("phrase", "text", "left"),
     [
         ("Ann", "Planning the annual trip.\nAsk Ann.\n", "Planning the annual trip.\n"),
-        ("Ann Lee", "One. See [[ann-lee]] and\nmore. Met **Ann**\nLee today. Two.\n", "One.\nmore.\nTwo.\n"),
+        ("Ann Lee", "One. See [[ann-lee]] and\nmore. Met **Ann**\nLee today. Two.\n", "One. Two.\n"),
         ("Zoë", unicodedata.normalize("NFD", "- [ ] Call ZOË\n- [x] Rest\n"), "- [x] Rest\n"),
         ("Zoë", "See https://example.com/Zo%C3%AB now. Bye.", "Bye."),
         ("O'Neil", "a\r\nO’Neil came.\r\nb", "a\r\nb"),
@@ -138,7 +105,7 @@ def test_erase_reaches_every_copy(garden, home, tmp_path):
     ],
 )
 def test_what_goes_from_a_note(phrase, text, left):
-    assert Phrase(phrase).cut_from(text) == left
+    assert cut(phrase, text) == left
 
 
 @pytest.mark.parametrize("text", ["", " ", "a", "-", "x" * 5000])
@@ -155,7 +122,7 @@ def test_words_of_the_format_are_erased_only_from_what_people_said(shared, home,
     shared.memory.forgetting.erase(word)
     shared.memory.forgetting.restore(bats)
     assert live(shared) == ["Owls hunt.", "Bats roost."]
-    assert (home / "system" / "pad.md").exists() and "MEMORY.md merge" in (home / ".gitattributes").read_text()
+    assert (home / "system" / "pad.md").exists()
 
 
 def test_what_erase_cannot_reach_is_named(shared, home):
@@ -164,15 +131,6 @@ def test_what_erase_cannot_reach_is_named(shared, home):
     left = " ".join(shared.memory.forgetting.erase("Zyxdana").left)
     assert "wide.md" in left and "Zyxdanaville" in left and "old.md" not in left
     assert (home / "old.md").read_bytes() == "Café.\n".encode("cp1252")
-
-
-def test_erase_refuses_copies_that_were_not_shown(shared):
-    shared.memory.remember("Zyxdana likes tea.")
-    shown = shared.memory.forgetting.find_copies("zyxdana")
-    shared.memory.remember("Zyxdana plays the oboe.")
-    with pytest.raises(Conflict):
-        shared.memory.forgetting.erase("zyxdana", shown)
-    assert len(live(shared)) == 2
 
 
 def test_a_stale_save_does_not_bring_erased_entries_back(shared, home, tmp_path):
@@ -198,22 +156,15 @@ def test_the_command_asks_and_a_second_import_brings_nothing_back(home, tmp_path
 @pytest.mark.parametrize(
     ("given", "written"),
     [
-        ("Jose", "José"),
-        ("Brontë", "BRONTE"),
-        ("Nguyen", unicodedata.normalize("NFD", "Nguyễn")),
-        ("Οδυσσέας", "ΟΔΥΣΣΕΑΣ"),
-        ("Ann Lee", "annlee@example.com"),
+        ("Ann", "ann@example.com"),
+        ("Ann", "_ANN’S_"),
         ("Mary-Jane", "Mary Jane"),
         ("555-867-5309", "(555) 867 5309"),
         ("555 867 5309", "5558675309"),
     ],
 )
 def test_other_ways_to_write_the_words_are_found(given, written):
-    assert Phrase(given).cut_from(f"Owls hunt. Call {written} today.") == "Owls hunt."
-
-
-def test_a_short_word_with_other_accents_is_another_word():
-    assert not Phrase("Lan").is_in("lần sau")
+    assert cut(given, f"Owls hunt. Call {written} today.") == "Owls hunt."
 
 
 def test_a_word_in_the_title_of_an_imported_chat_costs_none_of_its_turns(shared, home, tmp_path):
@@ -226,16 +177,26 @@ def test_a_word_in_the_title_of_an_imported_chat_costs_none_of_its_turns(shared,
     assert holding(home, "zyxdana") == holding(tmp_path / "cache", "zyxdana") == []
 
 
-@pytest.mark.parametrize(("given", "other"), [("Зинаида", "Зинаиду"), ("Νίκος", "Νίκου"), ("राम", "रामायण")])
-def test_a_word_with_another_ending_stays_and_is_named(given, other):
-    assert Phrase(given).is_in(f"a {given} b") and not Phrase(given).is_in(f"a {other} b")
-    assert Phrase(given).longer_words(f"a {other} b") == {other}
-
-
 def test_a_sentence_with_abbreviations_goes_whole():
-    assert Phrase("Quill").cut_from("Owls hunt. Dr. Quill lives in St. Paul. Bats too.") == "Owls hunt. Bats too."
+    assert cut("Quill", "Owls hunt. Dr. Quill lives in St. Paul. Bats too.") == "Owls hunt. Bats too."
 
 
 def test_a_long_phrase_that_nearly_matches_is_soon_given_up():
     opening = "Some Words Again " * 20
     assert not Phrase(f"{opening}here").is_in(f"{opening}elsewhere")
+
+
+@pytest.mark.parametrize(
+    ("given", "other"),
+    [
+        ("Luca", "Lucas"),
+        ("Don", "Don't"),
+        ("Max", "Math.max"),
+        ("Max", "max_width"),
+        ("Jose", "José"),
+        ("राम", "रामायण"),
+    ],
+)
+def test_a_word_that_is_only_alike_stays_and_is_named(given, other):
+    assert Phrase(given).is_in(f"a {given} b") and not Phrase(given).is_in(f"a {other} b")
+    assert Phrase(given).words_alike(f"a {other} b {given}") == {other}

@@ -289,9 +289,10 @@ def test_erase_shows_every_copy_and_then_leaves_none(home):
         assert "marmot" not in preview.url and holders()
 
         put(home / "knowledge/new.md", "Also marmot-4471\n")
-        again = site.press(preview, "Erase for good")
-        assert again.status == 409 and "knowledge/new.md" in again.words and holders()
+        assert "1 copy stayed" in site.press(preview, "Erase for good").notice
+        assert holders() == [home / "knowledge/new.md"]
 
+        again = site.post("erase", do="find-copies", text="marmot-4471")
         assert "erased for good" in site.press(again, "Erase for good").notice
         assert not holders()
         assert "Opens at six." in (home / "knowledge/gym.md").read_text(encoding="utf-8")
