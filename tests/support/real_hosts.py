@@ -192,3 +192,36 @@ class Gemini(RealHost):
     def _candidate(self, part):
         reply = {"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}
         return lambda request: streamed(reply) if "alt=sse" in request.path else Answer(body=json.dumps(reply).encode())
+
+
+class Copilot(RealHost):
+    """Copilot's command line, which runs the hooks that `install vscode --scope user` writes."""
+
+    name, program, scope = "vscode", "copilot", "user"
+
+    def __init__(self, endpoint):
+        super().__init__(endpoint)
+        self.env |= {
+            "COPILOT_OFFLINE": "true",
+            "COPILOT_PROVIDER_BASE_URL": f"{endpoint.url}/v1",
+            "COPILOT_MODEL": "scripted",
+        }
+
+    def turn(self, prompt, resume):
+        return ["-p", prompt, "--allow-tool", "task", *(["--continue"] if resume else [])]
+
+    def says(self, text):
+        return self._completion({"content": text}, "stop")
+
+    def delegates(self, task):
+        arguments = {"name": "helper", "agent_type": "general-purpose", "description": "A task", "prompt": task}
+        function = {"name": "task", "arguments": json.dumps(arguments | {"mode": "sync"})}
+        call = {"index": 0, "id": "call_1", "type": "function", "function": function}
+        return self._completion({"tool_calls": [call]}, "tool_calls")
+
+    def _completion(self, message, finish_reason):
+        reply = {"id": f"chat_{os.urandom(6).hex()}", "model": "scripted", "created": 1}
+        choice, message = {"index": 0, "finish_reason": finish_reason}, message | {"role": "assistant"}
+        whole = Answer(body=json.dumps(reply | {"choices": [choice | {"message": message}]}).encode())
+        chunk = streamed(reply | {"object": "chat.completion.chunk", "choices": [choice | {"delta": message}]})
+        return lambda request: chunk if request.body.get("stream") else whole
