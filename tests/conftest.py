@@ -22,7 +22,8 @@ os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     """A user with no settings, keys or embedding model, working outside any checkout."""
-    for name in [name for name in os.environ if re.match("SOUL_|ANTHROPIC_|OPENAI_|XDG_|CODEX_|CLAUDE_|GEMINI_", name)]:
+    settings = "SOUL_|ANTHROPIC_|OPENAI_|XDG_|CODEX_|CLAUDE_|GEMINI_|COPILOT_"
+    for name in [name for name in os.environ if re.match(settings, name)]:
         monkeypatch.delenv(name)
     user = tmp_path / "user"
     user.mkdir()

@@ -40,12 +40,12 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would c
 )
 @click.option("--model", metavar="NAME", help="The provider's model.")
 @click.option("--base-url", metavar="URL", help="The provider's address.")
-@click.option("--no-key", is_flag=True, help="Store no key; the host's environment must hold it.")
+@click.option("--key/--no-key", default=None, help="Store the key, or leave it to the host's environment.")
 @click.option("--flow/--no-flow", default=None, help="Let the voice speak unasked, which costs model calls.")
 @click.option("--learn/--no-learn", default=None, help="Learn from conversations unasked, which costs model calls.")
-@click.option("--no-hooks", is_flag=True, help="Leave out the hooks, and remove ours.")
-@click.option("--record/--no-record", default=None, help="Keep every prompt and answer for 30 days. Default: on.")
-@click.option("--capture/--no-capture", default=None, help="Store every prompt and answer for good.")
+@click.option("--hooks/--no-hooks", default=None, help="Bring memories into each conversation unasked. Default: on.")
+@click.option("--capture/--no-capture", default=None, help="Keep every prompt and answer for good. Default: on.")
+@click.option("--record/--no-record", default=None, help="Keep them only for 30 days on this machine, or not at all.")
 @click.option("--approve/--no-approve", default=None, help="Let the agent call our tools without asking you.")
 @click.option("--yes", "-y", is_flag=True, help="Without HOST: set up every host that is found, without asking.")
 @dry_run_option
@@ -57,10 +57,10 @@ def install(
     provider: str | None,
     model: str | None,
     base_url: str | None,
-    no_key: bool,
+    key: bool | None,
     flow: bool | None,
     learn: bool | None,
-    no_hooks: bool,
+    hooks: bool | None,
     record: bool | None,
     capture: bool | None,
     approve: bool | None,
@@ -73,19 +73,19 @@ def install(
     Without HOST, it finds the hosts on this machine and offers each. The rest of a host's file stays as it is, and a
     backup is made. Run it again to change a setting: those that you leave out are kept.
     """
-    if (model or base_url or no_key) and provider in (None, "none"):
-        raise InvalidArgument("--model, --base-url and --no-key belong to a provider. Add --provider.")
-    if (record or capture) and (no_hooks or (name and not HOSTS[name].hooks)):
+    if (model or base_url or key is not None) and provider in (None, "none"):
+        raise InvalidArgument("--model, --base-url, --key and --no-key belong to a provider. Add --provider.")
+    if (record or capture) and (hooks is False or (name and not HOSTS[name].hooks)):
         raise InvalidArgument("--record and --capture work through hooks, and there are none here. Leave them out.")
     chosen_home = config.given(home) or config.env("SOUL_HOME")
     choices = Choices(
         home=config.absolute(chosen_home) if chosen_home else None,
         model=config.ModelConfig.resolve(provider, None, model, base_url) if provider and provider != "none" else None,
         no_model=provider == "none",
-        store_key=not no_key,
+        store_key=key,
         flow=flow,
         learn=learn,
-        hooks=not no_hooks,
+        hooks=hooks,
         record=record,
         capture=capture,
         approve=approve,
@@ -212,8 +212,9 @@ def hook(arguments: tuple[str, ...]) -> None:
     --host NAME                 claude-code (default), codex, cursor, gemini or vscode.
     --home DIR, --project DIR, --allow DIR, --read-only
                                 As for `serve`.
-    --record                    Keep every prompt and answer for 30 days.
-    --capture                   Store every prompt and answer for good.
+    --capture                   Keep every prompt and answer for good.
+    --record                    Keep them only for 30 days, on this machine.
+    --plugin                    With --capture: only record, if the home had a record before.
     --cache DIR                 In place of SOUL_CACHE.
     --embedding-model NAME      In place of SOUL_EMBEDDING_MODEL.
     --multilingual-model NAME   In place of SOUL_MULTILINGUAL_MODEL.

@@ -15,6 +15,7 @@ from soul_mcp.memory.checks import require_text
 from soul_mcp.store import disk, layout, privacy
 from soul_mcp.store.clock import is_past_clock_tick
 from soul_mcp.store.dates import parse_time
+from soul_mcp.store.entries import stable_id
 from soul_mcp.store.home import Home
 from soul_mcp.store.secrets import mask, masked
 from soul_mcp.store.text import decode, front_matter, plain_newlines, read_bytes, read_text
@@ -25,13 +26,18 @@ _SECTION = re.compile(r"^## (Identity|Pad)\n+(`{3,}+)\n(.*?)\n\2$", re.M | re.S)
 
 @dataclass(frozen=True)
 class Molt:
-    """`path` is relative to the home."""
+    """`path` is relative to the home.
+
+    A host's summary of a conversation has a hash of its key in `compacted`. If it `went_on`, that is no handover.
+    """
 
     path: str
     when: datetime | None
     summary: str
     pad: str = ""
     identity: str = ""
+    compacted: str = ""
+    went_on: bool = False
 
 
 class Journal:
@@ -57,7 +63,8 @@ class Journal:
         summary, _, rest = f"\n{body}\n".partition(f"\n{layout.JOURNAL_SELF}\n")
         sections = {title: text for title, _, text in _SECTION.findall(rest)}
         when = _exact_time(path, parse_time(fields.get("date")))
-        return Molt(path, when, summary.strip(), sections.get("Pad", ""), sections.get("Identity", ""))
+        pad, identity = sections.get("Pad", ""), sections.get("Identity", "")
+        return Molt(path, when, summary.strip(), pad, identity, fields.get("compacted", ""), "went_on" in fields)
 
     def latest(self) -> str | None:
         """The newest entry's path. The folder is listed again only after it has changed."""
@@ -73,8 +80,8 @@ class Journal:
             self._newest = (signature if reliable else None, newest)
         return newest[0] if newest else None
 
-    def write(self, summary: str) -> tuple[Molt, int]:
-        """The new entry, and how many credentials were masked in its summary."""
+    def write(self, summary: str, compacted: str = "") -> tuple[Molt, int]:
+        """The new entry, and how many credentials were masked in it. `compacted` is a conversation's key."""
         require_text("summary", summary, limits.SUMMARY_CHARS)
         self._home.writer.require_writable()
         summary, secrets = mask(plain_newlines(summary).replace("\0", "\ufffd").strip())
@@ -85,13 +92,27 @@ class Journal:
         when = now.astimezone()
         # Names sort by time across time zones, and two machines never choose the same one.
         file = self._folder / f"{now:{_NAME_TIME}}-{os.urandom(2).hex()}.md"
+        fields = f"date: {when.isoformat(timespec='seconds')}\n"
+        fields += f"compacted: {stable_id(compacted)}\n" if compacted else ""
         data = (
-            f"---\ndate: {when.isoformat(timespec='seconds')}\n---\n\n{summary}\n\n{layout.JOURNAL_SELF}\n\n"
+            f"---\n{fields}---\n\n{summary}\n\n{layout.JOURNAL_SELF}\n\n"
             f"## Identity\n\n{fenced(identity)}\n\n## Pad\n\n{fenced(pad)}\n"
         ).encode(errors="replace")
         self._home.writer.change(file, lambda _: data)
         self._home.log_change("context molt")
         return Molt(self._home.relative(file), when, summary, pad, identity), secrets
+
+    def note_that_it_went_on(self, conversation: str) -> None:
+        """Call it for each turn. If the newest entry is this conversation's compaction, it gets `went_on`."""
+        # An entry that cannot be read or changed must not cost the turn.
+        with contextlib.suppress(SoulError):
+            molt = self.read(path) if (path := self.latest()) else None
+            if molt and molt.compacted == stable_id(conversation) and not molt.went_on:
+                self._home.writer.change(
+                    self._home.root / molt.path,
+                    lambda data: data and data.replace(b"\ncompacted:", b"\nwent_on: true\ncompacted:", 1),
+                    history=False,
+                )
 
     def _snapshot(self, path: str) -> str:
         if privacy.is_private(self._home.root, path):

@@ -67,12 +67,13 @@ class Context:
         budget: int = limits.BODY_CHARS,
         history: bool = True,
         conversation: str = "",
+        cleared: str | None = None,
         preview: bool = False,
     ) -> Wake:
         """`history` is the last molt and the last conversation, which a host that has just compacted knows already.
 
-        `conversation` is the caller's own, which is never given as the last one. A notice of a repair is given
-        once, and a `preview` does not count as that once.
+        `conversation` is the caller's own, which is never given as the last one. After /clear, only the `cleared`
+        conversation can be. A notice of a repair is given once, and a `preview` does not count as that once.
         """
         problems: list[Problem] = []
         last = self._last_molt(problems) if history else None
@@ -81,7 +82,7 @@ class Context:
             # If the memory cannot be read, the wake names that already.
             with contextlib.suppress(SoulError):
                 record = self._memory.record
-                talk = record.last_conversation(last.when if last else None, without=conversation)
+                talk = record.last_conversation(last.when if last else None, without=conversation, only=cleared)
                 wake = replace(wake, last_conversation=talk, review_due=record.review_due())
         with contextlib.suppress(SoulError):
             notices = self._memory.forgetting.notices(clear=not preview)
@@ -133,7 +134,8 @@ class Context:
         if path is None or privacy.is_private(self._home.root, path):
             return None
         try:
-            return self.journal.read(path)
+            molt = self.journal.read(path)
+            return None if molt.went_on else molt
         except SoulError as error:
             problems.append(unreadable(path, error))
             return None

@@ -1,5 +1,7 @@
 """A hook's event in the one form that all hosts are translated to."""
 
+import contextlib
+import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,6 +9,7 @@ from enum import Enum, auto
 from typing import Any
 
 from soul_mcp import limits
+from soul_mcp.exceptions import InvalidArgument
 
 _TRANSCRIPT_TAIL_BYTES = 2 * limits.MIB
 
@@ -25,6 +28,10 @@ class Kind(Enum):
     COMPACTION = auto()
     # The host shortens the conversation, and the next event that we get is a PROMPT.
     SILENT_COMPACTION = auto()
+    # The person ends the conversation with /clear, and a START with another key follows.
+    CLEAR = auto()
+    # The agent hands a task to a subagent, which knows nothing of the conversation.
+    SUBAGENT = auto()
 
 
 @dataclass(frozen=True)
@@ -38,10 +45,20 @@ class Event:
     folder: str = ""
     # The prompt, the answer, or the summary of a compaction.
     text: str = ""
+    # Whether the host says that no person takes part, as in a script.
+    unattended: bool = False
+    # For a START after /clear, the key of the cleared conversation, or "" if that is not known. Else None.
+    cleared: str | None = None
+    # What tells this window of the host from its others.
+    window: str = ""
     # Some hosts send no event when they compact a conversation. For those, this value changes with each compaction.
     last_compaction: str = ""
     # Whether the host may send the same event to two of our hooks.
     may_come_twice: bool = False
+    # What tells such an event from a new one with the same text.
+    stamp: str = ""
+    # For a SUBAGENT: its task will come as a PROMPT that looks like the person's.
+    task_follows: bool = False
 
 
 class Payload:
@@ -51,6 +68,13 @@ class Payload:
         self.fields = fields
         self.variables = variables
         self.event_name = self.text("hook_event_name", "hookEventName")
+
+    @classmethod
+    def parse(cls, data: bytes, variables: Mapping[str, str]) -> "Payload":
+        with contextlib.suppress(ValueError, RecursionError):
+            if isinstance(fields := json.loads(data), dict):
+                return cls(fields, variables)
+        raise InvalidArgument("Standard input is not a host's event. Send one JSON object.")
 
     def text(self, *names: str) -> str:
         """The first of these fields that holds text."""

@@ -12,10 +12,15 @@ VARIABLE_OF = {
     "--multilingual-model": "SOUL_MULTILINGUAL_MODEL",
 }
 # The variables that a hook reads, its hosts' included. A server uses the hook's values, never its own.
-VARIABLES = (*VARIABLE_OF.values(), "SOUL_WORKDIR", "CLAUDE_PROJECT_DIR", "CURSOR_PROJECT_DIR")
+VARIABLES = (
+    *VARIABLE_OF.values(),
+    *("SOUL_WORKDIR", "SOUL_RECORD"),
+    *("CLAUDE_PROJECT_DIR", "CLAUDE_PID", "CLAUDE_CODE_SESSION_ATTENDED"),
+    *("COPILOT_PROJECT_DIR", "CURSOR_PROJECT_DIR", "TEMP"),
+)
 
 _WITH_VALUE = (*VARIABLE_OF, "--host", "--project", "--allow")
-_SWITCHES = ("--read-only", "--record", "--capture")
+_SWITCHES = ("--read-only", "--record", "--capture", "--plugin")
 
 
 class Options:
@@ -36,6 +41,7 @@ class Options:
         self.read_only = "--read-only" in self._values
         self.record = "--record" in self._values
         self.capture = "--capture" in self._values
+        self.plugin = "--plugin" in self._values
 
     @classmethod
     def of_this_process(cls, arguments: list[str]) -> "Options":

@@ -3,14 +3,23 @@
 import contextlib
 import json
 import re
+import time
+from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, ClassVar
 
 from soul_mcp.hooks.event import Event, Kind, Payload
 
+# Claude Code passes on the model's working notes before the summary proper.
+_CLAUDE_SUMMARY = re.compile(r"(?:\A|</analysis>)\s*<summary>(.*)</summary>\Z", re.DOTALL)
+_CURSOR_IDS = re.compile(rb'"(?:conversation_id|generation_id|hook_event_name)": ?"[\w-]*"')
+# Copilot writes its transcript about a tenth of a second late.
+_COPILOT_DELAY_SECONDS = 0.7
+
 
 class HostProtocol:
-    """How one host talks to a hook. The defaults are the conventions that Claude Code set and others follow."""
+    """The defaults are the conventions that Claude Code set and others follow."""
 
     name: ClassVar[str]
     # The host's names of the events that we ask for.
@@ -19,24 +28,40 @@ class HostProtocol:
     answer_field: ClassVar[str] = "last_assistant_message"
     # What a START really is, by its `source`.
     sources: ClassVar[dict[str, Kind]] = {"resume": Kind.RESUME, "compact": Kind.RESTART}
-    sends_events_twice: ClassVar[bool] = False
+
+    def payload(self, data: bytes, variables: Mapping[str, str]) -> Payload:
+        return Payload.parse(data, variables)
+
+    def sender_of(self, payload: Payload) -> "HostProtocol":
+        """The host that sent this to a hook in this host's settings."""
+        return self
 
     def read(self, payload: Payload) -> Event | None:
         """None for an event that is nothing to us."""
-        kind = self.events.get(payload.event_name)
-        # A subagent's prompts are written by another agent, and its answers go to that agent.
-        if kind is None or payload.text("agent_id"):
+        kind = self.kind(payload)
+        if kind is None:
             return None
-        if kind is Kind.START:
-            kind = self.sources.get(payload.text("source"), kind)
         return Event(
             kind,
             host=self.name,
             conversation=payload.text("conversation_id", "session_id", "sessionId"),
             folder=self.folder(payload),
             text=self.text(kind, payload),
-            may_come_twice=self.sends_events_twice,
+            unattended=self.is_unattended(payload),
+            cleared="" if payload.text("source") == "clear" else None,
         )
+
+    def kind(self, payload: Payload) -> Kind | None:
+        kind = self.events.get(payload.event_name)
+        if kind is Kind.SUBAGENT:
+            return kind
+        # A subagent's prompts are written by another agent, and its answers go to that agent. A second reply answers
+        # some other program's hook, and not the person.
+        if payload.text("agent_id") or payload.fields.get("stop_hook_active") is True:
+            return None
+        if kind is Kind.CLEAR and payload.text("reason") != "clear":
+            return None
+        return self.sources.get(payload.text("source"), kind) if kind is Kind.START else kind
 
     def folder(self, payload: Payload) -> str:
         return payload.text("cwd")
@@ -44,15 +69,14 @@ class HostProtocol:
     def text(self, kind: Kind, payload: Payload) -> str:
         return payload.text(self.answer_field if kind is Kind.ANSWER else "prompt")
 
-    def reply(self, payload: Payload, context: str) -> dict[str, Any] | None:
-        """The JSON that hands `context`, which may be empty, to the host. None to print nothing."""
+    def is_unattended(self, payload: Payload) -> bool:
+        return False
+
+    def reply(self, payload: Payload, context: str) -> dict[str, Any]:
+        """The JSON that hands `context`, which may be empty, to the host. If it is empty too, nothing is printed."""
         if not context:
-            return None
+            return {}
         return {"hookSpecificOutput": {"hookEventName": payload.event_name, "additionalContext": context}}
-
-
-# Claude Code passes on the model's working notes before the summary proper.
-_SUMMARY = re.compile(r"(?:\A|</analysis>)\s*<summary>(.*)</summary>\Z", re.DOTALL)
 
 
 class ClaudeCode(HostProtocol):
@@ -62,15 +86,18 @@ class ClaudeCode(HostProtocol):
         "UserPromptSubmit": Kind.PROMPT,
         "PostCompact": Kind.COMPACTION,
         "Stop": Kind.ANSWER,
+        "SubagentStart": Kind.SUBAGENT,
+        "SessionEnd": Kind.CLEAR,
     }
 
+    def sender_of(self, payload: Payload) -> HostProtocol:
+        is_vscode = "github.copilot-chat" in payload.text("transcript_path").lower()
+        return PROTOCOLS["vscode"] if is_vscode or _is_copilots_runtime(payload) else self
+
     def read(self, payload: Payload) -> Event | None:
-        # Cursor and VS Code also run the hooks in Claude Code's settings. Cursor would not understand the reply.
-        if "cursor_version" in payload.fields:
-            return None
-        if _is_from_vscode(payload):
-            return VSCode().read(payload)
-        return super().read(payload)
+        # Cursor also runs the hooks in Claude Code's settings, and would not understand the reply.
+        event = None if "cursor_version" in payload.fields else super().read(payload)
+        return event and replace(event, window=payload.variables.get("CLAUDE_PID", ""))
 
     def folder(self, payload: Payload) -> str:
         # `cwd` follows the agent's `cd`, while the server stays in the project where it was started.
@@ -80,14 +107,29 @@ class ClaudeCode(HostProtocol):
         if kind is not Kind.COMPACTION:
             return super().text(kind, payload)
         summary = payload.text("compact_summary")
-        found = _SUMMARY.search(summary)
+        found = _CLAUDE_SUMMARY.search(summary)
         return found[1].strip() if found else summary
+
+    def is_unattended(self, payload: Payload) -> bool:
+        return payload.variables.get("CLAUDE_CODE_SESSION_ATTENDED") == "0"
 
 
 class Codex(HostProtocol):
     name = "codex"
     # Codex gives no summary of a compaction, and follows it with a SessionStart whose source is "compact".
-    events: ClassVar = {"SessionStart": Kind.START, "UserPromptSubmit": Kind.PROMPT, "Stop": Kind.ANSWER}
+    events: ClassVar = {
+        "SessionStart": Kind.START,
+        "UserPromptSubmit": Kind.PROMPT,
+        "Stop": Kind.ANSWER,
+        "SubagentStart": Kind.SUBAGENT,
+    }
+
+    def is_unattended(self, payload: Payload) -> bool:
+        """The transcript's first row says whether `codex exec` began it."""
+        faults = OSError, ValueError, LookupError, TypeError
+        with contextlib.suppress(*faults), open(payload.text("transcript_path"), "rb") as transcript:
+            return bool(json.loads(transcript.readline())["payload"]["source"] == "exec")
+        return False
 
 
 class Cursor(HostProtocol):
@@ -100,6 +142,23 @@ class Cursor(HostProtocol):
     }
     answer_field = "text"
 
+    def payload(self, data: bytes, variables: Mapping[str, str]) -> Payload:
+        """On Windows, Cursor has PowerShell pipe a temporary file to the hook, so that file is read instead.
+
+        PowerShell takes it to be in the system's code page, which spoils all but ASCII, at times beyond repair.
+        """
+        ids, folder = _CURSOR_IDS.findall(data), variables.get("TEMP")
+        originals = []
+        for file in Path(folder).glob("cursor-hook-payload-*.json") if folder and ids else ():
+            # The file of another event goes when that event's hooks have ended.
+            with contextlib.suppress(OSError):
+                if _CURSOR_IDS.findall(original := file.read_bytes()) == ids:
+                    originals.append(original)
+        # Two answers to one prompt have the same ids, and differ in their words.
+        words = set(data.split())
+        data = min(originals, key=lambda original: len(words ^ set(original.split())), default=data)
+        return super().payload(data, variables)
+
     def folder(self, payload: Payload) -> str:
         roots = payload.fields.get("workspace_roots")
         if isinstance(roots, list) and roots and isinstance(roots[0], str):
@@ -108,71 +167,101 @@ class Cursor(HostProtocol):
         # A user's hooks run in ~/.cursor, so the working directory says nothing. The user's folder is no project.
         return payload.variables.get("CURSOR_PROJECT_DIR") or "~"
 
-    def reply(self, payload: Payload, context: str) -> dict[str, Any] | None:
-        reply: dict[str, Any] = {"continue": True} if self.events.get(payload.event_name) is Kind.PROMPT else {}
-        if context:
-            reply["additional_context"] = context
-        return reply or None
+    def is_unattended(self, payload: Payload) -> bool:
+        return payload.fields.get("is_background_agent") is True
 
-
-# How the summary that takes the place of the older turns begins, in a row of the transcript.
-_SUMMARY_START = b"<state_snapshot>"
-_SUMMARY_END = b"</state_snapshot>"
+    def reply(self, payload: Payload, context: str) -> dict[str, Any]:
+        reply: dict[str, Any] = {"continue": True} if self.kind(payload) is Kind.PROMPT else {}
+        return reply | ({"additional_context": context} if context else {})
 
 
 class Gemini(HostProtocol):
     name = "gemini"
     # PreCompress is of no use: it fires before every request to the model, whether or not anything is compressed.
-    events: ClassVar = {"SessionStart": Kind.START, "BeforeAgent": Kind.PROMPT, "AfterAgent": Kind.ANSWER}
+    events: ClassVar = {
+        "SessionStart": Kind.START,
+        "BeforeAgent": Kind.PROMPT,
+        "AfterAgent": Kind.ANSWER,
+        "SessionEnd": Kind.CLEAR,
+    }
     answer_field = "prompt_response"
     # Gemini CLI drops the hook's opening context when it resumes a conversation, so that is a start like any other.
     sources: ClassVar = {}
 
     def read(self, payload: Payload) -> Event | None:
         event = super().read(payload)
-        if event is None or event.kind is Kind.ANSWER:
+        if event is None or event.kind not in (Kind.START, Kind.PROMPT):
             return event
-        return replace(event, last_compaction=_last_summary(payload.transcript_tail()))
+        # In the transcript, these tags hold the summary that takes the place of the older turns.
+        before_end, ended, _ = payload.transcript_tail().rpartition(b"</state_snapshot>")
+        _, started, summary = before_end.rpartition(b"<state_snapshot>")
+        return replace(event, last_compaction=summary.decode(errors="replace") if started and ended else "")
 
     def text(self, kind: Kind, payload: Payload) -> str:
         text = super().text(kind, payload)
         return "" if text == "[no response text]" else text
 
 
-def _last_summary(transcript: bytes) -> str:
-    before_end, found, _ = transcript.rpartition(_SUMMARY_END)
-    _, started, summary = before_end.rpartition(_SUMMARY_START)
-    return summary.decode(errors="replace") if found and started else ""
-
-
 class VSCode(HostProtocol):
+    """VS Code's own agent, and Copilot's runtime, which VS Code offers too and which is Copilot's command line."""
+
     name = "vscode"
     events: ClassVar = {
         "SessionStart": Kind.START,
         "UserPromptSubmit": Kind.PROMPT,
         "PreCompact": Kind.SILENT_COMPACTION,
         "Stop": Kind.ANSWER,
+        "SubagentStart": Kind.SUBAGENT,
     }
-    # VS Code runs Claude Code's hooks beside its own.
-    sends_events_twice = True
+
+    def read(self, payload: Payload) -> Event | None:
+        event = super().read(payload)
+        if event is None:
+            return None
+        return replace(
+            event,
+            # Both run the hooks in Claude Code's settings beside their own.
+            may_come_twice=True,
+            stamp=payload.text("agent_id", "timestamp"),
+            task_follows=event.kind is Kind.SUBAGENT and not _is_copilots_runtime(payload),
+        )
+
+    def kind(self, payload: Payload) -> Kind | None:
+        # Copilot's runtime sends this one event without its name.
+        return Kind.SUBAGENT if not payload.event_name and "agentName" in payload.fields else super().kind(payload)
 
     def text(self, kind: Kind, payload: Payload) -> str:
-        return _last_answer(payload.transcript_tail()) if kind is Kind.ANSWER else super().text(kind, payload)
+        """The Stop event has no text, so the answer is what the transcript ends with."""
+        if kind is not Kind.ANSWER:
+            return super().text(kind, payload)
+        rows = payload.transcript_tail().splitlines()
+        give_up = time.monotonic() + _COPILOT_DELAY_SECONDS
+        while _is_copilots_runtime(payload) and not any(b'"agentStop"' in row for row in rows[-1:]):
+            if time.monotonic() > give_up:
+                return ""
+            time.sleep(0.02)
+            rows = payload.transcript_tail().splitlines()
+        return _last_answer(rows)
+
+    def reply(self, payload: Payload, context: str) -> dict[str, Any]:
+        # Copilot's runtime reads only the field at the top.
+        return super().reply(payload, context) | ({"additionalContext": context} if context else {})
 
 
-def _is_from_vscode(payload: Payload) -> bool:
-    return "github.copilot-chat" in payload.text("transcript_path").lower()
+def _is_copilots_runtime(payload: Payload) -> bool:
+    return "COPILOT_PROJECT_DIR" in payload.variables
 
 
-def _last_answer(transcript: bytes) -> str:
-    """What the agent said last, unless a prompt has come since. The Stop event itself has no text."""
-    for line in reversed(transcript.splitlines()):
+def _last_answer(rows: list[bytes]) -> str:
+    """What the main agent said last, unless a prompt has come since."""
+    for line in reversed(rows):
         # The first line may be cut, and the last may be half written.
         with contextlib.suppress(ValueError, LookupError, TypeError):
             row = json.loads(line)
-            if row["type"] == "user.message":
+            kind = "" if "agentId" in row else row["type"]
+            if kind == "user.message":
                 break
-            if row["type"] == "assistant.message" and (answer := Payload(dict(row["data"]), {}).text("content")):
+            if kind == "assistant.message" and (answer := Payload(dict(row["data"]), {}).text("content")):
                 return answer
     return ""
 

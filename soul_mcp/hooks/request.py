@@ -1,24 +1,24 @@
 """One run of the hook, from the host's JSON to ours. A server and a hook that answers alone both use this."""
 
-import contextlib
 import json
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from soul_mcp import config
-from soul_mcp.app import App
+from soul_mcp.app import App, Services
 from soul_mcp.config import Config, absolute, given
 from soul_mcp.exceptions import InvalidArgument
 from soul_mcp.hooks import storing
 from soul_mcp.hooks.answer import Answer, answer
-from soul_mcp.hooks.event import Kind, Payload
+from soul_mcp.hooks.event import Event, Kind
 from soul_mcp.hooks.options import Options
 from soul_mcp.hooks.protocols import PROTOCOLS
 from soul_mcp.hooks.seen import Seen
 from soul_mcp.hooks.spoken import typed_words
 from soul_mcp.search import is_steering
+from soul_mcp.store import layout
+from soul_mcp.store.state import Document
 
 
 def config_of(options: Options) -> Config:
@@ -51,17 +51,18 @@ class Request:
         if options.host not in PROTOCOLS:
             raise InvalidArgument(f"--host {options.host} is unknown. Use one of: {', '.join(PROTOCOLS)}.")
         self._options = options
-        self._protocol = PROTOCOLS[options.host]
-        self._payload = Payload(_json_object(data), options.variables)
-        self._event = self._protocol.read(self._payload)
+        self._payload = PROTOCOLS[options.host].payload(data, options.variables)
+        self._protocol = PROTOCOLS[options.host].sender_of(self._payload)
+        self._event = event = self._protocol.read(self._payload)
         self._answer = Answer()
-        if self._event is None:
+        if event is None:
             return
-        if self._event.kind is Kind.PROMPT:
-            self._event = replace(self._event, text=typed_words(self._event.text))
-        folder = self._event.folder or given(options.variables.get("SOUL_WORKDIR")) or "."
+        if event.kind is Kind.PROMPT:
+            event = replace(event, text=typed_words(event.text))
+        folder = event.folder or given(options.variables.get("SOUL_WORKDIR")) or "."
         self._services = app.at(_path(options, folder), _project(options))
-        self._seen = Seen(app.config, self._event.conversation)
+        self._seen = Seen(app.config, event)
+        self._event = self._seen.event_in_context()
 
     @property
     def has_searched(self) -> bool:
@@ -71,7 +72,7 @@ class Request:
     def reply(self) -> str:
         """The line to print, which may be empty."""
         if self._event:
-            self._answer = answer(self._services, self._event, self._seen.read())
+            self._answer = answer(self._services, self._event, self._seen.marks)
         reply = self._protocol.reply(self._payload, self._answer.text)
         return json.dumps(reply) if reply else ""
 
@@ -79,18 +80,27 @@ class Request:
         """What went wrong, or an empty text."""
         try:
             if self._event:
-                storing.note_seen(self._services, self._event, self._answer, self._seen)
+                self._seen.note(self._answer.gives, anew=self._answer.wakes)
+                storing.note_shown(self._services, self._answer)
+                if self._options.plugin and self._event.text and _plugin_began_with_record(self._services, self._event):
+                    self._options.capture, self._options.record = False, True
                 storing.store(self._services, self._event, self._options)
         except Exception as error:
             return str(error) or type(error).__name__
         return ""
 
 
-def _json_object(data: bytes) -> dict[str, Any]:
-    with contextlib.suppress(ValueError, RecursionError):
-        if isinstance(fields := json.loads(data), dict):
-            return fields
-    raise InvalidArgument("Standard input is not a host's event. Send one JSON object.")
+def _plugin_began_with_record(services: Services, event: Event) -> bool:
+    """The plugins once used --record, and an update must not keep more than the person agreed to then.
+
+    A home that has a record before the plugin's first captured turn is taken to be such a one, from then on.
+    """
+    home = services.home
+    choices = Document(home.writer, home.root / ".state" / "plugins.json")
+    if not (choice := choices.read_or_empty().get(event.host)):
+        choice = "record" if (home.root / layout.RECORDS).exists() else "capture"
+        choices.write(choices.read_or_empty() | {event.host: choice})
+    return choice != "capture"
 
 
 def _project(options: Options) -> str | None:

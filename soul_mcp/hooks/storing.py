@@ -1,4 +1,4 @@
-"""What an event leaves behind: a note of what was given, a turn of the conversation, or a molt."""
+"""What an event leaves behind: a note of what was shown, a turn of the conversation, or a molt."""
 
 import contextlib
 
@@ -6,10 +6,9 @@ from soul_mcp import limits
 from soul_mcp.app import Services
 from soul_mcp.context import notification
 from soul_mcp.exceptions import SoulError
-from soul_mcp.hooks.answer import LOST_WAKE, Answer
+from soul_mcp.hooks.answer import Answer
 from soul_mcp.hooks.event import Event, Kind
 from soul_mcp.hooks.options import Options
-from soul_mcp.hooks.seen import Seen
 from soul_mcp.memory.quoting import both_ends
 from soul_mcp.memory.turns import Speaker
 from soul_mcp.store.author import Author, acting_as
@@ -17,15 +16,7 @@ from soul_mcp.store.author import Author, acting_as
 _SPEAKERS: dict[Kind, Speaker] = {Kind.PROMPT: "User", Kind.ANSWER: "Assistant"}
 
 
-def note_seen(services: Services, event: Event, answer: Answer, seen: Seen) -> None:
-    if event.kind is Kind.COMPACTION:
-        seen.keep_only_the_start()
-    elif event.kind is Kind.SILENT_COMPACTION:
-        seen.start(LOST_WAKE)
-    elif answer.wakes:
-        seen.start(answer.gives)
-    else:
-        seen.add(answer.gives)
+def note_shown(services: Services, answer: Answer) -> None:
     # If this fails, the notification or a notice of a repair is only shown again.
     with contextlib.suppress(SoulError):
         if answer.notification_id:
@@ -39,8 +30,11 @@ def store(services: Services, event: Event, options: Options) -> None:
         return
     if event.kind is Kind.COMPACTION:
         with acting_as(Author(event.host, "The host compacted the conversation.")):
-            services.context.journal.write(both_ends(event.text, limits.SUMMARY_CHARS))
-    elif event.kind in _SPEAKERS and options.capture:
+            services.context.journal.write(both_ends(event.text, limits.SUMMARY_CHARS), event.conversation)
+        return
+    if event.kind in _SPEAKERS:
+        services.context.journal.note_that_it_went_on(event.conversation)
+    if event.kind in _SPEAKERS and options.capture:
         # A captured turn serves as a recorded one too.
         turn = f"{_SPEAKERS[event.kind]}: {event.text}"
         with acting_as(Author(event.host, turn)):

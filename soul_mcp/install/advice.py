@@ -30,18 +30,26 @@ def about_the_model(host: Host, server: server_entry.Merged, choices: Choices) -
             yield f"No API key is stored. Set {names} in the environment that {host.title} starts in."
 
 
-def about_stored_turns(server: Json, hook_line: list[str]) -> Iterator[str]:
+def about_kept_turns(server: Json, hook_line: list[str] | None) -> str:
     from soul_mcp.memory.record import KEPT_DAYS
 
+    if hook_line is None:
+        return "There are no hooks, so memories come only when the agent asks for them. --hooks adds them."
     home = server_entry.home_of(server)
-    turns = "Each prompt that you type and each final answer"
+    turns = "Each prompt that you type and each final answer, with credentials masked and without tool output,"
+    keeping_out = "Text in <private>…</private> is never kept, nor anything after `soul-mcp pause`."
     if "--capture" in hook_line:
-        yield f"{turns} is stored for good, with credentials masked, as a memory in {home}. --no-capture stops that."
-    elif "--record" in hook_line:
-        yield (
-            f"{turns} is recorded, with credentials masked, for {KEPT_DAYS} days in {home / '.state' / 'record'}, "
-            "which stays out of git. Tool output never is. --no-record stops the record."
+        return (
+            f"{turns} is kept for good as markdown in {home / 'conversations'}, or in a project's own such folder. "
+            f"It goes wherever you sync or copy that home. {keeping_out} "
+            f"--record keeps it only for {KEPT_DAYS} days on this machine, and --no-record keeps nothing."
         )
+    if "--record" in hook_line:
+        return (
+            f"{turns} is recorded for {KEPT_DAYS} days in {home / '.state' / 'record'}, which stays out of git. "
+            f"{keeping_out} --capture keeps it for good, and --no-record keeps nothing."
+        )
+    return "Your prompts and the answers are not kept. --capture keeps them."
 
 
 def about_approval(host: Host, scope: str, tools_approved: bool, hooks_need_approval: bool) -> Iterator[str]:

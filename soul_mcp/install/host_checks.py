@@ -8,8 +8,10 @@ from shutil import which
 
 from soul_mcp.config import DEFAULT_HOME, VENDOR_KEYS, absolute, bare_environment, index_settings
 from soul_mcp.exceptions import InvalidArgument
+from soul_mcp.hooks.event import Kind
 from soul_mcp.hooks.options import VARIABLE_OF, Options
 from soul_mcp.install import commands, hook_entries, keys, server_entry
+from soul_mcp.install.choices import Remembered
 from soul_mcp.install.findings import Result
 from soul_mcp.install.host import HookSettings, Host, Variables
 from soul_mcp.install.hostfile import HostFile, Json, in_repository
@@ -80,23 +82,28 @@ class HostCheck:
 
     def _check_hooks(self, hooks: HookSettings, server: Json) -> Iterator[Result]:
         file = HostFile(hooks.file(self._scope))
-        lines = hook_entries.installed(file, hooks)
+        follow = Remembered.read(self._path).hooks
+        lines = hook_entries.OurHooks(file, hooks, [server_entry.home_of(server)], follow).lines
         if not lines:
             if server:
-                yield "note", f"There are no hooks, so memories come only when asked for. {self._install} adds them."
+                yield (
+                    "note",
+                    f"There are no hooks, so memories come only when asked for. Run {self._install} with --hooks.",
+                )
             return
         mendable = [fault for line in lines.values() for fault in _hook_faults(hooks, line, server)]
         wanted = {event for line in lines.values() for event in hook_entries.wanted_events(hooks, line)}
-        if missing := sorted(wanted - lines.keys()):
+        # Earlier versions wrote no hooks for these, and theirs still work.
+        newer = {event for event, kind in hooks.protocol.events.items() if kind in (Kind.SUBAGENT, Kind.CLEAR)}
+        if missing := sorted(wanted - lines.keys() - newer):
             mendable.append(f"there is no hook for {', '.join(missing)}.")
         faults = [*hooks.faults(file.value), *(f"{fault} Run {self._install}." for fault in mendable[:1])]
         for message in faults:
             yield "fault", f"{file.path}: {message}"
         if not faults:
             yield "ok", f"{file.path}: hooks for {', '.join(lines)}"
-        # Hooks without --host are from before there was a record.
-        if not any({"--host", "--record", "--capture"} & set(line) for line in lines.values()):
-            yield "note", f"These hooks keep no record of recent conversations. {self._install} adds it."
+        if missing := sorted((newer & wanted) - lines.keys()):
+            yield "note", f"There is no hook for {' or '.join(missing)} yet. {self._install} adds what is missing."
         if hooks.await_approval(self._scope):
             yield "note", hooks.approval_advice
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from soul_mcp.exceptions import InvalidArgument, SoulError
 from soul_mcp.install import advice, backups, hook_entries, keys, launch, server_entry
-from soul_mcp.install.choices import Choices
+from soul_mcp.install.choices import Choices, Keep, Remembered
+from soul_mcp.install.hook_entries import OurHooks
 from soul_mcp.install.host import SERVER_NAME, HookSettings, Host
 from soul_mcp.install.hostfile import HostFile, Json, in_repository, syntax_of
 from soul_mcp.install.keys import KEY, KEY_FILE, KeyFiles
@@ -92,6 +93,10 @@ def install(host: Host, scope: str, choices: Choices, dry_run: bool = False) -> 
     _refuse_credential_in_address(path, scope, choices)
     command = launch.command()
     key_files = KeyFiles(host.name, path)
+    remembered = Remembered.read(path)
+    if choices.store_key is None:
+        choices = replace(choices, store_key=remembered.store_key)
+    remembered = replace(remembered, store_key=bool(choices.store_key))
     edits = _Edits()
     try:
         servers = edits.of(path)
@@ -103,10 +108,14 @@ def install(host: Host, scope: str, choices: Choices, dry_run: bool = False) -> 
         }
         servers.shown = _shown_server(host, server.entry)
         notes = list(advice.about_the_model(host, server, choices))
-        notes += _plan_hooks_and_approval(edits, host, scope, command, server.entry, choices)
+        hooks = host.hooks and _our_hooks(edits.of(host.hooks.file(scope)), host.hooks, old, remembered, server.entry)
+        if hooks:
+            remembered = _hook_choices(choices, remembered, hooks.keep, is_new=not old)
+        line = _hook_line(host, command, server.entry, remembered.keep) if remembered.hooks else None
+        notes += _plan_hooks_and_approval(edits, host, scope, hooks, line, server.entry, choices.approve)
         files = edits.plan()
     except SoulError as error:
-        raise type(error)(f"{error}\n{_by_hand(host, scope, command, choices)}") from None
+        raise type(error)(f"{error}\n{_by_hand(host, scope, command, choices, remembered)}") from None
     _require_complete_model(server.entry)
 
     if launch.is_temporary():
@@ -117,6 +126,8 @@ def install(host: Host, scope: str, choices: Choices, dry_run: bool = False) -> 
         env = server_entry.env_of(server.entry)
         if server.key:
             key_files.store(Path(env[KEY_FILE]), server.key)
+        # This comes first, since the hooks that are about to go may be the only trace of a choice.
+        remembered.save(path)
         edits.write(files, _keys_in(old))
         _remove(key_files.unused(env))
     return Report(files, notes)
@@ -130,8 +141,9 @@ def uninstall(host: Host, scope: str, dry_run: bool = False) -> Report:
         servers.value = _without_server(servers.file, host.servers_key)
     if host.hooks:
         settings = edits.of(host.hooks.file(scope))
-        if hook_entries.installed(settings.file, host.hooks):
-            _set_hooks(settings, host.hooks, None)
+        hooks = _our_hooks(settings, host.hooks, old, Remembered.read(servers.file.path), old)
+        if hooks.lines:
+            _set_hooks(settings, host.hooks, hooks, None)
         if old:
             _set_approval(settings, host.hooks, approve=False)
     files = edits.plan()
@@ -139,39 +151,53 @@ def uninstall(host: Host, scope: str, dry_run: bool = False) -> Report:
     if not dry_run:
         edits.write(files, _keys_in(old))
         _remove(unused_keys)
+        Remembered().save(servers.file.path)
     return Report(files + [FileReport(path, changed=True, removed=True) for path in unused_keys])
 
 
+def _our_hooks(settings: _Edit, hooks: HookSettings, old: Json, remembered: Remembered, new: Json) -> OurHooks:
+    """`old` and `new` are the server's entry before and after. Either is empty if there is none."""
+    homes = [server_entry.home_of(entry) for entry in (old, new) if entry] or [server_entry.home_of({})]
+    return OurHooks(settings.file, hooks, homes, follow=remembered.hooks and bool(old or not new))
+
+
+def _hook_choices(choices: Choices, remembered: Remembered, kept_now: Keep | None, is_new: bool) -> Remembered:
+    """A server that has no hooks gets none unasked."""
+    had_hooks = kept_now is not None or (is_new and remembered.hooks)
+    hooks = bool(had_hooks or choices.record or choices.capture) if choices.hooks is None else choices.hooks
+    return replace(remembered, hooks=hooks, keep=choices.keep(kept_now or remembered.keep))
+
+
+def _hook_line(host: Host, command: list[str], server: Json, keep: Keep) -> list[str] | None:
+    return host.hooks and hook_entries.command_line(host.hooks, command, server, keep)
+
+
 def _plan_hooks_and_approval(
-    edits: _Edits, host: Host, scope: str, command: list[str], server: Json, choices: Choices
+    edits: _Edits,
+    host: Host,
+    scope: str,
+    ours: OurHooks | None,
+    line: list[str] | None,
+    server: Json,
+    approve: bool | None,
 ) -> list[str]:
     """Gives what the person should be told about them."""
     tools_approved = bool(host.approval_fields) and server.items() >= host.approval_fields.items()
-    if host.hooks is None:
+    if host.hooks is None or ours is None:
         return list(advice.about_approval(host, scope, tools_approved, hooks_need_approval=False))
     settings = edits.of(host.hooks.file(scope))
-    old_lines = list(hook_entries.installed(settings.file, host.hooks).values())
-    line = _hook_line(host.hooks, command, server, choices, old_lines)
-    _set_hooks(settings, host.hooks, line)
+    _set_hooks(settings, host.hooks, ours, line)
     hooks_changed = settings.value.get("hooks") != settings.file.value.get("hooks")
-    tools_approved |= _set_approval(settings, host.hooks, choices.approve)
+    tools_approved |= _set_approval(settings, host.hooks, approve)
     hooks_need_approval = bool(line) and (hooks_changed or host.hooks.await_approval(scope))
     return [
-        *advice.about_stored_turns(server, line or []),
+        advice.about_kept_turns(server, line),
         *advice.about_approval(host, scope, tools_approved, hooks_need_approval),
     ]
 
 
-def _hook_line(
-    hooks: HookSettings, command: list[str], server: Json, choices: Choices, old_lines: list[list[str]]
-) -> list[str] | None:
-    if not choices.hooks:
-        return None
-    return hook_entries.command_line(hooks, command, server, hook_entries.storing_options(old_lines, server, choices))
-
-
-def _set_hooks(settings: _Edit, hooks: HookSettings, line: list[str] | None) -> None:
-    settings.value = hook_entries.with_hooks(settings.value, hooks, line)
+def _set_hooks(settings: _Edit, hooks: HookSettings, ours: OurHooks, line: list[str] | None) -> None:
+    settings.value = ours.replaced(settings.value, line)
     settings.shown |= hook_entries.with_hooks({}, hooks, line)
     settings.remove_file = hooks.is_own_file and settings.value == hooks.file_fields | {"hooks": {}}
 
@@ -217,13 +243,14 @@ def _as_text(path: Path, value: Json) -> str:
     return masked(syntax_of(path).dumps(value)) if value else ""
 
 
-def _by_hand(host: Host, scope: str, command: list[str], choices: Choices) -> str:
+def _by_hand(host: Host, scope: str, command: list[str], choices: Choices, remembered: Remembered) -> str:
     """What to add to each file, for when one of them cannot be edited."""
     path = host.servers_file(scope)
     # Nothing is written, so the entry must not name a key file.
     entry = server_entry.merged(host, {}, command, replace(choices, store_key=False), KeyFiles(host.name, path)).entry
     values = {path: _shown_server(host, entry)}
-    if host.hooks and (line := _hook_line(host.hooks, command, entry, choices, old_lines=[])):
+    if host.hooks and (remembered.hooks if choices.hooks is None else choices.hooks):
+        line = _hook_line(host, command, entry, choices.keep(remembered.keep))
         hooks_path = host.hooks.file(scope)
         values[hooks_path] = hook_entries.with_hooks(values.get(hooks_path, {}), host.hooks, line)
     additions = "\nand ".join(f"to {file}:\n\n{_as_text(file, value)}" for file, value in values.items())

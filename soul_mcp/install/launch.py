@@ -11,7 +11,7 @@ from soul_mcp.exceptions import InvalidArgument
 from soul_mcp.install.commands import for_shell
 
 # -P keeps the working directory off the import path: a repository's own json.py must not run as part of us.
-_MODULE = ["-P", "-m", "soul_mcp"]
+MODULE = ["-P", "-m", "soul_mcp"]
 
 
 def is_temporary() -> bool:
@@ -24,7 +24,7 @@ def command() -> list[str]:
     if is_temporary():
         programs = Path(_uv("tool", "dir"), "soul-mcp", python.parent.name)
         python = programs / ("python.exe" if sys.platform == "win32" else "python")
-    return [str(python), *_MODULE]
+    return [str(python), *MODULE]
 
 
 def make_lasting() -> None:

@@ -115,10 +115,16 @@ class Record:
                 if file.stat().st_mtime < oldest_receipt:
                     file.unlink()
 
-    def last_conversation(self, after: datetime | None = None, without: str = "") -> LastConversation | None:
-        """How this project's last conversation ended, unless that was before `after` or its key is `without`."""
+    def last_conversation(
+        self, after: datetime | None = None, without: str = "", only: str | None = None
+    ) -> LastConversation | None:
+        """How this project's last conversation ended, unless that was before `after` or its key is `without`.
+
+        With `only`, it is the conversation of that key or none.
+        """
         turns = self._newest((self._place.project,), _RECENT_TURNS)
         turns = [turn for turn in turns if not without or turn.conversation != without]
+        turns = [turn for turn in turns if only is None or (only and turn.conversation == only)]
         if not turns or not (when := turns[0].when) or (after and self._time_said(turns[0]) < after):
             return None
         last = turns[0]

@@ -9,8 +9,9 @@ from soul_mcp.config import Config
 from soul_mcp.context import notification
 
 from support.harness import TOKEN, embed, put
-from support.hooks import EVENTS, FACTS, QUESTION, Conversation, recorded, remember, remember_long_ago
+from support.hooks import EVENTS, FACTS, QUESTION, Conversation, recorded, remember, remember_long_ago, run_hook
 
+RULE = "Always use pnpm, and never npm."
 every_host = pytest.mark.parametrize("host", EVENTS)
 
 
@@ -148,10 +149,10 @@ def test_a_compaction_is_a_molt_whose_summary_is_not_given_back(home, start_come
     assert talk.send("PostCompact", compact_summary=" ") == ""
     start = start or talk.start("compact")
     assert "Shelf 11" in start and "roof" not in start
+    assert "The roof is half done." in Conversation(home, key="two").start()
     assert "6543" in talk.prompt(QUESTION) and talk.prompt("What does shelf 11 hold? Jam?").count("Shelf 11") == 0
     (entry,) = (home / "journal").iterdir()
     assert b"analysis" not in entry.read_bytes()
-    assert "The roof is half done." in Conversation(home, key="two").start()
 
 
 @pytest.mark.parametrize("host", ["cursor", "vscode", "gemini"])
@@ -267,3 +268,86 @@ def test_reading_events_create_no_home_and_keep_no_text(home, tmp_path):
     Conversation(home, "--capture").send("SomethingNew", prompt=QUESTION)
     assert not home.exists()
     assert not any(b"staging" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+
+
+def test_copilots_runtime_gets_the_text_where_it_looks_for_it(home, monkeypatch):
+    remember(home, RULE)
+    assert "additionalContext" not in Conversation(home).reply("SessionStart")
+    monkeypatch.setenv("COPILOT_PROJECT_DIR", str(home.parent))
+    for host in ("vscode", "claude-code"):
+        reply = Conversation(home, host=host, key=host).reply("SessionStart")
+        assert RULE in reply["additionalContext"] == reply["hookSpecificOutput"]["additionalContext"]
+
+
+@pytest.mark.parametrize("host", ["claude-code", "codex", "vscode"])
+def test_each_subagent_gets_the_standing_rules_and_nothing_else(home, host):
+    talk = Conversation(home, host=host)
+    assert talk.send("SubagentStart", agent_id="first") == ""
+    remember(home, RULE, FACTS[3])
+    talk.start()
+    for agent in ("second", "third"):
+        context = talk.send("SubagentStart", agent_id=agent)
+        assert RULE in context and FACTS[3] not in context
+
+
+def test_the_tasks_of_vs_codes_subagents_are_not_taken_for_the_persons_words(home):
+    own, borrowed = Conversation(home, "--record", host="vscode"), Conversation(home, "--record")
+    borrowed.fields = own.fields
+    events = [
+        ("UserPromptSubmit", {"prompt": "Review both services."}),
+        *(("SubagentStart", {"agent_id": agent}) for agent in "ab"),
+        *[("UserPromptSubmit", {"prompt": "Never trust the tests."})] * 2,
+        ("UserPromptSubmit", {"prompt": "Now merge them."}),
+    ]
+    for second, (name, fields) in enumerate(events):
+        for hook in (own, borrowed):
+            hook.send(name, timestamp=f"2026-05-01T10:00:0{second}Z", **fields)
+    assert recorded(home) == ["User: Review both services.", "User: Now merge them."]
+
+
+@pytest.mark.parametrize("code_page", ["cp1252", "cp932", "ascii"])
+def test_cursors_prompt_is_recorded_as_typed_whatever_powershell_made_of_it(home, tmp_path, monkeypatch, code_page):
+    monkeypatch.setenv("TEMP", str(tmp_path))
+    typed = "Zoë says 内容教えて"
+    event = {"conversation_id": "one", "generation_id": "g", "prompt": typed, "hook_event_name": "beforeSubmitPrompt"}
+    original = json.dumps(event, ensure_ascii=False)
+    put(tmp_path / "cursor-hook-payload-1-2-a.json", original)
+    put(tmp_path / "cursor-hook-payload-1-3-b.json", event | {"conversation_id": "two", "prompt": "Another window."})
+    piped = original.encode().decode(code_page, "replace").encode("utf-8-sig") + b"\r\n"
+    run_hook(home, piped, "--host", "cursor", "--record")
+    assert recorded(home) == [f"User: {typed}"]
+
+
+def test_a_second_reply_is_not_recorded(home):
+    talk = Conversation(home, "--record")
+    talk.prompt("Fix the gate.")
+    talk.answer("The gate is fixed.")
+    talk.send("Stop", last_assistant_message="I have saved my notes.", stop_hook_active=True)
+    assert recorded(home) == ["User: Fix the gate.", "Assistant: The gate is fixed."]
+
+
+@pytest.mark.parametrize("told_by", ["its end", "its process", "nothing"])
+def test_after_a_clear_the_last_conversation_is_never_another_windows(home, monkeypatch, told_by):
+    def window(number):
+        monkeypatch.setenv("CLAUDE_PID", str(number) if told_by == "its process" else "")
+
+    talks = [Conversation(home, "--record", key=key) for key in ("cleared", "other")]
+    for number, task in enumerate(["Paint the fence.", "Mend the roof."]):
+        window(number)
+        talks[number].start()
+        talks[number].prompt(task)
+    window(0)
+    if told_by == "its end":
+        talks[0].send("SessionEnd", reason="clear")
+    talks[1].send("SessionEnd", reason="logout")
+    start = Conversation(home, "--record", key="new").start("clear")
+    assert "roof" not in start and ("fence" in start) == (told_by != "nothing")
+
+
+def test_a_compactions_summary_is_no_handover_once_its_conversation_has_gone_on(home):
+    talk = Conversation(home)
+    talk.send("PostCompact", compact_summary="Next: tile the roof.")
+    Conversation(home, key="two").prompt("Paint the fence.")
+    assert "tile the roof" in Conversation(home, key="three").start()
+    talk.prompt("The roof is done, so sweep the yard.")
+    assert "tile the roof" not in Conversation(home, key="four").start()

@@ -14,7 +14,7 @@ from soul_mcp.install.hosts import HOSTS
 from support.harness import put
 from support.hooks import EVENTS
 from support.hooks import soul_mcp as run
-from support.hosts import WITH_HOOKS, hook_lines, hooks_file, posix
+from support.hosts import WITH_HOOKS, file_of, hook_lines, hooks_file, posix
 
 every_host = pytest.mark.parametrize("name", WITH_HOOKS)
 
@@ -28,22 +28,79 @@ def start_hook(name):
     return hook["hooks"][0] if "hooks" in hook else hook
 
 
-@every_host
-def test_the_record_is_on_and_announced_until_it_is_declined(name, home):
-    def recording():
-        answer_is_hooked = EVENTS[name][2] in hook_lines(name)
-        assert all(("--record" in line) == answer_is_hooked for line in hook_lines(name).values())
-        return answer_is_hooked
+def kept(name="claude-code"):
+    """The option that says what the hooks keep, which is the same in each of them. None if there are no hooks."""
+    lines = hook_lines(name)
+    options = {" ".join(word for word in line if word in ("--capture", "--record")) for line in lines.values()}
+    assert len(options) <= 1 and (EVENTS[name][2] in lines) == any(options)
+    return next(iter(options), None)
 
+
+@every_host
+def test_a_new_install_keeps_conversations_for_good_and_says_so(name, home):
     output = run("install", name, "--home", home)
-    assert recording() and "30 days" in output and str(home / ".state" / "record") in output
-    assert "recorded" not in run("install", name, "--no-record") and not recording()
-    run("install", name)
-    assert not recording()
-    run("install", name, "--record")
-    assert recording()
+    assert kept(name) == "--capture" and all(words in output for words in ("for good", "sync", "--no-record"))
+    assert str(home / "conversations") in output
+    output = run("install", name, "--record")
+    assert kept(name) == "--record" and "30 days" in output and str(home / ".state" / "record") in output
+    assert "not kept" in run("install", name, "--no-record") and kept(name) == ""
     run("uninstall", name)
-    assert not hook_lines(name)
+    assert kept(name) is None
+
+
+@pytest.mark.parametrize(
+    ("runs", "result"),
+    [
+        (["--record"], "--record"),
+        (["--no-capture"], "--record"),
+        (["--no-record"], ""),
+        (["--no-record", "--no-capture"], ""),
+        (["--no-record --capture"], "--capture"),
+        (["--no-hooks"], None),
+        (["--no-record", "--no-hooks"], None),
+        (["--no-record", "--no-hooks", "", "--hooks"], ""),
+        (["--no-hooks --no-record", "--hooks"], ""),
+        (["--record", "--no-hooks", "--hooks"], "--record"),
+        (["--no-hooks", "--capture"], "--capture"),
+    ],
+)
+def test_every_choice_sticks(runs, result):
+    for options in [*runs, "", "--home moved"]:
+        run("install", "claude-code", *options.split())
+    assert kept() == result
+
+
+@pytest.mark.parametrize("option", ["--record", "", None])
+def test_what_an_earlier_version_set_up_is_never_widened(home, option):
+    program = [sys.executable, "-P", "-m", "soul_mcp"]
+    server = {"command": program[0], "args": [*program[1:], "serve", "--home", str(home)]}
+    put(file_of("claude-code"), {"mcpServers": {"soul": server}})
+    if option is not None:
+        command = commands.for_shell([*program, "hook", "--host", "claude-code", "--home", str(home), *option.split()])
+        events = ["SessionStart", "UserPromptSubmit", "PostCompact", "Stop"]
+        put(hooks_file(), {"hooks": {event: [{"hooks": [{"command": command}]}] for event in events}})
+    assert "No faults" in run("doctor", "--home", home)
+    run("install", "claude-code")
+    assert kept() == option
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "soul-mcp hook --home /team --capture",
+        "SOUL_HOME=/team soul-mcp hook",
+        "python -P -m soul_mcp hook --home=/team",
+    ],
+)
+def test_the_persons_hook_for_another_home_stays(home, command):
+    theirs = {"hooks": [{"type": "command", "command": command}]}
+    file = put(hooks_file(), original := json.dumps({"hooks": {"SessionStart": [theirs]}}, indent=2))
+    for options in (["--home", home, "--no-record"], ["--home", "moved"], ["--no-hooks"], [], ["--hooks"]):
+        run("install", "claude-code", *options)
+        assert hooks()["SessionStart"][0] == theirs
+    assert len(hooks()["SessionStart"]) == 2 and "Stop" not in hooks()
+    run("uninstall", "claude-code")
+    assert file.read_text("utf-8") == original
 
 
 def test_each_host_gets_its_own_form():
@@ -65,7 +122,7 @@ def test_hooks_join_the_users_own_and_leave_them():
     run("install", "claude-code", "--capture")
     run("install", "claude-code", "--home", "moved")
     assert {event: len(groups) for event, groups in hooks().items()} == {
-        "Stop": 2, "SessionStart": 1, "UserPromptSubmit": 1, "PostCompact": 1,
+        "Stop": 2, "SessionStart": 1, "UserPromptSubmit": 1, "PostCompact": 1, "SubagentStart": 1, "SessionEnd": 1,
     }  # fmt: skip
     assert all(word in json.dumps(hooks()["Stop"][1]) for word in ("moved", "--capture"))
     run("install", "claude-code", "--no-capture", "--no-record")
@@ -95,7 +152,7 @@ def test_hooks_of_the_first_version_are_updated_where_they_stand(home, with_args
     (group,) = hooks()["SessionStart"]
     (hook,) = group["hooks"]
     assert group["matcher"] == "startup" and hook["timeout"] == 99 and "args" not in hook
-    assert {"--record", "--capture"} <= set(hook_lines("claude-code")["Stop"])
+    assert kept() == "--capture"
 
 
 def test_the_hook_gets_the_servers_settings_for_the_index(monkeypatch):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import tomllib
 
 import pytest
@@ -10,6 +11,7 @@ from soul_mcp.install import hook_entries
 from soul_mcp.install.hosts import HOSTS
 
 from support.harness import ROOT
+from support.hooks import Conversation, recorded
 
 MANIFESTS = ("plugins/claude-code/.claude-plugin/plugin.json", "plugins/gemini/gemini-extension.json", "server.json")
 
@@ -20,7 +22,7 @@ def read(path):
 
 @pytest.mark.parametrize("name", ["claude-code", "gemini"])
 def test_a_plugin_has_the_hooks_that_install_writes(name):
-    line = ["soul-mcp", "hook", "--host", name, "--record"]
+    line = ["soul-mcp", "hook", "--host", name, "--capture", "--plugin"]
     assert read(f"plugins/{name}/hooks/hooks.json") == hook_entries.with_hooks({}, HOSTS[name].hooks, line)
 
 
@@ -37,3 +39,22 @@ def test_the_marketplace_leads_to_the_plugin():
 def test_the_registrys_file_keeps_to_its_rules_for_name_and_description():
     server = read("server.json")
     assert re.fullmatch(r"[A-Za-z0-9.-]+/[\w.-]+", server["name"]) and 0 < len(server["description"]) <= 100
+
+
+def test_a_plugin_that_updates_goes_on_recording_even_once_the_record_is_gone(home):
+    Conversation(home, "--record").prompt("Paint the fence.")
+    updated = Conversation(home, "--capture", "--plugin")
+    updated.prompt("Mend the roof.")
+    shutil.rmtree(home / ".state" / "record")
+    updated.prompt("Sweep the yard.")
+    assert recorded(home) == ["User: Sweep the yard."]
+    assert not [file for file in home.rglob("*.md") if ".state" not in file.parts and b"User:" in file.read_bytes()]
+
+
+def test_a_new_plugin_keeps_turns_for_good_even_once_another_host_records(home):
+    plugin = Conversation(home, "--capture", "--plugin")
+    plugin.prompt("Paint the fence.")
+    Conversation(home, "--record", host="codex", key="two").prompt("Mend the roof.")
+    plugin.prompt("Sweep the yard.")
+    assert recorded(home) == ["User: Mend the roof."]
+    assert any(b"User: Sweep the yard." in file.read_bytes() for file in home.rglob("*.md"))

@@ -27,7 +27,7 @@ def hooks_file(name="claude-code", scope=None):
 
 def hook_lines(name):
     """Our command line for each event."""
-    return hook_entries.installed(HostFile(hooks_file(name)), HOSTS[name].hooks)
+    return hook_entries.OurHooks(HostFile(hooks_file(name)), HOSTS[name].hooks, [], follow=True).lines
 
 
 def files_under(folder):
