@@ -64,7 +64,7 @@ class Journal:
         sections = {title: text for title, _, text in _SECTION.findall(rest)}
         when = _exact_time(path, parse_time(fields.get("date")))
         pad, identity = sections.get("Pad", ""), sections.get("Identity", "")
-        return Molt(path, when, summary.strip(), pad, identity, fields.get("compacted", ""), "went_on" in fields)
+        return Molt(path, when, summary.strip(), pad, identity, str(fields.get("compacted", "")), "went_on" in fields)
 
     def latest(self) -> str | None:
         """The newest entry's path. The folder is listed again only after it has changed."""

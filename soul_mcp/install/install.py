@@ -108,8 +108,9 @@ def install(host: Host, scope: str, choices: Choices, dry_run: bool = False) -> 
         }
         servers.shown = _shown_server(host, server.entry)
         notes = list(advice.about_the_model(host, server, choices))
-        hooks = host.hooks and _our_hooks(edits.of(host.hooks.file(scope)), host.hooks, old, remembered, server.entry)
-        if hooks:
+        hooks = None
+        if host.hooks:
+            hooks = _our_hooks(edits.of(host.hooks.file(scope)), host.hooks, old, remembered, server.entry)
             remembered = _hook_choices(choices, remembered, hooks.keep, is_new=not old)
         line = _hook_line(host, command, server.entry, remembered.keep) if remembered.hooks else None
         notes += _plan_hooks_and_approval(edits, host, scope, hooks, line, server.entry, choices.approve)
@@ -169,7 +170,7 @@ def _hook_choices(choices: Choices, remembered: Remembered, kept_now: Keep | Non
 
 
 def _hook_line(host: Host, command: list[str], server: Json, keep: Keep) -> list[str] | None:
-    return host.hooks and hook_entries.command_line(host.hooks, command, server, keep)
+    return hook_entries.command_line(host.hooks, command, server, keep) if host.hooks else None
 
 
 def _plan_hooks_and_approval(
