@@ -106,7 +106,7 @@ class App:
         runners = [own.voice.flow_runner] if config.flow_enabled and own.voice.flow_runner else []
         if config.learn_enabled:
             from soul_mcp.jobs.runner import Runner
-            from soul_mcp.learning.job import LearningJob
+            from soul_mcp.learning.runs import LearningJob
 
             job = LearningJob(own.home, own.memory.record, own.learning, self.model, self.cap)
             runners.append(Runner(job, self.cap, own.home.failing("learning")))

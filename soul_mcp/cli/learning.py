@@ -111,8 +111,7 @@ def _run(services: "Services", model: "Model", plan: list["Review"]) -> list["Re
     import asyncio
 
     from soul_mcp.jobs.runner import running_alone
-    from soul_mcp.learning.job import BUSY_MESSAGE, lock_of
-    from soul_mcp.learning.runs import review_all
+    from soul_mcp.learning.runs import BUSY_MESSAGE, lock_of, review_all
 
     done: list[Reviewed] = []
     bar = click.progressbar(plan, label="Learning", show_pos=True, file=sys.stderr, hidden=not sys.stderr.isatty())

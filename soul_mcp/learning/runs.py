@@ -1,30 +1,42 @@
-"""Having the provider's model review batches, for `soul-mcp learn` and for the background job."""
+"""Having the provider's model review batches: for `soul-mcp learn`, and as a job once a conversation has gone quiet."""
 
 import asyncio
+import itertools
 import json
 import math
 from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from pydantic import TypeAdapter
 
 from soul_mcp import limits
 from soul_mcp.exceptions import InvalidArgument, SoulError, SoulProviderError, TooLarge
 from soul_mcp.jobs.cap import DailyCap
+from soul_mcp.jobs.runner import Activity, Failed
 from soul_mcp.jobs.usage import Usage
-from soul_mcp.learning import guidance
 from soul_mcp.learning.changes import Change
 from soul_mcp.learning.review import Review, Source
 from soul_mcp.learning.service import INDEX_SECONDS, VIA, Learning
+from soul_mcp.memory.record import Record
 from soul_mcp.providers.base import NoAnswer, Prompt, Reply
 from soul_mcp.providers.model import Model
 from soul_mcp.store.author import Author, acting_as
-from soul_mcp.store.state import Json
+from soul_mcp.store.home import Home
+from soul_mcp.store.state import Document, Json
+from soul_mcp.voice import settings
 
 # With its memories, the guidance and the reply, a batch of this size fits a local model's 8,000 tokens.
 BATCH_CHARS = 8_000
 _AUTHOR = Author(VIA, "Learned from earlier conversations.")
 _MOST_FAILURES_IN_A_ROW = 3
+BUSY_MESSAGE = "Another process is learning in this home. Try again when it is done."
+# A server ends with its host, so learning does not wait for the flow's whole delay, which is 30 minutes by default.
+_LONGEST_QUIET_SECONDS = 600
+# The provider's model has no tool to call, so its reply takes the place of `apply`.
+_FOR_PROVIDER = """\
+You keep an assistant's memory of one person. You are given a review, as JSON. You have no tools: where the guidance \
+below says to call `apply`, reply with JSON and nothing else, in the form {"changes": [{"text": "...", ...}]}."""
 _TEXT = {"type": "string"}
 _CHANGES = TypeAdapter(list[Change])
 
@@ -108,7 +120,7 @@ def _prompt(review: Review) -> Prompt:
         "always": {"type": ["boolean", "null"]},
     }
     schema = _object({"changes": {"type": "array", "items": _object(change)}})
-    system = f"{guidance.FOR_PROVIDER}\n\n{review.guidance}"
+    system = f"{_FOR_PROVIDER}\n\n{review.guidance}"
     return Prompt(system, (("user", limits.to_json(review.material())),), schema)
 
 
@@ -131,3 +143,34 @@ def _changes_in(reply: Reply, review: Review) -> list[Change]:
         replace(change, shared=change.shared or None, always=(change.always or None) if review.turns else change.always)
         for change in changes
     ]
+
+
+def lock_of(home: Home) -> Path:
+    """One lock for the home, since every project's run also covers the shared conversations."""
+    return home.root / ".state" / "learning" / "run.lock"
+
+
+class LearningJob:
+    busy_message = BUSY_MESSAGE
+
+    def __init__(self, home: Home, record: Record, learning: Learning, model: Model, cap: DailyCap) -> None:
+        self._home, self._record, self._learning, self._model, self._cap = home, record, learning, model, cap
+        self.lock = lock_of(home)
+        self.state = Document(home.writer, self.lock.with_name(f"run-{home.project_name or 'shared'}.json"))
+
+    def activity(self) -> Activity | None:
+        newest = self._record.newest_turn()
+        if newest is None:
+            return None
+        turn_id, when = newest
+        quiet_seconds = min(settings.load(self._home.settings).delay_seconds, _LONGEST_QUIET_SECONDS)
+        return Activity(turn_id, (when.timestamp(),), quiet_seconds)
+
+    async def work(self) -> Failed | None:
+        plan = plan_calls(self._learning, "conversations", in_background=True)
+        batches = await asyncio.to_thread(lambda: list(itertools.islice(plan, self._cap.calls - self._cap.used())))
+        calls = [reviewed async for reviewed in review_all(self._learning, self._model, batches, self._cap)]
+        # One batch that fails among others that succeed is no reason to slow the job down.
+        if not calls or not all(call.error for call in calls):
+            return None
+        return Failed(str(calls[-1].error), [call.usage for call in calls])

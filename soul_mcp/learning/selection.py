@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from soul_mcp import limits
-from soul_mcp.learning import pastes
+from soul_mcp.learning import evidence
 from soul_mcp.memory.turns import conversation_of, words_of
-from soul_mcp.search import Hit, Search, english_talk, is_steering
+from soul_mcp.search import Hit, Search, is_steering
 
 # How many turns are loaded from the index at a time.
 _CHUNK = 400
@@ -16,14 +16,12 @@ _TURN_FRAME_CHARS = 75
 # A prompt up to this long may only make sense as an answer to the assistant.
 _REPLY_CHARS = 240
 _AFTER_CHARS = 200
+_SHOWN_TURN_CHARS = 6_000
 _TITLE_CHARS = 80
 # A short prompt on another day is news, like "I ran 5 km today". A long one is a template that is used again.
 _TEMPLATE_CHARS = 400
 _SENTENCES = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
 QUESTION_MARKS = ("?", "？", "؟")
-_POINTS_BACK = re.compile(english_talk.POINTS_BACK, re.IGNORECASE)
-_YES_OR_NO = re.compile(english_talk.YES_OR_NO, re.IGNORECASE)
-_LASTING_QUESTION = re.compile(english_talk.LASTING_QUESTION, re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -98,17 +96,17 @@ def _conversations(search: Search, project: str, ids: list[str], newest_first: b
 def _worth_showing(search: Search, turns: list[Hit]) -> dict[str, ShownTurn]:
     shown = {}
     for number, turn in enumerate(turns):
-        pieces = pastes.split(words_of(turn, "User"))
-        own_words = pastes.own_words(pieces)
+        pieces = evidence.split(words_of(turn, "User"))
+        own_words = evidence.words_in(pieces, evidence.Voice.OWN, evidence.Voice.DOUBTFUL)
         steers = is_steering(own_words)
-        if steers and not _YES_OR_NO.match(own_words):
-            continue
         before = turns[number - 1] if number else turn_before(search, turn)
         answer = words_of(before, "Assistant") if before else ""
         # A bare "yes" says something lasting only if the question did.
-        if steers and not _LASTING_QUESTION.search(_last_question(answer)):
+        if steers and not _last_question(answer):
             continue
-        shown[turn.id] = ShownTurn(turn, pastes.shortened(pieces), _context(own_words, answer))
+        shown[turn.id] = ShownTurn(
+            turn, evidence.shown(pieces, _SHOWN_TURN_CHARS), question_answered(own_words, answer)
+        )
     return shown
 
 
@@ -117,12 +115,10 @@ def turn_before(search: Search, turn: Hit) -> Hit | None:
     return None if first.id == turn.id else first
 
 
-def _context(prompt: str, answer: str) -> str:
+def question_answered(prompt: str, answer: str) -> str:
     """The assistant's last words, if the prompt answers its question or points back at what it offered."""
     if not answer or len(prompt) > _REPLY_CHARS or prompt.endswith(QUESTION_MARKS):
         return ""
-    if _POINTS_BACK.search(prompt):
-        return _ending(answer, 2 * _AFTER_CHARS)
     return _last_question(answer)
 
 

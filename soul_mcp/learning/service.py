@@ -9,12 +9,9 @@ from soul_mcp.exceptions import Conflict, NotFound, SoulError
 from soul_mcp.jobs.cap import DailyCap
 from soul_mcp.jobs.usage import Usage
 from soul_mcp.learning.backlog import Backlog, ProjectServices, Wanted
-from soul_mcp.learning.batches import OpenBatch, OpenBatches, fingerprint
-from soul_mcp.learning.changes import Change
-from soul_mcp.learning.failures import Failures
-from soul_mcp.learning.guards import Guards, Skipped
+from soul_mcp.learning.changes import Change, Guards, Skipped
 from soul_mcp.learning.review import Review, Source, touched_by, within
-from soul_mcp.learning.spending import CallLog, Spending
+from soul_mcp.learning.state import CallLog, Failures, OpenBatch, OpenBatches, Spending, fingerprint
 from soul_mcp.memory.reviewed import Receipt
 from soul_mcp.search import Hit, Scope
 from soul_mcp.store import disk, layout

@@ -17,10 +17,9 @@ from soul_mcp.search.results import (
     Status,
 )
 from soul_mcp.search.service import Search
-from soul_mcp.search.text import english_talk
 from soul_mcp.search.text.cues import about_whom
 from soul_mcp.search.text.prompts import is_steering, lays_down_rule
-from soul_mcp.search.text.words import key_terms
+from soul_mcp.search.text.words import key_terms, terms_of_substance
 
 __all__ = [
     "RECORD_DAYS",
@@ -38,7 +37,6 @@ __all__ = [
     "Status",
     "about_whom",
     "asks_about_person",
-    "english_talk",
     "is_personal",
     "is_steering",
     "key_terms",
@@ -46,5 +44,6 @@ __all__ = [
     "same_words",
     "select_profile",
     "tells_of_person",
+    "terms_of_substance",
     "word_spans",
 ]

@@ -7,7 +7,6 @@ from pydantic import BeforeValidator, WithJsonSchema
 
 from soul_mcp import limits
 from soul_mcp.app import Services
-from soul_mcp.learning.changes import FACT_CHARS, MOST_CHANGES, QUOTE_CHARS, Change
 from soul_mcp.store.state import Json
 from soul_mcp.tools import manuals
 from soul_mcp.tools.inputs import Input, Name, Tags, string
@@ -38,14 +37,14 @@ def _as_list(value: object) -> object:
 
 def _few_changes(changes: object) -> object:
     if isinstance(changes, list):
-        limits.check("input.changes", len(changes), MOST_CHANGES, "items")
+        limits.check("input.changes", len(changes), limits.CHANGES, "items")
     return changes
 
 
 class ChangeInput(Input):
-    text: Annotated[str, string(FACT_CHARS)]
+    text: Annotated[str, string(limits.FACT_CHARS)]
     source: Name | None = None
-    quote: Annotated[str, string(QUOTE_CHARS)] | None = None
+    quote: Annotated[str, string(limits.QUOTE_CHARS)] | None = None
     replaces: Annotated[list[Name], BeforeValidator(_as_list)] | None = None
     tags: Tags | None = None
     shared: bool | None = None
@@ -74,6 +73,8 @@ def review(services: Services, input: ReviewInput) -> Json:
 
 
 def apply(services: Services, input: Apply) -> Json:
+    from soul_mcp.learning.changes import Change
+
     changes = [Change(**change.model_dump(exclude_none=True)) for change in input.changes]
     applied = services.learning.apply(input.batch, changes)
     return {"ids": applied.ids} | ({"skipped": [asdict(one) for one in applied.skipped]} if applied.skipped else {})

@@ -256,8 +256,8 @@ def learn_from(home, soul, *turns, **change):
         ("Я живу в Казани.", "я живу в казани", "Я живу в Казани"),
     ],
 )
-def test_a_quote_may_differ_in_form_and_its_fact_in_language(home, soul, said, quote, kept):
-    (fact,) = learn_from(home, soul, said, text="A fact in English.", quote=quote)["ids"]
+def test_a_quote_may_differ_in_form(home, soul, said, quote, kept):
+    (fact,) = learn_from(home, soul, said, text=f"Fact: {kept}", quote=quote)["ids"]
     assert soul.ok("memory", "get", id=fact)["quote"] == kept
 
 

@@ -85,6 +85,13 @@ def key_terms(text: str) -> list[str]:
     return [term for word in _written_words(text) for term in _key_terms_of(word)]
 
 
+def terms_of_substance(text: str) -> set[str]:
+    """The key terms without the stop words of the text's own language, and without lone letters of an alphabet."""
+    common = languages.common_words(languages.language_of(text))
+    terms = {term for word in _written_words(text) if word.lower() not in common for term in _key_terms_of(word)}
+    return {term for term in terms if len(term) > 1 or not term.isascii() or term.isdigit()} - common
+
+
 def search_words(query: str) -> list[SearchWord]:
     """What `query` looks for, in order. Stop words are left out, unless it has no other words."""
     written = _written_words(query)

@@ -1,0 +1,155 @@
+"""What learning keeps in .state/: open batches, failures and calls. The files hold ids and numbers, and no text."""
+
+import contextlib
+import re
+import time
+from dataclasses import asdict, dataclass, replace
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from soul_mcp import limits
+from soul_mcp.jobs.cap import stored_number
+from soul_mcp.jobs.usage import Usage
+from soul_mcp.search import Hit
+from soul_mcp.store.dates import parse_time
+from soul_mcp.store.entries import new_id, stable_id
+from soul_mcp.store.log import Log
+from soul_mcp.store.state import Document
+from soul_mcp.store.writer import Writer
+
+# A call has "failed" if it stored nothing, whatever the cause. It was also "refused" if the cause was the reply.
+Kind = Literal["failed", "refused"]
+
+_TRIES = 2
+_MOST_IDS = 20_000
+_KEPT_SECONDS = 2 * 24 * 3600
+_BATCH_ID = re.compile(r"[0-9a-f]{12}")
+
+
+@dataclass(frozen=True)
+class OpenBatch:
+    """`turns` and `memories` map the id of each one that was shown to its `fingerprint`.
+
+    `applying` is set just before the entries are written. If it is found set, a process died at that point.
+    """
+
+    id: str
+    source: str
+    project: str
+    turns: dict[str, str]
+    memories: dict[str, str]
+    covered: list[str]
+    only_recorded: bool
+    applying: bool = False
+
+
+def fingerprint(hit: Hit) -> str:
+    return stable_id(hit.text)
+
+
+class OpenBatches:
+    """The batches that were given out for review and are not applied yet."""
+
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self._folder = writer.root / ".state" / "learning" / "open"
+
+    def open(self, batch: OpenBatch) -> str:
+        """Give the batch an id and store it. The same review made twice has the same id."""
+        for other in self.all():
+            if replace(other, id=batch.id) == batch:
+                return other.id
+        batch = replace(batch, id=new_id())
+        self.store(batch)
+        self._remove_abandoned()
+        return batch.id
+
+    def get(self, batch_id: str) -> OpenBatch | None:
+        if not _BATCH_ID.fullmatch(batch_id):
+            return None
+        try:
+            return OpenBatch(**Document(self._writer, self._file(batch_id)).read_or_empty())
+        except TypeError:
+            return None
+
+    def all(self) -> list[OpenBatch]:
+        return [batch for file in self._folder.glob("*.json") if (batch := self.get(file.stem))]
+
+    def store(self, batch: OpenBatch) -> None:
+        Document(self._writer, self._file(batch.id)).write(asdict(batch))
+
+    def remove(self, batch_id: str) -> None:
+        with contextlib.suppress(OSError):
+            self._file(batch_id).unlink()
+
+    def _file(self, batch_id: str) -> Path:
+        return self._folder / f"{batch_id}.json"
+
+    def _remove_abandoned(self) -> None:
+        for file in self._folder.glob("*.json"):
+            with contextlib.suppress(OSError):
+                if time.time() - file.stat().st_mtime > _KEPT_SECONDS:
+                    file.unlink()
+
+
+class Failures:
+    """The turns and groups on which the provider's model has failed."""
+
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+
+    def add(self, kind: Kind, ids: list[str]) -> None:
+        """Count one more time for each id. Only the process that holds the job's lock calls this."""
+        document = self._document(kind)
+        stored = document.read_or_empty()
+        raised = {one: stored_number(stored, one) + 1 for one in ids}
+        others = [(one, times) for one, times in stored.items() if one not in raised]
+        document.write(dict([*others, *raised.items()][-_MOST_IDS:]))
+
+    def repeated(self, kind: Kind) -> set[str]:
+        """The ids on which that has happened more than once."""
+        stored = self._document(kind).read_or_empty()
+        return {one for one in stored if stored_number(stored, one) >= _TRIES}
+
+    def _document(self, kind: Kind) -> Document:
+        return Document(self._writer, self._writer.root / ".state" / "learning" / f"{kind}.json")
+
+
+@dataclass(frozen=True)
+class Call:
+    """`error_code` is None if the batch was applied."""
+
+    when: datetime
+    batch: str
+    usage: Usage
+    error_code: str | None
+
+
+@dataclass(frozen=True)
+class Spending:
+    """Learning's calls and tokens, as far back as the log goes. `cap_used` of today's `cap` counts the flow's too."""
+
+    calls: int
+    usage: Usage
+    calls_today: int
+    usage_today: Usage
+    cap_used: int
+    cap: int
+
+
+class CallLog:
+    """The calls that learning made to the provider's model."""
+
+    def __init__(self, writer: Writer) -> None:
+        self._log = Log(writer.root / ".state" / "learning" / "calls.jsonl", limits.MIB // 4, writer.read_only)
+
+    def add(self, batch: str, usage: Usage, error_code: str | None) -> None:
+        self._log.add(batch=batch, error_code=error_code, **asdict(usage))
+
+    def calls(self) -> list[Call]:
+        return [
+            Call(when, str(row.get("batch")), Usage.from_row(row), row.get("error_code"))
+            for row in self._log.rows()
+            if (when := parse_time(row.get("when")))
+        ]
