@@ -21,8 +21,8 @@ likes, dislikes and changes of taste; rules and corrections for you; decisions a
 appointments and to-dos, also when done or dropped; what they did, spent or measured; details that they give or \
 change for a piece of work. Facts often come as an aside in small talk.
 Keep nothing from questions, passing opinions on a topic, politeness, what-ifs, steps of the task at hand, \
-[paste: …], what reads as copied in [may be pasted: …], or `after` (the assistant's words just before, given only for sense) \
-unless the person agrees to it. When in doubt, keep nothing.
+[paste: …], what reads as copied in [may be pasted: …], or `after` (the assistant's words just before, \
+given only for sense) unless the person agrees to it. When in doubt, keep nothing.
 
 A change has:
 - `text`: one fact that stands alone, in the person's language. Name its subject, keep names and numbers, and turn \

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from soul_mcp import limits
 from soul_mcp.learning import evidence
 from soul_mcp.memory.turns import conversation_of, words_of
-from soul_mcp.search import Hit, Search, is_steering
+from soul_mcp.search import Hit, Search, is_steering, telling
 
 # How many turns are loaded from the index at a time.
 _CHUNK = 400
@@ -102,7 +102,7 @@ def _worth_showing(search: Search, turns: list[Hit]) -> dict[str, ShownTurn]:
         before = turns[number - 1] if number else turn_before(search, turn)
         answer = words_of(before, "Assistant") if before else ""
         # A bare "yes" says something lasting only if the question did.
-        if steers and not _last_question(answer):
+        if steers and telling.chance_of_settling(_last_question(answer), own_words) < telling.TELLS:
             continue
         shown[turn.id] = ShownTurn(
             turn, evidence.shown(pieces, _SHOWN_TURN_CHARS), question_answered(own_words, answer)

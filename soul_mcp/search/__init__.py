@@ -1,5 +1,6 @@
 """Finding entries and notes. This module is the whole interface; the index behind it can be thrown away."""
 
+from soul_mcp.search.judges import telling
 from soul_mcp.search.marking import word_spans
 from soul_mcp.search.profile.selection import Selection, asks_about_person, is_personal, select_profile, tells_of_person
 from soul_mcp.search.repeats import same_words
@@ -43,6 +44,7 @@ __all__ = [
     "lays_down_rule",
     "same_words",
     "select_profile",
+    "telling",
     "tells_of_person",
     "terms_of_substance",
     "word_spans",

@@ -26,6 +26,8 @@ _UNSPACED_RUN = re.compile(f"[{_UNSPACED}]")
 _WORD_OF_ONE_CHARACTER = re.compile(f"[{_HAN}]|^[{_HANGUL}]")
 # The mark on the Cyrillic "й" is no accent: it makes another letter.
 _ACCENTS = re.compile("[\u00ad\u0300-\u0305\u0307-\u036f\u0591-\u05c7\u0640\u064b-\u0652]|(?<![иИ])\u0306")
+# Japanese writes its particles and endings in this script.
+_HIRAGANA = re.compile("[\u3041-\u309f]")
 _STRUCK_LETTERS = str.maketrans("đĐøØłŁı", "dDoOlLi")
 _IDENTIFIER_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _LONGEST_WORD, _MOST_PARTS = 64, 8
@@ -86,10 +88,14 @@ def key_terms(text: str) -> list[str]:
 
 
 def terms_of_substance(text: str) -> set[str]:
-    """The key terms without the stop words of the text's own language, and without lone letters of an alphabet."""
+    """The key terms without the stop words of the text's own language, or the pieces that only hold grammar."""
     common = languages.common_words(languages.language_of(text))
     terms = {term for word in _written_words(text) if word.lower() not in common for term in _key_terms_of(word)}
-    return {term for term in terms if len(term) > 1 or not term.isascii() or term.isdigit()} - common
+    return {
+        term
+        for term in terms - common
+        if not _HIRAGANA.search(term) and not (_UNSPACED_RUN.match(term) and common.issuperset(term))
+    }
 
 
 def search_words(query: str) -> list[SearchWord]:
