@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def is_judged(entry: Entry, path: str) -> bool:
     """Whether the entry's weight is left to us. Imports and the turns of conversations never are."""
     is_import_or_record = layout.is_import(path) or layout.is_record(path)
-    return entry.always is None and not entry.origin and not is_import_or_record
+    return entry.always is None and not (entry.origin or entry.pasted or entry.finding) and not is_import_or_record
 
 
 def of_entry(entry: Entry, path: str) -> int:
