@@ -70,7 +70,7 @@ class Trash:
         if entries:
             disk.replace(file, "\n".join(rows).encode(errors="replace"))
         else:
-            file.unlink(missing_ok=True)
+            disk.delete(file)
 
     def remove(self, gone: Iterable[Forgotten]) -> None:
         """Drop these entries, and any older copies of them that left the same file."""

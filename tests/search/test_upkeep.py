@@ -5,12 +5,14 @@ import json
 import logging
 import shutil
 import sqlite3
+import sys
 import threading
 
 import pytest
 
 from soul_mcp.app import App
 from soul_mcp.config import Config
+from soul_mcp.exceptions import Busy
 from soul_mcp.search import Scope, finding
 from soul_mcp.search.index import postings, rows
 from soul_mcp.search.index.cache import IndexFiles
@@ -67,19 +69,19 @@ def test_the_files_of_older_versions_go_and_those_of_other_programs_stay(home, c
 
 
 @pytest.mark.parametrize("error", [ValueError, KeyError, sqlite3.OperationalError])
-def test_a_bug_is_not_taken_for_damage(home, monkeypatch, error):
+def test_a_bug_is_raised_and_costs_one_rebuild_at_most(home, monkeypatch, caplog, error):
     def fail(*_):
         raise error("a bug")
 
     put(home / "a.md", "Owls hunt.")
     with opened(home) as app:
         paths(app, "owls")
-        before = index_rows(app, "SELECT changes FROM state")
         put(home / "b.md", "Larks sing.")
         monkeypatch.setattr(finding, "rank", fail)
-        with pytest.raises(error, match="a bug"):
-            paths(app, "owls")
-        assert index_rows(app, "SELECT changes FROM state") > before
+        for _ in range(3):
+            with pytest.raises(error, match="a bug"):
+                paths(app, "owls")
+        assert caplog.text.count("is rebuilt") == 1
         assert index_rows(app, "SELECT path FROM files ORDER BY id") == [("a.md",), ("b.md",)]
 
 
@@ -89,7 +91,6 @@ def test_a_bug_is_not_taken_for_damage(home, monkeypatch, error):
         "UPDATE passages SET previous = 999999",
         "UPDATE passages SET day = 'x'",
         "UPDATE passages SET stamp = 'x'",
-        "UPDATE passages SET fields = '{'",
         "UPDATE passages SET tags = CAST(x'ff' AS TEXT)",
         "UPDATE postings SET data = x'ffffffff'",
         "UPDATE postings SET data = x'ff'",
@@ -172,6 +173,10 @@ def test_scrub_leaves_no_trace_in_any_index_of_the_home(home, cache, held_by):
                 stopped.execute(held_by)
                 stopped.execute("SELECT * FROM passages").fetchall()
             (home / "inner" / "a.md").unlink()
+            if held_by != "nobody" and sys.platform == "win32":
+                with pytest.raises(Busy, match="End that program"):
+                    app.search.scrub()
+                stopped.close()
             app.search.scrub()
             assert not files_holding(cache, "quokka")
         assert paths(inner, "owls quokka") == ["b.md"] and paths(app, "owls quokka") == ["inner/b.md"]

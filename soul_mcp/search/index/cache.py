@@ -54,7 +54,7 @@ class IndexFiles:
         """Remove this home's index files of every version, except those of the database `kept`."""
         for file, key, _version in _listing(self.cache):
             if key == self.key and ".sqlite" in file.name and file.with_suffix(".sqlite") != kept:
-                file.unlink(missing_ok=True)
+                disk.delete(file)
 
     def home_is_gone(self) -> bool:
         try:

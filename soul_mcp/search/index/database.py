@@ -24,6 +24,16 @@ _LONGEST_READ_SECONDS = 2.0
 _RETRY_SECONDS = 0.002
 _LONGEST_WAIT_SECONDS = 3600
 _LOG_BYTES = 8_000_000
+_FAULTS_OF_THE_FILE = {
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_CORRUPT,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_NOTADB,
+    sqlite3.SQLITE_PERM,
+    sqlite3.SQLITE_PROTOCOL,
+    sqlite3.SQLITE_READONLY,
+}
 
 
 class Damaged(sqlite3.DatabaseError):
@@ -172,7 +182,7 @@ class Database:
         try:
             self._writer.execute(statement)
         except sqlite3.OperationalError as error:
-            if error_code(error) != sqlite3.SQLITE_BUSY:
+            if _error_code(error) != sqlite3.SQLITE_BUSY:
                 raise
             return False
         finally:
@@ -238,7 +248,11 @@ def busy() -> Busy:
     return Busy("The index is being built. Nothing was changed; try again shortly.")
 
 
-def error_code(error: Exception) -> int | None:
+def is_fault_of_the_file(error: Exception) -> bool:
+    return isinstance(error, Damaged) or _error_code(error) in _FAULTS_OF_THE_FILE
+
+
+def _error_code(error: Exception) -> int | None:
     """SQLite's primary result code, if the error comes from SQLite itself."""
     extended_code = getattr(error, "sqlite_errorcode", None)
     return None if extended_code is None else int(extended_code) & 0xFF
@@ -250,7 +264,7 @@ def files_of(path: Path) -> list[str]:
 
 def remove(path: Path) -> None:
     for file in files_of(path):
-        Path(file).unlink(missing_ok=True)
+        disk.delete(file)
 
 
 def _connect(uri: str) -> sqlite3.Connection:

@@ -7,17 +7,19 @@ import os
 import sqlite3
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterable, Sequence
 from datetime import date, timedelta
+from pathlib import Path
 from typing import TypeVar
 
 from soul_mcp.exceptions import Busy, SoulError, SoulMemoryError
-from soul_mcp.search.index import cache, damage, database, indexing, lookup, postings
+from soul_mcp.search.index import cache, database, indexing, lookup, postings
 from soul_mcp.search.index.cache import IndexFiles
 from soul_mcp.search.index.database import Database, Stalled
 from soul_mcp.search.results import RECORD_DAYS, Problem
 from soul_mcp.store import disk, layout, privacy
-from soul_mcp.store.text import is_unicode, storage_errors
+from soul_mcp.store.text import is_unicode
 from soul_mcp.store.writer import Appended, Writer
 
 T = TypeVar("T")
@@ -59,7 +61,10 @@ class Index:
         self._removed_texts: set[int] = set()
 
     def using(self, work: Callable[[Database], T]) -> T:
-        """Do `work`. If the index proves damaged, do it again on a new one, and if that fails too, in memory."""
+        """Do `work`. If it fails, do it again on a new index, and if the disk cannot hold that, in memory.
+
+        An error that a new index does not cure is a fault in the program. It is noted, and costs no second rebuild.
+        """
         rebuilt = False
         for _ in range(_ATTEMPTS):
             db = self._open()
@@ -72,8 +77,12 @@ class Index:
             except Exception as error:
                 # Otherwise another thread has closed this database meanwhile, and opened the next.
                 if db is self._database:
-                    if not damage.is_cause_of(error, db):
-                        raise
+                    if not database.is_fault_of_the_file(error):
+                        fault = f"{type(error).__name__} in {traceback.extract_tb(error.__traceback__)[-1].name}"
+                        known = self.files.read_label().get("faults", [])
+                        if rebuilt or fault in known:
+                            self.files.write_label(faults=sorted({*known, fault}))
+                            raise
                     _log.warning("The index %s is rebuilt: %s", self.files.database, error)
                     self._discard(db, go_on_in_memory=rebuilt)
                     rebuilt = True
@@ -181,21 +190,28 @@ class Index:
     def scrub(self) -> None:
         """Follow the files, and leave no trace of what they no longer hold in any version's index of this home."""
 
-        def work(db: Database) -> None:
+        def work(db: Database) -> Path | None:
             self.mark([EVERYTHING])
-            self.sync(db, math.inf)
+            if not self.sync(db, math.inf):
+                raise database.busy()
             with db.write(_SCRUB_SECONDS) as connection:
                 connection.execute(_UNUSED_VECTORS)
-            try:
+            with contextlib.suppress(Stalled):
                 db.scrub()
-                kept = db.path
-            except Stalled:
-                kept = None
-            # An index that could not be scrubbed is removed. Every process that uses it then builds a new one.
-            with storage_errors("erase", self.files.database):
-                self.files.remove_other_than(kept)
+                return db.path
+            return None
 
-        self.using(work)
+        # The index is cleaned in place, so that a running server goes on using it. Only one that a stopped process
+        # holds is removed, which Windows refuses until that process has ended.
+        if not (kept := self.using(work)):
+            self.close()
+        try:
+            self.files.remove_other_than(kept)
+        except OSError as error:
+            raise Busy(
+                f"Another program keeps {error.filename} open, such as a soul-mcp that is paused or of another "
+                "version. End that program."
+            ) from None
 
     def close(self) -> None:
         with self._opening:
