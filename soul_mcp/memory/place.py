@@ -25,11 +25,6 @@ class _HasPaths(Protocol):
 
 
 P = TypeVar("P", bound=_HasPaths)
-T = TypeVar("T")
-
-# When an id is not found: how often it is looked up again, and how long to wait for a repair of its file.
-_LOOKUPS = 8
-_REPAIR_SECONDS = 5.0
 
 
 def unknown(entry_id: str) -> NotFound:
@@ -146,7 +141,7 @@ class Place:
     def get(self, entry_id: str) -> Detail:
         self.recover()
         try:
-            return self._look_up(lambda: self.search.get(entry_id, self.project))
+            return self.search.get(entry_id, self.project)
         except NotFound:
             if any(gone.id == entry_id for gone in self.writer.trash.forgotten()):
                 raise NotFound(
@@ -173,23 +168,6 @@ class Place:
 
     def located(self, ids: list[str], paths: list[str], field: str) -> list[Located]:
         """Every copy of these entries, in the order of `ids`, this project's first. Raises if one is in no file."""
-        return self._look_up(lambda: self._located(ids, paths, field))
-
-    def _look_up(self, look: Callable[[], T]) -> T:
-        """An editor's stale save takes an entry out of its file until that is repaired, so a miss is tried again."""
-        paths = self.writer.entry_files.memory_paths()
-        files = [os.path.join(self.writer.root, path) for path in paths]
-        for _ in range(_LOOKUPS):
-            signatures = list(map(disk.signature_of, files))
-            try:
-                return look()
-            except NotFound:
-                self.writer.recover(paths, _REPAIR_SECONDS)
-                if signatures == list(map(disk.signature_of, files)):
-                    raise
-        return look()
-
-    def _located(self, ids: list[str], paths: list[str], field: str) -> list[Located]:
         found = self.writer.entry_files.find(set(ids), paths)
         present = {copy.entry.id for copy in found}
         for entry_id in ids:

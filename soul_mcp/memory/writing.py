@@ -19,9 +19,6 @@ from soul_mcp.store.entries import Entry
 from soul_mcp.store.secrets import mask, masked
 from soul_mcp.store.writer import require_utf8
 
-# Git weaves together two new entries that share a run of this many lines, unless they are anchored.
-_WOVEN_LINES = 4
-
 
 @dataclass(frozen=True)
 class Addition:
@@ -96,7 +93,7 @@ class Writing:
             if draft.after:
                 self._writer.change_all({draft.path: partial(self._with_entries, [draft])})
             else:
-                self._place.append(draft.path, self._rendered(draft.entry))
+                self._place.append(draft.path, entries.render(draft.entry))
         self._place.log("capture" if addition.origin == "capture" else "memory remember")
         return draft.stored
 
@@ -217,16 +214,12 @@ class Writing:
     def _with_entries(self, drafts: list[_Draft], data: bytes) -> bytes:
         require_utf8(self._writer.root / drafts[0].path, data)
         for draft in drafts:
-            lines = self._rendered(draft.entry)
+            lines = entries.render(draft.entry)
             if draft.after:
                 data = blocks.put(data, draft.entry.id, lines.rstrip(b"\n"), [draft.after])
             else:
                 data += blocks.ending(data, lines)
         return data
-
-    def _rendered(self, entry: Entry) -> bytes:
-        is_long = entry.text.count("\n") + 1 >= _WOVEN_LINES
-        return entries.render(entry, anchored=is_long and layout.is_under_git(self._writer.root))
 
 
 def _also_replacing(entry: Entry, ids: Sequence[str]) -> Entry:

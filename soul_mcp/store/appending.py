@@ -23,15 +23,10 @@ def continuation(descriptor: int, size: int, block: bytes) -> bytes:
     return block.replace(b"\n", b"\r\n") if b"\r\n" in os.read(descriptor, _FIRST_LINE_BYTES) else block
 
 
-def page_breaks(offset: int, length: int) -> tuple[int, ...]:
-    """The places in so many bytes, written at `offset`, where a page of the file ends."""
-    return tuple(range(_PAGE_BYTES - offset % _PAGE_BYTES, length, _PAGE_BYTES))
-
-
 def append(descriptor: int, size: int, data: bytes, note: Path, path: Path) -> None:
     """Write and sync `data`, or leave the file as it was."""
     # A killed process can leave part of a write that spans pages. A note of it lets the next writer undo that.
-    is_noted = bool(page_breaks(size, len(data)))
+    is_noted = size % _PAGE_BYTES + len(data) > _PAGE_BYTES
     try:
         if is_noted:
             with disk.opened(note, os.O_WRONLY | os.O_TRUNC) as noting:

@@ -72,14 +72,6 @@ def tombstone_ids(data: bytes) -> set[str]:
     return set(map(bytes.decode, _TOMBSTONE.findall(data)))
 
 
-def without_forgotten(data: bytes) -> bytes:
-    """`data` without the entries that a git merge has brought back beside their tombstones."""
-    tombstones = tombstone_ids(data)
-    for entry_id in tombstones and tombstones & written_ids(data):
-        data = take(data, entry_id).data
-    return data
-
-
 def parsed(lines: bytes) -> Entry | None:
     """None for lines that hold no entry, or are not text."""
     with contextlib.suppress(NotText):
@@ -117,6 +109,19 @@ def widened(data: bytes, start: int, end: int) -> tuple[int, int]:
         heading = next((found for found in _OUR_HEADING.finditer(data, end + 1) if _starts_line(found)), None)
         end = heading.start() if heading else len(data)
     return (start + 1 if start else 0), end
+
+
+def common_ends(one: bytes, other: bytes) -> tuple[int, int]:
+    """How many bytes the two share at their start, and how many of the rest at their end."""
+    view, shorter = memoryview(other), min(len(one), len(other))
+    start = end = 0
+    for step in (1 << 16, 1 << 8, 1):
+        while start + step <= shorter and one.startswith(view[start : start + step], start):
+            start += step
+    for step in (1 << 16, 1 << 8, 1):
+        while start + end + step <= shorter and one.endswith(view[-end - step : len(other) - end], 0, len(one) - end):
+            end += step
+    return start, end
 
 
 def newline_of(data: bytes) -> bytes:

@@ -31,10 +31,6 @@ _TEXT_FIELDS = ("origin", "via", "conversation", "title", "batch", "source", "qu
 # Fields that are written as a bare word when they are true.
 _MARKS = ("open", "finding", "unattended", "pasted")
 _DATE_FIELDS = ("due", "until", "done")
-# Under git, every so many lines of an entry end in its id.
-_LINES_PER_ANCHOR = 4
-# The line that a forgotten entry leaves under git is no longer than this.
-_TOMBSTONE_BYTES = 40
 
 _OUR_HEADING = re.compile(r"## (\d{4}-\d\d-\d\d \d\d:\d\d) (?=<!-- id=)", re.A)
 _FIELDS = re.compile(r"<!--(?= id=)(.*?)(?:-->|$)")
@@ -125,12 +121,8 @@ def stable_id(*parts: str) -> str:
     return hashlib.blake2b("\0".join(parts).encode(errors="replace"), digest_size=6).hexdigest()
 
 
-def render(entry: Entry, anchored: bool = False) -> bytes:
-    """The entry's lines. The first and last are unique, so that a merge by lines keeps entries apart.
-
-    Git still mixes two new entries that share four lines in a row. `anchored` prevents that, by ending every fourth
-    line with the entry's id.
-    """
+def render(entry: Entry) -> bytes:
+    """The entry's lines. The first and last are unique, so that a merge by lines keeps entries apart."""
     assert entry.when is not None
     when = localize(entry.when).isoformat(" ", "minutes")
     local_time, offset = when[:16], when[16:22]
@@ -141,11 +133,6 @@ def render(entry: Entry, anchored: bool = False) -> bytes:
     if body != body.strip() or _NEEDS_ESCAPING.search(body):
         fields.append("escaped")
         body = _escaped(body)
-    if anchored:
-        lines = body.split("\n")
-        for number in range(_LINES_PER_ANCHOR - 1, len(lines), _LINES_PER_ANCHOR):
-            lines[number] += _anchor(entry.id)
-        body = "\n".join(lines)
     return f"## {local_time} <!-- {' '.join(fields)} -->\n{body}\n<!-- end {entry.id} -->\n".encode()
 
 
@@ -182,10 +169,6 @@ def _split_fields(words: str) -> dict[str, str]:
 def text_fields(entry: Entry) -> list[str]:
     """The fields of the entry's heading that hold plain text, each as name=value."""
     return [f"{name}={_encoded(value)}" for name in _TEXT_FIELDS if (value := getattr(entry, name))]
-
-
-def _anchor(entry_id: str) -> str:
-    return f" <!-- {entry_id} -->"
 
 
 def _encoded(value: str) -> str:
@@ -252,8 +235,6 @@ def _cuts(data: bytes) -> list[int]:
 def segments(data: bytes) -> list[tuple[int, int]]:
     """Runs of about 256 entries that can each be read alone. Ids decide where they start, so an edit moves no other."""
     starts = (match.start() + 1 for match in _SEGMENT_START.finditer(data))
-    # An entry that a merge has put back stays with the tombstone above it.
-    starts = (at for at in starts if b"<!-- end forgotten-" not in data[max(at - _TOMBSTONE_BYTES, 0) : at])
     return list(pairwise([0, *starts, len(data)]))
 
 
@@ -287,7 +268,9 @@ def parse_block(block: bytes, name: object = "An entry", day_first: bool | None 
         return None if _HEADINGS_ONLY.fullmatch(text) else Entry(_id_from_words(text), text, None)
     when, title, comment = heading
     fields = _split_fields(comment)
-    body = f"{title}\n{rest}".replace(_anchor(fields.get("id", "\0")), "").strip()
+    # Under git, release 0.2.0 ended every fourth line of an entry with its id.
+    text_lines = f"{title}\n{rest}"
+    body = (text_lines.replace(f" <!-- {fields['id']} -->", "") if "id" in fields else text_lines).strip()
     if "escaped" in fields:
         body = _unescaped(body)
     if not body:

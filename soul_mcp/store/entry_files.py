@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from soul_mcp.exceptions import SoulError
-from soul_mcp.store import blocks, disk, former_ids, layout
+from soul_mcp.store import blocks, disk, layout
 from soul_mcp.store.entries import Entry
 from soul_mcp.store.text import ascii_of, read_entry_file, storage_errors
 
@@ -86,16 +86,6 @@ class EntryFiles:
             return [self._only]
         own = (layout.memory_path(name) for name in disk.names_in(self._projects))
         return [layout.MEMORY, *(path for path in own if layout.split_project(path)[0])]
-
-    def with_former_ids(self, path: str, data: bytes) -> bytes:
-        """A file's content, or a segment of it, in which the entries that 0.1.0 replaced are still replaced."""
-
-        def replaced_ids() -> set[str]:
-            contents = self._contents(list({path, *self.memory_paths()}))
-            fields = (field for _, content in contents for field in _REPLACES_FIELD.findall(content))
-            return set(b",".join(fields).decode().split(","))
-
-        return former_ids.with_former_ids(data, replaced_ids)
 
     def lines_of(self, path: str, entry_id: str) -> bytes:
         return blocks.lines_of(self.read(path), entry_id)

@@ -6,10 +6,12 @@ whole, as `.old`. The others are `.delta` files, each holding its differences fr
 
 import contextlib
 import hashlib
+import json
 import os
 import re
 import shutil
 import time
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -17,7 +19,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from soul_mcp.exceptions import SoulError, SoulMemoryError
-from soul_mcp.store import delta, disk
+from soul_mcp.store import blocks, disk
 from soul_mcp.store.author import current_author
 from soul_mcp.store.entries import stable_id
 from soul_mcp.store.text import read_entry_file, read_text
@@ -39,6 +41,26 @@ def version_of(data: bytes) -> str:
 
 def _version_or_missing(data: bytes | None) -> str:
     return _MISSING if data is None else version_of(data)
+
+
+def make_delta(base: bytes, wanted: bytes) -> bytes:
+    """A line with the lengths of the start and end that the two share, and the middle, compressed against `base`."""
+    start, end = blocks.common_ends(base, wanted)
+    packer = zlib.compressobj(zdict=base[start : len(base) - end])
+    return b"%d %d\n" % (start, end) + packer.compress(wanted[start : len(wanted) - end]) + packer.flush()
+
+
+def apply_delta(base: bytes, delta: bytes) -> bytes:
+    if delta.startswith(b"["):
+        # Release 0.2.0 wrote a JSON list of texts, and of ranges to copy from `base`.
+        items = json.loads(delta)
+        return b"".join(
+            item.encode(errors="surrogateescape") if isinstance(item, str) else base[slice(*item)] for item in items
+        )
+    lengths, _, middle = delta.partition(b"\n")
+    start, end = map(int, lengths.split())
+    unpacker = zlib.decompressobj(zdict=base[start : len(base) - end])
+    return base[:start] + unpacker.decompress(middle) + base[len(base) - end :]
 
 
 @dataclass(frozen=True, order=True)
@@ -161,8 +183,8 @@ class History:
         for snapshot in self._snapshots(path):
             stored = read_entry_file(self._folder_of(path) / snapshot.name)
             try:
-                data = delta.apply(data, stored) if snapshot.is_delta else stored
-            except (ValueError, TypeError, RecursionError):
+                data = apply_delta(data, stored) if snapshot.is_delta else stored
+            except (ValueError, TypeError, RecursionError, zlib.error):
                 data = b""
             yield snapshot, data
 
@@ -176,7 +198,7 @@ class History:
             data = edit(old)
             version = snapshot.version if data == old else version_of(data)
             name = replace(snapshot, version=version, is_delta=newer is not None).name
-            disk.replace(built / name, data if newer is None else delta.make(newer, data))
+            disk.replace(built / name, data if newer is None else make_delta(newer, data))
             newer = data
         folder.rename(discarded)
         built.rename(self._folder_of(new_path or path))
@@ -202,7 +224,7 @@ class History:
         whole = {snapshot for snapshot in snapshots[1:] if not snapshot.is_delta}
         for (_, newer), (snapshot, data) in pairwise(self.contents(path)) if whole else ():
             if snapshot in whole:
-                disk.replace(folder / replace(snapshot, is_delta=True).name, delta.make(newer, data))
+                disk.replace(folder / replace(snapshot, is_delta=True).name, make_delta(newer, data))
                 (folder / snapshot.name).unlink()
                 whole.remove(snapshot)
             if not whole:

@@ -21,16 +21,12 @@ RECORDS = ".state/record"
 # In a molt's file, what follows this line is the identity and Pad of that time. Only what precedes it is searched.
 JOURNAL_SELF = "<!-- the self at this molt -->"
 
-# Git keeps the lines of both sides when it merges these files, so entries added on two machines never conflict.
-GITATTRIBUTES = ("MEMORY.md merge=union", "imports/**/*.md merge=union", "projects/*/imports/**/*.md merge=union")
-
 STARTERS = {
     IDENTITY: "# Identity\n\nNot written yet. Say here who you are, what you value, and whom you work with.\n",
     MEMORY: "# Memory\n",
     PAD: "",
     PINS: "[]\n",
     ".gitignore": ".history/\n.state/\n.soul-*.tmp\n",
-    ".gitattributes": "".join(f"{line}\n" for line in GITATTRIBUTES),
 }
 
 _SHARED_RECORDS = "shared"

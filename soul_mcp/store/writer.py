@@ -15,26 +15,22 @@ from typing import TYPE_CHECKING, NamedTuple
 from soul_mcp import limits
 from soul_mcp.exceptions import Conflict, NotAllowed, NotText, SoulError, SoulMemoryError
 from soul_mcp.lazy import built_once
-from soul_mcp.store import appending, blocks, disk, edits, layout
-from soul_mcp.store.edits import Edit
+from soul_mcp.store import appending, blocks, disk, layout, migration, steps
+from soul_mcp.store.edit_log import EditLog, Seen
 from soul_mcp.store.entries import stable_id
 from soul_mcp.store.entry_files import EntryFiles
 from soul_mcp.store.history import History
-from soul_mcp.store.notices import Notices
-from soul_mcp.store.recent import RecentEdits, Seen
-from soul_mcp.store.steps import Steps
+from soul_mcp.store.outside import OutsideEdits
+from soul_mcp.store.steps import Edit, Steps
 from soul_mcp.store.text import is_text, read_bytes, read_entry_file, storage_errors
 from soul_mcp.store.trash import Trash
-
-if TYPE_CHECKING:
-    from soul_mcp.store.repair import Repairer
 
 # Gives a file's new content from its present one. None stands for no file.
 Change = Callable[[bytes | None], bytes | None]
 
 # How often a write starts again because another program changed the file.
 _ATTEMPTS = 8
-# How long a reader waits to repair a file. The writer that holds its lock does the same repair.
+# How long a reader waits for a file's lock. The writer that holds it catches up in the same way.
 _READER_WAIT_SECONDS = 0.25
 _UNKNOWN: disk.Signature = (0, 0, 0, 0)
 
@@ -53,14 +49,14 @@ class Unfinished(SoulMemoryError):
 
 @dataclass(frozen=True)
 class _File:
-    """`real` is where `path` leads through any link. Only a memory file has `recent`."""
+    """`real` is where `path` leads through any link. Only a memory file has a `log`."""
 
     path: Path
     relative: str
     real: Path
     lock: Path
     append_note: Path
-    recent: RecentEdits | None
+    log: EditLog | None
 
 
 class _Planned(NamedTuple):
@@ -73,7 +69,7 @@ class _Planned(NamedTuple):
         return disk.signature_of(self.file.real) == self.signature
 
     def edits(self) -> list[Edit]:
-        return edits.between(self.old or b"", self.new or b"")
+        return steps.between(self.old or b"", self.new or b"")
 
 
 class Writer:
@@ -84,7 +80,7 @@ class Writer:
         self.history = History(root)
         self.entry_files = EntryFiles(root, only)
         self.trash = Trash(root, self.entry_files)
-        self.notices = Notices(root, read_only)
+        self.outside = OutsideEdits(root, self.trash, read_only)
         # Each is told the path of every change.
         self.listeners: list[Callable[[Path], None]] = []
         self._changed: set[Path] = set()
@@ -93,12 +89,6 @@ class Writer:
         self._file_at = functools.lru_cache(256)(self._describe)
         self._checked: dict[str, disk.Signature | None] = {}
         self._thread = threading.local()
-
-    @built_once
-    def _repairer(self) -> "Repairer":
-        from soul_mcp.store.repair import Repairer
-
-        return Repairer(self.root, self.entry_files, self.trash, self.notices)
 
     def require_writable(self) -> None:
         if self.read_only:
@@ -112,12 +102,12 @@ class Writer:
         """Whether this thread does."""
         return bool(vars(self._thread).get("held"))
 
-    def recent_edits(self, path: Path) -> RecentEdits | None:
-        return self._locate(path).recent
+    def recent_edits(self, path: Path) -> EditLog | None:
+        return self._locate(path).log
 
     @contextlib.contextmanager
     def lock(self, path: Path, seconds: float = disk.LOCK_SECONDS) -> Iterator[None]:
-        """Hold a file's lock, having first repaired what a crash or an editor did to it. A thread may nest this."""
+        """Hold a file's lock, having first finished any write of ours that a crash cut short. A thread may nest this."""
         with self._locked(path, seconds):
             yield
 
@@ -132,8 +122,8 @@ class Writer:
                 locks.enter_context(self._locked(path))
             yield
 
-    def recover(self, paths: Iterable[str], seconds: float = _READER_WAIT_SECONDS) -> None:
-        """For a reader: repair those of these memory files that need it, and finish any change that was cut short."""
+    def recover(self, paths: Iterable[str], ) -> None:
+        """For a reader: note the outside edits of these memory files, and finish any write that a crash cut short."""
         if self.read_only:
             return
         unfinished = [note.path for note in self._steps.notes() if self.entry_files.holds_entries(note.path)]
@@ -142,10 +132,9 @@ class Writer:
                 signature = disk.signature_of(os.path.join(self.root, path))
                 if path in unfinished or self._checked.get(path, _UNKNOWN) != signature:
                     file = self._locate(self.root / path)
-                    was_saved = file.recent and not file.recent.seen_as(signature) and file.recent.exists()
+                    was_saved = file.log and not file.log.seen_as(signature) and file.log.exists()
                     if path in unfinished or was_saved or os.path.exists(file.append_note):
-                        # A thread that has a lock would wait out of order.
-                        with self._locked(file.path, _READER_WAIT_SECONDS if self.holds_a_lock() else seconds):
+                        with self._locked(file.path, _READER_WAIT_SECONDS):
                             self._catch_up(file)
                     self._checked[path] = signature
 
@@ -186,16 +175,11 @@ class Writer:
         after = disk.signature_of(file.real)
         # Another program may have added to the file meanwhile, or renamed its own copy into place.
         is_exact = bool(after and disk.same_inode(before, after) and disk.size_in(after) == size + len(data))
-        if file.recent:
-            lines = data.lstrip()
-            breaks = appending.page_breaks(size + len(data) - len(lines), len(lines))
-            edit = Edit(blocks.id_of(lines), (), lines, page_breaks=breaks)
-            file.recent.add([edit], Seen(after, True) if is_exact else None)
-        if after and is_exact:
-            return Appended(before, data, after)
-        self._catch_up(file)
-        is_there = data.strip() in read_entry_file(file.real)
-        return Appended(_UNKNOWN, data, _UNKNOWN) if is_there else None
+        if not is_exact and data.strip() not in read_entry_file(file.real):
+            return None
+        if file.log:
+            file.log.add([Edit(blocks.id_of(block), data.lstrip())], Seen(after, True) if is_exact else None)
+        return Appended(before, data, after) if after and is_exact else Appended(_UNKNOWN, data, _UNKNOWN)
 
     def change(self, path: Path, change: Change, history: bool = True) -> bytes | None:
         """Replace a file's content, and give the new one. `change` runs again if another program saves meanwhile."""
@@ -242,7 +226,7 @@ class Writer:
 
     def carried_over(self, old: bytes, new: bytes, data: bytes) -> bytes:
         """`data` with the change from `old` to `new`. It differs from `old` if an editor has saved meanwhile."""
-        return new if data == old else edits.redo(data, edits.between(old, new), layout.is_under_git(self.root))
+        return new if data == old else steps.redo(data, steps.between(old, new), layout.is_under_git(self.root))
 
     def _commit_all(self, plans: list[_Planned]) -> None:
         with contextlib.ExitStack() as staging:
@@ -286,27 +270,27 @@ class Writer:
         return _Planned(file, signature, old, new)
 
     def _commit(self, plan: _Planned, staged: disk.Staged) -> bool:
-        made = plan.edits() if plan.file.recent else []
+        made = plan.edits() if plan.file.log else []
         if not staged.commit(plan.is_unchanged):
             return False
-        if plan.file.recent:
+        if plan.file.log:
             signature = staged.signature_in_place()
-            plan.file.recent.add(made, signature and Seen(signature, is_text(plan.new or b"")))
+            plan.file.log.add(made, signature and Seen(signature, is_text(plan.new or b"")))
         return True
 
     def _redo(self, file: _File, missing: list[Edit]) -> None:
         tombstones = layout.is_under_git(self.root)
-        self.change_all({file.relative: lambda data: edits.redo(data, missing, tombstones)})
+        self.change_all({file.relative: lambda data: steps.redo(data, missing, tombstones)})
 
     def _catch_up(self, file: _File) -> Seen | None:
-        """Deal with what another program did to a memory file, and give its state. None for any other file."""
-        if not file.recent:
+        """Note what another program did to a memory file, and give its state. None for any other file."""
+        if not file.log:
             return None
         before = disk.signature_of(file.real)
-        if seen := file.recent.seen_as(before):
+        if seen := file.log.seen_as(before):
             return seen
         for _ in range(_ATTEMPTS):
-            if seen := self._repairer.catch_up(file.relative, file.real, file.recent):
+            if seen := self.outside.catch_up(file.relative, file.real, file.log):
                 self._changed.add(file.path)
                 return seen
         raise _keeps_changing(file.path)
@@ -339,6 +323,10 @@ class Writer:
             if note.path == file.relative:
                 self._redo(file, note.edits)
                 note.remove()
+        if file.log and not file.log.exists():
+            signature, old = disk.signature_of(file.real), read_entry_file(file.real)
+            if (new := migration.migrated(self.entry_files, file.relative, old)) != old:
+                disk.replace(file.real, new, lambda: disk.signature_of(file.real) == signature)
         self._catch_up(file)
 
     def _require_findable(self, file: _File) -> None:
@@ -363,7 +351,7 @@ class Writer:
         name = "/".join(real.parts[len(base.parts) :]).casefold()
         lock = base / ".state" / "locks" / f"{stable_id(name)}.lock"
         is_memory = relative == self._only or layout.split_project(relative)[1].lower() == layout.MEMORY.lower()
-        return _File(path, relative, real, lock, Path(f"{lock}.pending"), RecentEdits(real) if is_memory else None)
+        return _File(path, relative, real, lock, Path(f"{lock}.pending"), EditLog(real) if is_memory else None)
 
     def _tell(self, path: Path) -> None:
         self._changed.add(path)

@@ -13,7 +13,8 @@ from pathlib import Path
 from soul_mcp.exceptions import NotText
 from soul_mcp.search.text import cues
 from soul_mcp.store import entries, layout, markdown
-from soul_mcp.store.blocks import without_forgotten
+from soul_mcp.store.edit_log import EditLog
+from soul_mcp.store.migration import migrated
 from soul_mcp.store.dates import localize
 from soul_mcp.store.entries import Entry
 from soul_mcp.store.entry_files import EntryFiles
@@ -72,8 +73,8 @@ def blocks(path: str, data: bytes, holds_entries: bool, root: Path | None = None
         # A file in UTF-16 has no heading that we could find, so its fault is raised here.
         if b"\0" in data[:4]:
             decode(data, path)
-        # A writer makes these repairs in the file. A process that only reads must see the same entries.
-        data = without_forgotten(EntryFiles(root).with_former_ids(path, data) if root else data)
+        if root and not layout.is_import(path) and not EditLog((root / path).resolve()).exists():
+            data = migrated(EntryFiles(root), path, data)
         yield from _sections(data, partial(_entry_record, path))
         return
     note = _read_note(path, data)

@@ -1,24 +1,27 @@
-"""Keeping the ids that release 0.1.0 gave to hand-written entries, where another entry replaces them by that id.
+"""The one migration of a memory file, made just before we first write to it. Until then, readers apply it in memory.
 
-Such an id is a hash of the entry's words. In that release an entry ran on past some headings at which it now ends,
-so it had another id. Without that id, an entry that was replaced would count again.
+It keeps the ids that release 0.1.0 gave to hand-written entries, where another entry replaces them by that id. Such
+an id is a hash of the entry's words. In that release an entry ran on past some headings at which it now ends, so it
+had another id. Without that id, an entry that was replaced would count again.
 """
 
 import re
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Iterator
 from itertools import pairwise
 
 from soul_mcp.store import blocks
+from soul_mcp.store.entry_files import EntryFiles
 
 _HAND_WRITTEN_HEADING = rb"\n##?[ \t](?!\d{4}-\d\d-\d\d \d\d:\d\d <!-- id=)"
 _FORMER_BOUNDARY = rb"""(?mx) ^ (?: (?P<closing> <!--\ end\ [\w-]+\ --> [ \t]*+ (?=\r?$) )
     | (?P<dated> \#\# [ \t]+ \d{4}-\d\d?-\d\d? (?P<time> [ T]+ \d\d?:\d\d )? (?!\d) ) | \#\# [ \t] )"""
 
 
-def with_former_ids(data: bytes, replaced_ids: Callable[[], Set[str]]) -> bytes:
-    """`data` with the former id written into each entry that is replaced under it."""
+def migrated(files: EntryFiles, path: str, data: bytes) -> bytes:
+    """A file's content, or a segment of it, with the former id written into each entry that is replaced under it."""
     changed = list(_with_changed_ids(data))
-    replaced = replaced_ids() if changed else set()
+    replacing = files.replacing({block.id for block in changed}, list({path, *files.memory_paths()})) if changed else []
+    replaced = {old for copy in replacing for old in copy.entry.replaces}
     for former_id, start, end in reversed(changed):
         if former_id in replaced:
             data = data[:start] + _with_id(data[start:end], former_id, blocks.newline_of(data)) + data[end:]
