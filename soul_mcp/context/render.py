@@ -3,9 +3,10 @@
 from soul_mcp import limits
 from soul_mcp.context import notification
 from soul_mcp.context.wake import OUTDATED_SUMMARY, Wake
+from soul_mcp.memory.outside import EntriesProblem
 from soul_mcp.memory.quoting import quote, quoted_profile
 from soul_mcp.memory.record import REVIEW_ADVICE
-from soul_mcp.search import Hit
+from soul_mcp.search import Hit, Problem
 
 _CUT = "\n\n[Cut to fit. context `wake` gives the rest.]"
 _PROFILE_TITLE = "Profile (stored facts and standing wishes of the user, with ids)"
@@ -67,7 +68,11 @@ def _memory(hit: Hit) -> str:
 
 
 def _problems(wake: Wake) -> str:
-    lines = [f"- {problem.code} {problem.path}: {problem.message}" for problem in wake.problems]
+    lines = [f"- {problem.code} {problem.path}: {problem.message}{_ids(problem)}" for problem in wake.problems]
     if wake.more_problems:
         lines.append(f"- and {wake.more_problems} more, which `soul-mcp doctor` lists")
     return _section("Problems", "\n".join(lines))
+
+
+def _ids(problem: Problem) -> str:
+    return f" Ids: {', '.join(problem.ids)}" if isinstance(problem, EntriesProblem) else ""

@@ -73,7 +73,7 @@ class Context:
         """`history` is the last molt and the last conversation, which a host that has just compacted knows already.
 
         `conversation` is the caller's own, which is never given as the last one. After /clear, only the `cleared`
-        conversation can be. A notice of a repair is given once, and a `preview` does not count as that once.
+        conversation can be. An outside edit is told of a few times, and a `preview` is not one of them.
         """
         problems: list[Problem] = []
         last = self._last_molt(problems) if history else None
@@ -85,8 +85,10 @@ class Context:
                 talk = record.last_conversation(last.when if last else None, without=conversation, only=cleared)
                 wake = replace(wake, last_conversation=talk, review_due=record.review_due())
         with contextlib.suppress(SoulError):
-            notices = self._memory.forgetting.notices(clear=not preview)
-            wake = replace(wake, problems=[*notices, *wake.problems])
+            outside = self._memory.outside.problems(for_wake=True)
+            wake = replace(wake, problems=[*outside, *wake.problems])
+            if outside and not preview:
+                self._memory.outside.count_as_told()
         return fit_wake(wake, budget)
 
     def molt(self, summary: str, budget: int = limits.BODY_CHARS) -> Molted:

@@ -143,4 +143,4 @@ def _hit_cost(hit: Hit) -> int:
 
 
 def _problem_cost(problem: Problem) -> int:
-    return size([problem.code, problem.path, problem.message]) + _PROBLEM_CHARS
+    return size(list(vars(problem).values())) + _PROBLEM_CHARS

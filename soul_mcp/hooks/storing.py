@@ -17,12 +17,12 @@ _SPEAKERS: dict[Kind, Speaker] = {Kind.PROMPT: "User", Kind.ANSWER: "Assistant"}
 
 
 def note_shown(services: Services, answer: Answer) -> None:
-    # If this fails, the notification or a notice of a repair is only shown again.
+    # If this fails, the notification or an outside edit is only shown again.
     with contextlib.suppress(SoulError):
         if answer.notification_id:
             notification.mark_shown(services.home, answer.notification_id)
         if answer.wakes:
-            services.memory.forgetting.notices(clear=True)
+            services.memory.outside.count_as_told()
 
 
 def store(services: Services, event: Event, options: Options) -> None:

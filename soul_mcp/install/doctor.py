@@ -94,6 +94,10 @@ def _check_memory(services: Services) -> Iterator[Result]:
     # All projects, since a fault in any of them is worth knowing about.
     status = services.app.search.status(None)
     yield from map(_result_of, status.problems)
+    for problem in services.memory.outside.problems():
+        ids = ", ".join(problem.ids) + (" and more" if problem.count > len(problem.ids) else "")
+        advice = "An edit from outside did that. `soul-mcp edits` shows them, and can undo or accept it."
+        yield "fault", f"{problem.code} in {problem.path}: {ids}. {advice}"
     yield "ok", f"Entries: {status.entries:,}. Notes: {status.notes:,}. Index: {status.index_path}"
     if services.app.config.embedding_model is None:
         yield "note", "Recall matches words only, since SOUL_EMBEDDING_MODEL is off."

@@ -37,7 +37,7 @@ def _is_replaced(data: bytes, entry_id: str) -> bool:
     return any(entry_id in other.replaces for other in blocks.holding(data, entry_id.encode()))
 
 
-def was_changed_since(file: Path, earlier: Hit | Entry, entry: Entry, search: Search) -> bool:
+def was_changed_since(file: Path, earlier: Hit | Entry, entry: Entry, search: Search | None) -> bool:
     """Whether an entry on the same topic came between the two, as "off" does between "on" and "on" again."""
     between, topic = _entries_between(file, earlier, entry), set(key_terms(entry.text))
     for other in (set(key_terms(later.text)) for later in between):
@@ -45,7 +45,7 @@ def was_changed_since(file: Path, earlier: Hit | Entry, entry: Entry, search: Se
             return True
     # "I moved to Bergen" changes "I live in Oslo" with no word in common.
     with contextlib.suppress(SoulError):
-        similar = search.similar(entry.text, Scope(None), without=(earlier.id,)) if between else []
+        similar = search.similar(entry.text, Scope(None), without=(earlier.id,)) if between and search else []
         return not {hit.id for hit in similar}.isdisjoint(later.id for later in between)
     return False
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from soul_mcp.exceptions import NotFound
-from soul_mcp.memory.forgetting import Forgetting
+from soul_mcp.memory.forgetting import Forgetting, Outcome
 from soul_mcp.memory.place import Place, hits_of
 from soul_mcp.search import Hit, Problem
 from soul_mcp.store import layout
@@ -60,19 +60,11 @@ class Outside:
     def ids(self, code: str) -> list[str]:
         return [change.id for change in self._changes() if change.code == code]
 
-    def named_by(self, ids: Sequence[str], code: str) -> list[str]:
-        """`ids`, or all the entries of a problem if its code is given in their place."""
-        if list(ids) != [code]:
-            return list(ids)
-        if not (listed := self.ids(code)):
+    def reverse(self, code: str) -> Outcome:
+        """Restore what was removed, or forget again what returned, in one step."""
+        if not (ids := self.ids(code)):
             raise NotFound(f"There are no {code} any more. Give an id instead.")
-        return listed
-
-    def undo(self) -> tuple[list[Hit], list[Hit]]:
-        """Restore what was removed, and forget again what returned. Gives the entries of each."""
-        removed, returned = self.ids(REMOVED), self.ids(RETURNED)
-        restored = self._forgetting.restore(removed).entries if removed else []
-        return restored, self._forgetting.forget(returned, revert=True).entries if returned else []
+        return self._forgetting.restore(ids) if code == REMOVED else self._forgetting.forget(ids, revert=True)
 
     def accept(self, ids: Sequence[str]) -> None:
         """The person has looked at these. A removed entry can still be restored until it is purged."""

@@ -16,7 +16,7 @@ from soul_mcp.store.entry_files import Located
 from soul_mcp.store.home import Home
 from soul_mcp.store.privacy import Exclusions, require_public
 from soul_mcp.store.trash import Forgotten
-from soul_mcp.store.writer import Writer
+from soul_mcp.store.writer import Appended, Writer
 
 
 class _HasPaths(Protocol):
@@ -101,11 +101,11 @@ class Place:
         if not is_as_we_left_it and self._exclusions.is_private(path):
             require_public(self.writer.root, path)
 
-    def append(self, path: str, block: bytes) -> None:
-        """Call with the file's lock held."""
+    def append(self, path: str, block: bytes) -> Appended:
+        """Hand the result to `search.appended` once the file's lock is free."""
         appended = self.writer.append(self.writer.root / path, block)
         self._last_appended[path] = appended.after
-        self.search.appended(path, appended)
+        return appended
 
     def public_paths(self) -> list[str]:
         """The files of entries that the person has not made private."""
@@ -173,8 +173,9 @@ class Place:
         for entry_id in ids:
             if entry_id not in present:
                 # The index can say why: the entry is forgotten, or the id is that of a note.
-                with contextlib.suppress(Busy):
-                    self.entry(entry_id, field)
+                if not self.writer.holds_a_lock():
+                    with contextlib.suppress(Busy):
+                        self.entry(entry_id, field)
                 raise unknown(entry_id)
         order = {entry_id: at for at, entry_id in enumerate(dict.fromkeys(ids))}
         return sorted(

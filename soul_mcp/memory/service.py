@@ -11,7 +11,8 @@ from soul_mcp import limits
 from soul_mcp.exceptions import SoulError
 from soul_mcp.memory import identity, requests
 from soul_mcp.memory.checks import clean_tags, id_list, require_text
-from soul_mcp.memory.forgetting import Forgetting
+from soul_mcp.memory.forgetting import Forgetting, Outcome
+from soul_mcp.memory.outside import Outside
 from soul_mcp.memory.place import Place
 from soul_mcp.memory.profile import PROFILE_CHARS, Profile, fit_profile
 from soul_mcp.memory.record import Record
@@ -32,6 +33,7 @@ from soul_mcp.search import (
 )
 from soul_mcp.store import layout, privacy
 from soul_mcp.store.dates import localize
+from soul_mcp.store.outside import REMOVED, RETURNED
 from soul_mcp.store.secrets import masked
 
 # Several times what a profile can hold, so that repeats among them leave it full.
@@ -73,6 +75,7 @@ class Memory:
         self._place, self._search = place, place.search
         self.writing = Writing(place)
         self.forgetting = Forgetting(place)
+        self.outside = Outside(place, self.forgetting)
         self.record = Record(place)
         self.tidying = Tidying(place, self.writing)
         self.file = place.writer.root / place.own_path
@@ -236,6 +239,14 @@ class Memory:
         with contextlib.suppress(OSError):
             return self.file.stat().st_mtime > when.timestamp()
         return False
+
+    def forget(self, ids: Sequence[str], revert: bool = False) -> Outcome:
+        """The code of the problem `entries_returned` stands for all of its entries."""
+        return self.outside.reverse(RETURNED) if list(ids) == [RETURNED] else self.forgetting.forget(ids, revert)
+
+    def restore(self, ids: Sequence[str]) -> Outcome:
+        """The code of the problem `entries_removed` stands for all of its entries."""
+        return self.outside.reverse(REMOVED) if list(ids) == [REMOVED] else self.forgetting.restore(ids)
 
     def get(self, entry_id: str) -> Detail:
         return self._place.get(entry_id)

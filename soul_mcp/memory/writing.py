@@ -1,7 +1,7 @@
 """Adding entries, and replacing older ones."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from functools import partial
@@ -11,8 +11,8 @@ from soul_mcp.exceptions import Busy, Conflict, NotFound
 from soul_mcp.memory import duplicates
 from soul_mcp.memory.checks import clean_tags, require_text
 from soul_mcp.memory.place import Place, hit_of, require_one_fact
-from soul_mcp.search import Hit, same_words
-from soul_mcp.store import blocks, entries, layout
+from soul_mcp.search import Hit, Search, same_words
+from soul_mcp.store import blocks, disk, entries, layout
 from soul_mcp.store.author import current_author
 from soul_mcp.store.dates import localize
 from soul_mcp.store.entries import Entry
@@ -82,9 +82,8 @@ class Writing:
         self._place, self._writer = place, place.writer
 
     def add(self, addition: Addition) -> Stored:
-        draft = self._draft(addition)
-        with self._writer.lock_all(self._writer.root / path for path in draft.paths):
-            draft = self._checked(draft)
+        appended = None
+        with self._locked([addition]) as (draft,):
             if draft.duplicate_of:
                 if addition.always is not None:
                     mark = partial(blocks.with_always, entry_id=draft.duplicate_of, always=addition.always)
@@ -93,17 +92,18 @@ class Writing:
             if draft.after:
                 self._writer.change_all({draft.path: partial(self._with_entries, [draft])})
             else:
-                self._place.append(draft.path, entries.render(draft.entry))
+                appended = self._place.append(draft.path, entries.render(draft.entry))
+        if appended:
+            self._place.search.appended(draft.path, appended)
         self._place.log("capture" if addition.origin == "capture" else "memory remember")
         return draft.stored
 
     def apply(self, additions: Sequence[Addition]) -> list[Stored]:
         """Store all of these or none, even if the process is killed."""
-        drafts = [self._draft(addition) for addition in additions]
-        with self._writer.lock_all(self._writer.root / path for draft in drafts for path in draft.paths):
+        with self._locked(additions) as drafts:
             new: dict[str, list[_Draft]] = {}
             stored = []
-            for draft in map(self._checked, drafts):
+            for draft in drafts:
                 same_file = new.get(draft.path, [])
                 at = next(
                     (at for at, other in enumerate(same_file) if duplicates.repeats(other.entry, draft.entry)), None
@@ -119,6 +119,20 @@ class Writing:
                 self._writer.change_all({path: partial(self._with_entries, own) for path, own in new.items()})
                 self._place.log("memory remember")
         return stored
+
+    @contextlib.contextmanager
+    def _locked(self, additions: Sequence[Addition]) -> Iterator[list[_Draft]]:
+        """The checked drafts, with the locks of their files held.
+
+        The index is asked first, so that no writer waits for it. If a file changes meanwhile, the files are asked.
+        """
+        drafts = [self._draft(addition) for addition in additions]
+        files = [self._writer.root / path for draft in drafts for path in draft.paths]
+        signatures = list(map(disk.signature_of, files))
+        checked = [self._checked(draft, self._place.search) for draft in drafts]
+        with self._writer.lock_all(files):
+            is_unchanged = signatures == list(map(disk.signature_of, files))
+            yield checked if is_unchanged else [self._checked(draft, None) for draft in drafts]
 
     def _draft(self, addition: Addition) -> _Draft:
         require_text("text", addition.text, limits.TEXT_CHARS)
@@ -166,10 +180,10 @@ class Writing:
             return self._place.shared_path
         return self._place.path_of(projects.pop()) if projects else self._place.own_path
 
-    def _checked(self, draft: _Draft) -> _Draft:
-        """Compare the draft with what its file holds. Call with the locks held."""
+    def _checked(self, draft: _Draft, search: Search | None) -> _Draft:
+        """Compare the draft with what its file holds. Without `search`, only the files are read."""
         entry, file = draft.entry, self._writer.root / draft.path
-        indexed = self._place.search.possible_duplicates(draft.path, entry)
+        indexed = search.possible_duplicates(draft.path, entry) if search else None
         draft = replace(draft, index_is_current=indexed is not None)
         if draft.replaced:
             current = list(dict.fromkeys(self._current_version(old, draft) for old in entry.replaces))
@@ -181,7 +195,7 @@ class Writing:
         same = [] if draft.after else [other for other in candidates if duplicates.repeats(other, entry)]
         # Only a fact can be changed back. A logged exchange that repeats another is always a duplicate.
         is_repeat = same and not entry.replaces
-        if is_repeat and (entry.origin or not duplicates.was_changed_since(file, same[-1], entry, self._place.search)):
+        if is_repeat and (entry.origin or not duplicates.was_changed_since(file, same[-1], entry, search)):
             return replace(draft, duplicate_of=same[-1].id)
         # The new entry takes the place of those with the same words, so that the fact is never there twice.
         return replace(draft, entry=_also_replacing(entry, [other.id for other in same]))

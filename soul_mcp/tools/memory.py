@@ -94,9 +94,8 @@ class Get(Input):
     offset: Offset | None = None
 
 
-class Forget(Input):
+class Restore(Input):
     id: Ids
-    revert: bool | None = None
 
     @model_validator(mode="after")
     def _names_an_entry(self) -> Self:
@@ -104,8 +103,8 @@ class Forget(Input):
         return self
 
 
-class Restore(Input):
-    id: Name
+class Forget(Restore):
+    revert: bool | None = None
 
 
 class Ask(Input):
@@ -187,13 +186,13 @@ def _turns(hits: "Sequence[Hit]") -> list[Json]:
 
 
 def forget(services: Services, input: Forget) -> Json:
-    outcome = services.memory.forgetting.forget(input.id, bool(input.revert))
+    outcome = services.memory.forget(input.id, bool(input.revert))
     changed = present(forgotten=_if_several(outcome.entries), revived=_glimpses(outcome.revived))
     return glimpse(outcome.entry) | changed
 
 
 def restore(services: Services, input: Restore) -> Json:
-    outcome = services.memory.forgetting.restore(input.id)
+    outcome = services.memory.restore(input.id)
     changed = present(restored=_if_several(outcome.entries), replaced=_glimpses(outcome.replaced))
     return glimpse(outcome.entry) | changed
 
