@@ -2,7 +2,7 @@
 
 Each writer notes a step before it starts and after it is acknowledged. A step in between may have happened or not.
 The editor saves the shared MEMORY.md by rename and takes no lock, so it drops new entries and brings back forgotten
-ones. All of that must be repaired with no help: in the end both memory files must be exact.
+ones. All of that must be told of, and once it is reversed both memory files must be exact.
 """
 
 import argparse
@@ -24,7 +24,7 @@ import soul_mcp.search.finding  # noqa: F401
 from soul_mcp.app import App
 from soul_mcp.config import Config
 from soul_mcp.context.journal import Journal
-from soul_mcp.exceptions import Busy, Conflict
+from soul_mcp.exceptions import Busy, Conflict, NotFound
 from soul_mcp.store import disk, entries
 from soul_mcp.store.home import Home
 from soul_mcp.voice import settings
@@ -66,7 +66,8 @@ def write(folder, life, seed):
                 else:
                     step["id"] = memory.remember(text_of(name), replaces=target, shared=shared).id
                     mine[shared].append(step["id"])
-            except (Busy, Conflict):
+            # The editor may have dropped the entry that was to be replaced or forgotten.
+            except (Busy, Conflict, NotFound):
                 if not shared:
                     raise
                 continue
@@ -140,6 +141,8 @@ def check(folder):
         # No lock is left held, and the next entry is whole.
         for shared in (False, True):
             memory.remember(text_of(f"last-{shared}"), shared=shared)
+        for problem in memory.outside.problems():
+            counts[problem.code] += len(memory.outside.reverse(problem.code).entries)
         found = [entry for file in (memory.file, home.root / "MEMORY.md") for entry in entries.parse(file.read_bytes())]
         by_id = {entry.id: entry for entry in found}
         assert len(by_id) == len({entry.text for entry in found}) == len(found), "an entry is doubled"

@@ -8,8 +8,10 @@ import click
 from soul_mcp.cli.calls import Result, connected, envelope, memory_call, succeeded
 from soul_mcp.cli.common import emit, home_option, json_option, project_option, say, text_of, warn
 from soul_mcp.config import Config
+from soul_mcp.exceptions import InvalidArgument
 from soul_mcp.memory import requests
 from soul_mcp.store import layout
+from soul_mcp.store.author import COMMAND_LINE, Author, acting_as
 from soul_mcp.wording import counted
 
 _Command = Callable[..., None]
@@ -182,6 +184,46 @@ def list_entries(
         warn(f"Not listed: {replaced['count']:,} of this period that newer memories replaced.")
 
 
+@click.command()
+@click.option("--undo", is_flag=True, help="Restore what was removed, and forget again what came back.")
+@click.option("--accept", is_flag=True, help="Leave the files as they are, and stop telling of this.")
+@home_option
+@json_option
+def edits(undo: bool, accept: bool, home: str | None, as_json: bool) -> None:
+    """Show the memories that an edit from outside removed or brought back.
+
+    An editor that saves an old copy does that, and so does a rollback with git. A removed memory can be restored until
+    you purge it.
+    """
+    from soul_mcp.app import App
+    from soul_mcp.store.outside import REMOVED, RETURNED
+    from soul_mcp.tools.rows import brief_row
+
+    if undo and accept:
+        raise InvalidArgument("Give --undo or --accept, not both.")
+    with App(Config.load(home, "none")) as app, acting_as(Author(COMMAND_LINE, "soul-mcp edits")):
+        outside = app.services.memory.outside
+        found = {REMOVED: outside.removed(), RETURNED: outside.returned()}
+        for code, hits in found.items():
+            if hits and undo:
+                outside.reverse(code)
+            elif hits and accept:
+                outside.accept([hit.id for hit in hits])
+    if as_json:
+        emit({"status": "ok", **{code: list(map(brief_row, hits)) for code, hits in found.items()}})
+        return
+    headings = ("Restored:", "Forgotten again:") if undo else ("Removed:", "Back, though they were forgotten:")
+    for heading, hits in zip(headings, found.values(), strict=True):
+        if hits:
+            say(heading, bold=True)
+        for hit in hits:
+            _show(brief_row(hit))
+    if not any(found.values()):
+        say("No edit from outside waits for you.")
+    elif not undo:
+        say("Accepted." if accept else "Add --undo to reverse this, or --accept if it was meant.")
+
+
 def _show(hit: Result, dim: bool = False) -> None:
     say(label(hit), fg="cyan", dim=dim)
     say(textwrap.indent(hit["text"], "  "), dim=dim)
@@ -196,4 +238,4 @@ def label(hit: Result) -> str:
     return "  ".join(filter(None, [hit["id"], when, hit["path"]]))
 
 
-COMMANDS = [remember, recall, list_entries]
+COMMANDS = [remember, recall, list_entries, edits]

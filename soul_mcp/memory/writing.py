@@ -129,7 +129,8 @@ class Writing:
         drafts = [self._draft(addition) for addition in additions]
         files = [self._writer.root / path for draft in drafts for path in draft.paths]
         signatures = list(map(disk.signature_of, files))
-        checked = [self._checked(draft, self._place.search) for draft in drafts]
+        search = None if self._writer.holds_a_lock() else self._place.search
+        checked = [self._checked(draft, search) for draft in drafts]
         with self._writer.lock_all(files):
             is_unchanged = signatures == list(map(disk.signature_of, files))
             yield checked if is_unchanged else [self._checked(draft, None) for draft in drafts]

@@ -6,7 +6,7 @@ import time
 from hypothesis import given
 from hypothesis import strategies as st
 
-from soul_mcp.store import delta, history
+from soul_mcp.store import history
 from soul_mcp.store.author import Author, acting_as
 
 from support.harness import ROOT, embed, put, put_all, texts
@@ -18,7 +18,7 @@ PIECES = st.lists(st.sampled_from([b"A line that is long enough.\n", b"\xff", b"
 @given(PIECES, PIECES)
 def test_a_delta_gives_back_any_bytes(base, wanted):
     base, wanted = b"".join(base), b"".join(wanted)
-    assert delta.apply(base, delta.make(base, wanted)) == wanted
+    assert history.apply_delta(base, history.make_delta(base, wanted)) == wanted
 
 
 def test_history_grows_with_the_changes(shared, home):

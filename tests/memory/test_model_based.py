@@ -58,6 +58,7 @@ class Memories(RuleBasedStateMachine):
         self.rows, self.clock, self.edits = {}, START, 0
         # Each step of forgetting, as the rows that went in it. An open editor has a scope and the bytes that it read.
         self.steps, self.editor = [], None
+        self.deleted_by_hand = set()
 
     def teardown(self):
         for host in self.hosts:
@@ -192,8 +193,21 @@ class Memories(RuleBasedStateMachine):
         copy = self.file(scope).with_suffix(".swp")
         copy.write_bytes(entries.BOM + data.replace(b"\n", b"\r\n") if crlf else data.rstrip())
         copy.replace(self.file(scope))
+        saved = self.file(scope).read_bytes()
         self.memory().recent(1)
-        assert b"# Memory %d" % self.edits in self.file(scope).read_bytes()
+        assert self.file(scope).read_bytes() == saved
+
+        read = {entry.id: Row(entry.text, entry.when, scope, set(entry.replaces)) for entry in entries.parse(saved)}
+        held = {key: row for key, row in self.rows.items() if row.scope == scope}
+        removed, returned = held.keys() - read.keys(), read.keys() - held.keys()
+        outside = self.memory().outside
+        assert {hit.id for hit in outside.removed()} == removed
+        assert {hit.id for hit in outside.returned()} == returned - self.deleted_by_hand
+        outside.accept([*removed, *returned])
+        self.deleted_by_hand = (self.deleted_by_hand - returned) | removed
+        steps = ({key: row for key, row in step.items() if key not in returned} for step in self.steps)
+        self.steps = [step for step in steps if step] + [{key: self.rows.pop(key)} for key in sorted(removed)]
+        self.rows |= read
 
     @precondition(lambda self: self.rows and not self.editor)
     @rule(pick=PICK)
@@ -205,6 +219,9 @@ class Memories(RuleBasedStateMachine):
         row = self.rows.pop(key)
         self.file(row.scope).write_bytes(blocks.take(self.file(row.scope).read_bytes(), key).data)
         self.steps.append({key: row})
+        self.deleted_by_hand.add(key)
+        assert [hit.id for hit in self.memory().outside.removed()] == [key]
+        self.memory().outside.accept([key])
 
     @precondition(lambda self: not self.editor)
     @rule(parts=TEXTS, scope=SCOPES)

@@ -34,7 +34,7 @@ def test_it_stays_replaced_and_its_neighbour_is_found(home, former, newline):
         soul.ok("memory", "remember", text="Owls hunt.")
         edit(file, "Tea.", "Cocoa.")
         assert texts(soul, "editor") == ["My editor is helix."]
-        assert "stale_save_repaired" not in str(soul.ok("context", "wake"))
+        assert not soul.ok("context", "wake")["problems"]
 
         assert len(soul.ok("memory", "forget", id="aaaaaaaaaaaa")["forgotten"]) == 2
         assert texts(soul, "editor") == [] and texts(soul, "cocoa")
