@@ -6,9 +6,8 @@ import pytest
 
 from soul_mcp.store import blocks, entries
 
-from support.harness import embed, put, texts
+from support.harness import embed, git, put, texts
 from support.keeping import contents, edit, live, opened, run, run_json
-from support.syncing import git
 
 SAVES = {
     "as read": lambda data: data,

@@ -51,10 +51,10 @@ SAVES = {
 }
 
 
-@given(st.lists(ENTRIES, min_size=1, max_size=3), st.sampled_from(list(SAVES)), st.booleans())
+@given(st.lists(ENTRIES, min_size=1, max_size=3), st.sampled_from(list(SAVES)))
 @settings(max_examples=200)
-def test_any_entries_round_trip_however_the_file_is_saved(written, save, anchored):
-    data = b"\n".join(entries.render(entry, anchored) for entry in written)
+def test_any_entries_round_trip_however_the_file_is_saved(written, save):
+    data = b"\n".join(entries.render(entry) for entry in written)
     if save == "trimmed lines" and any("-->\n\n" in entry.text for entry in written):
         save = "as written"
     read = entries.parse(SAVES[save](data))
@@ -189,7 +189,7 @@ for unit in ["#", "## ", "# a\n", " ", "\n", "-", "\r", "<!-- id=", "<!-- end a"
     for opening in ("", "## 2020-01-01 ", "##", "---\n", "<!-- end a -->", "-----BEGIN PRIVATE KEY-----"):
         odd = opening + unit * (100_000 // len(unit)) + "!"
         secrets.mask(odd), text.front_matter(odd), blocks.take(odd.encode(), "a"), blocks.written_ids(odd.encode())
-        entries.render(entries.Entry("a", odd, datetime.now()), anchored=True)
+        entries.render(entries.Entry("a", odd, datetime.now()))
 """
 
 

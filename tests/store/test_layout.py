@@ -31,11 +31,3 @@ def test_notes_that_only_look_like_conflict_copies(path):
 def test_a_record_belongs_to_its_project(project):
     path = layout.record_path(project, date(2026, 3, 14))
     assert layout.split_project(path)[0] == project and layout.holds_entries(path)
-
-
-@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
-def test_git_merges_every_file_of_entries_by_union(tmp_path):
-    put(tmp_path / ".gitattributes", layout.STARTERS[".gitattributes"]), git(tmp_path, "init")
-    for project in ("", "app-0a1b2c"):
-        for path in ("MEMORY.md", "imports/a-0a1b2c/00001-codex.md"):
-            assert b"union" in git(tmp_path, "check-attr", "merge", layout.in_project(project, path))
