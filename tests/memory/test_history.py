@@ -1,15 +1,16 @@
-"""Earlier versions of files, and a home that release 0.1.0 wrote."""
+"""Earlier versions of files, and homes that earlier releases wrote."""
 
 import json
 import time
+from datetime import date, timedelta
 
 from hypothesis import given
 from hypothesis import strategies as st
 
-from soul_mcp.store import history
+from soul_mcp.store import blocks, history
 from soul_mcp.store.author import Author, acting_as
 
-from support.harness import ROOT, embed, put, put_all, texts
+from support.harness import ROOT, embed, git, put, put_all, texts
 from support.keeping import holding, live
 
 PIECES = st.lists(st.sampled_from([b"A line that is long enough.\n", b"\xff", b".", b"\r\n", b"x" * 300, b"word"]))
@@ -103,3 +104,39 @@ def test_a_home_of_the_first_release_opens_whole(shared, home, tmp_path):
     beds = [saved.read().decode().split()[-1] for saved in shared.notes.history("knowledge/beds.md")]
     assert beds == ["peas.", "beans.", "leeks."]
     assert shared.memory.forgetting.purge() == 1 and not holding(tmp_path, "heron")
+
+
+def test_a_home_of_the_second_release_opens_whole(shared, home):
+    """Release 0.2.0 wrote these files, under git. The day of that becomes yesterday, since recorded turns expire."""
+    written = (ROOT / "tests" / "data" / "home-0.2.0.json").read_text("utf-8")
+    files = json.loads(written.replace("2027-01-02", str(date.today() - timedelta(1))))
+    put_all(home, {path: text.encode(errors="surrogateescape") for path, text in files.items()})
+    git(home, "init"), git(home, "add", "."), git(home, "commit", "-m", "As it was")
+    with embed(home) as soul:
+        wake = soul.ok("context", "wake")
+        assert not wake["problems"] and "spring beds" in wake["context"] and "walnuts" in json.dumps(wake["profile"])
+        assert texts(soul, "walnuts", tags=["tree nuts"]) == ["I am allergic to walnuts."]
+        assert texts(soul, "shed key") == ["The shed key lies under the blue pot."]
+        assert texts(soul, "sowing") == ["Sowing order:\nbeans\npeas\nleeks\nkale\nsquash"]
+        assert texts(soul, "planner", project="garden") == ["The planner stores plots in SQLite."]
+        assert "Assistant: A quince is pruned in late winter." in texts(soul, "quince")
+        assert texts(soul, "brassica") and not texts(soul, "zyxdana ladder heron")
+        learned = soul.ok("memory", "get", id="6130479809c4")
+        assert (learned["text"], learned["quote"]) == ("Keeps three hives of bees.", "I keep three hives of bees")
+        assert soul.ok("memory", "get", id=learned["source"])["text"].endswith("behind the barn.")
+        assert [saved.read().decode().split()[-1] for saved in shared.notes.history("knowledge/beds.md")] == [
+            "beans.",
+            "onions.",
+        ]
+        assert shared.memory.forgetting.was_forgotten("Zyxdana lends us her ladder.")
+        assert not git(home, "status", "--porcelain")
+
+        forgotten = {gone.text: gone.id for gone in shared.memory.forgetting.forgotten()}
+        assert set(forgotten) == {"The gate code is heron.", "The planner's port is 8123."}
+        soul.ok("memory", "restore", id=list(forgotten.values()))
+        assert len(texts(soul, "gate port", project="*")) == 2
+        soul.ok("files", "replace", path="knowledge/beds.md", old="peas", new="kale")
+        assert shared.notes.history("knowledge/beds.md")[-1].read().endswith(b"onions.\n")
+
+        put(home / "MEMORY.md", blocks.take((home / "MEMORY.md").read_bytes(), "1ff6176920b0").data)
+        assert soul.ok("memory", "restore", id="entries_removed")["text"] == "The pond was drained in March."
