@@ -85,12 +85,12 @@ class Forgetting:
         take_out(self._place, ids, private_too=True)
         self._place.log("memory forget")
 
-    def restore(self, entry_id: str, alone: bool | None = None) -> Outcome:
-        """Undo the step in which an entry went. With `alone`, only for that entry and what it replaced.
+    def restore(self, ids: str | Sequence[str], alone: bool | None = None) -> Outcome:
+        """Undo the steps in which these entries went. With `alone`, only for them and what they replaced.
 
         An entry that was deleted by hand comes back alone, unless `alone` is False.
         """
-        plan = put_back(self._place, entry_id, alone)
+        plan = put_back(self._place, id_list("id", ids), alone)
         self._place.log("memory restore")
         return _outcome(plan)
 
@@ -245,9 +245,9 @@ class Removal:
         return data
 
 
-def put_back(place: Place, entry_id: str, alone: bool | None) -> Plan:
+def put_back(place: Place, ids: list[str], alone: bool | None) -> Plan:
     writer = place.writer
-    with place.locked_for(partial(_plan_return, place, entry_id, alone)) as plan:
+    with place.locked_for(partial(_plan_return, place, ids, alone)) as plan:
         forgotten = writer.trash.forgotten()
 
         def change(path: str, data: bytes) -> bytes:
@@ -266,23 +266,25 @@ def put_back(place: Place, entry_id: str, alone: bool | None) -> Plan:
     return plan
 
 
-def _plan_return(place: Place, entry_id: str, alone: bool | None, paths: list[str]) -> Plan:
+def _plan_return(place: Place, ids: list[str], alone: bool | None, paths: list[str]) -> Plan:
     writer, forgotten = place.writer, place.public_forgotten()
-    named = next((gone for gone in forgotten if gone.id == entry_id), None)
-    if not named:
-        raise NotFound(f"No forgotten memory has the id {entry_id[:64]!r}. It is not forgotten, or was purged.")
-    step = [gone for gone in forgotten if gone.step == named.step]
-    if named.by_hand if alone is None else alone:
-        within_step = Lineage(writer.entry_files, [], [Located(gone.path, gone.entry) for gone in step])
-        wanted = within_step.with_older([within_step[named.entry.id]])
-        step = [gone for gone in step if gone.entry.id in wanted]
+    newest = {gone.id: gone for gone in reversed(forgotten)}
+    if unknown := next((key for key in ids if key not in newest), None):
+        raise NotFound(f"No forgotten memory has the id {unknown[:64]!r}. It is not forgotten, or was purged.")
+    named = [newest[key] for key in ids]
+    steps = {gone.step for gone in named}
+    whole_steps = {gone.step for gone in named if not (gone.by_hand if alone is None else alone)}
+    step = [gone for gone in forgotten if gone.step in steps]
+    within_step = Lineage(writer.entry_files, [], [Located(gone.path, gone.entry) for gone in step])
+    wanted = within_step.with_older(within_step[gone.entry.id] for gone in named)
+    step = [gone for gone in step if gone.step in whole_steps or gone.entry.id in wanted]
 
     plan, present_paths = Plan([]), dict[str, str]()
     for gone in step:
         path = present_paths[gone.path] = present_paths.get(gone.path) or _present_path(writer, gone, paths)
         plan.returning.setdefault(path, []).append(gone)
         plan.copies.append(Located(path, gone.entry))
-    plan.copies.sort(key=lambda copy: (layout.is_conflict_copy(copy.path), copy.entry.id != entry_id))
+    plan.copies.sort(key=lambda copy: (layout.is_conflict_copy(copy.path), copy.entry.id != ids[0]))
     lineage, returning_ids = Lineage(writer.entry_files, paths, plan.copies), {gone.id for gone in step}
     for copy in plan.copies:
         _link_rivals(plan, lineage, copy, returning_ids)
