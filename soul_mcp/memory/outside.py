@@ -89,7 +89,9 @@ class Outside:
             return []
         restorable = {gone.id for gone in writer.trash.forgotten() if gone.by_hand}
         returned = {change.id: change.path for change in changes.values() if change.code == RETURNED}
-        present = {copy.entry.id for copy in files.find(returned.keys(), list(filter(files.is_own, {*returned.values()})))}
+        # The paths are from a file in the home, which anyone may have edited.
+        paths = list(filter(files.is_own, set(returned.values())))
+        present = {copy.entry.id for copy in files.find(returned.keys(), paths)}
         standing = [change for key, change in changes.items() if key in (present if key in returned else restorable)]
         self._edits.note("settled", changes.keys() - {change.id for change in standing})
         elsewhere = files.written_among({change.id for change in unnoted}, files.paths()) if unnoted else set()

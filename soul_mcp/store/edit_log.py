@@ -87,7 +87,7 @@ class EditLog:
         disk.replace(self._log, _encoded((Edit(key, present[key]) for key in self.ids() if key in present), seen))
         # Release 0.2.0 also kept a checksum of each line of the file.
         for file in (self._earlier_half, self._log.with_suffix(".lines")):
-            file.unlink(missing_ok=True)
+            disk.delete(file)
 
     def _rows(self) -> Iterable[bytes]:
         for file in filter(os.path.exists, (self._earlier_half, self._log)):

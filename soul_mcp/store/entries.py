@@ -28,7 +28,7 @@ USER, ASSISTANT = "User", "Assistant"
 _ISO_HEADING = r"##[ \t]+\d{4}-\d\d?-\d\d?(?!\d)"
 _CLOSING_LINE = r"<!-- end [\w-]+ -->"
 _TEXT_FIELDS = ("origin", "via", "conversation", "title", "batch", "source", "quote", "done_note")
-# Fields that are written as a bare word when they are true.
+# Fields that are written only when they are true.
 _MARKS = ("open", "finding", "unattended", "pasted")
 _DATE_FIELDS = ("due", "until", "done")
 
@@ -141,7 +141,7 @@ def other_fields(entry: Entry) -> list[str]:
     fields = ["replaces=" + ",".join(entry.replaces)] if entry.replaces else []
     if entry.always is not None:
         fields.append("always=" + ("yes" if entry.always else "no"))
-    fields += [name for name in _MARKS if getattr(entry, name)]
+    fields += [f"{name}=yes" for name in _MARKS if getattr(entry, name)]
     fields += [f"{name}={stamp(value)}" for name in _DATE_FIELDS if (value := getattr(entry, name))]
     return fields + text_fields(entry)
 

@@ -10,11 +10,10 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from soul_mcp import limits
 from soul_mcp.exceptions import Conflict, NotAllowed, NotText, SoulError, SoulMemoryError
-from soul_mcp.lazy import built_once
 from soul_mcp.store import appending, blocks, disk, layout, migration, steps
 from soul_mcp.store.edit_log import EditLog, Seen
 from soul_mcp.store.entries import stable_id
@@ -107,7 +106,7 @@ class Writer:
 
     @contextlib.contextmanager
     def lock(self, path: Path, seconds: float = disk.LOCK_SECONDS) -> Iterator[None]:
-        """Hold a file's lock, having first finished any write of ours that a crash cut short. A thread may nest this."""
+        """Hold a file's lock, having first finished any write that a crash cut short. A thread may nest this."""
         with self._locked(path, seconds):
             yield
 
@@ -122,7 +121,10 @@ class Writer:
                 locks.enter_context(self._locked(path))
             yield
 
-    def recover(self, paths: Iterable[str], ) -> None:
+    def recover(
+        self,
+        paths: Iterable[str],
+    ) -> None:
         """For a reader: note the outside edits of these memory files, and finish any write that a crash cut short."""
         if self.read_only:
             return

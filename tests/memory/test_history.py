@@ -1,9 +1,11 @@
 """Earlier versions of files, and homes that earlier releases wrote."""
 
 import json
+import shutil
 import time
 from datetime import date, timedelta
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -106,6 +108,7 @@ def test_a_home_of_the_first_release_opens_whole(shared, home, tmp_path):
     assert shared.memory.forgetting.purge() == 1 and not holding(tmp_path, "heron")
 
 
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 def test_a_home_of_the_second_release_opens_whole(shared, home):
     """Release 0.2.0 wrote these files, under git. The day of that becomes yesterday, since recorded turns expire."""
     written = (ROOT / "tests" / "data" / "home-0.2.0.json").read_text("utf-8")

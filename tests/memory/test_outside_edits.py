@@ -1,6 +1,7 @@
 """The file is the truth, whoever saved it. What left it or came back is told, and can be reversed in one step."""
 
 import json
+import shutil
 
 import pytest
 
@@ -8,6 +9,8 @@ from soul_mcp.store import blocks, entries
 
 from support.harness import embed, git, put, texts
 from support.keeping import contents, edit, live, opened, run, run_json
+
+needs_git = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 
 SAVES = {
     "as read": lambda data: data,
@@ -96,6 +99,7 @@ def test_a_stale_save_that_only_deletes_a_line_tells_of_what_it_took(shared, fil
     assert read == ["Owls hunt.", "Larks sing.", "Wrens hop.", "Bats roost.", "Moths flutter."]
 
 
+@needs_git
 def test_a_rollback_with_git_stands(shared, home, file):
     store(shared, "Owls hunt.")
     git(home, "init"), git(home, "add", "."), git(home, "commit", "-m", "One")
@@ -138,6 +142,7 @@ def test_an_entry_that_was_moved_by_hand_is_not_told_of(home, shared, garden, fi
     assert not told(shared)
 
 
+@needs_git
 def test_an_entry_that_is_pasted_back_beside_its_tombstone_counts(shared, home, file):
     (bats,) = store(shared, "Bats roost.")
     lines = blocks.lines_of(file.read_bytes(), bats)

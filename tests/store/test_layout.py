@@ -1,13 +1,10 @@
 """What a path says about its file."""
 
-import shutil
 from datetime import date
 
 import pytest
 
 from soul_mcp.store import layout
-
-from support.harness import git, put
 
 
 @pytest.mark.parametrize(
