@@ -12,7 +12,7 @@ from soul_mcp.memory.checks import id_list
 from soul_mcp.memory.lineage import Lineage, has_ended, hides
 from soul_mcp.memory.moving import Moving
 from soul_mcp.memory.place import Place, hit_of, hits_of, require_one_fact
-from soul_mcp.search import Hit, Problem
+from soul_mcp.search import Hit
 from soul_mcp.store import blocks, layout
 from soul_mcp.store.author import current_author
 from soul_mcp.store.entries import new_id
@@ -106,11 +106,6 @@ class Forgetting:
         for gone in self._trash.forgotten():
             erased.add_entry(gone.entry)
         return source in erased.sources or bool(text and (fingerprint(text) in erased.facts or erased.find(text)))
-
-    def notices(self, clear: bool = True) -> list[Problem]:
-        """What was repaired since the last call that cleared them."""
-        self._place.recover()
-        return [Problem(*notice) for notice in self._writer.notices.read(clear)]
 
     def after_merge(self, merged: Collection[str] = ()) -> list[str]:
         """End a sync that changed these paths: follow what other machines took out. Gives sentences for the person."""

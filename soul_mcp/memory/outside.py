@@ -1,14 +1,15 @@
 """Telling which entries an edit from outside has removed or brought back, and reversing or accepting that."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
 
 from soul_mcp.exceptions import NotFound
 from soul_mcp.memory.forgetting import Forgetting, Outcome
 from soul_mcp.memory.place import Place, hits_of
 from soul_mcp.search import Hit, Problem
-from soul_mcp.store import layout
+from soul_mcp.store import blocks, layout
 from soul_mcp.store.entry_files import Located
 from soul_mcp.store.outside import REMOVED, RETURNED, Change
 from soul_mcp.store.privacy import is_private
@@ -66,11 +67,13 @@ class Outside:
             raise NotFound(f"There are no {code} any more. Give an id instead.")
         return self._forgetting.restore(ids) if code == REMOVED else self._forgetting.forget(ids, revert=True)
 
-    def accept(self, ids: Sequence[str]) -> None:
+    def accept(self, ids: Collection[str]) -> None:
         """The person has looked at these. A removed entry can still be restored until it is purged."""
         self._writer.require_writable()
-        returned, trash = set(self.ids(RETURNED)).intersection(ids), self._writer.trash
-        trash.discard(gone for gone in trash.stored() if gone.id in returned)
+        returned = {change.id: change for change in self._changes() if change.code == RETURNED and change.id in ids}
+        for key, change in returned.items():
+            self._writer.change_all({change.path: partial(blocks.without_tombstones, entry_id=key)})
+        self._writer.trash.discard(gone for gone in self._writer.trash.stored() if gone.id in returned)
         self._edits.note("settled", ids)
 
     def _changes(self) -> list[Change]:

@@ -24,11 +24,11 @@ from soul_mcp.store.entries import Entry, stable_id
 from soul_mcp.store.entry_files import EntryFiles
 from soul_mcp.store.erased import FOLDER, Erased
 from soul_mcp.store.log import Log
-from soul_mcp.store.notices import named
 from soul_mcp.store.secrets import masked
 from soul_mcp.store.state import Document
 from soul_mcp.store.text import is_text, read_bytes, well_formed
 from soul_mcp.store.trash import Forgotten, Trash
+from soul_mcp.wording import named
 
 # Rows are numbered in this order. What we write by ourselves comes last, so that it shifts no other row's number.
 Kind = Literal[

@@ -139,7 +139,7 @@ def take(data: bytes, entry_id: str, tombstone: bool = False) -> Taken:
     A closing line stays where the texts on either side would run together. With `tombstone`, a tombstone and a
     closing line stay. The closing line keeps git from merging the tombstone with lines that are added after it.
     """
-    head, part, tail = _split_around(_without_tombstones(data, entry_id) if tombstone else data, entry_id)
+    head, part, tail = _split_around(without_tombstones(data, entry_id) if tombstone else data, entry_id)
     copies: list[Taken] = []
     while (taken := _take_first(part, entry_id, tombstone and not copies)).lines:
         copies.append(taken)
@@ -188,8 +188,8 @@ def put(data: bytes, entry_id: str, lines: bytes, after: Iterable[str]) -> bytes
         else:
             start, end = _range_around(data, anchor)
         if (changed := _put_in(data[start:end], entry_id, lines, closing, anchor)) is not None:
-            return _without_tombstones(data[:start] + changed + data[end:], entry_id)
-    return _without_tombstones(data, entry_id) + ending(data, lines)
+            return without_tombstones(data[:start] + changed + data[end:], entry_id)
+    return without_tombstones(data, entry_id) + ending(data, lines)
 
 
 def _put_in(data: bytes, entry_id: str, lines: bytes, closing: bytes, anchor: str | None) -> bytes | None:
@@ -325,6 +325,6 @@ def _tombstone(entry_id: str) -> bytes:
     return closing_line(f"forgotten-{entry_id}")
 
 
-def _without_tombstones(data: bytes, entry_id: str) -> bytes:
+def without_tombstones(data: bytes, entry_id: str) -> bytes:
     tombstone = _tombstone(entry_id)
     return re.sub(re.escape(tombstone) + rb"(?:\r?\n|\r|\Z)", b"", data) if tombstone in data else data

@@ -21,6 +21,8 @@ RECORDS = ".state/record"
 # In a molt's file, what follows this line is the identity and Pad of that time. Only what precedes it is searched.
 JOURNAL_SELF = "<!-- the self at this molt -->"
 
+GITATTRIBUTES: tuple[str, ...] = ()
+
 STARTERS = {
     IDENTITY: "# Identity\n\nNot written yet. Say here who you are, what you value, and whom you work with.\n",
     MEMORY: "# Memory\n",

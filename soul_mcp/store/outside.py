@@ -101,7 +101,8 @@ class OutsideEdits:
         lines = blocks.by_id(data) if in_question - left_there else {}
         back = [Edit(key, own) for key, own in lines.items() if key in in_question and key not in left_there]
         changes = [Change(REMOVED, path, gone.id) for gone in removed if gone.by_hand]
-        changes += [Change(RETURNED, path, edit.id) for edit in back if edit.id in taken_out]
+        returned = {edit.id for edit in back if edit.id in taken_out} | (tombstones & present)
+        changes += [Change(RETURNED, path, key) for key in sorted(returned)]
         # A step is restored from its last entry to its first, so the reverse order gives the file's own.
         return _Difference(removed[::-1], back, changes)
 

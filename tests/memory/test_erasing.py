@@ -133,11 +133,13 @@ def test_what_erase_cannot_reach_is_named(shared, home):
     assert (home / "old.md").read_bytes() == "Café.\n".encode("cp1252")
 
 
-def test_a_stale_save_does_not_bring_erased_entries_back(shared, home, tmp_path):
+def test_an_erased_entry_that_a_stale_save_brings_back_is_told_of(shared, home, tmp_path):
     shared.memory.remember("Owls hunt."), shared.memory.remember("Zyxdana likes tea.")
     read = (home / "MEMORY.md").read_bytes()
     shared.memory.forgetting.erase("zyxdana")
     (home / "MEMORY.md").write_bytes(read.replace(b"hunt", b"hoot").replace(b"tea", b"mate"))
+    assert [problem.code for problem in shared.memory.outside.problems()] == ["entries_returned"]
+    shared.memory.forgetting.erase("zyxdana")
     assert live(shared) == ["Owls hoot."] and not holding(tmp_path, "zyxdana")
 
 

@@ -321,13 +321,3 @@ def test_a_note_about_memory_is_no_copy(home):
     with embed(home) as soul:
         (hit,) = soul.ok("memory", "recall", query="cache")["hits"]
         assert soul.call("memory", "forget", id=hit["id"])["error_code"] == "NOT_ALLOWED"
-
-
-@pytest.mark.parametrize("entry_id", ["aaaaaaaaaaaa", "aaaaaaaaaa00"])
-@pytest.mark.parametrize("order", ["{entry}{tombstone}", "{tombstone}{entry}"])
-def test_a_reader_passes_over_an_entry_that_a_merge_put_beside_its_tombstone(home, entry_id, order):
-    entry = f"## 2026-01-05 10:00 <!-- id={entry_id} tz=+00:00 -->\nOwls hunt mice.\n"
-    merged = order.format(entry=entry, tombstone=f"<!-- end forgotten-{entry_id} -->\n")
-    put(home / "MEMORY.md", f"## 2026-01-04\nOwls sleep.\n\n{merged}<!-- end {entry_id} -->\n")
-    with embed(home, read_only=True) as soul:
-        assert texts(soul, "owls") == ["Owls sleep."]

@@ -150,6 +150,8 @@ def test_an_entry_that_is_pasted_back_beside_its_tombstone_counts(shared, home, 
     shared.memory.forgetting.forget(bats)
     file.write_bytes(file.read_bytes() + lines)
     assert live(shared) == ["Bats roost."] and told(shared) == {"entries_returned": [bats]}
+    shared.memory.outside.accept([bats])
+    assert not blocks.tombstone_ids(file.read_bytes()) and live(shared) == ["Bats roost."] and not told(shared)
 
 
 def test_a_forgotten_entry_that_returns_to_an_import_is_told_of(shared, home):

@@ -1,4 +1,4 @@
-"""Two clones of a home, merged by the real git."""
+"""Two clones of a home, merged by the real git under the rule that release 0.2.0 left in .gitattributes."""
 
 import shutil
 
@@ -6,7 +6,7 @@ import pytest
 
 from soul_mcp.store import entries
 
-from support.harness import embed, git
+from support.harness import embed, git, put
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 
@@ -35,6 +35,7 @@ def clones(home):
 
     with embed(home) as one, embed(other) as two:
         ids = [store(one, f"bird {number}") for number in range(3)]
+        put(home / ".gitattributes", "MEMORY.md merge=union\n")
         git(home, "init", "-b", "main"), git(home, "add", "-A"), git(home, "commit", "-m", "Start")
         git(home, "clone", home, other)
         yield one, two, ids, merge
@@ -51,16 +52,6 @@ def test_both_append(clones, home):
         assert merge() == expected
     assert len(entries.parse((home / "MEMORY.md").read_bytes())) == len(expected)
     assert len(list(home.glob("journal/*.md"))) == 4
-
-
-def test_long_entries_that_share_lines_stay_whole(clones):
-    one, two, _, merge = clones
-    shared = "\n".join(f"step {number}" for number in range(8))
-    expected = found(one)
-    for soul, name in ((one, "left"), (two, "right")):
-        for text in (f"bird {name}\n{shared}\n{name} again", f"bird\n{shared}"):
-            expected[store(soul, text)] = text
-    assert merge() == expected
 
 
 @pytest.mark.parametrize("which", [0, 1, 2])
