@@ -1,5 +1,6 @@
 """install, uninstall, doctor and hook."""
 
+import sys
 import textwrap
 from dataclasses import asdict
 from typing import TYPE_CHECKING
@@ -47,6 +48,12 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would c
 @click.option("--capture/--no-capture", default=None, help="Keep every prompt and answer for good. Default: on.")
 @click.option("--record/--no-record", default=None, help="Keep them only for 30 days on this machine, or not at all.")
 @click.option("--approve/--no-approve", default=None, help="Let the agent call our tools without asking you.")
+@click.option(
+    "--import/--no-import",
+    "import_memory",
+    default=None,
+    help="Import the memory that the host already keeps. Default: ask, if there is a terminal.",
+)
 @click.option("--yes", "-y", is_flag=True, help="Without HOST: set up every host that is found, without asking.")
 @dry_run_option
 @json_option
@@ -64,6 +71,7 @@ def install(
     record: bool | None,
     capture: bool | None,
     approve: bool | None,
+    import_memory: bool | None,
     yes: bool,
     dry_run: bool,
     as_json: bool,
@@ -89,6 +97,7 @@ def install(
         record=record,
         capture=capture,
         approve=approve,
+        import_memory=import_memory,
         index=config.index_settings(),
     )
     if name is None:
@@ -97,7 +106,8 @@ def install(
     from soul_mcp.install import install as installer
 
     host = HOSTS[name]
-    report = installer.install(host, scope or host.default_scope, choices, dry_run)
+    can_ask = sys.stdin.isatty() and sys.stdout.isatty() and not (yes or as_json)
+    report = installer.install(host, scope or host.default_scope, choices, dry_run, _confirm if can_ask else None)
     _show(report, dry_run, as_json, "Already up to date", host.next_step)
 
 
@@ -118,7 +128,7 @@ def _install_found_hosts(scope: str, choices: Choices, ask: bool, dry_run: bool,
     errors: list[SoulError] = []
     for host in chosen:
         try:
-            reports[host.name] = installer.install(host, scope, choices, dry_run)
+            reports[host.name] = installer.install(host, scope, choices, dry_run, _confirm if ask else None)
         except SoulError as error:
             errors.append(error)
             continue
@@ -131,6 +141,13 @@ def _install_found_hosts(scope: str, choices: Choices, ask: bool, dry_run: bool,
     if as_json:
         results = {name: asdict(report) for name, report in reports.items()}
         emit({"status": "ok", "dry_run": dry_run, "found": [host.name for host in found], "hosts": results})
+
+
+def _confirm(question: str) -> bool | None:
+    try:
+        return click.confirm(question, default=True)
+    except click.Abort:
+        return None
 
 
 def _offer(hosts: list[Host]) -> list[Host]:

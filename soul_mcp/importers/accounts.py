@@ -10,7 +10,6 @@ from soul_mcp.importers.formats import reader_of
 from soul_mcp.importers.formats.claude import ClaudeProjects
 from soul_mcp.importers.records import records
 from soul_mcp.importers.sources import READ_ERRORS, File
-from soul_mcp.store import layout
 from soul_mcp.store.secrets import masked
 
 _MOST_NAMED = 20
@@ -31,7 +30,7 @@ class Accounts:
         # For each format, how many records each account has.
         self._records: dict[str, Counter[str]] = {}
         for file in files:
-            if not layout.is_markdown(file.name):
+            if not file.is_note:
                 with contextlib.suppress(SoulError, *READ_ERRORS), file.open() as stream:
                     for record in records(stream, file.name):
                         if isinstance(record, int) or not self._note(record, file):

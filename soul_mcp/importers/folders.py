@@ -10,11 +10,17 @@ from soul_mcp.importers.base import Workplace
 from soul_mcp.importers.sources import File
 
 _CLAUDE_CODE_MEMORY = r"(?:^|/)(?P<slug>(?:-|[A-Za-z]--)[^/]+)/memory/(?P<inside>.+)"
+_GEMINI_MEMORY = r"(?:^|/)\.gemini/tmp/(?P<name>[^/]+)/memory/[^/]+$"
 _TRANSCRIPTS_TRIED = 5
 
 
 def workplace_of_note(file: File) -> Workplace | None:
-    """Claude Code keeps a project's notes in SLUG/memory/, beside transcripts that spell the folder out."""
+    """Claude Code keeps a project's notes in SLUG/memory/, beside transcripts that spell the folder out.
+
+    Gemini CLI keeps them in tmp/NAME/memory/, beside a file that names the folder.
+    """
+    if gemini := re.search(_GEMINI_MEMORY, file.place):
+        return Workplace(file.read_near("../.project_root").strip() or gemini["name"])
     found = re.search(_CLAUDE_CODE_MEMORY, file.place)
     if not found:
         return None

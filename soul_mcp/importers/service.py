@@ -18,7 +18,7 @@ from soul_mcp.importers.formats import markdown, reader_of
 from soul_mcp.importers.records import records
 from soul_mcp.importers.sources import PRIVATE, READ_ERRORS, File, Source
 from soul_mcp.memory.importing import Batch, Document, Import, Imported, Item
-from soul_mcp.store import layout, projects
+from soul_mcp.store import projects
 from soul_mcp.store.projects import Project
 from soul_mcp.store.secrets import masked
 from soul_mcp.wording import counted
@@ -30,6 +30,10 @@ _EXAMPLES = 5
 # A file that starts with this many records of no known format is not read further.
 _MOST_STRANGE_RECORDS = 1000
 _RECORDS_PER_PROGRESS = 64
+
+
+class NothingToImport(InvalidArgument):
+    """The source could be read, and holds nothing of a kind that we know."""
 
 
 @dataclass
@@ -64,6 +68,7 @@ def import_path(
     path: Path,
     *,
     by_workplace: bool = True,
+    only_agent_memory: bool = False,
     account: str | None = None,
     dry_run: bool = False,
     progress: Progress = lambda done, total: None,
@@ -79,18 +84,20 @@ def import_path(
         for reason, name in source.skipped:
             report.skip(reason, name)
         report.errors += source.errors
-        reading, routes = _Reading(source.files, account, report, progress), _Routes(app)
+        files = list(filter(markdown.is_agent_memory, source.files)) if only_agent_memory else source.files
+        reading, routes = _Reading(files, account, report, progress), _Routes(app)
         run, private = None, list(source.excluded)
         for file, format, workplace, content in reading.contents():
+            if isinstance(content, Skip):
+                report.skip(content.reason, count=content.count)
+                private += [file.name] if content.reason == PRIVATE else []
+                continue
             # Begun late, so that a source with nothing in it leaves no trace.
             if run is None:
                 if not dry_run:
                     cleanup.enter_context(home.writer.lock(home.root / "imports"))
                 run = Import(home, path, dry_run)
-            if isinstance(content, Skip):
-                report.skip(content.reason, count=content.count)
-                private += [file.name] if content.reason == PRIVATE else []
-            elif _is_too_long(content):
+            if _is_too_long(content):
                 report.skip(f"texts of over {limits.TEXT_CHARS:,} characters", file.name)
             else:
                 workplace = workplace if by_workplace else None
@@ -135,7 +142,7 @@ def _correction_stands(name: str) -> str:
 
 def _nothing_to_import(path: Path, report: Report) -> SoulError:
     seen = f" (skipped: {', '.join(report.skipped)})" if report.skipped else ""
-    return InvalidArgument(
+    return NothingToImport(
         f"{path} holds nothing to import{seen}. Name an export of ChatGPT, Claude.ai, mem0 or server-memory, "
         "transcripts of Claude Code, Codex, Gemini CLI or Cursor, or markdown notes."
     )
@@ -167,23 +174,31 @@ class _Reading:
 
     def contents(self) -> Iterator[_Found]:
         for file in self._files:
-            readers: dict[type[Reader], Reader] = {}
-            try:
-                if layout.is_markdown(file.name):
-                    yield _Found(file, markdown.FORMAT, workplace_of_note(file), self.notes.read(file))
-                else:
-                    with file.open() as stream:
-                        yield from self._json(file, stream, readers)
-            except SoulError as error:
-                self._report.errors.append(error)
-            except READ_ERRORS as error:
-                cause = getattr(error, "strerror", None) or error
-                message = f"Could not read {file.name}: {cause}. Check it, or export again."
-                self._report.errors.append(SoulMemoryError(message))
-            for reader in readers.values():
-                yield from (_Found(file, reader.format, reader.workplace, content) for content in reader.finish())
+            kinds = set()
+            for found in self._contents_of(file):
+                kinds.add(type(found.content))
+                yield found
+            if kinds == {Skip} and not file.is_note:
+                self._report.skip("files in which no message was found", file.name)
             self._done_bytes += file.size
             self._progress(self._done_bytes, self._total_bytes)
+
+    def _contents_of(self, file: File) -> Iterator[_Found]:
+        readers: dict[type[Reader], Reader] = {}
+        try:
+            if file.is_note:
+                yield _Found(file, markdown.FORMAT, workplace_of_note(file), self.notes.read(file))
+            else:
+                with file.open() as stream:
+                    yield from self._json(file, stream, readers)
+        except SoulError as error:
+            self._report.errors.append(error)
+        except READ_ERRORS as error:
+            cause = getattr(error, "strerror", None) or error
+            message = f"Could not read {file.name}: {cause}. Check it, or export again."
+            self._report.errors.append(SoulMemoryError(message))
+        for reader in readers.values():
+            yield from (_Found(file, reader.format, reader.workplace, content) for content in reader.finish())
 
     def _json(self, file: File, stream: IO[bytes], readers: dict[type[Reader], Reader]) -> Iterator[_Found]:
         """Among other files, one in no known format is passed over, whether it is valid or not."""

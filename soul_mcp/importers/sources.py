@@ -56,6 +56,10 @@ class File:
     def folder(self) -> str:
         return posixpath.dirname(self.name)
 
+    @property
+    def is_note(self) -> bool:
+        return _is_note(self.name)
+
     def read(self, size: int = -1) -> bytes:
         with self.open() as stream:
             return stream.read(size)
@@ -228,5 +232,10 @@ def _is_zip(name: str) -> bool:
     return name.lower().endswith(".zip")
 
 
+def _is_note(name: str) -> bool:
+    """Cursor's and Windsurf's rules are markdown under other names."""
+    return layout.is_markdown(name) or name.lower().endswith((".mdc", ".mdx", ".cursorrules", ".windsurfrules"))
+
+
 def _is_readable(name: str) -> bool:
-    return layout.is_markdown(name) or PurePosixPath(name).suffix.lower() in (".json", ".jsonl", ".ndjson")
+    return _is_note(name) or PurePosixPath(name).suffix.lower() in (".json", ".jsonl", ".ndjson")

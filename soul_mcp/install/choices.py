@@ -29,6 +29,7 @@ class Choices:
     record: bool | None = None
     capture: bool | None = None
     approve: bool | None = None
+    import_memory: bool | None = None
     # Variables that set up the index, on which the server and the hooks must agree.
     index: dict[str, str] = field(default_factory=dict)
 
@@ -48,8 +49,8 @@ class Remembered:
     hooks: bool = True
     keep: Keep = "capture"
     store_key: bool = True
-    # Whether the person has answered the offer to import the host's own memory.
-    offered_import: bool = False
+    # False once the person has declined to import the host's own memory.
+    offer_import: bool = True
 
     @classmethod
     def read(cls, host_file: Path) -> "Remembered":

@@ -104,6 +104,10 @@ class Host(ABC):
     def settings_folder(self) -> Path:
         return self.user_file().parent
 
+    def memory_places(self) -> list[Path]:
+        """The files and folders in which the host's agent may keep a memory of its own."""
+        return []
+
     def is_on_this_machine(self) -> bool:
         return self.settings_folder().is_dir() or bool(self.program and shutil.which(self.program))
 

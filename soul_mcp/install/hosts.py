@@ -56,6 +56,9 @@ class ClaudeCode(Host):
     def settings_folder(self) -> Path:
         return _claude_code_folder()
 
+    def memory_places(self) -> list[Path]:
+        return [_claude_code_folder() / "projects"]
+
     def is_on_this_machine(self) -> bool:
         return super().is_on_this_machine() or self.user_file().exists()
 
@@ -117,6 +120,9 @@ class Codex(Host):
 
     def user_file(self) -> Path:
         return _codex_file()
+
+    def memory_places(self) -> list[Path]:
+        return [self.settings_folder() / "memories" / "memory_summary.md"]
 
 
 class _CursorHooks(HookSettings):
@@ -188,6 +194,9 @@ class Gemini(Host):
     def user_file(self) -> Path:
         return _gemini_folder() / "settings.json"
 
+    def memory_places(self) -> list[Path]:
+        return [_gemini_folder() / "GEMINI.md", _gemini_folder() / "tmp"]
+
 
 class _VSCodeHooks(HookSettings):
     protocol = PROTOCOLS["vscode"]
@@ -217,6 +226,9 @@ class VSCode(Host):
 
     def user_file(self) -> Path:
         return applications_folder() / "Code" / "User" / "mcp.json"
+
+    def memory_places(self) -> list[Path]:
+        return [self.settings_folder() / "globalStorage" / "github.copilot-chat" / "memory-tool" / "memories"]
 
 
 HOSTS: dict[str, Host] = {

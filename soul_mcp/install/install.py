@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from soul_mcp.exceptions import InvalidArgument, SoulError
-from soul_mcp.install import advice, backups, hook_entries, keys, launch, server_entry
+from soul_mcp.install import advice, backups, hook_entries, host_memory, keys, launch, server_entry
 from soul_mcp.install.choices import Choices, Keep, Remembered
 from soul_mcp.install.hook_entries import OurHooks
 from soul_mcp.install.host import SERVER_NAME, HookSettings, Host
+from soul_mcp.install.host_memory import Ask
 from soul_mcp.install.hostfile import HostFile, Json, in_repository, syntax_of
 from soul_mcp.install.keys import KEY, KEY_FILE, KeyFiles
 from soul_mcp.providers.model import fault
@@ -88,7 +89,7 @@ class _Edits:
                 raise type(error)(f"{' and '.join(done)} is done, but not the hooks. {error}") from None
 
 
-def install(host: Host, scope: str, choices: Choices, dry_run: bool = False) -> Report:
+def install(host: Host, scope: str, choices: Choices, dry_run: bool = False, ask: Ask | None = None) -> Report:
     path = host.servers_file(scope)
     _refuse_credential_in_address(path, scope, choices)
     command = launch.command()
@@ -131,6 +132,7 @@ def install(host: Host, scope: str, choices: Choices, dry_run: bool = False) -> 
         remembered.save(path)
         edits.write(files, _keys_in(old))
         _remove(key_files.unused(env))
+    notes += host_memory.offer(host, scope, server_entry.home_of(server.entry), choices.import_memory, ask, dry_run)
     return Report(files, notes)
 
 

@@ -23,6 +23,8 @@ from soul_mcp.store.dates import (
 from soul_mcp.store.text import decode
 
 BOM = b"\xef\xbb\xbf"
+# The tag of an imported entry that an agent had kept as its own memory. It counts as a fact.
+AGENT_MEMORY = "agent-memory"
 USER, ASSISTANT = "User", "Assistant"
 
 _ISO_HEADING = r"##[ \t]+\d{4}-\d\d?-\d\d?(?!\d)"

@@ -280,3 +280,77 @@ def test_any_damaged_file_imports_once_or_is_refused(tmp_path_factory, data, sam
         assert len(stored(folder / "home")) == report.imported
         assert all(entry.when for entry in stored(folder / "home"))
         assert bring(folder / "home", path).imported == 0
+
+
+@pytest.mark.parametrize("first", [None, "0"])
+def test_a_prompt_that_was_rewound_is_left_out_with_its_answers(home, tmp_path, first):
+    def row(name, kind, parent, text=None):
+        return code_row(name, kind, text or name, parentUuid=parent)
+
+    result = [{"type": "tool_result", "content": "Done."}]
+    rows = [
+        *(row("Wrong start.", "user", first), row("Odd.", "assistant", "Wrong start.")),
+        *(row("Use Redis.", "user", first), row("Reading.", "assistant", "Use Redis.")),
+        # Tool calls that run side by side fork the tree too.
+        *(row("r1", "user", "Reading.", result), row("Read.", "assistant", "Reading."), row("s", "system", "Read.")),
+        *(row("Drop the table.", "user", "s"), row("Dropped.", "assistant", "Drop the table.")),
+        *(row("Keep the table.", "user", "Read."), row("Kept.", "assistant", "Keep the table.")),
+        code_row("boundary", "system", None, parentUuid=None, logicalParentUuid="Kept."),
+        row("Go on.", "user", "boundary"),
+    ]
+    report = bring(home, put(tmp_path / "a.jsonl", lines(*rows)))
+    said = ["Use Redis.", "Reading.", "Read.", "Keep the table.", "Kept.", "Go on."]
+    assert [text.partition(": ")[2] for text in live(home)] == said
+    assert report.skipped["messages that were edited or regenerated"] == 4
+
+
+@pytest.mark.parametrize("form", ["wrapped", "bare", "resumed"])
+def test_a_codex_rollout_without_events_is_read_from_the_models_items(home, tmp_path, form):
+    def item(role, text):
+        block = {"type": "output_text" if role == "assistant" else "input_text", "text": text}
+        return codex_row("response_item", type="message", role=role, content=[block])
+
+    added = [item("developer", "Rules."), item("user", "<skill name='a'>\nSteps.</skill>")]
+    rows = [*added, item("user", PROMPT), item("assistant", ANSWER), item("user", "Thanks.")]
+    rows += [codex_item("UserMessage", "text", "Thanks.")] if form == "resumed" else []
+    bring(home, put(tmp_path / "a.jsonl", lines(*(row["payload"] if form == "bare" else row for row in rows))))
+    assert live(home) == [*SAID, "User: Thanks."]
+
+
+def test_geminis_patches_change_and_remove_messages_but_a_compression_loses_none(home, tmp_path):
+    def row(name, kind, text):
+        return {"id": name, "timestamp": AT, "type": kind, "content": [{"text": text}]}
+
+    rows = [
+        *(row("1", "user", PROMPT), row("2", "gemini", "Not"), row("3", "user", "Cancelled.")),
+        {"$patch": {"updates": [{"id": "2", "content": [{"text": ANSWER}]}], "removeIds": ["3"]}},
+        *(row("4", "user", "<state_snapshot>Ports.</state_snapshot>"), row("5", "gemini", "Got it.")),
+        *(row("6", "gemini", ANSWER), {"$patch": {"removeIds": ["1", "2"]}}, row("7", "user", "Thanks.")),
+    ]
+    bring(home, put(tmp_path / "a.jsonl", lines(*rows)))
+    assert live(home) == [*SAID, "User: Thanks."]
+
+
+def test_a_transcript_in_which_no_message_is_found_is_named(home, tmp_path):
+    unknown = put(tmp_path / "sessions" / "new.jsonl", lines(codex_row("event_msg", type="said", words=PROMPT)))
+    with pytest.raises(InvalidArgument, match="no message was found"):
+        bring(home, unknown)
+    put(tmp_path / "sessions" / "old.jsonl", lines(*codex("/work/api")))
+    assert bring(home, unknown.parent).examples["files in which no message was found"] == ["new.jsonl"]
+
+
+@pytest.mark.parametrize("named", ["", "style.mdc"])
+def test_cursors_rules_are_notes(home, tmp_path, named):
+    put(tmp_path / ".cursor" / "rules" / "style.mdc", "---\nglobs: *.ts\nalwaysApply: true\n---\nUse named exports.")
+    bring(home, tmp_path / ".cursor" / "rules" / named)
+    assert [text.endswith("Use named exports.") for text in live(home)] == [True]
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_facts_between_section_signs_are_one_entry_each(home, tmp_path, line_end):
+    facts = ["Lives in Porto.", "Rent is due under § 5.\nIt is 900.", "Has a cat."]
+    note = tmp_path / "USER.md"
+    for count in (2, 3):
+        note.write_bytes("\n§\n".join(facts[:count]).replace("\n", line_end).encode())
+        bring(home, note)
+    assert live(home) == facts

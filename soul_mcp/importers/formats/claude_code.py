@@ -1,6 +1,5 @@
 """Claude Code's transcripts. Each file is one conversation, and each record one row of it."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -34,6 +33,9 @@ class ClaudeCode(Reader):
         # The turns that a later row may repeat.
         self._queued: list[_Turn] = []
         self._unanswered: list[_Turn] = []
+        # For each row, the last message up to it; and for each message, the prompt that followed it.
+        self._last_message: dict[str, str] = {}
+        self._prompt_after: dict[str, _Turn] = {}
 
     @staticmethod
     def recognises(record: Record) -> bool:
@@ -49,6 +51,14 @@ class ClaudeCode(Reader):
             self.workplace = Workplace(folder)
         if kind in _TITLES:
             self._titles[kind] = string(record.get(_TITLES[kind]))
+        parent = string(record.get("parentUuid") or record.get("logicalParentUuid"))
+        follows = self._last_message.get(parent, parent)
+        is_message = kind in ("user", "assistant") and not record.get("isMeta")
+        if uuid := string(record.get("uuid")):
+            self._last_message[uuid] = uuid if is_message else follows
+        if kind == "assistant" and not parent and not record.get("isSidechain"):
+            # These rows are not linked, so a prompt without a parent need not be a new beginning.
+            self._prompt_after.pop("", None)
         if record.get("isMeta") or record.get("isApiErrorMessage") or attachment.get("isMeta"):
             yield chats.BOOKKEEPING
         elif record.get("isSidechain"):
@@ -56,7 +66,7 @@ class ClaudeCode(Reader):
         elif record.get("isCompactSummary"):
             yield Skip("compaction summaries")
         elif kind in ("user", "assistant"):
-            yield from self._message(kind, record)
+            yield from self._message(kind, record, follows)
         elif kind == "queue-operation" and record.get("operation") == "enqueue":
             yield from self._enqueue(record)
         elif attachment.get("type") == "queued_command" and attachment.get("commandMode") in (None, "prompt"):
@@ -74,7 +84,7 @@ class ClaudeCode(Reader):
         for turn in self._turns:
             yield chat.turn(turn.role, turn.text, turn.key, moment(turn.timestamp))
 
-    def _message(self, role: str, row: Record) -> Iterator[Skip]:
+    def _message(self, role: str, row: Record, follows: str) -> Iterator[Skip]:
         content = mapping(row.get("message")).get("content")
         has_result = any(mapping(block).get("type") == "tool_result" for block in sequence(content))
         if role == "assistant":
@@ -89,7 +99,19 @@ class ClaudeCode(Reader):
             # Prompts that waited together are sent as one message.
             waiting = [*self._queued, *(turn for turn in self._unanswered if turn.key.startswith("queued"))]
             self._drop([turn for turn in waiting if f"\n{turn.text}\n" in f"\n{text}\n"])
+            yield from self._rewind_to(follows, row)
             self._unanswered.append(self._add(role, text, row))
+            if "parentUuid" in row:
+                self._prompt_after[follows] = self._unanswered[-1]
+
+    def _rewind_to(self, message: str, row: Record) -> Iterator[Skip]:
+        """If a second prompt follows the same message, the person took back the first and all that came after it."""
+        earlier = self._prompt_after.get(message)
+        if earlier and earlier in self._turns and earlier.key != _key(row, "") and "parentUuid" in row:
+            turns = list(self._turns)
+            taken_back = turns[turns.index(earlier) :]
+            self._drop(taken_back)
+            yield Skip(chats.EDITED, len(taken_back))
 
     def _enqueue(self, row: Record) -> Iterator[Skip]:
         if text := _typed(row.get("content")):
@@ -126,6 +148,5 @@ def _key(row: Record, prefix: str) -> str:
 
 
 def _typed(content: object) -> str:
-    """The words of a queued prompt. A slash command without arguments says nothing."""
-    text = chats.spoken("user", chats.text_blocks(content))
-    return "" if re.fullmatch(r"/[\w:-]+", text) else text
+    """The words of a queued prompt."""
+    return chats.spoken("user", chats.text_blocks(content))

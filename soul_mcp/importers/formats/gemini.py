@@ -12,6 +12,7 @@ from soul_mcp.importers.sources import File
 
 _ROLES = {"user": "user", "gemini": "assistant"}
 _MESSAGE_TYPES = (*_ROLES, "info", "warning", "error")
+_SUMMARY = "<state_snapshot>"
 
 
 class Gemini(Reader):
@@ -36,6 +37,8 @@ class Gemini(Reader):
             for message_id in ids[ids.index(target) :] if target in ids else ():
                 del self._messages[message_id]
                 yield Skip(chats.EDITED)
+        elif "$patch" in record:
+            yield from self._patch(mapping(record["$patch"]))
         elif "id" in record:
             self._messages[str(record["id"])] = record
         else:
@@ -46,6 +49,22 @@ class Gemini(Reader):
                 self._messages.setdefault(str(message.get("id")), message)
             yield chats.BOOKKEEPING
 
+    def _patch(self, patch: Record) -> Iterator[Skip]:
+        for update in map(mapping, [patch, *sequence(patch.get("updates"))]):
+            if "content" in update and (message := self._messages.get(string(update.get("id")))):
+                message["content"] = update["content"]
+        removed = self._messages.keys() & set(map(string, sequence(patch.get("removeIds"))))
+        ids = list(self._messages) if removed else []
+        summaries = [place for place, key in enumerate(ids) if _said(self._messages[key]).startswith(_SUMMARY)]
+        if summaries and not removed.isdisjoint(ids[: summaries[-1]]):
+            # A compression takes messages only out of the model's sight. After its summary it writes a stock
+            # answer, and copies of the latest messages.
+            said, written = {_said(self._messages[key]) for key in removed}, ids[summaries[-1] + 1 :]
+            removed = {*written[:1], *(key for key in written if _said(self._messages[key]) in said)} - removed
+        for key in removed:
+            del self._messages[key]
+            yield Skip(chats.EDITED)
+
     def finish(self) -> Iterator[Content]:
         folder = self._folder()
         self.workplace = Workplace(folder) if folder else None
@@ -53,13 +72,11 @@ class Gemini(Reader):
         chat = chats.Chat(self.format, session, string(self._about.get("summary")), chats.last_part(folder))
         for message_id, message in self._messages.items():
             role = _ROLES.get(string(message.get("type")))
-            # `displayContent` is what was typed, before the files that it mentions were put in.
-            texts = _texts(message.get("displayContent") or message.get("content"))
             if self._about.get("kind") == "subagent":
                 yield chats.SUBAGENTS
-            elif not role or not texts:
+            elif not role or not _texts(message):
                 yield chats.TOOL_CALLS
-            elif (text := chats.spoken(role, texts)) and not text.startswith("<state_snapshot>"):
+            elif (text := _said(message)) and not text.startswith(_SUMMARY):
                 yield chat.turn(role, text, message_id, moment(message.get("timestamp")))
             else:
                 yield chats.NOT_TYPED
@@ -79,7 +96,13 @@ class Gemini(Reader):
         return name[1] if name else ""
 
 
-def _texts(content: object) -> list[str]:
+def _said(message: Record) -> str:
+    return chats.spoken(message.get("type"), _texts(message))
+
+
+def _texts(message: Record) -> list[str]:
+    # `displayContent` is what was typed, before the files that it mentions were put in.
+    content = message.get("displayContent") or message.get("content")
     parts = [mapping(part) for part in sequence(content) or [content]]
     if any("functionResponse" in part for part in parts):
         return []

@@ -1,7 +1,11 @@
-"""Markdown. A note becomes one entry, and a file of entries or of dated sections one entry for each."""
+"""Markdown. A note becomes one entry, and a file of entries or of dated sections one entry for each.
+
+What an agent keeps as its own memory becomes facts, which can enter the profile as no other import can.
+"""
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
@@ -13,11 +17,25 @@ from soul_mcp.memory.importing import Document, Item
 from soul_mcp.store import entries, layout, markdown, privacy
 from soul_mcp.store.dates import WrittenDate, localize
 from soul_mcp.store.entries import Entry
-from soul_mcp.store.text import decode
+from soul_mcp.store.text import decode, front_matter, plain_newlines
 
 FORMAT = "markdown"
 
 _ONLY_A_DAY = r"(?:19|20)\d\d[-_./]?\d\d[-_./]?\d\d(?:\d{4}|\d{6})?"
+# Where Claude Code, Gemini CLI, Codex and VS Code keep what their agent has noted.
+_AGENT_MEMORY = re.compile(
+    r"(?:^|/)(?:(?:-|[A-Za-z]--)[^/]+/memory/.+|\.gemini/(?:GEMINI\.md|tmp/[^/]+/memory/[^/]+)"
+    r"|memories/memory_summary\.md|memory-tool/memories/[^/]+)$"
+)
+# Hermes and others put this on a line between two facts.
+_SEPARATOR = re.compile(r"^[ \t]*§[ \t]*$", re.MULTILINE)
+_BULLET = r"(?:[-*+]|\d+[.)])[ \t]+"
+# A line of an index, whose facts are in the file that it links to.
+_LINK_TO_NOTE = re.compile(r"\W*\[[^\]\n]*\]\([^):\n]*\.md\).*")
+
+
+def is_agent_memory(file: File) -> bool:
+    return file.is_note and bool(_AGENT_MEMORY.search(file.place))
 
 
 class Notes:
@@ -48,7 +66,17 @@ class Notes:
             first_line = note.body.partition("\n")[0]
             has_title = re.fullmatch(_ONLY_A_DAY, file.stem) or file.stem.casefold() in first_line.casefold()
             items = [Item(text if has_title else f"{file.stem}\n\n{text}", file.stem, when, note.tags)]
-        return Document(file.name, text, items, is_whole=not sections, is_named_by_path=True)
+        document = Document(file.name, text, items, is_whole=not sections, is_named_by_path=True)
+        is_separated = bool(_SEPARATOR.search(text))
+        if not (is_separated or is_agent_memory(file)):
+            return document
+        is_memory = is_agent_memory(file) or file.stem.upper() in ("MEMORY", "USER")
+        tags = (*note.tags, entries.AGENT_MEMORY) if is_memory else note.tags
+        texts, is_one_topic = _facts(plain_newlines(text))
+        facts = [Item(fact, "fact", when, tags) for fact in texts if fact]
+        if not facts:
+            return Skip("notes that only link to others")
+        return replace(document, items=facts, is_whole=is_one_topic, former=tuple(items))
 
     def _time(self, file: File, date: WrittenDate) -> datetime:
         day_first = self._day_order(file.folder) if date.is_ambiguous else None
@@ -66,12 +94,44 @@ class Notes:
     def _notes_by_folder(self) -> dict[str, list[File]]:
         notes = defaultdict(list)
         for file in self._files:
-            if layout.is_markdown(file.name):
+            if file.is_note:
                 notes[file.folder].append(file)
         return notes
 
     def _doubt(self, file: File, date: WrittenDate) -> None:
         self.doubts.append(f"{file.name}: {markdown.describe_doubt(date)}")
+
+
+def _facts(text: str) -> tuple[list[str], bool]:
+    """The facts in a file, and whether the file is about just one, whatever its wording."""
+    fields, body = front_matter(text)
+    if _SEPARATOR.search(body):
+        return [part.strip() for part in _SEPARATOR.split(body)], False
+    if "description" in fields or not re.search(rf"(?m)^{_BULLET}|^##", body):
+        return [body.strip() or str(fields.get("description", ""))], True
+    return list(_points(body)), False
+
+
+def _points(body: str) -> Iterator[str]:
+    """Each paragraph and each item of a list, after its heading. What is indented or fenced stays with it."""
+    blocks, is_fenced, follows_gap = [""], False, False
+    for line in body.split("\n"):
+        is_fence = line.lstrip().startswith(("```", "~~~"))
+        starts_block = re.match(rf"#+ |{_BULLET}", line) or (follows_gap and line[:1].strip() and not is_fence)
+        if starts_block and not is_fenced:
+            blocks.append("")
+        blocks[-1] += line + "\n"
+        is_fenced ^= is_fence
+        follows_gap = not line.strip() or line.startswith("#")
+    heading = ""
+    for block in map(str.strip, blocks):
+        if title := re.match(r"(#+) +(.*)", block):
+            # The first level names the file, and Gemini CLI's own heading says nothing about the fact.
+            heading = "" if title[1] == "#" or title[2] == "Gemini Added Memories" else title[2].rstrip(":") + ": "
+            block = block[title.end() :].strip()
+        point = re.sub(f"^{_BULLET}", "", block)
+        if re.search(r"\w", point) and not _LINK_TO_NOTE.fullmatch(point):
+            yield heading + point
 
 
 def _section(entry: Entry, stem: str, note_date: datetime | None, note_tags: tuple[str, ...]) -> Item:

@@ -55,6 +55,8 @@ class Document:
     is_whole: bool = True
     # True if `name` is a file's path. Earlier versions are then looked for only in imports of the same source.
     is_named_by_path: bool = False
+    # The items that earlier versions of soul-mcp made of the same text. Their entries are replaced.
+    former: tuple[Item, ...] = ()
 
 
 @dataclass
@@ -123,20 +125,26 @@ class Import:
     def add_document(self, batch: Batch, document: Document) -> None:
         """Add the sections that are new or changed. Each replaces its earlier version."""
         versions = self._earlier_versions(batch, document)
+        version_ids = {version.id for version in versions}
+        former = tuple(filter(None, (self._known_id(batch, self._candidate(batch, item)) for item in document.former)))
+        gone = self._held.taken_out, self._erased.ids
+        if any(self._held.is_corrected(old, version_ids) or any(old in ids for ids in gone) for old in former):
+            self.result.duplicates += len(document.items)
+            return
         outdated = {older for version in versions for older in version.replaces}
-        latest = [version for version in versions if version.id not in outdated]
+        latest = [version for version in versions if version.id not in outdated and version.id not in former]
         changed = self._changed(batch, self._candidates(batch, document), latest, outdated)
         if document.is_whole:
             matches = [Match(latest) for _ in changed]
         else:
             whole_text = masked(_plain(f"{Path(document.name).stem}\n{document.text}"))
             matches = match_sections([candidate.entry for candidate in changed], latest, whole_text)
-        version_ids = {version.id for version in versions}
         for candidate, match in zip(changed, matches, strict=True):
+            entry = replace(candidate.entry, replaces=(*candidate.entry.replaces, *former))
             if match.is_held and not match.replaces:
                 self.result.duplicates += 1
             else:
-                self._store_version(batch, candidate, match.replaces, version_ids)
+                self._store_version(batch, replace(candidate, entry=entry), match.replaces, version_ids)
 
     def ids_from(self, format: str, names: list[str]) -> list[str]:
         """The entries that these documents of the source gave to earlier imports, and that are still there."""
