@@ -25,7 +25,7 @@ def offer(host: Host, scope: str, home: Path, wanted: bool | None, ask: Ask | No
     file = host.servers_file(scope)
     remembered = Remembered.read(file)
     places = [place for place in host.memory_places() if place.exists()]
-    notes = []
+    notes: list[str] = []
     if places and (remembered.offer_import if wanted is None else wanted):
         with App(Config.load(str(home), "none")) as app, acting_as(Author(COMMAND_LINE)):
             count, notes = _import(app, places, dry_run=True)

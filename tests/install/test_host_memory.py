@@ -70,10 +70,10 @@ def test_each_point_of_a_list_is_a_fact(home, checkouts):
 
 @pytest.mark.parametrize("forgotten", [False, True])
 def test_a_note_that_an_earlier_version_imported_whole_is_replaced_or_stays_forgotten(home, memory, forgotten):
-    whole = NOTE.format(RULE).strip()
-    note = entries.Entry(entries.stable_id("markdown", "tests", f"tests\n\n{whole}"), f"tests\n\n{whole}")
-    put(home / "imports" / "old" / ".00001-markdown.ids", note.id)
-    heading = f"## 2026-01-05 10:00 <!-- id={note.id} -->"
-    put(home / "imports" / "old" / "00001-markdown.md", "" if forgotten else f"{heading}\n{note.text}\n")
+    text = f"tests\n\n{NOTE.format(RULE).strip()}"
+    note_id = entries.stable_id("markdown", "tests", text)
+    put(home / "imports" / "old" / ".00001-markdown.ids", note_id)
+    entry = f"## 2026-01-05 10:00 <!-- id={note_id} -->\n{text}\n"
+    put(home / "imports" / "old" / "00001-markdown.md", "" if forgotten else entry)
     run("install", "claude-code", "--home", home, "--import")
     assert live(home) == ([] if forgotten else [RULE])

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 from soul_mcp.search.profile import statements
 from soul_mcp.search.profile.wording import Kind, read
 from soul_mcp.store import layout
-from soul_mcp.store.entries import Entry
+from soul_mcp.store.entries import AGENT_MEMORY, Entry
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 
 def is_judged(entry: Entry, path: str) -> bool:
-    """Whether the entry's weight is left to us. Imports and the turns of conversations never are."""
-    is_import_or_record = layout.is_import(path) or layout.is_record(path)
+    """Whether the entry's weight is left to us. Turns never are, and of imports only an agent's own memory."""
+    is_import_or_record = (layout.is_import(path) and AGENT_MEMORY not in entry.tags) or layout.is_record(path)
     return entry.always is None and not (entry.origin or entry.pasted or entry.finding) and not is_import_or_record
 
 
