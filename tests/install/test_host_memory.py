@@ -70,7 +70,7 @@ def test_each_point_of_a_list_is_a_fact(home, checkouts):
 
 @pytest.mark.parametrize("forgotten", [False, True])
 def test_a_note_that_an_earlier_version_imported_whole_is_replaced_or_stays_forgotten(home, memory, forgotten):
-    text = f"tests\n\n{NOTE.format(RULE).strip()}"
+    text = NOTE.format(RULE).strip()
     note_id = entries.stable_id("markdown", "tests", text)
     put(home / "imports" / "old" / ".00001-markdown.ids", note_id)
     entry = f"## 2026-01-05 10:00 <!-- id={note_id} -->\n{text}\n"
