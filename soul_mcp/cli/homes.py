@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 import click
 
-from soul_mcp.cli.common import emit, home_option, json_option, say, warn
+from soul_mcp.cli.common import emit, home_option, json_option, project_option, say, warn
 from soul_mcp.config import Config, given
 from soul_mcp.store.author import COMMAND_LINE, Author, acting_as
 from soul_mcp.store.secrets import masked
@@ -52,8 +52,29 @@ def sync(remote: str | None, home: str | None, as_json: bool) -> None:
         say("Already in step.")
     for conflict in synced.conflicts:
         warn(f"Conflict in {conflict.path}. {conflict.message}")
-    for path in synced.not_synced:
-        warn(f"{path} stays on this machine: it is a link out of the home, is ignored by git, or is a repository.")
+    for path, reason in synced.reasons.items():
+        warn(f"{path} {reason}")
 
 
-COMMANDS = [init, sync]
+@click.command()
+@click.argument("name")
+@home_option
+@project_option
+@json_option
+def join(name: str, home: str | None, project: str | None, as_json: bool) -> None:
+    """Make this checkout's project one with the project NAME, as after its repository has moved.
+
+    What this project holds is moved there. Your other machines follow at their next sync.
+    """
+    from soul_mcp.app import App
+    from soul_mcp.store import joining
+
+    with App(Config.load(home, project)) as app, acting_as(Author(COMMAND_LINE, "Joined two projects.")):
+        joined = joining.join(app.services.home, name)
+    if as_json:
+        emit({"status": "ok", "project": joined})
+    else:
+        say(f"This checkout now uses {joined}. Restart the agents that are running in it.", fg="green")
+
+
+COMMANDS = [init, sync, join]

@@ -2,19 +2,21 @@
 
 import contextlib
 import os
+import re
 from functools import partial
 from pathlib import Path
 
 from soul_mcp import limits
 from soul_mcp.config import Config
-from soul_mcp.exceptions import NotFound, SoulError
-from soul_mcp.store import disk, layout
+from soul_mcp.exceptions import InvalidArgument, NotFound, SoulError
+from soul_mcp.store import blocks, disk, layout, privacy
 from soul_mcp.store.author import current_author
 from soul_mcp.store.failing import Failing, Failure, failures
 from soul_mcp.store.log import Log
-from soul_mcp.store.projects import Project, find_project, mark_project
+from soul_mcp.store.projects import Project, find_project, hand_over, mark_project, relatives_of
 from soul_mcp.store.secrets import masked
 from soul_mcp.store.state import Document
+from soul_mcp.store.text import read_entry_file
 from soul_mcp.store.writer import Writer
 
 FORMAT = 1
@@ -65,6 +67,10 @@ class Home:
             known = ", ".join((matching or names)[:_MOST_NAMED_PROJECTS]) or "none yet"
             raise NotFound(f"project {name[:100]!r} names no single project. Give one of: {known}.")
         return matching[0]
+
+    def relatives(self) -> list[str]:
+        """The other projects that this one may have to be joined with."""
+        return relatives_of(self.root, self.project) if self.project else []
 
     def failing(self, work: str) -> Failing:
         """Where work that nobody watches notes its failures, for `doctor` and `wake`."""

@@ -20,6 +20,8 @@ PINS = "system/pad_append.json"
 RECORDS = ".state/record"
 # In a molt's file, what follows this line is the identity and Pad of that time. Only what precedes it is searched.
 JOURNAL_SELF = "<!-- the self at this molt -->"
+# This starts the comment that sync puts above two texts that it could not merge.
+CONFLICT_MARK = b"<!-- Sync conflict:"
 
 GITATTRIBUTES: tuple[str, ...] = ()
 
@@ -38,7 +40,7 @@ _JUNCTION = 0xA0000003
 # A vault may have a projects/ folder of its own. The names of our projects end in six hex digits.
 _PROJECT_NAME = re.compile(r"-[0-9a-f]{6}$")
 _MOLT_PATH = r"journal/\d{4}-\d\d-\d\dT\d{6}-\d{6}Z-[0-9a-f]{4}\.md"
-_NOT_ON_WINDOWS = r'(?i)[<>:"|?*\0-\x1f]|[. ]$|^(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[\d¹²³]) *(\.|$)'
+_NOT_ON_WINDOWS = r'(?i)[<>:"|?*\\\0-\x1f]|[. ]$|^(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[\d¹²³]) *(\.|$)'
 
 # What sync tools add to the name of the version that lost a conflict.
 _CONFLICT_MARK = r"""(?ix)
@@ -61,6 +63,10 @@ _COPY_OF_OURS = r"""(?x)
 def is_skipped(name: str) -> bool:
     """Whether a file or folder of this name is left out of every listing."""
     return name.startswith(".") or name in _DEPENDENCY_FOLDERS
+
+
+def is_storable_on_windows(name: str) -> bool:
+    return not re.search(_NOT_ON_WINDOWS, name)
 
 
 def is_markdown(name: str) -> bool:
@@ -119,6 +125,13 @@ def is_conflict_copy(path: str) -> bool:
     """Whether a sync tool left this file beside the real one."""
     name = path.rpartition("/")[2]
     return bool(re.search(_CONFLICT_MARK, name) or re.fullmatch(_COPY_OF_OURS, split_project(path)[1]))
+
+
+def original_of(path: str) -> str:
+    """The file that a conflicted copy was made from. Any other path is its own original."""
+    if "conflict" not in path.lower():
+        return path
+    return re.sub(r"(?i)(?: ?\([^()/]*conflict[^()/]*\)|[._](?:sync-)?conflict[\w-]*)(?=(?:\.[^./]*)?$)", "", path)
 
 
 def holds_entries(path: str) -> bool:
@@ -233,7 +246,7 @@ def confine(root: Path, path: str, folder: bool = False) -> Path:
         raise NotAllowed(f"path {path!r} is outside the home or hidden. Give one like knowledge/topic.md.")
     if masked(path) != path:
         raise NotAllowed("path holds what looks like a credential. Choose another name.")
-    if any(re.search(_NOT_ON_WINDOWS, part) for part in parts):
+    if not all(map(is_storable_on_windows, parts)):
         raise NotAllowed(f"path {path!r} has a name that Windows cannot store. Use letters, digits and hyphens.")
     if not is_inside(root, root.joinpath(*parts)):
         raise NotAllowed(f"path {path!r} is a link that leads out of the home. Name a file inside it.")

@@ -10,14 +10,19 @@ import os
 import re
 import time
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from soul_mcp import limits
 from soul_mcp.exceptions import NotAllowed, SoulError
-from soul_mcp.store import disk, layout
+from soul_mcp.store import blocks, disk, layout
 from soul_mcp.store.clock import is_past_clock_tick
+from soul_mcp.store.entries import BOM
 from soul_mcp.store.text import ascii_of, read_text
+
+if TYPE_CHECKING:
+    from soul_mcp.store.writer import Writer
 
 SOULIGNORE = ".soulignore"
 OBSIDIAN_SETTINGS = ".obsidian/app.json"
@@ -53,6 +58,21 @@ def is_marked_private(data: bytes) -> bool:
     return bool(found and found["mark"])
 
 
+def marked_private(data: bytes) -> bytes:
+    """A note's content with `private: true` as the first line of its front matter."""
+    newline = blocks.newline_of(data)
+    if opening := _OPENING.match(data):
+        return data[: opening.end() - 1] + newline + b"private: true" + data[opening.end() - 1 :]
+    return newline.join([b"---", b"private: true", b"---", data.removeprefix(BOM)])
+
+
+def keep_private(writer: "Writer", paths: Iterable[str]) -> None:
+    """List these files or folders in the home's .soulignore."""
+    # A line cannot hold every character of a name, and a question mark matches any.
+    if rules := "".join("/" + re.sub(r"[][*\\\r\n]", "?", path) + "\n" for path in sorted(paths)).encode():
+        writer.change(writer.root / SOULIGNORE, lambda old: (old.rstrip() + b"\n" if old else b"") + rules, history=False)
+
+
 def is_rule_file(path: str) -> bool:
     """Whether a change to this path can change what is excluded."""
     return f"/{path}".endswith(tuple(f"/{name}" for name in (*RULE_FILES, ".obsidian")))
@@ -70,6 +90,8 @@ class Exclusions:
         self._rules: dict[str, list[Rule]] = {}
         self._excluded_folders: dict[str, bool] = {"": False}
         self._signatures: dict[str, disk.Signature | None] = {}
+        # The files that others are as private as, each with whether it is private.
+        self._followed: dict[str, bool] = {}
         self.faults: dict[str, str] = {}
 
     def is_private(self, path: str) -> bool:
@@ -78,12 +100,13 @@ class Exclusions:
         return self.excludes(path) or self.excludes(target) or _starts_private(self._root / path)
 
     def excludes(self, path: str) -> bool:
-        """Whether the rules exclude this path. The file is not opened. A folder's path ends in a slash."""
-        if layout.is_record(path):
-            # A project's recorded turns are as private as its memory.
-            project = layout.split_project(path)[0]
-            return bool(project) and self.excludes(layout.memory_path(project))
-        if not path:
+        """Whether the rules exclude this path. The file is not opened. A folder's path ends in a slash.
+
+        A file is also excluded if it is as private as another file, and that one is private in any way.
+        """
+        if any(map(self._is_followed_and_private, _as_private_as(path))):
+            return True
+        if not path or layout.is_record(path):
             return False
         folder, slash, _name = path.rstrip("/").rpartition("/")
         folder += slash
@@ -121,7 +144,19 @@ class Exclusions:
 
     def changed(self) -> bool:
         """Whether the root's rules, or any others that were read, have changed since. This costs a few stat calls."""
-        return any(_signature(self._root / name) != known for name, known in list(self._signatures.items()))
+        if any(_signature(self._root / name) != known for name, known in list(self._signatures.items())):
+            return True
+        return any(self._is_private_now(path) != was for path, was in list(self._followed.items()))
+
+    def _is_followed_and_private(self, path: str) -> bool:
+        if path not in self._followed:
+            self._followed[path] = self._is_private_now(path)
+        return self._followed[path]
+
+    def _is_private_now(self, path: str) -> bool:
+        file = os.path.join(self._root, path)
+        signature = _signature(file)
+        return self.excludes(path) or bool(signature and _version_starts_private(file, signature))
 
     def _rules_of(self, folder: str) -> list[Rule]:
         if folder not in self._rules:
@@ -150,6 +185,16 @@ class Exclusions:
         return read_text(self._root / path, limits.MIB) if signature else None
 
 
+def _as_private_as(path: str) -> list[str]:
+    """A conflicted copy follows its original. Turns, and a project's imports, follow the memory that they belong to."""
+    project, original = layout.split_project(path)[0], layout.original_of(path)
+    follows_memory = layout.is_record(path) or (project and layout.is_import(path))
+    if original != path:
+        return [original]
+    is_file = layout.is_markdown(path)
+    return [layout.memory_path(project)] if follows_memory and is_file else []
+
+
 def _gitignore_rule(text: str) -> Rule:
     from pathspec import GitIgnoreSpec
 
@@ -176,7 +221,7 @@ def _comparable(text: str) -> str:
     return unicodedata.normalize("NFC", text).lower()
 
 
-def _signature(file: Path) -> disk.Signature | None:
+def _signature(file: str | Path) -> disk.Signature | None:
     with contextlib.suppress(OSError):
         return disk.signature_of(file)
     return None

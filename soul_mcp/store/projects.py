@@ -1,8 +1,8 @@
 """Which project a folder belongs to.
 
 A project is named after its repository's `origin` address, so that all clones agree. One that is first used without
-an origin is named after its place. A place can be reused, so such a project also keeps marks of its repository, as
-empty files in its `.repository` folder.
+an origin is named after its place. An origin can change and a place can be reused, so a project also keeps marks of
+its repository, as empty files in its `.repository` folder.
 """
 
 import contextlib
@@ -13,7 +13,7 @@ from pathlib import Path
 
 from soul_mcp.config import Config, absolute
 from soul_mcp.exceptions import InvalidArgument
-from soul_mcp.store import disk
+from soul_mcp.store import disk, layout
 from soul_mcp.store.entries import stable_id
 from soul_mcp.store.git import ask
 from soul_mcp.store.text import is_unicode, well_formed
@@ -43,9 +43,11 @@ def find_project(config: Config) -> Project | None:
         raise InvalidArgument(f"--project {config.project} is not a folder. Name an existing one, or 'none'.")
     if checkout is None:
         return None
-    project = Project(_name_of(_Repository(checkout), config.home), checkout)
-    # A repository that has since got an origin or a first commit can be cloned, and the clone must find the project.
-    if not config.read_only and _marks_of(config.home, project.name):
+    repository = _Repository(checkout)
+    project = Project(_name_of(repository, config.home), checkout)
+    # The origin may be new, and other clones must then find the project by it.
+    has_marks_or_origin = _marks_of(config.home, project.name) or project.name == repository.origin_name
+    if not config.read_only and has_marks_or_origin and (config.home / "projects" / project.name).is_dir():
         mark_project(config.home, project)
     return project
 
@@ -72,23 +74,51 @@ def project_worked_on(folder: str, origin: str, home: Path) -> Project | None:
 
 
 def mark_project(home: Path, project: Project) -> None:
-    """Note which repository a project belongs to, unless its name says so. Call it when the project is written to."""
+    """Note which repository a project belongs to. Call it when the project is written to."""
     if project.checkout is None:
         return
     repository = _Repository(project.checkout)
-    if project.name == repository.origin_name or not repository.git.is_dir():
+    if not repository.git.is_dir():
         return
     known = _marks_of(home, project.name)
     marks = {_NAME + project.name, *repository.copy_marks, *repository.origin_marks}
-    if not _of_kind(known, _FIRST_COMMIT):
+    # A cloned repository can be so large that git gives no answer in time, so it is asked only once.
+    if not _of_kind(known, _FIRST_COMMIT) and (marks - known or not repository.origin_name):
         marks.update(_FIRST_COMMIT + commit for commit in repository.ask_git("--max-parents=0", "HEAD"))
-    folder = home / "projects" / project.name / _MARKS
     # Without its marks a project still works, so a failure here must not fail the caller's write.
     with contextlib.suppress(OSError):
-        # The name comes last, as it makes the others count.
-        for mark in sorted(marks - known, key=lambda mark: mark.startswith(_NAME)):
-            disk.make_folder(folder)
-            (folder / mark).touch(mode=0o600)
+        _add_marks(home, project.name, marks - known)
+
+
+def relatives_of(home: Path, project: Project) -> list[str]:
+    """The other projects that may be of the same repository, from before or after its origin changed."""
+    others = {name: _marks_of(home, name) for name in sorted(_names_in(home / "projects") - {project.name})}
+    if project.checkout is None or not any(others.values()):
+        return []
+    repository = _Repository(project.checkout)
+    own = _marks_of(home, project.name) | repository.origin_marks
+    if same_origin := [name for name, marks in others.items() if _of_kind(marks & own, _ORIGIN)]:
+        return same_origin
+    # A fork has the same first commit too. Once it has memories of its own, it is taken to be meant as a project.
+    is_new = not (home / layout.memory_path(project.name)).exists()
+    if not (is_new and repository.has_commit_of(set[str]().union(*others.values()), with_files=True)):
+        return []
+    return [name for name, marks in others.items() if repository.has_commit_of(marks, with_files=True)]
+
+
+def hand_over(home: Path, project: Project, to: str) -> None:
+    """From now on, the checkouts of a project belong to the project `to`."""
+    mark_project(home, project)
+    _add_marks(home, to, _marks_of(home, project.name) - {_NAME + project.name} | {_NAME + to})
+    disk.delete(home / "projects" / project.name / _MARKS)
+
+
+def _add_marks(home: Path, name: str, marks: set[str]) -> None:
+    folder = home / "projects" / name / _MARKS
+    # The name comes last, as it makes the others count.
+    for mark in sorted(marks, key=lambda mark: mark.startswith(_NAME)):
+        disk.make_folder(folder)
+        (folder / mark).touch(mode=0o600)
 
 
 def _checkout_around(start: Path, home: Path) -> Path | None:
@@ -118,15 +148,15 @@ class _Repository:
         # Git writes this file when it makes a repository, and never again. The marks outlast a move or a backup.
         _size, made, _changed, inode = disk.signature_of(self.git / "description") or (0, 0, 0, 0)
         self.copy_name = _name(place.name, f"{place.as_posix()} {made}")
-        self.copy_marks = {_COPY + stable_id(place.as_posix(), str(made))}
-        if inode:
-            self.copy_marks.add(_COPY + stable_id(str(inode), str(made)))
+        self.copy_marks = {_COPY + stable_id(str(part), str(made)) for part in (place.as_posix(), inode) if part}
 
         self.origin_name, self.origin_marks = "", set[str]()
         origin = re.search(r'^\[remote "origin"\][^\[]*?^\s*url *= *(.+)', _read(self.git / "config") or "", re.M)
         if origin and not origin[1].startswith("."):
             self.origin_name = _origin_name(origin[1])
             self.origin_marks = {_ORIGIN + self.origin_name}
+            # Without that file, the next repository at this place would have the same marks.
+            self.copy_marks = self.copy_marks if made else set()
 
     def has_commit_of(self, marks: set[str], with_files: bool = False) -> bool:
         commits = [mark.removeprefix(_FIRST_COMMIT) for mark in _of_kind(marks, _FIRST_COMMIT)]
@@ -151,10 +181,16 @@ def _name_of(repository: _Repository, home: Path) -> str:
     for name, marks in marked.items():
         if marks & repository.copy_marks:
             return name
+    if repository.origin_name in marked:
+        return repository.origin_name
+    # This comes before a folder without marks, which may be what is left of a project that was joined to another.
+    for name, marks in marked.items():
+        if marks & repository.origin_marks:
+            return name
     if repository.origin_name in names:
         return repository.origin_name
     for name, marks in marked.items():
-        if marks & repository.origin_marks or _shares_history(repository, name, marks):
+        if _shares_history(repository, name, marks):
             return name
     return repository.origin_name or (repository.copy_name if repository.place_name in names else repository.place_name)
 

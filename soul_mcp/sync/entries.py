@@ -1,20 +1,59 @@
-"""Merging two versions of a file of entries, entry by entry. A merge by lines would weave neighbours together."""
+"""Merging two versions of a file: a note line by line, and a file of entries entry by entry.
+
+A merge by lines would weave neighbouring entries together.
+"""
 
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
-from soul_mcp.store import blocks
+from soul_mcp.store import blocks, layout
 from soul_mcp.store.entries import BOM
-from soul_mcp.sync.lines import LineMerger
+from soul_mcp.sync.git import Repository
 
 # The blocks of a file, in order, by id. Each has the blank lines before it, and plain line feeds as its line ends.
 Blocks = dict[str, bytes]
 
 _LAST_LINE_TOMBSTONE = re.compile(rb"\n+<!-- end forgotten-[\w-]+ -->\Z")
 _FIELD = re.compile(rb" (\w+)=(\S+)")
+
+# Longer than any run of these signs that a note is likely to have of its own.
+_MARKER_LENGTH = 97
+_MARKER = re.compile(rb"(?m)^([<=>])\1{%d}[^\r\n]*(\r?\n?)" % (_MARKER_LENGTH - 1))
+_MARKER_TEXTS = {
+    b"<": layout.CONFLICT_MARK + b" two machines changed these lines. Both texts are kept. The first: -->",
+    b"=": b"<!-- The second: -->",
+    b">": b"<!-- End of the sync conflict. -->",
+}
+
+
+class Merged(NamedTuple):
+    text: bytes
+    has_conflict: bool
+
+
+@dataclass(frozen=True)
+class LineMerger:
+    repository: Repository
+    scratch: Path
+
+    def merge(self, ours: bytes, base: bytes, theirs: bytes, marked: bool) -> Merged | None:
+        """Where both changed the same lines, both texts are kept: with `marked`, between comments. None if not text.
+
+        The result has our line ends. An editor that changed them on one machine has not changed every line.
+        """
+        files = [self.scratch / f"{name}.txt" for name in ("ours", "base", "theirs")]
+        for file, data in zip(files, (ours, base, theirs), strict=True):
+            file.write_bytes(data.removeprefix(BOM).replace(b"\r\n", b"\n"))
+        text = self.repository.merge_files(files, f"--marker-size={_MARKER_LENGTH}", "--no-diff3")
+        if text is None:
+            return None
+        text, markers = _MARKER.subn(lambda marker: _MARKER_TEXTS[marker[1]] + marker[2] if marked else b"", text)
+        mark = BOM if ours.startswith(BOM) else b""
+        return Merged(mark + (text.replace(b"\n", b"\r\n") if b"\r\n" in ours else text), bool(markers))
 
 
 class Decision(NamedTuple):
@@ -57,9 +96,9 @@ class EntryMerger:
         (our_heading, our_text), (base_heading, base_text), (their_heading, their_text) = map(
             _heading_and_text, (ours, base, theirs)
         )
-        text, has_conflict = self.lines.merge(our_text, base_text, their_text, marked=False) or (our_text, True)
+        text, has_conflict = self.lines.merge(our_text, base_text, their_text, marked=True) or (our_text, True)
         if has_conflict:
-            self.note_conflict(f"Two machines changed the same lines of the entry {key}. It holds both texts.")
+            self.note_conflict(f"Two machines changed the same lines of the entry {key}. It holds both texts, marked.")
         gap = ours[: len(ours) - len(ours.lstrip())]
         return gap + _merged_heading(our_heading, base_heading, their_heading) + b"\n" + text.rstrip(b"\n")
 

@@ -7,23 +7,22 @@ under its lock and in one step, and every conflict has an answer that loses noth
 import functools
 import hashlib
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Set
 from dataclasses import dataclass
 from pathlib import Path
 
 from soul_mcp import limits
 from soul_mcp.exceptions import NotAllowed, SoulError
-from soul_mcp.store import blocks, disk, layout, pins
+from soul_mcp.store import blocks, disk, layout, pins, privacy
 from soul_mcp.store.writer import Writer
-from soul_mcp.sync.entries import Decision, EntryMerger
+from soul_mcp.sync.entries import Decision, EntryMerger, LineMerger
 from soul_mcp.sync.git import Repository
-from soul_mcp.sync.imports import forgotten_copies
-from soul_mcp.sync.lines import LineMerger
-from soul_mcp.sync.moves import follow_moves
+from soul_mcp.sync.moves import follow_moves, forgotten_copies
 
 # Files in which each line stands alone, so that the lines of both sides can simply be kept. The last is an
 # import's list of ids.
 _LISTS = (".gitignore", ".gitattributes", ".soulignore", ".ids")
+_STAYS_PRIVATE = "It was private on one of the two machines, so it stays private."
 
 
 @dataclass(frozen=True)
@@ -46,11 +45,11 @@ class Merger:
         """`scratch` must have all of `incoming`, and the files of entries among `changed_here`."""
         self._decide_across_files({*incoming, *changed_here})
 
-        def order(path: str) -> tuple[bool, bool]:
+        def order(path: str) -> tuple[bool, bool, bool]:
             # A moved entry reaches its new file before it leaves the old one. After that, deletions come first: a new
-            # file may take the place of a folder, or differ from an old one only in case.
+            # file may take the place of a folder. A rule of privacy arrives before the notes that it hides.
             gains_an_entry = any(decision.lines for decision in self._decisions.get(path, {}).values())
-            return not gains_an_entry, os.path.lexists(self._versions(path)[2])
+            return not gains_an_entry, os.path.lexists(self._versions(path)[2]), not privacy.is_rule_file(path)
 
         for path in sorted({*incoming, *self._decisions}, key=order):
             self._merge_file(path)
@@ -60,6 +59,24 @@ class Merger:
         ours, base, _ = self._versions(path)
         if _digest(ours) == _digest(base) and not _is_folder(ours):
             self._merge_file(path)
+
+    def keep_private(self, paths: Iterable[str], changed_here: Set[str], changed_there: Set[str]) -> None:
+        """Call after `merge`, with each version's rules of privacy in `scratch`, and ours in its folder `ours`.
+
+        One machine can open a note by dropping its rule. But not what the other has since written under that rule.
+        """
+        root, base, theirs = self._folders
+        now, earlier = privacy.Exclusions(root), privacy.Exclusions(base)
+        sides = {privacy.Exclusions(base.with_name("ours")): changed_here, privacy.Exclusions(theirs): changed_there}
+
+        def was_private(path: str) -> bool:
+            hiding = [changed for rules, changed in sides.items() if rules.excludes(path) and not rules.faults]
+            return any(path in changed or not earlier.excludes(path) for changed in hiding)
+
+        exposed = [path for path in paths if not now.excludes(path) and was_private(path) and (root / path).exists()]
+        privacy.keep_private(self._writer, exposed)
+        for path in exposed:
+            self._note(path, f"{_STAYS_PRIVATE} It is now listed in {privacy.SOULIGNORE}.")
 
     def _versions(self, path: str) -> list[Path]:
         """Ours, the base and theirs."""
@@ -120,6 +137,10 @@ class Merger:
         if merged is None:
             disk.replace(self._copy_of(path, self._versions(path)[2]), theirs or b"")
             return ours
+        is_private = any(privacy.is_marked_private(version or b"") for version in (ours, theirs))
+        if is_private and layout.is_markdown(path) and not privacy.is_marked_private(merged):
+            self._note(path, _STAYS_PRIVATE)
+            merged = privacy.marked_private(merged)
         # A file that one machine deleted after moving its entries, as in renaming its folder, stays deleted.
         was_deleted = base is not None and None in (ours, theirs)
         return None if was_deleted and not _has_entries(merged) else merged

@@ -5,6 +5,8 @@ import os
 
 import pytest
 
+from soul_mcp.app import App
+from soul_mcp.config import Config
 from soul_mcp.store import layout, privacy
 
 from support.harness import embed, put, put_all, texts
@@ -71,3 +73,19 @@ def test_a_private_identity_is_not_sent_with_a_question(home, endpoint, name):
     with embed(home, env=endpoint.env()) as soul:
         soul.ok("memory", "ask", question="Who are you?")
     assert WORDS not in endpoint.requests[0].text
+
+
+@pytest.mark.parametrize("way", ["front matter", "soulignore"])
+def test_a_projects_turns_and_imports_are_as_private_as_its_memory(home, tmp_path, way):
+    (app := tmp_path / "app").mkdir()
+    with App(Config.load(str(home), str(app))) as opened:
+        opened.services.memory.record.add("chat", "User", "The owl is my secret.")
+        folder = opened.services.home.workdir
+    put(folder / "imports/chat/00001.md", "## 2024-01-01\nUser: The owl hoots.\n")
+    with embed(home) as soul:
+        assert len(texts(soul, "owl")) == 2
+        hiding = {"front matter": ("MEMORY.md", "---\nprivate: true\n---\n"), "soulignore": (".soulignore", "MEMORY.md")}
+        file = put(folder / hiding[way][0], hiding[way][1])
+        assert not texts(soul, "owl") and "owl" not in json.dumps(soul.ok("learn", "review"))
+        put(file, "")
+        assert len(texts(soul, "owl")) == 2

@@ -4,8 +4,12 @@ import os
 import shutil
 
 import pytest
+from click.testing import CliRunner
+
+from soul_mcp.cli.main import cli
 
 from support.harness import embed, git, put
+from support.syncing import both_ways, sync
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 
@@ -101,3 +105,53 @@ def test_a_submodule_belongs_to_its_parent_and_another_nested_checkout_does_not(
     seen(home, app, "app")
     assert seen(home, app / "vendor" / "library") == {"app"}
     assert not seen(home, checkout(app / "scratch"))
+
+
+def codes(home, folder):
+    with embed(home, cwd=folder) as soul:
+        return {problem["code"]: problem["message"] for problem in soul.ok("context", "wake").get("problems", [])}
+
+
+@pytest.mark.parametrize("had_marks", [True, False])
+def test_a_project_follows_its_origin_also_on_another_machine(home, tmp_path, had_marks):
+    app, other = checkout(tmp_path / "app", "git@example.com:me/app.git"), home.with_name("other")
+    seen(home, app, "early")
+    if not had_marks:
+        shutil.rmtree(next(home.glob("projects/*/.repository")))
+        seen(home, app)
+    git(app, "remote", "set-url", "origin", "work-alias:company/product.git")
+    assert seen(home, app) == {"early"} and not codes(home, app)
+    git(tmp_path, "init", "--bare", "remote.git")
+    for folder in (home, other):
+        sync(folder, "--remote", tmp_path / "remote.git")
+    git(tmp_path, "clone", app, clone := tmp_path / "clone")
+    git(clone, "remote", "set-url", "origin", "work-alias:company/product.git")
+    assert seen(other, clone) == {"early"}
+
+
+def test_wake_says_how_to_join_two_projects_of_one_repository(home, tmp_path):
+    app, other = checkout(tmp_path / "app", "git@example.com:me/app.git"), home.with_name("other")
+    seen(home, app, "early")
+    (old,) = home.glob("projects/*")
+    put(old / "system/pad.md", "Old goal.")
+    git(tmp_path, "init", "--bare", "remote.git")
+    for folder in (home, other):
+        sync(folder, "--remote", tmp_path / "remote.git")
+    git(tmp_path, "clone", app, clone := tmp_path / "clone")
+    for folder in (app, clone):
+        git(folder, "remote", "set-url", "origin", "git@example.com:company/product.git")
+    assert f"soul-mcp join {old.name}" in codes(other, clone)["related_project"]
+
+    assert seen(other, clone, "late") == {"late"} and seen(home, app) == {"early"}
+    (new,) = other.glob("projects/product-*")
+    put(new / "system/pad.md", "New goal."), put(new / "diary.md", "fact secret")
+    put(other / ".soulignore", f"projects/{new.name}/diary.md")
+    both_ways(home, other)
+    assert "related_project" in codes(home, app) and "related_project" in codes(other, clone)
+
+    done = CliRunner().invoke(cli, ["join", old.name, "--home", str(other), "--project", str(clone)])
+    assert done.exit_code == 0, done.output
+    assert both_ways(other, home) == []
+    for machine, folder in ((home, app), (other, clone)):
+        assert seen(machine, folder) == {"early", "late"} and not codes(machine, folder)
+    assert {file.read_text() for file in old.glob("system/pad*.md")} == {"Old goal.", "New goal."}

@@ -169,3 +169,35 @@ def test_a_forgotten_turn_stays_out_when_both_import_the_export(home, remote, tm
         both_ways(first, second)
         assert live(one) == live(two)
         assert sorted(live(one).values()) == ["Assistant: Noted.", "User: Bees hum.", "User: Owls hoot."]
+
+
+@pytest.mark.parametrize("settled_by", ["forget", "replace"])
+def test_wake_on_both_machines_tells_of_two_corrections_until_one_is_left(home, other, gates, settled_by):
+    (gate,) = gates(["one"])
+    with embed(home) as one, embed(other) as two:
+        blue = one.ok("memory", "remember", text="Gate one is blue.", replaces=gate)["id"]
+        green = two.ok("memory", "remember", text="Gate one is green.", replaces=gate)["id"]
+        green = two.ok("memory", "remember", text="Gate one is dark green.", replaces=green)["id"]
+        both_ways(home, other)
+        for soul in (one, two) * 3:
+            (problem,) = soul.ok("context", "wake")["problems"]
+            assert problem["code"] == "sync_conflict" and blue in problem["message"] and green in problem["message"]
+        if settled_by == "forget":
+            one.ok("memory", "forget", id=blue)
+        else:
+            one.ok("memory", "remember", text="Gate one is dark green.", replaces=[blue, green])
+        both_ways(home, other)
+        for soul in (one, two):
+            assert not soul.ok("context", "wake").get("problems")
+            assert list(live(soul).values()) == ["Gate one is dark green."]
+
+
+def test_wake_tells_of_two_edits_of_one_entry_until_the_marks_are_gone(home, other, gates):
+    gates(["one"])
+    edit(home, "is red", "is blue"), edit(other, "is red", "is green")
+    both_ways(home, other)
+    with embed(home) as soul:
+        assert [problem["code"] for problem in soul.ok("context", "wake")["problems"]] == ["sync_conflict"]
+        (entry_id,) = live(soul)
+        soul.ok("memory", "remember", text="Gate one is blue.", replaces=entry_id)
+        assert not soul.ok("context", "wake").get("problems")
