@@ -195,11 +195,15 @@ class Search:
         start = "".join(words.split(typed)).casefold()
         return self._read(lambda db: postings.completions(db, start), seconds=0) if start else []
 
+    def sync_conflicts(self, projects: tuple[str, ...] | None) -> list[Problem]:
+        return self._read(lambda db: lookup.sync_conflicts(db, projects), projects, self._seconds_for_wake())
+
     def status(self, projects: tuple[str, ...] | None) -> Status:
         from soul_mcp.search.index import listing
 
         def read(now: "Snapshot") -> tuple[int, int, list[Problem]]:
             problems = self._index.problems(now.db, projects) + lookup.second_copies(now.db, projects)
+            problems += lookup.sync_conflicts(now.db, projects)
             return *listing.counts(now.view, projects), problems
 
         entries, notes, problems = self._read_arrays(read, Scope(projects))

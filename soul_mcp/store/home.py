@@ -2,21 +2,19 @@
 
 import contextlib
 import os
-import re
 from functools import partial
 from pathlib import Path
 
 from soul_mcp import limits
 from soul_mcp.config import Config
-from soul_mcp.exceptions import InvalidArgument, NotFound, SoulError
-from soul_mcp.store import blocks, disk, layout, privacy
+from soul_mcp.exceptions import NotFound, SoulError
+from soul_mcp.store import disk, layout
 from soul_mcp.store.author import current_author
 from soul_mcp.store.failing import Failing, Failure, failures
 from soul_mcp.store.log import Log
-from soul_mcp.store.projects import Project, find_project, hand_over, mark_project, relatives_of
+from soul_mcp.store.projects import Project, find_project, mark_project, relatives_of
 from soul_mcp.store.secrets import masked
 from soul_mcp.store.state import Document
-from soul_mcp.store.text import read_entry_file
 from soul_mcp.store.writer import Writer
 
 FORMAT = 1

@@ -35,6 +35,7 @@ def join(home: Home, name: str) -> str:
     hand_over(home.root, home.project, to)
     return to
 
+
 def _move_file(home: Home, old: Path, new: Path) -> None:
     """If there is a file of entries at the new place, the entries are added to it."""
     with home.writer.lock_all([old, new]):
@@ -50,4 +51,3 @@ def _move_file(home: Home, old: Path, new: Path) -> None:
 
         home.writer.change(new, with_moved_entries if new.exists() else lambda _: read_entry_file(old), False)
         home.writer.change(old, lambda _: None, history=False)
-

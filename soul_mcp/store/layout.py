@@ -21,7 +21,7 @@ RECORDS = ".state/record"
 # In a molt's file, what follows this line is the identity and Pad of that time. Only what precedes it is searched.
 JOURNAL_SELF = "<!-- the self at this molt -->"
 # This starts the comment that sync puts above two texts that it could not merge.
-CONFLICT_MARK = b"<!-- Sync conflict:"
+SYNC_CONFLICT = "<!-- Sync conflict:"
 
 GITATTRIBUTES: tuple[str, ...] = ()
 

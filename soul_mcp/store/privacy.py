@@ -70,7 +70,9 @@ def keep_private(writer: "Writer", paths: Iterable[str]) -> None:
     """List these files or folders in the home's .soulignore."""
     # A line cannot hold every character of a name, and a question mark matches any.
     if rules := "".join("/" + re.sub(r"[][*\\\r\n]", "?", path) + "\n" for path in sorted(paths)).encode():
-        writer.change(writer.root / SOULIGNORE, lambda old: (old.rstrip() + b"\n" if old else b"") + rules, history=False)
+        writer.change(
+            writer.root / SOULIGNORE, lambda old: (old.rstrip() + b"\n" if old else b"") + rules, history=False
+        )
 
 
 def is_rule_file(path: str) -> bool:

@@ -24,7 +24,7 @@ _FIELD = re.compile(rb" (\w+)=(\S+)")
 _MARKER_LENGTH = 97
 _MARKER = re.compile(rb"(?m)^([<=>])\1{%d}[^\r\n]*(\r?\n?)" % (_MARKER_LENGTH - 1))
 _MARKER_TEXTS = {
-    b"<": layout.CONFLICT_MARK + b" two machines changed these lines. Both texts are kept. The first: -->",
+    b"<": layout.SYNC_CONFLICT.encode() + b" two machines changed these lines. Both texts are kept. The first: -->",
     b"=": b"<!-- The second: -->",
     b">": b"<!-- End of the sync conflict. -->",
 }

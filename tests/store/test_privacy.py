@@ -84,7 +84,10 @@ def test_a_projects_turns_and_imports_are_as_private_as_its_memory(home, tmp_pat
     put(folder / "imports/chat/00001.md", "## 2024-01-01\nUser: The owl hoots.\n")
     with embed(home) as soul:
         assert len(texts(soul, "owl")) == 2
-        hiding = {"front matter": ("MEMORY.md", "---\nprivate: true\n---\n"), "soulignore": (".soulignore", "MEMORY.md")}
+        hiding = {
+            "front matter": ("MEMORY.md", "---\nprivate: true\n---\n"),
+            "soulignore": (".soulignore", "MEMORY.md"),
+        }
         file = put(folder / hiding[way][0], hiding[way][1])
         assert not texts(soul, "owl") and "owl" not in json.dumps(soul.ok("learn", "review"))
         put(file, "")

@@ -228,6 +228,30 @@ def second_copies(db: Connection, projects: tuple[str, ...] | None) -> list[Prob
     )
 
 
+def sync_conflicts(db: Connection, projects: tuple[str, ...] | None) -> list[Problem]:
+    """Where two machines changed one thing in two ways, and both still count. Every machine finds these alike."""
+    marked = db.execute(
+        "SELECT DISTINCT files.project, path FROM passages INDEXED BY marked_by_sync JOIN files ON files.id = file"
+        f" WHERE {schema.MARKED_BY_SYNC} AND ended = 9e999"
+    )
+    advice = "holds two machines' texts, between comments that start 'Sync conflict'. Keep the right one."
+    found = [(key, "sync_conflict", path, f"{path} {advice}") for key, path in marked]
+    # On one machine an entry is replaced only once. The newest version of each of its replacements is looked for.
+    versions = db.execute(
+        "WITH RECURSIVE later (first, head) AS ("
+        " SELECT old, head FROM replaced WHERE old IN (SELECT old FROM replaced GROUP BY old HAVING count(*) > 1)"
+        " UNION SELECT first, replaced.head FROM later JOIN passages ON id = later.head JOIN replaced ON old = entry"
+        ") SELECT p.project, min(path), group_concat(DISTINCT entry) FROM later"
+        " JOIN passages p ON p.id = later.head JOIN files ON files.id = file WHERE ended = 9e999 AND thread = 0"
+        " GROUP BY first, p.project HAVING count(DISTINCT digest) > 1"
+    )
+    advice = "Ask which is right, and remember that with `replaces` naming all of them."
+    for key, path, ids in versions:
+        message = f"Two machines corrected one memory in different ways: {ids.replace(',', ', ')}. {advice}"
+        found.append((key, "sync_conflict", path, message))
+    return _problems_of(projects, dict.fromkeys(found))
+
+
 def _problems_of(projects: tuple[str, ...] | None, faults: Iterable[tuple[int, str, str, str]]) -> list[Problem]:
     keys = None if projects is None else {name_key(project) for project in projects}
     found = [Problem(code, path, message) for key, code, path, message in faults if keys is None or key in keys]

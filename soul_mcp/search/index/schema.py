@@ -5,6 +5,7 @@ first of them is its head. Times are seconds since 1970.
 """
 
 from soul_mcp.search.results import SOURCES
+from soul_mcp.store.layout import SYNC_CONFLICT
 
 # Part of the index's file name. Raise it with any change to the tables, the terms, the traits or the passages.
 VERSION = 3
@@ -19,6 +20,8 @@ UNDATED = -1e15
 SHARED = 0
 # The `yields_to` of a record that is the only or the best copy of its id.
 NO_PROJECT = -1
+# The passages that hold both sides of a conflict. A turn can only be quoting such a mark.
+MARKED_BY_SYNC = f"instr(text, '{SYNC_CONFLICT}') AND thread = 0"
 
 TABLES = f"""
 CREATE TABLE IF NOT EXISTS state (
@@ -70,6 +73,7 @@ CREATE INDEX IF NOT EXISTS by_opening ON passages (opening, day) WHERE opening !
 CREATE INDEX IF NOT EXISTS by_time ON passages (project, source, thread != 0, time, list_place) WHERE id = head;
 CREATE INDEX IF NOT EXISTS by_thread ON passages (thread, place) WHERE id = head AND thread != 0;
 CREATE INDEX IF NOT EXISTS by_weight ON passages (project, weight, time, list_place) WHERE weight > 0;
+CREATE INDEX IF NOT EXISTS marked_by_sync ON passages (project) WHERE {MARKED_BY_SYNC};
 CREATE INDEX IF NOT EXISTS second_copies ON passages (file) WHERE yields_to = project;
 
 -- Runs of ids whose passages have left. New passages take them, so that the ids in use stay close together.
