@@ -7,7 +7,7 @@ under its lock and in one step, and every conflict has an answer that loses noth
 import functools
 import hashlib
 import os
-from collections.abc import Collection, Iterable, Set
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from soul_mcp.exceptions import NotAllowed, SoulError
 from soul_mcp.store import blocks, disk, layout, pins, privacy
 from soul_mcp.store.writer import Writer
 from soul_mcp.sync.entries import Decision, EntryMerger, LineMerger
-from soul_mcp.sync.git import Repository
+from soul_mcp.sync.git import Repository, Tree
 from soul_mcp.sync.moves import follow_moves, forgotten_copies
 
 # Files in which each line stands alone, so that the lines of both sides can simply be kept. The last is an
@@ -60,23 +60,26 @@ class Merger:
         if _digest(ours) == _digest(base) and not _is_folder(ours):
             self._merge_file(path)
 
-    def keep_private(self, paths: Iterable[str], changed_here: Set[str], changed_there: Set[str]) -> None:
-        """Call after `merge`, with each version's rules of privacy in `scratch`, and ours in its folder `ours`.
-
-        One machine can open a note by dropping its rule. But not what the other has since written under that rule.
-        """
-        root, base, theirs = self._folders
-        now, earlier = privacy.Exclusions(root), privacy.Exclusions(base)
-        sides = {privacy.Exclusions(base.with_name("ours")): changed_here, privacy.Exclusions(theirs): changed_there}
+    def keep_private(self, ours: Tree, base: Tree, theirs: Tree) -> None:
+        """Call after `merge`. A machine opens a note by dropping its rule, unless the other has changed the note."""
+        root = self._writer.root
+        now, earlier = privacy.Exclusions(root), self._rules_in(base, "base")
+        sides = [(ours, self._rules_in(ours, "ours")), (theirs, self._rules_in(theirs, "theirs"))]
 
         def was_private(path: str) -> bool:
-            hiding = [changed for rules, changed in sides.items() if rules.excludes(path) and not rules.faults]
-            return any(path in changed or not earlier.excludes(path) for changed in hiding)
+            hiding = [tree for tree, rules in sides if path in tree and rules.excludes(path) and not rules.faults]
+            return any(tree[path] != base.get(path) or not earlier.excludes(path) for tree in hiding)
 
-        exposed = [path for path in paths if not now.excludes(path) and was_private(path) and (root / path).exists()]
+        notes = filter(layout.is_markdown, sorted(ours.keys() | theirs.keys()))
+        exposed = [path for path in notes if was_private(path) and not now.excludes(path) and (root / path).exists()]
         privacy.keep_private(self._writer, exposed)
         for path in exposed:
             self._note(path, f"{_STAYS_PRIVATE} It is now listed in {privacy.SOULIGNORE}.")
+
+    def _rules_in(self, tree: Tree, name: str) -> privacy.Exclusions:
+        folder = self._lines.scratch / f"rules of {name}"
+        self._lines.repository.copy_out(tree, filter(privacy.is_rule_file, tree), folder)
+        return privacy.Exclusions(folder)
 
     def _versions(self, path: str) -> list[Path]:
         """Ours, the base and theirs."""

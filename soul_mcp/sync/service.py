@@ -159,7 +159,7 @@ class Sync:
         # Many repositories of code have a MEMORY.md or a SOUL.md. A home from before the mark has its pins.
         if not is_new and not files & {_HOME_MARK, layout.PINS}:
             raise InvalidArgument(
-                f"The remote holds something other than a home, since it has no file {_HOME_MARK}, so nothing was sent. "
+                f"The remote holds something other than a home, since it has no file {_HOME_MARK}. Nothing was sent. "
                 "Name an empty private repository with --remote, or the one that your other machine uses."
             )
         return theirs
@@ -269,22 +269,18 @@ class Sync:
         no_room = self._disk.without_room(filter(_travels, new), present)
         arriving = [path for path in changed_there if _travels(path) and path not in no_room]
         incoming = self._travelling(arriving)
-        all_paths = sorted(ours.keys() | theirs.keys() - no_room)
-        has_new_rules = any(map(privacy.is_rule_file, (*changed_there, *changed_here)))
-        rules = list(filter(privacy.is_rule_file, {*all_paths, *base})) if has_new_rules else []
 
         scratch = self._scratch / "merge"
         disk.delete(scratch)
         scratch.mkdir()
-        repository.copy_out(ours, rules, scratch / "ours")
-        repository.copy_out(base, [*arriving, *entry_files, *rules], scratch / "base")
-        repository.copy_out(theirs, [*arriving, *entry_files, *rules], scratch / "theirs")
+        for name, tree in (("base", base), ("theirs", theirs)):
+            repository.copy_out(tree, [*arriving, *entry_files], scratch / name)
         merger = Merger(repository, self._writer, scratch)
         merger.merge(incoming, entry_files)
         for path in set(arriving) - set(incoming):
             merger.take_if_unchanged(path)
-        if rules:
-            merger.keep_private(filter(layout.is_markdown, all_paths), set(changed_here), set(changed_there))
+        if any(map(privacy.is_rule_file, (*changed_there, *changed_here))):
+            merger.keep_private(ours, base, theirs)
         # With their versions staged, whatever the home has instead shows as a change, unless it stays here.
         repository.stage_from(theirs, {*changed_there, *absent})
         repository.mark_absent(no_room)
