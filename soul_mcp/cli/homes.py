@@ -50,6 +50,8 @@ def sync(remote: str | None, home: str | None, as_json: bool) -> None:
         say(f"Received {counted(len(synced.received), 'file')} and sent {len(synced.sent):,}.", fg="green")
     else:
         say("Already in step.")
+    for note in synced.notes:
+        warn(note)
     for conflict in synced.conflicts:
         warn(f"Conflict in {conflict.path}. {conflict.message}")
     for path, reason in synced.reasons.items():

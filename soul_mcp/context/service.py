@@ -111,6 +111,7 @@ class Context:
         recent, related = self._memories(topic, carried, problems)
         voices = self._notification(problems)
         problems += [Problem(f"{one.work}_failed", "", one.message) for one in home.failures() if one.is_recent]
+        problems += self._across_machines()
         return Wake(
             composition,
             project=home.project_name,
@@ -123,6 +124,14 @@ class Context:
             notification=voices,
             problems=list(dict.fromkeys([*profile.problems, *composition.problems, *problems])),
         )
+
+    def _across_machines(self) -> list[Problem]:
+        """What two machines or two clones have come to hold apart, and the person should bring together."""
+        advice = "If this repository has only moved, run `soul-mcp join {0}` here to get the memories of {0}."
+        problems = [Problem("related_project", "", advice.format(name)) for name in self._home.relatives()[:1]]
+        with contextlib.suppress(SoulError):
+            problems += self._memory.sync_conflicts()
+        return problems
 
     def _as_last_molt(self, molt: Molt, memories: list[Hit]) -> LastMolt:
         when = molt.when

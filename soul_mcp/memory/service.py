@@ -24,6 +24,7 @@ from soul_mcp.search import (
     Found,
     Hit,
     Listing,
+    Problem,
     Scope,
     Status,
     asks_about_person,
@@ -89,6 +90,9 @@ class Memory:
     @property
     def read_only(self) -> bool:
         return self._place.writer.read_only
+
+    def sync_conflicts(self) -> list[Problem]:
+        return self._search.sync_conflicts(self._place.projects)
 
     def identity_files(self, soul: Path) -> list[Path]:
         """`soul` and the files that load beside it, unless they are private. A memory of one file has only `soul`."""

@@ -217,10 +217,8 @@ class Repository:
     def _text(self, *arguments: str, paths: Iterable[str] = (), variables: Mapping[str, str] = {}) -> str:
         done = self._run(*arguments, paths=paths, variables=variables)
         if done.returncode:
-            raise _failed(
-                arguments[2 if arguments[0] == "-c" else 0],
-                " ".join(_PROGRESS.sub("", done.stderr.decode(errors="replace")).split()),
-            )
+            printed = _PROGRESS.sub("", done.stderr.decode(errors="replace"))
+            raise _failed(arguments[2 if arguments[0] == "-c" else 0], " ".join(printed.split()))
         return os.fsdecode(done.stdout).rstrip("\n")
 
     def _run(
@@ -267,6 +265,5 @@ def _ends_by_itself(git: subprocess.Popen[bytes], progress: IO[bytes]) -> bool:
 
 
 def _failed(command: str, cause: str) -> SoulMemoryError:
-    return SoulMemoryError(
-        f"git {command} failed. Nothing is lost; sync again once this is fixed: {masked(cause)[:600]}"
-    )
+    said = masked(cause)[:600]
+    return SoulMemoryError(f"git {command} failed. Nothing is lost; sync again once this is fixed: {said}")

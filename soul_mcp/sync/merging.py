@@ -14,6 +14,7 @@ from pathlib import Path
 from soul_mcp import limits
 from soul_mcp.exceptions import NotAllowed, SoulError
 from soul_mcp.store import blocks, disk, layout, pins, privacy
+from soul_mcp.store.erased import Erased
 from soul_mcp.store.writer import Writer
 from soul_mcp.sync.entries import Decision, EntryMerger, LineMerger
 from soul_mcp.sync.git import Repository, Tree
@@ -43,6 +44,8 @@ class Merger:
 
     def merge(self, incoming: Collection[str], changed_here: Collection[str]) -> None:
         """`scratch` must have all of `incoming`, and the files of entries among `changed_here`."""
+        self._erased = Erased.read(self._writer.root, self._folders[2])
+        incoming = [*incoming, *self._erased.rename_before_merging(self._folders, incoming)]
         self._decide_across_files({*incoming, *changed_here})
 
         def order(path: str) -> tuple[bool, bool, bool]:
@@ -128,6 +131,8 @@ class Merger:
 
     def _merged(self, path: str, ours: bytes | None, base: bytes | None, theirs: bytes | None) -> bytes | None:
         """None stands for no file."""
+        if layout.is_markdown(path) and base not in (ours, theirs):
+            ours, base, theirs = self._erased.before_merging(ours, base, theirs)
         if path not in self._decisions:
             if ours in (base, theirs) or (base is None and _is_starter(path, ours) and theirs is not None):
                 return theirs

@@ -39,7 +39,7 @@ _LOCKS_AT_ONCE = 50
 class Synced:
     """`sent` and `received` are paths. `not_synced` are those that the person may expect to travel.
 
-    `reasons` says why each of those did not.
+    `reasons` says why each of those did not. `notes` tell of what was erased on other machines.
     """
 
     remote: str
@@ -48,6 +48,7 @@ class Synced:
     conflicts: list[SyncConflict] = field(default_factory=list)
     not_synced: list[str] = field(default_factory=list)
     reasons: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
 
 class Sync:
@@ -116,6 +117,8 @@ class Sync:
             self._commit_changes()
             if theirs:
                 self._merge(theirs, synced)
+            synced.notes += self._memory.forgetting.after_merge(synced.received)
+            self._commit_changes()
             own, their_files = repository.tree("HEAD"), repository.tree(theirs)
             repository.squash_unsent(theirs)
             synced.sent = _differing(own, their_files)
@@ -251,8 +254,6 @@ class Sync:
         repository = self._repository
         if repository.common_ancestor("HEAD", theirs) != theirs:
             self._merge_files(theirs, synced)
-            self._memory.forgetting.after_merge()
-            self._commit_changes()
         # The file that took the place of an absent one may be gone by now.
         if not all(map(self._disk.refuses, self._absent())):
             self._merge_files(theirs, synced)

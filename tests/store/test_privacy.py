@@ -75,8 +75,8 @@ def test_a_private_identity_is_not_sent_with_a_question(home, endpoint, name):
     assert WORDS not in endpoint.requests[0].text
 
 
-@pytest.mark.parametrize("way", ["front matter", "soulignore"])
-def test_a_projects_turns_and_imports_are_as_private_as_its_memory(home, tmp_path, way):
+@pytest.mark.parametrize(("name", "content"), [("MEMORY.md", "---\nprivate: true\n---\n"), (".soulignore", "MEM*")])
+def test_a_projects_turns_and_imports_are_as_private_as_its_memory(home, tmp_path, name, content):
     (app := tmp_path / "app").mkdir()
     with App(Config.load(str(home), str(app))) as opened:
         opened.services.memory.record.add("chat", "User", "The owl is my secret.")
@@ -84,11 +84,7 @@ def test_a_projects_turns_and_imports_are_as_private_as_its_memory(home, tmp_pat
     put(folder / "imports/chat/00001.md", "## 2024-01-01\nUser: The owl hoots.\n")
     with embed(home) as soul:
         assert len(texts(soul, "owl")) == 2
-        hiding = {
-            "front matter": ("MEMORY.md", "---\nprivate: true\n---\n"),
-            "soulignore": (".soulignore", "MEMORY.md"),
-        }
-        file = put(folder / hiding[way][0], hiding[way][1])
+        file = put(folder / name, content)
         assert not texts(soul, "owl") and "owl" not in json.dumps(soul.ok("learn", "review"))
         put(file, "")
         assert len(texts(soul, "owl")) == 2

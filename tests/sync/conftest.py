@@ -13,7 +13,8 @@ def remote(tmp_path):
 @pytest.fixture
 def other(home, remote):
     """A second machine's home, in step with the first."""
-    put_all(home, {"knowledge/plan.md": "one\ntwo\nthree\nfour\nfive\nsix\n", "system/pad_append.json": '["a.md"]'})
+    plan = "knowledge/plan.md"
+    put_all(home, {plan: "one\ntwo\nthree\nfour\nfive\nsix\n", "system/pad_append.json": [plan]})
     sync(home, "--remote", remote)
     sync(other := home.with_name("other"), "--remote", remote)
     return other

@@ -19,9 +19,7 @@ pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 
 def failure_in_wake_and_doctor(home):
     with embed(home) as soul:
-        told = [
-            one["message"] for one in soul.ok("context", "wake").get("problems", []) if one["code"] == "sync_failed"
-        ]
+        told = [one["message"] for one in soul.ok("context", "wake").get("problems", [])]
     assert told == [one.message for one in examine(Config.load(str(home), "none")) if one.level == "fault"]
     return "".join(told)
 

@@ -28,8 +28,8 @@ CASES = {
     "opened while written": ({"a.md": f"{PRIVATE}1\n2\n"}, {"a.md": f"{PRIVATE}1\n2\nowl\n"}, {"a.md": "1\n2\n"}),
     "a copy": ({".soulignore": "a.md", "a.md": "Old"}, {"a.md": "owl"}, {"a.md": wide("New")}),
     "rule dropped": ({".soulignore": "a.md", "a.md": "Old"}, {"a.md": "owl"}, {".soulignore": ""}),
-    "obsidian stays": ({".gitignore": ".*"}, {OBSIDIAN: {"userIgnoreFilters": ["a"]}, "a [1].md": "owl"}, {}),
-    "soulignore is ignored": ({".gitignore": ".*"}, {"x/.soulignore": "*", "x/a.md": "owl"}, {}),
+    "obsidian stays": ({".gitignore": ".*\n!.git*"}, {OBSIDIAN: {"userIgnoreFilters": ["a"]}, "a [1].md": "owl"}, {}),
+    "soulignore is ignored": ({".gitignore": ".*\n!.git*"}, {"x/.soulignore": "*", "x/a.md": "owl"}, {}),
     "obsidian conflicts": ({"a.md": "owl"}, {OBSIDIAN: {"userIgnoreFilters": ["a"]}}, {OBSIDIAN: {"vimMode": True}}),
 }
 
