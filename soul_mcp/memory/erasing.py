@@ -15,7 +15,7 @@ from soul_mcp.memory.sweep import Kind, Sweep, all_text_of, is_log, is_prose, on
 from soul_mcp.store import blocks, disk, entries, layout, sentences
 from soul_mcp.store.entries import Entry, stable_id
 from soul_mcp.store.erased import FOLDER, Erased, fingerprint, plain_words
-from soul_mcp.store.privacy import SOULIGNORE, Exclusions
+from soul_mcp.store.privacy import Exclusions, keep_private
 from soul_mcp.store.state import Document
 from soul_mcp.store.text import ascii_of, is_text
 from soul_mcp.store.trash import Forgotten
@@ -249,9 +249,7 @@ class Erase(_Own):
         new_path, exclusions = self.erased.new_path, Exclusions(self.root)
         # A file that the rules keep private gets a rule for its new name before it gets that name.
         private = [path for path, _ in layout.walk(self.root) if exclusions.excludes(path)]
-        if exposed := [new for new in map(new_path, private) if not exclusions.excludes(new)]:
-            rules = "".join("\n/" + re.sub(r"([][*?])", r"\\\1", path) for path in exposed) + "\n"
-            self.writer.change(self.root / SOULIGNORE, lambda old: (old or b"") + rules.encode(), history=False)
+        keep_private(self.writer, [new for new in map(new_path, private) if not exclusions.excludes(new)])
 
         def with_new_pins(text: str) -> str:
             for path in (path for path in paths if new_path(path) != path):

@@ -110,11 +110,11 @@ class Repository:
     def push(self, branch: str) -> None:
         self._text("push", "--progress", "--set-upstream", REMOTE, f"HEAD:{_BRANCHES}{branch}")
 
-    def uncommitted(self) -> list[str]:
-        """With the files that only the person's global ignore file names."""
+    def unstaged(self) -> list[str]:
+        """The files that differ from what is staged, with those that only a global ignore file names."""
         status = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
-        # A row is two letters of status, a space and the path.
-        return [row[3:] for row in self._paths("-c", "core.excludesFile=", *status)]
+        # A row is the status of what is staged, that of the file, a space and the path.
+        return [row[3:] for row in self._paths("-c", "core.excludesFile=", *status) if row[1] != " "]
 
     def ignored_among(self, paths: Iterable[str]) -> dict[str, str]:
         """Those that an ignore file names, even if they were committed before it did, each with that file."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import fnmatch
+import functools
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -11,7 +12,7 @@ from pathlib import Path
 from soul_mcp.config import absolute
 from soul_mcp.exceptions import Busy, Conflict, InvalidArgument, SoulError, SoulMemoryError
 from soul_mcp.memory.service import Memory
-from soul_mcp.store import disk, erased, layout, privacy
+from soul_mcp.store import blocks, disk, erased, layout, privacy
 from soul_mcp.store.home import Home
 from soul_mcp.store.text import read_text
 from soul_mcp.sync.git import Repository, Tree
@@ -113,11 +114,17 @@ class Sync:
 
     def _exchange(self, branch: str, theirs: str | None, synced: Synced) -> None:
         repository = self._repository
+        # While this file exists, an entry may stand beside its tombstone only because a merge is not finished.
+        merging = repository.folder() / "soul-merging"
+        if not merging.exists():
+            self._keep_returned_entries()
         for tries_left in reversed(range(_PUSH_TRIES)):
             self._commit_changes()
+            merging.touch()
             if theirs:
                 self._merge(theirs, synced)
             synced.notes += self._memory.forgetting.after_merge(synced.received)
+            disk.delete(merging)
             self._commit_changes()
             own, their_files = repository.tree("HEAD"), repository.tree(theirs)
             repository.squash_unsent(theirs)
@@ -131,6 +138,19 @@ class Sync:
                 is_mended = is_for_size and self._leave_out_largest(own, their_files)
                 if not tries_left or (theirs == merged and not is_mended):
                     raise
+
+    def _keep_returned_entries(self) -> None:
+        """A forgotten entry that the person has put back by hand counts again, so its tombstone must not travel."""
+
+        def without_their_tombstones(data: bytes) -> bytes:
+            tombstones = blocks.tombstone_ids(data)
+            returned = tombstones and tombstones & blocks.by_id(data).keys()
+            return functools.reduce(blocks.without_tombstones, returned, data)
+
+        files = self._writer.entry_files
+        for path in {*files.memory_paths(), *filter(files.holds_entries, self._repository.unstaged())}:
+            if without_their_tombstones(data := files.read(path)) != data:
+                self._writer.change_all({path: without_their_tombstones})
 
     def _leave_out_largest(self, own: Tree, theirs: Tree) -> bool:
         """No remote tells its limit in a set form. So the largest file stays here, and then the next if need be."""
@@ -180,7 +200,7 @@ class Sync:
     def _carry_privacy(self) -> None:
         """A note that is hidden by a rule which stays on this machine gets a rule that travels with it."""
         repository, root = self._repository, self._root
-        notes = list(filter(layout.is_markdown, {*repository.staged(), *repository.uncommitted()}))
+        notes = list(filter(layout.is_markdown, {*repository.staged(), *repository.unstaged()}))
         rules = (Path(folder, name).as_posix() for folder in ("", *folders_among(notes)) for name in privacy.RULE_FILES)
         if not (staying := self._ignored(path for path in rules if os.path.exists(root / path))):
             return
@@ -192,16 +212,16 @@ class Sync:
         privacy.keep_private(self._writer, exposed)
 
     def _left_behind(self) -> dict[str, str]:
-        uncommitted, reasons = self._repository.uncommitted(), {}
+        unstaged, reasons = self._repository.unstaged(), {}
         memories = [layout.memory_path(project) for project in ("", *self._home.projects())]
-        for path, file in self._ignored([*memories, *uncommitted]).items():
+        for path, file in self._ignored([*memories, *unstaged]).items():
             is_note = layout.is_markdown(path) and not any(map(layout.is_skipped, path.split("/")))
             if path in memories or (is_note and _is_global(file)):
                 reasons[path] = f"stays on this machine: {file} tells git to ignore it."
         for path in memories:
             if not layout.is_inside(self._root, self._root / path):
                 reasons[path] = "stays on this machine: it is a link out of the home."
-        for path in uncommitted:
+        for path in unstaged:
             if path.endswith("/"):
                 reasons[path] = "stays on this machine: it is a repository of its own."
             elif self._is_too_large(path):
@@ -233,7 +253,7 @@ class Sync:
         present = [path for path, is_absent in staged.items() if not is_absent]
         respelled = self._disk.spelled_otherwise(present)
         always = [*_NEVER_IGNORED, *(f"{erased.FOLDER}/{name}" for name in disk.names_in(self._root / erased.FOLDER))]
-        listed = {*repository.uncommitted(), *(path for path in always if os.path.isfile(self._root / path))}
+        listed = {*repository.unstaged(), *(path for path in always if os.path.isfile(self._root / path))}
         # A plain clone may have left files out. They are not deleted on the other machines for that.
         missing = (path for path in listed & staged.keys() if not os.path.lexists(self._root / path))
         absent = {*filter(self._disk.refuses, missing), *(old for old, new in respelled.items() if new in staged)}

@@ -201,3 +201,13 @@ def test_wake_tells_of_two_edits_of_one_entry_until_the_marks_are_gone(home, oth
         (entry_id,) = live(soul)
         soul.ok("memory", "remember", text="Gate one is blue.", replaces=entry_id)
         assert not soul.ok("context", "wake").get("problems")
+
+
+def test_an_entry_that_is_pasted_back_beside_its_tombstone_stays(home, other, gates):
+    (gate,) = gates(["one"])
+    lines = blocks.lines_of((home / "MEMORY.md").read_bytes(), gate)
+    act(home, "forget", gate, "one")
+    both_ways(home, other)
+    put(home / "MEMORY.md", (home / "MEMORY.md").read_bytes() + lines + b"\n")
+    both_ways(home, other)
+    assert [entry.id for _, entry in stored(other)] == [gate]
