@@ -18,7 +18,6 @@ from soul_mcp.sync.git import Repository
 Blocks = dict[str, bytes]
 
 _LAST_LINE_TOMBSTONE = re.compile(rb"\n+<!-- end forgotten-[\w-]+ -->\Z")
-_FIELD = re.compile(rb" (\w+)=(\S+)")
 
 # Longer than any run of these signs that a note is likely to have of its own.
 _MARKER_LENGTH = 97
@@ -190,12 +189,17 @@ def _merged_heading(ours: bytes, base: bytes, theirs: bytes) -> bytes:
     """Each field as the machine that changed it has it. If both did, the one that synced first wins."""
     if ours == base or theirs == base:
         return theirs if ours == base else ours
-    own, earlier, incoming = (dict(_FIELD.findall(heading)) for heading in (ours, base, theirs))
+    own, earlier, incoming = map(_fields_of, (ours, base, theirs))
     fields = {name: (own if incoming.get(name) == earlier.get(name) else incoming).get(name) for name in own | incoming}
     our_date, base_date, their_date = (heading.partition(b"<!--")[0].rstrip() for heading in (ours, base, theirs))
     date = our_date if their_date == base_date else their_date
-    comment = b"".join(b" %s=%s" % (name, value) for name, value in fields.items() if value)
+    comment = b"".join(b" " + field for field in fields.values() if field)
     return date + b" <!--" + comment + b" -->" if b"id" in fields else date
+
+
+def _fields_of(heading: bytes) -> dict[bytes, bytes]:
+    """Each field as it is written, by its name. Some, such as `open`, have no value."""
+    return {field.partition(b"=")[0]: field for field in heading.partition(b"<!--")[2].partition(b"-->")[0].split()}
 
 
 def _file_of(merged: Blocks, like: bytes) -> bytes:

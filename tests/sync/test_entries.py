@@ -211,3 +211,10 @@ def test_an_entry_that_is_pasted_back_beside_its_tombstone_stays(home, other, ga
     put(home / "MEMORY.md", (home / "MEMORY.md").read_bytes() + lines + b"\n")
     both_ways(home, other)
     assert [entry.id for _, entry in stored(other)] == [gate]
+
+
+def test_fields_without_a_value_outlast_two_changes_of_a_heading(home, other, gates):
+    gates(["one"])
+    edit(home, " tz=", " open tz="), edit(other, " tz=", " always=yes tz=")
+    both_ways(home, other)
+    assert [(entry.open, entry.always) for _, entry in stored(home)] == [(True, True)]
