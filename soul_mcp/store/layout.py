@@ -23,7 +23,6 @@ JOURNAL_SELF = "<!-- the self at this molt -->"
 # This starts the comment that sync puts above two texts that it could not merge.
 SYNC_CONFLICT = "<!-- Sync conflict:"
 
-GITATTRIBUTES: tuple[str, ...] = ()
 
 STARTERS = {
     IDENTITY: "# Identity\n\nNot written yet. Say here who you are, what you value, and whom you work with.\n",
