@@ -8,10 +8,13 @@ from soul_mcp.search import judges
 from soul_mcp.search.judges import telling
 from soul_mcp.search.text import languages
 
-REGRESSION = Regression(freedom=10, vector_freedom=1, least_examples=3)
+REGRESSION = Regression(freedom=10, vector_freedom=1, least_examples=2)
 FEW_EXAMPLES = Regression(freedom=10, least_examples=2)
 # Chat sets have many turns in one style, so each counts for less than a prompt of ours.
-KEPT_WEIGHT, UNMARKED_WEIGHT = 0.3, 0.1
+CHAT_SET_WEIGHT = 0.3
+# Of their many unmarked turns, one in this many is enough.
+UNMARKED_STEP = 3
+ANSWER_STEP = 30
 JOINTS = (". ", ", and ", ". also ", "\n", " - ", ". oh and ", ". ")
 
 
@@ -32,7 +35,9 @@ def fit(family, chat_sets=()):
     REGRESSION.save("telling", family, examples)
     if family == judges.NO_MODEL:
         fit_on_words("settling", {label: lines[label] for label in ("settles", "steers")})
-        fit_on_words("finding", sections(DATA / "findings.txt"))
+        answers = sections(DATA / "findings.txt")
+        answers["talk"] = [text for file in chat_sets for text in answers_in(file)[::ANSWER_STEP]]
+        fit_on_words("finding", answers)
 
 
 def written(lines):
@@ -54,11 +59,16 @@ def joined(lines):
 
 
 def marked(file):
-    for turn in json.loads(file.read_bytes())["memories"]:
+    for at, turn in enumerate(json.loads(file.read_bytes())["memories"]):
         speaker, _, text = turn["text"].partition(": ")
-        if speaker == "User":
-            label, weight = ("detail", KEPT_WEIGHT) if turn.get("keep") else ("chat", UNMARKED_WEIGHT)
-            yield label, text, f"{file.name} {turn['when']}", weight, "chat sets"
+        if speaker == "User" and (turn.get("keep") or at % UNMARKED_STEP == 0):
+            label = "detail" if turn.get("keep") else "chat"
+            yield label, text, f"{file.name} {turn['when']}", CHAT_SET_WEIGHT, "chat sets"
+
+
+def answers_in(file):
+    turns = (turn["text"].partition(": ") for turn in json.loads(file.read_bytes())["memories"])
+    return [text for speaker, _, text in turns if speaker == "Assistant"]
 
 
 def report(examples, sources):

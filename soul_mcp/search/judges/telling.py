@@ -15,11 +15,17 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 # From this chance on a turn counts as telling. A review that was asked for also shows those that only may be.
-TELLS, MAY_TELL = 0.5, 0.2
+TELLS, MAY_TELL = 0.5, 0.15
 # The labels of the prompts that tell nothing.
 PASSED_OVER = ("task", "chat")
 # A person speaks before or after whatever they paste, so only this much of each end of a text is read.
 _END_CHARS = 400
+# About what one word counts in a short prompt.
+_CUE_VALUE = 0.5
+_CLAUSE_CHARS = 6
+_END_OF_CLAUSE = re.compile(
+    r"(?<=[.!?;:])\s+|(?<=[。！？])|[\n()，]|, (?=\w+ \w+ \w)| [-–—] | (?=btw |by the way|since |because )"
+)
 _PERSON = re.compile(r"\b(?:i|im|my|me|we|our|you|your)\b|[^\0-\x7f]")
 
 # Kinds of wording that are rare one by one. Each is a cue whose weight is fitted, and none decides anything alone.
@@ -47,6 +53,7 @@ _WORDINGS = {
     r"|fil[shl]\w*)\b",
     "date": r"\b(?:(?:mon|tues|wednes|thurs|fri|satur|sun)day|tomorrow|(?:next|last) (?:week|month|year)|\d+(?:st|nd"
     r"|rd|th)|january|february|march|april|june|july|august|september|october|november|december)\b",
+    "happened": r"^(?:(?:i|we|just|finally) )*(?:\w+[^e]ed|sent|paid|got|ran|spent|bought|sold|told|had|been)\b",
     "contrast": r", (?:not|never|nicht|no|pas|а не) \w|\b(?:instead of|rather than)\b",
     "at hand": r"\b(?:this|these|here|dies\w+|est[ea]|ce(?:tte)?|ess[ea]|quest[oa]|эт\w+)\b|这|この",
     "for now": r"\b(?:for now|right now|yet|still|this (?:one|time|once)|noch|todavía|encore)\b|还是|先|まだ",
@@ -75,6 +82,12 @@ def kinds(prompt: str, vector: "NDArray[Any] | None" = None, family: str = NO_MO
     return judge("telling", family).chances(cues(prompt), vector)
 
 
+def likeliest_clause(prompt: str) -> str:
+    """The clause whose words tell most. An aside is easily lost in the request around it, so it is judged alone too."""
+    clauses = [clause for clause in _END_OF_CLAUSE.split(_ends_of(prompt)) if len(clause.strip()) >= _CLAUSE_CHARS]
+    return max(clauses, key=chance).strip() if len(clauses) > 1 else prompt
+
+
 def chance_of_settling(question: str, reply: str) -> float:
     """How likely a reply of a word or two, such as "yes", settles something that lasts."""
     return judge("settling").chances(cues(f"{question} {reply}"))["settles"]
@@ -86,18 +99,20 @@ def chance_of_finding(answer: str) -> float:
 
 
 def cues(text: str) -> dict[str, float]:
-    if len(text) > 2 * _END_CHARS:
-        text = f"{text[:_END_CHARS]}\n{text[-_END_CHARS:]}"
-    text = text.lower().replace("’", "'")
+    text = _ends_of(text).lower().replace("’", "'")
     said = sentences.split(text)
     statements = "\n".join(sentence for sentence in said if not sentence.endswith(("?", "？")))
     found = word_cues(text)
     for name, pattern in _patterns().items():
         if pattern.search(text):
-            found[name if pattern.search(statements) else f"asks, {name}"] = 1
-    found["only asks"] = not statements
-    found["names nobody"] = not _PERSON.search(text)
+            found[name if pattern.search(statements) else f"asks, {name}"] = _CUE_VALUE
+    found["only asks"] = _CUE_VALUE * (not statements)
+    found["names nobody"] = _CUE_VALUE * (not _PERSON.search(text))
     return found
+
+
+def _ends_of(text: str) -> str:
+    return text if len(text) <= 2 * _END_CHARS else f"{text[:_END_CHARS]}\n{text[-_END_CHARS:]}"
 
 
 @cache
