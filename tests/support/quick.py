@@ -9,12 +9,14 @@ import inspect
 from pathlib import Path
 from types import CodeType
 
+from hypothesis import is_hypothesis_test
+
 _TESTS = str(Path(__file__).parents[1])
 _SLOW_NAMES = {"subprocess", "multiprocessing", "stdio_client", "webdriver", "ModelSource", "default_settings", "sleep"}
 
 
 def is_quick(item):
-    if item.get_closest_marker("slow") or item.get_closest_marker("hypothesis") or _SLOW_NAMES & set(item.fixturenames):
+    if item.get_closest_marker("slow") or is_hypothesis_test(item.function) or _SLOW_NAMES & set(item.fixturenames):
         return False
     fixtures = [found.func for versions in item._fixtureinfo.name2fixturedefs.values() for found in versions]
     seen, waiting = set(), [item.function, *fixtures]
