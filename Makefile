@@ -1,13 +1,30 @@
 # Each target runs with the versions that pyproject.toml pins. To use another environment, set RUN: make test RUN=
 RUN ?= uv run
 
-.PHONY: test stress hosts wheels bench bench-peers fit bundle lock
+.PHONY: check test lint windows stress hosts wheels bench bench-peers fit bundle lock
 
-test:
+PYTEST = $(RUN) pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+
+# The tests' seconds are shared by all cores, so this takes under a minute on two.
+check: lint
+	$(PYTEST) --quickest 50
+
+test: lint
+	$(PYTEST)
+
+# Each platform has a cache of its own, or each run would start afresh.
+lint:
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
-	$(RUN) mypy
-	$(RUN) pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+	for platform in linux darwin win32; do \
+		$(RUN) mypy --platform $$platform --cache-dir .mypy_cache/$$platform || exit; \
+	done
+
+# The tests on Windows Python, under Wine. ARGS may name some of them. The run on Linux fetches the model.
+windows:
+	$(RUN) pytest --quiet tests/test_first_day.py
+	scripts/wine --wheel -m pytest tests/test_first_day.py
+	scripts/wine -m pytest --ignore tests/test_first_day.py $(ARGS)
 
 stress:
 	$(RUN) python tests/stress.py --kills 1000

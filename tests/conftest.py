@@ -9,7 +9,6 @@ from soul_mcp.app import App
 from soul_mcp.config import Config
 
 from support.harness import PATIENCE, UNDER_WINE, Endpoint
-from support.quick import is_quick
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -18,15 +17,6 @@ settings.load_profile("seeded")
 
 # Downloaded models are shared by all tests, whose HOME is a temporary one.
 os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
-
-
-@pytest.hookimpl(hookwrapper=True, tryfirst=True)
-def pytest_collection_modifyitems(config, items):
-    """Lets `-m quick` choose the quick tests."""
-    if "quick" in config.option.markexpr:
-        for item in filter(is_quick, items):
-            item.add_marker("quick")
-    yield
 
 
 @pytest.fixture(autouse=True)

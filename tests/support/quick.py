@@ -1,23 +1,64 @@
-"""Which tests `make check` runs: all but those that start a process, load a model, wait, or try many examples.
+"""A pytest plugin for `make check`: `--quickest SECONDS` runs as many tests as fit in that time, with no list to keep.
 
-That is read from the code of a test, of its fixtures and of the helpers that they name, so there is no list to keep.
-A test that is slow for another reason, such as a huge input, is marked `slow`.
+Every run notes in pytest's cache how long its tests took, and the quickest are chosen. A test that has not run here yet
+is judged by its code, and by that of its fixtures and helpers.
 """
 
 import functools
 import inspect
+import math
+import zlib
+from collections import Counter
 from pathlib import Path
 from types import CodeType
 
+import pytest
 from hypothesis import is_hypothesis_test
 
 _TESTS = str(Path(__file__).parents[1])
+# Code with one of these names starts a process, loads a model or waits.
 _SLOW_NAMES = {"subprocess", "multiprocessing", "stdio_client", "webdriver", "ModelSource", "default_settings", "sleep"}
+_USUAL_SECONDS = 0.1
+_CACHE_KEY = "soul-mcp/seconds"
+
+_measured = Counter()
 
 
-def is_quick(item):
-    if item.get_closest_marker("slow") or is_hypothesis_test(item.function) or _SLOW_NAMES & set(item.fixturenames):
-        return False
+def pytest_addoption(parser):
+    parser.addoption("--quickest", type=float, metavar="SECONDS", help="run the quickest tests that fit in this time")
+
+
+def pytest_runtest_logreport(report):
+    _measured[report.nodeid] += report.duration
+
+
+def pytest_sessionfinish(session):
+    # Of a run in several processes, the one that leads them has every report.
+    if (cache := getattr(session.config, "cache", None)) and not hasattr(session.config, "workerinput"):
+        cache.set(_CACHE_KEY, cache.get(_CACHE_KEY, {}) | _measured)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    if (seconds_left := config.getoption("quickest")) is None:
+        return
+    known, cases, seconds = config.cache.get(_CACHE_KEY, {}), Counter(), {}
+    for item in items:
+        # A test's first case tells more than its tenth, so later ones are tried only as time allows.
+        cases[item.function] += 1
+        guess = _USUAL_SECONDS if cases[item.function] == 1 else 1.1 * _USUAL_SECONDS
+        seconds[item] = known.get(item.nodeid) or (math.inf if _looks_slow(item) else guess)
+    # Ties are broken by a hash, so that no folder is left out whole.
+    for item in sorted(items, key=lambda item: (seconds[item], zlib.crc32(item.nodeid.encode()))):
+        if (seconds_left := seconds_left - seconds[item]) < 0:
+            del seconds[item]
+    config.hook.pytest_deselected(items=[item for item in items if item not in seconds])
+    items[:] = seconds
+
+
+def _looks_slow(item):
+    if is_hypothesis_test(item.function) or _SLOW_NAMES & set(item.fixturenames):
+        return True
     fixtures = [found.func for versions in item._fixtureinfo.name2fixturedefs.values() for found in versions]
     seen, waiting = set(), [item.function, *fixtures]
     while waiting:
@@ -25,9 +66,9 @@ def is_quick(item):
             seen.add(function)
             names, helpers = _named_by(function)
             if names & _SLOW_NAMES:
-                return False
+                return True
             waiting += helpers
-    return True
+    return False
 
 
 @functools.cache
