@@ -274,7 +274,9 @@ class Sweep:
 
     def _rewrite_history(self, path: str) -> None:
         with self.writer.lock(self.root / path):
-            self.writer.history.rewrite(path, partial(self._edited, path, True))
+            # An earlier step may have taken the whole note.
+            if any(self.writer.history.contents(path)):
+                self.writer.history.rewrite(path, partial(self._edited, path, True))
 
     def _empty_trash(self) -> None:
         for trash in self._trashes():

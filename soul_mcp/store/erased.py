@@ -4,11 +4,14 @@ They lie in .erased/ and travel with the home. Each purge or erase adds a file o
 """
 
 import contextlib
+import math
 import os
 import re
+import time
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 
 from soul_mcp.store import disk, sentences
@@ -17,6 +20,7 @@ from soul_mcp.store.sentences import Span
 from soul_mcp.store.text import read_entry_file
 
 FOLDER = ".erased"
+_KINDS = ("ids", "sentences", "facts", "sources", "renamed")
 
 
 def plain_words(text: str) -> str:
@@ -40,6 +44,8 @@ class Erased:
     facts: set[str] = field(default_factory=set)
     sources: set[str] = field(default_factory=set)
     renamed: set[str] = field(default_factory=set)
+    # When each sentence was last erased, in seconds since 1970.
+    times: dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def read(cls, *roots: Path) -> "Erased":
@@ -49,16 +55,22 @@ class Erased:
     def of_files(cls, files: Iterable[Path]) -> "Erased":
         erased = cls()
         for file in files:
-            for line in read_entry_file(file).decode(errors="replace").splitlines():
-                kind, _, value = line.strip().partition(" ")
-                vars(erased).get(kind, set()).add(value)
+            rows = [line.strip().partition(" ") for line in read_entry_file(file).decode(errors="replace").splitlines()]
+            # Earlier releases wrote no time, and their sentences count whenever they were said.
+            when = next((float(value) for kind, _, value in rows if kind == "time" and value.isdecimal()), math.inf)
+            for kind, _, value in rows:
+                if kind in _KINDS:
+                    getattr(erased, kind).add(value)
+                if kind == "sentences":
+                    erased.times[value] = max(erased.times.get(value, 0), when)
         return erased
 
     def write(self, root: Path) -> str | None:
         """Add this to the home's list, and give the name of the new file. None if there is nothing to add."""
-        lines = [f"{kind} {value}\n" for kind, values in vars(self).items() for value in sorted(values)]
+        lines = [f"{kind} {value}\n" for kind in _KINDS for value in sorted(getattr(self, kind))]
         if not lines:
             return None
+        lines.append(f"time {math.ceil(time.time())}\n")
         name = f"{new_id()}.txt"
         disk.replace(root / FOLDER / name, "".join(lines).encode(errors="replace"))
         return name
@@ -82,8 +94,12 @@ class Erased:
         spans = sentences.spans(text) if self.sentences else ()
         return [(start, end) for start, end in spans if fingerprint(text[start:end]) in self.sentences]
 
-    def remove_from(self, text: str) -> str:
-        return sentences.without(text, self.find(text))
+    def remove_from(self, text: str, said: datetime | None = None) -> str:
+        """The text without the erased sentences. If it was `said` after their erase, they stay."""
+        found = self.find(text)
+        if said:
+            found = [span for span in found if said.timestamp() <= self.times[fingerprint(text[slice(*span)])]]
+        return sentences.without(text, found)
 
     def before_merging(self, ours: bytes | None, base: bytes | None, theirs: bytes | None) -> list[bytes | None]:
         """Three versions of a file, without the sentences that were in the base and that one side has erased since.
