@@ -12,6 +12,7 @@ from soul_mcp.exceptions import SoulMemoryError
 from soul_mcp.memory.writing import Addition
 from soul_mcp.store import disk
 from soul_mcp.store.erased import Erased, fingerprint
+from soul_mcp.store.history import History
 
 from support.harness import git, put, put_all
 from support.keeping import edit, holding, live, opened, run, run_json
@@ -21,10 +22,12 @@ needs_git = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 NAMES = ("Zyxa", "Zyxal", "Zyxo")
 
 
-def everything(folder):
-    """The content of all files, in the home and in the cache, apart from git's."""
-    files = (file for file in folder.rglob("*") if file.is_file() and not file.name.endswith(("-shm", ".lock")))
-    return b"\n".join(file.read_bytes() for file in files if not any(".git" in part for part in file.parts))
+def everything(home):
+    """The content of all files apart from git's, and of each earlier version, which is stored in pieces."""
+    files = (file for file in home.rglob("*") if file.is_file() and file.suffix != ".lock" and ".git" not in file.parts)
+    history = History(home)
+    versions = (data for path in history.paths() for _, data in history.contents(path))
+    return b"\n".join([*(file.read_bytes() for file in files), *versions])
 
 
 def kinds(listed):
