@@ -146,6 +146,7 @@ def _carry_out(
         waiting = sorted(set(listed.keys(keep, offered)) - set(keys))
         if waiting and not yes and _agrees(question.format(counted(len(waiting), "memory", "memories")), False):
             keys += waiting
+            keys += set(listed.keys(keep, [row.key for row in listed.rows if row.kind == "logs"])) - set(keys)
     done = sweep.carry_out(keys)
     left = [] if listed.rows and not (yes or as_json) else done.left
     if staying := len({row.key for row in sweep.rows.values()} - {row.key for row in done.rows}):

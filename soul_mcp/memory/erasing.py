@@ -15,10 +15,12 @@ from soul_mcp.memory.sweep import Kind, Sweep, all_text_of, is_log, is_prose, on
 from soul_mcp.store import blocks, disk, entries, layout, sentences
 from soul_mcp.store.entries import Entry, stable_id
 from soul_mcp.store.erased import FOLDER, Erased, fingerprint, plain_words
+from soul_mcp.store.outside import RETURNED
 from soul_mcp.store.privacy import Exclusions, keep_private
 from soul_mcp.store.state import Document
 from soul_mcp.store.text import ascii_of, is_text
 from soul_mcp.store.trash import Forgotten
+from soul_mcp.wording import named
 
 # The home would stop working if these were renamed.
 _OWN_NAMES = {"projects", "imports", "journal", "conversations", "system", "knowledge", "skills", "SKILL.md"}
@@ -28,6 +30,11 @@ _TITLE = r"(?m)^\ufeff?# +(.+)"
 _SHARE_OF_WORDS = 0.6
 # A shorter text may stand in a note by chance.
 _QUOTE_CHARS = 12
+_ERASED_ELSEWHERE = (
+    "Another machine has purged or erased some text, and what it listed is now gone here too. Text that only this "
+    "machine held was not on its list, and git's history keeps what was committed. Run the same `soul-mcp erase` or "
+    "`soul-mcp purge` here to see what is left."
+)
 
 
 class _Own(Sweep):
@@ -279,13 +286,16 @@ class Purge(_Own):
         trash = self.writer.trash
         self.place.recover()
         stored, absent = trash.stored(), {gone.id: gone for gone in trash.forgotten()}
-        by_us = {gone.id for gone in stored if not gone.by_hand}
-        self._kinds: dict[str, Kind] = dict.fromkeys(by_us, "returned")
+        erased = Erased.read(self.root)
+        # An entry that we took out has returned, unless it is absent from the files.
+        taken_out = erased.ids | {gone.id for gone in stored if not gone.by_hand}
+        taken_out |= {change.id for change in self.writer.outside.noted() if change.code == RETURNED}
+        self._kinds: dict[str, Kind] = dict.fromkeys(taken_out, "returned")
         self._kinds |= {key: "removed" if gone.by_hand else "forgotten" for key, gone in absent.items()}
         self._listed = [gone for gone in stored if gone.id in self._kinds]
         forgotten = [gone.entry for gone in self._listed if self._kinds[gone.id] == "forgotten"]
         # For each turn, the entries that were learned from it. None are left of those that another machine purged.
-        self._sources: dict[str, list[Entry]] = {source: [] for source in Erased.read(self.root).sources}
+        self._sources: dict[str, list[Entry]] = {source: [] for source in erased.sources}
         for entry in (gone.entry for gone in self._listed):
             for source in entry.source.split():
                 self._sources.setdefault(source, []).append(entry)
@@ -303,6 +313,8 @@ class Purge(_Own):
 
     def edit_entry(self, path: str, entry: Entry, lines: bytes, is_earlier: bool) -> bytes | None:
         kind = self._kinds.get(entry.id)
+        if kind == "returned" and is_earlier and key_of(entry) not in self.rows:
+            return lines
         # The id of a hand-written entry follows from its words, which may stand in another file on purpose.
         if kind and (blocks.has_written_id(lines) or any(gone.path == path for gone in self._listed)):
             return None if self._goes(path, entry, lines) else lines
@@ -375,41 +387,31 @@ class Follow(Sweep):
 def follow_other_machines(place: Place, merged: Collection[str]) -> list[str]:
     """Call at the end of a sync, with the paths that it changed. Gives sentences for the person."""
     root, files = place.writer.root, place.writer.entry_files
+    paths = sorted(filter(files.holds_entries, {*merged, *files.memory_paths()}))
     followed = _followed(place).read_or_empty().get("erased", [])
     names = [name for name in disk.names_in(root / FOLDER) if name not in followed]
-    contents = [files.read(path) for path in {*merged, *files.memory_paths()} if files.holds_entries(path)]
     # Sentences count only once, as they may be written again. An entry's id is never used again.
     everything, news = Erased.read(root), Erased.of_files(root / FOLDER / name for name in names)
     news.ids, news.facts = everything.ids, everything.facts
-    back = [entry for data in contents for key in news.ids & blocks.written_ids(data) if (entry := _entry(data, key))]
-    if names or any(map(news.has_entry, back)):
+    present = files.find(files.written_among(news.ids, paths), paths) if news.ids else []
+    back = [entry.id for _, entry in present if news.has_entry(entry)]
+    told = []
+    if names or back:
         Follow(place, news).carry_out()
         _note_followed(place, names)
+        told.append(_ERASED_ELSEWHERE if names else f"These erased memories were back, and are gone: {named(back)}.")
 
-    told = []
-    if names:
-        told.append(
-            "Another machine has purged or erased some text, and what it listed is now gone here too. Text that only"
-            " this machine held was not on its list, and git's history keeps what was committed. Run the same"
-            " `soul-mcp erase` or `soul-mcp purge` here to see what is left."
-        )
     # An entry stands beside its tombstone if one machine changed it while the other took it out.
-    for path in {*merged, *files.memory_paths()}:
-        data = files.read(path) if files.holds_entries(path) else b""
+    for path in paths:
+        data = files.read(path)
         tombstones = blocks.tombstone_ids(data)
         if ids := [key for key in (blocks.by_id(data) if tombstones else ()) if key in tombstones]:
             forget_in(place, path, ids)
-            told += [
-                f"One machine erased the memory {key} while the other changed it. The changed text is forgotten, and"
-                " `soul-mcp purge` removes it for good."
-                for key in ids
-                if key in everything.ids
-            ]
+            told.append(
+                f"One machine took out what the other changed: {named(ids)}. The changed text is forgotten. "
+                "`soul-mcp restore ID` brings it back, and `soul-mcp purge` removes it for good."
+            )
     return told
-
-
-def _entry(data: bytes, entry_id: str) -> Entry | None:
-    return blocks.parsed(blocks.lines_of(data, entry_id))
 
 
 def _followed(place: Place) -> Document:

@@ -140,14 +140,16 @@ class Sweep:
         for path in self._files():
             self._look_at(path)
         for path in self.writer.history.paths():
-            if any(self._edited(path, True, data) != data for _, data in self.writer.history.contents(path)):
+            # Every version is looked at, as each may add rows.
+            changed = [self._edited(path, True, data) != data for _, data in self.writer.history.contents(path)]
+            if any(changed):
                 self.add_step(path, partial(self._rewrite_history, path))
         for trash in self._trashes():
             for gone in trash.stored():
                 self.takes_forgotten(gone)
         self.look_further()
         if self.rows:
-            self.ask_about_logs()
+            self.ask_about_logs(offered=all(row.offered for row in self.rows.values()))
         left = [f"{sentence}: {masked(named(sorted(names)))}." for sentence, names in self.left.items() if names]
         if self.rows and layout.is_under_git(self.root):
             left.append(
@@ -193,11 +195,11 @@ class Sweep:
         self.erased.add_entry(entry, blocks.has_written_id(lines))
         return True
 
-    def ask_about_logs(self) -> None:
+    def ask_about_logs(self, offered: bool = False) -> None:
         files = (file for folder in self._state_folders() for name in _LOGS for file in Log(folder / name).files)
         notifications = (folder / _NOTIFICATION for folder in self._state_folders())
         text = "The reasons given for changes, what the voice was told and said, and its notification."
-        if any(map(os.path.exists, (*files, *notifications))) and self.goes("logs", ".state", text):
+        if any(map(os.path.exists, (*files, *notifications))) and self.goes("logs", ".state", text, "", offered):
             # This comes first, since a second run that finds nothing else would not list the logs.
             self.add_step("the logs", self._clear_logs, first=True)
 
