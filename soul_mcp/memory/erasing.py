@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from soul_mcp.memory.forgetting import forget_in, hand_over, older_versions, take_out
 from soul_mcp.memory.phrase import MARK, Phrase
 from soul_mcp.memory.place import Place
-from soul_mcp.memory.sweep import Kind, Sweep, all_text_of, is_log, is_prose, on_text, said_in
+from soul_mcp.memory.sweep import Kind, Sweep, all_text_of, is_log, is_prose, key_of, on_text, said_in
 from soul_mcp.store import blocks, disk, entries, layout, sentences
 from soul_mcp.store.entries import Entry, stable_id
 from soul_mcp.store.erased import FOLDER, Erased, fingerprint, plain_words

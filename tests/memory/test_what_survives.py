@@ -88,6 +88,17 @@ def test_purge_asks_separately_about_what_another_program_did(shared, home):
     assert live(shared) == ["Bats roost."] and not holding(home, "Larks sing")
 
 
+def test_a_purged_entry_that_a_rollback_brought_back_is_offered(shared, home, tmp_path):
+    bats = shared.memory.remember("Bats roost.").id
+    older = (home / "MEMORY.md").read_bytes()
+    shared.memory.forgetting.forget(bats), shared.memory.forgetting.purge()
+    put(home / "MEMORY.md", older)
+    shared.notes.replace("MEMORY.md", "# Memory", "# Notes")
+    assert shared.memory.forgetting.purge() == 0 and live(shared) == ["Bats roost."]
+    assert run_json("purge", "--also", "1", "--yes", "--home", home)["purged"] == 1
+    assert not holding(tmp_path, "bats roost")
+
+
 @pytest.mark.parametrize(("words", "text"), [("Luca", "Lucas is allergic to nuts."), ("Don", "Don't push to main.")])
 def test_a_longer_word_is_another_word(shared, words, text):
     shared.memory.remember(text), shared.memory.remember(f"That is {words}'s bike.")
