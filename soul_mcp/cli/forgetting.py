@@ -201,7 +201,7 @@ def _show(listed: "Listed", going: Collection[str], err: bool) -> None:
         for number, row in rows:
             state = "" if row.key in going else f"  (stays without --also {number})" if row.offered else "  (kept)"
             say(f"{number:>4}. {row.path}  {row.id}".rstrip() + state, err=err)
-            for line in row.text.splitlines():
+            for line in (row.text if row.key in going else limits.clip(row.text, 2 * _LINE_CHARS)).splitlines():
                 say(f"        {line}", dim=True, err=err)
 
 

@@ -126,9 +126,10 @@ class Erase(_Own):
         if is_log(path):
             if phrase.is_in(text.replace("\\n", "\n")):
                 self.ask_about_logs()
-        elif is_state or layout.split_project(path)[1] == layout.PINS:
+        elif layout.split_project(path)[1] == layout.PINS:
             self._paths.add(path)
-            if is_state and on_text(partial(self._edited_json, path), data) != data:
+        elif is_state:
+            if on_text(partial(self._edited_json, path), data) != data:
                 self.add_step(path, partial(self.change, path, partial(on_text, partial(self._edited_json, path))))
         elif is_prose(path) and "\0" not in text:
             self._paths.add(path)
@@ -140,13 +141,12 @@ class Erase(_Own):
 
     def look_further(self) -> None:
         self._forgotten_too = self.ask_about_older_versions()
-        paths = sorted({*filter(is_prose, self._paths), *self.writer.history.paths()})
+        self._paths.update(self.writer.history.paths())
+        paths = sorted(filter(is_prose, self._paths))
         for path in filter(self._may_be_a_note, paths):
             self._ask_about_whole_note(path)
         for path in _with_folders(paths):
             self._ask_about_name(path)
-        if self.erased.renamed:
-            self.add_step("the names of files", partial(self._rename, paths))
 
     def prepare(self) -> None:
         super().prepare()
@@ -240,7 +240,7 @@ class Erase(_Own):
         stem, suffix = os.path.splitext(name) if is_prose(name) else (name, "")
         # The hash keeps two names apart, and gives a second run the same one.
         new_name = self._phrase.replaced_in_name(stem, f"erased-{stable_id(path)[:4]}") + suffix
-        if new_name == name or name in _OWN_NAMES or path == layout.PINS or layout.is_molt(path):
+        if new_name == name or name in _OWN_NAMES or layout.is_molt(path):
             return
         is_project = bool(layout.split_project(f"{path}/")[0]) and folder == "projects"
         is_hidden = folder.startswith(".") and not suffix
@@ -252,11 +252,14 @@ class Erase(_Own):
         elif self.goes("name", path, f"{name} → {new_name}"):
             self.erased.add_name(path, new_name)
 
-    def _rename(self, paths: list[str]) -> None:
+    def rename(self) -> None:
+        if not self.erased.renamed:
+            return
+        paths = sorted(filter(is_prose, self._paths))
         new_path, exclusions = self.erased.new_path, Exclusions(self.root)
         # A file that the rules keep private gets a rule for its new name before it gets that name.
-        private = [path for path, _ in layout.walk(self.root) if exclusions.excludes(path)]
-        keep_private(self.writer, [new for new in map(new_path, private) if not exclusions.excludes(new)])
+        private = map(new_path, filter(exclusions.excludes, paths))
+        keep_private(self.writer, [new for new in private if not exclusions.excludes(new)])
 
         def with_new_pins(text: str) -> str:
             for path in (path for path in paths if new_path(path) != path):
@@ -267,7 +270,7 @@ class Erase(_Own):
 
         for pins in (path for path in self._paths if layout.split_project(path)[1] == layout.PINS):
             self.change(pins, partial(on_text, with_new_pins))
-            if pins in paths:
+            if pins in self.writer.history.paths():
                 with self.writer.lock(self.root / pins):
                     self.writer.history.rewrite(pins, partial(on_text, with_new_pins))
         # The files in a folder are renamed before the folder.
@@ -376,7 +379,9 @@ class Follow(Sweep):
 
     def look_further(self) -> None:
         self.ask_about_logs()
-        self.add_step("the names of files", partial(_rename_history, self.place, self._news))
+
+    def rename(self) -> None:
+        _rename_history(self.place, self._news)
 
     def _was_listed(self, entry: Entry, lines: bytes, is_earlier: bool) -> bool:
         if blocks.has_written_id(lines):

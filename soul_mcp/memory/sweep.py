@@ -133,6 +133,9 @@ class Sweep:
     def prepare(self) -> None:
         """This is called before any text is removed."""
 
+    def rename(self) -> None:
+        """This is called after all text was removed."""
+
     def find(self) -> Listed:
         """The list. Nothing is changed."""
         self._start()
@@ -170,9 +173,13 @@ class Sweep:
         self.chosen = set(self.find().keys() if keys is None else keys)
         found = self.find()
         self.prepare()
-        faults = [fault for path, step in self._steps for fault in _attempt(path, step)]
-        # A second purge finds its list in the trash, so that is emptied only once all else is gone.
+        failed: dict[str, list[str]] = {}
+        for path, step in self._steps:
+            failed[path] = failed.get(path) or _attempt(path, step)
+        # A second run finds its list by the trash and the old names, so those change only once all else is gone.
+        faults = [fault for own in failed.values() for fault in own]
         faults = faults or _attempt("the forgotten memories", self._empty_trash)
+        faults = faults or _attempt("the names of files", self.rename)
         faults += _attempt("the index", self.scrub)
         if faults:
             raise SoulMemoryError(

@@ -131,17 +131,22 @@ class Erased:
         The other side's changes then reach the renamed file, and do not bring the old name back. Gives the new paths.
         """
         ours, base, theirs = folders
-        renamed = {path: new for path in paths if self.renamed and (new := self.new_path(path)) != path}
+        renamed = {
+            path: new
+            for path in (paths if self.renamed else ())
+            if (new := self.new_path(path)) != path
+            and (base / path).exists()
+            and not any(os.path.lexists(folder / path) and os.path.lexists(folder / new) for folder in folders)
+            and not ((ours / path).exists() and (theirs / path).exists())
+        }
         for path, new in renamed.items():
-            is_news = not (base / new).exists() and ((ours / new).exists() or (theirs / new).exists())
-            for folder in folders if is_news and (base / path).exists() else ():
-                if (folder / path).is_file() and not os.path.lexists(folder / new):
-                    disk.make_folder((folder / new).parent)
-                    disk.rename(folder / path, folder / new)
-                    with contextlib.suppress(OSError):
-                        # The name may be that of a folder, which goes once it is empty.
-                        os.removedirs((folder / path).parent)
-        return [new for new in renamed.values() if (theirs / new).exists()]
+            for folder in (folder for folder in folders if (folder / path).is_file()):
+                disk.make_folder((folder / new).parent)
+                disk.rename(folder / path, folder / new)
+                with contextlib.suppress(OSError):
+                    # The name may be that of a folder, which goes once it is empty.
+                    os.removedirs((folder / path).parent)
+        return list(renamed.values())
 
 
 def _fingerprints(text: str) -> set[str]:

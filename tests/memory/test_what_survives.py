@@ -13,6 +13,7 @@ from soul_mcp.memory.writing import Addition
 from soul_mcp.store import disk
 from soul_mcp.store.erased import Erased, fingerprint
 from soul_mcp.store.history import History
+from soul_mcp.store.privacy import is_private
 
 from support.harness import git, put, put_all
 from support.keeping import edit, holding, live, opened, run, run_json
@@ -89,12 +90,12 @@ def test_purge_asks_separately_about_what_another_program_did(shared, home):
 
 
 def test_a_purged_entry_that_a_rollback_brought_back_is_offered(shared, home, tmp_path):
-    bats = shared.memory.remember("Bats roost.").id
+    _, bats = (shared.memory.remember(text).id for text in ("Owls hunt.", "Bats roost."))
     older = (home / "MEMORY.md").read_bytes()
     shared.memory.forgetting.forget(bats), shared.memory.forgetting.purge()
     put(home / "MEMORY.md", older)
-    shared.notes.replace("MEMORY.md", "# Memory", "# Notes")
-    assert shared.memory.forgetting.purge() == 0 and live(shared) == ["Bats roost."]
+    shared.notes.replace("MEMORY.md", "Owls", "Larks")
+    assert shared.memory.forgetting.purge() == 0 and "Bats roost." in live(shared)
     assert run_json("purge", "--also", "1", "--yes", "--home", home)["purged"] == 1
     assert not holding(tmp_path, "bats roost")
 
@@ -206,6 +207,20 @@ def test_a_sync_keeps_new_lines_and_brings_no_name_back(home, other, eraser_firs
     for folder in (home, other):
         assert [file.read_bytes() for file in folder.glob("Trips*/*")] == [b"We saw a glacier.\n"]
         assert not list(folder.glob("*Zyxa*"))
+
+
+@needs_git
+@pytest.mark.parametrize("eraser_first", [True, False])
+def test_a_line_that_was_added_to_an_erased_note_stays_under_another_name(home, other, eraser_first):
+    put_all(home, {"people/Zyxa.md": "Plays the oboe.\n", ".soulignore": "Z*.md\n"})
+    both_ways(home, other)
+    with opened(home) as one:
+        one.memory.forgetting.erase("Zyxa")
+    put(other / "people/Zyxa.md", "Plays the oboe.\nMoved to Oslo.\n")
+    both_ways(*((home, other) if eraser_first else (other, home)))
+    (note,) = home.glob("people/*")
+    assert "Zyxa" not in note.name and note.read_bytes() == b"Moved to Oslo.\n"
+    assert is_private(home, f"people/{note.name}")
 
 
 @needs_git
