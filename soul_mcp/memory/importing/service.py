@@ -260,7 +260,8 @@ class Import:
 
     def _store(self, batch: Batch, candidate: _Candidate) -> None:
         entry, result = candidate.entry, self.result
-        text = self._erased.remove_from(entry.text)
+        # A note is dated by its last change, so only a turn can show that it was said after an erase.
+        text = self._erased.remove_from(entry.text, entry.when if entries.split_speaker(entry.text)[0] else None)
         if not entries.split_speaker(text)[1].strip():
             result.duplicates += 1
             return
