@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 import os
 import re
@@ -63,11 +64,16 @@ class _Agent:
         replaced = id_list("replaces", replaces) if replaces else []
         self._memory.writing.add(Addition(note, when, _listed(tags), replaced, always=always))
 
-    def _recall(self, query: str, limit: int, also: Sequence[str]) -> Hits:
+    def _recall(self, query: str, limit: int, also: Sequence[str], offset: int, all: bool) -> Hits:
         # A list cannot say that it is partial, so this waits for a large file's first indexing.
-        while not (found := self._memory.recall(query, limit, also=_listed(also))).complete:
+        recall = functools.partial(self._memory.recall, query, None if all else limit, also=_listed(also), all=all)
+        while not (found := recall(offset=offset)).complete:
             self._memory.catch_up(1)
-        return found.hits
+        hits = found.hits
+        while all and found.more:
+            found = recall(offset=offset + len(hits))
+            hits += found.hits
+        return hits
 
     def _list(
         self,
@@ -111,9 +117,20 @@ class SoulAgent(_Agent):
         """Store a note, with no model call. `replaces` gives the ids that it updates. Raises SoulMemoryError."""
         self._remember(note, when, tags, replaces, always)
 
-    def recall(self, query: str, limit: int = requests.DEFAULT_HITS, *, also: Sequence[str] = ()) -> Hits:
-        """The memories that bear on `query`, best first, with no model call."""
-        return self._recall(query, limit, also)
+    def recall(
+        self,
+        query: str,
+        limit: int = requests.DEFAULT_HITS,
+        *,
+        also: Sequence[str] = (),
+        offset: int = 0,
+        all: bool = False,
+    ) -> Hits:
+        """The memories that bear on `query`, best first, with no model call.
+
+        `all` gives every clear match, oldest first, whatever the limit.
+        """
+        return self._recall(query, limit, also, offset, all)
 
     def list(
         self,
@@ -172,8 +189,16 @@ class AsyncSoulAgent(_Agent):
     ) -> None:
         await asyncio.to_thread(self._remember, note, when, tags, replaces, always)
 
-    async def recall(self, query: str, limit: int = requests.DEFAULT_HITS, *, also: Sequence[str] = ()) -> Hits:
-        return await asyncio.to_thread(self._recall, query, limit, also)
+    async def recall(
+        self,
+        query: str,
+        limit: int = requests.DEFAULT_HITS,
+        *,
+        also: Sequence[str] = (),
+        offset: int = 0,
+        all: bool = False,
+    ) -> Hits:
+        return await asyncio.to_thread(self._recall, query, limit, also, offset, all)
 
     async def list(
         self,

@@ -15,6 +15,9 @@ HITS = 100
 CHANGES = 200
 FACT_CHARS = 4_000
 QUOTE_CHARS = 2_000
+DEFAULT_HITS = 10
+# A text that is only shown beside another is cut to this.
+GLIMPSE_CHARS = 400
 PATH_CHARS = 1_000
 PATH_DEPTH = 32
 NOTE_BYTES = 48 * MIB

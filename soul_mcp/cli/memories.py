@@ -83,6 +83,8 @@ def remember(
 @click.argument("query", nargs=-1)
 @click.option("-n", "--limit", type=int, metavar="N", help="At most this many hits. Default: 10.")
 @click.option("--also", metavar="TEXT", multiple=True, help="Another way to put the query. Up to five times.")
+@click.option("--all", "every_match", is_flag=True, help="Every clear match and nothing else, oldest first.")
+@click.option("--offset", type=click.IntRange(min=0), default=0, metavar="N", help="Skip the first N hits.")
 @_filter_options
 @home_option
 @project_option
@@ -91,6 +93,8 @@ def recall(
     query: tuple[str, ...],
     limit: int | None,
     also: tuple[str, ...],
+    every_match: bool,
+    offset: int,
     since: str | None,
     until: str | None,
     tags: tuple[str, ...],
@@ -100,20 +104,23 @@ def recall(
     as_json: bool,
 ) -> None:
     """Search memories, notes and imports, best first."""
-    asked = {"query": text_of(query, "query"), "limit": limit, "also": list(also) or None}
+    asked = {"query": text_of(query, "query"), "also": list(also) or None, "all": every_match or None}
     asked |= _filters(since, until, tags, all_projects)
     hits: list[Result] = []
     with connected(Config.load(home, project)) as send:
         # A tool's reply is cut into pages for a model's sake. A terminal or a pipe takes it whole.
         while True:
-            result = succeeded(send("memory", envelope("recall", **asked, offset=len(hits))))
+            page = {"offset": offset + len(hits), "limit": limit and limit - len(hits)}
+            result = succeeded(send("memory", envelope("recall", **asked, **page)))
             result["hits"] = hits = hits + result["hits"]
-            if "next_offset" not in result:
+            if "next_offset" not in result or (len(hits) == limit if limit else not every_match):
                 break
     if as_json:
         emit(result)
         return
     _show_hits(hits)
+    if "more" in result:
+        warn(f"{result['more']:,} more match. Go on with --offset {result['next_offset']}, or see them all with --all.")
     if "elsewhere" in result:
         warn(f"The project {result['elsewhere']['project']} holds a clearly better hit. Add --all-projects to see it.")
     if "incomplete" in result:
@@ -227,6 +234,8 @@ def edits(undo: bool, accept: bool, home: str | None, as_json: bool) -> None:
 def _show(hit: Result, dim: bool = False) -> None:
     say(label(hit), fg="cyan", dim=dim)
     say(textwrap.indent(hit["text"], "  "), dim=dim)
+    for text in hit.get("then", []):
+        say(textwrap.indent(f"Then: {text}", "    "))
     if later := hit.get("later"):
         say(f"  Perhaps updated by {label(later)}:", fg="yellow")
         say(textwrap.indent(later["text"], "    "))
@@ -235,7 +244,7 @@ def _show(hit: Result, dim: bool = False) -> None:
 
 def label(hit: Result) -> str:
     when = (hit.get("when") or "")[:16].replace("T", " ")
-    return "  ".join(filter(None, [hit["id"], when, hit["path"]]))
+    return "  ".join(filter(None, [hit["id"], when, hit.get("path") or hit.get("chat")]))
 
 
 COMMANDS = [remember, recall, list_entries, edits]

@@ -7,7 +7,7 @@ from soul_mcp import limits
 from soul_mcp.exceptions import InvalidArgument
 from soul_mcp.memory.checks import require_text
 
-DEFAULT_HITS = 10
+DEFAULT_HITS = limits.DEFAULT_HITS
 DEFAULT_LISTED = 50
 MOST_LISTED = 1_000
 MOST_PHRASINGS = 5

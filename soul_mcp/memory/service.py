@@ -24,6 +24,7 @@ from soul_mcp.search import (
     Found,
     Hit,
     Listing,
+    Page,
     Problem,
     Scope,
     Status,
@@ -147,7 +148,7 @@ class Memory:
     def recall(
         self,
         query: str,
-        limit: int = requests.DEFAULT_HITS,
+        limit: int | None = requests.DEFAULT_HITS,
         since: datetime | None = None,
         until: datetime | None = None,
         tags: Sequence[str] = (),
@@ -157,22 +158,31 @@ class Memory:
         via: str = "",
         sources: Sequence[str] = (),
         without_conversation: str = "",
+        offset: int = 0,
+        all: bool = False,
     ) -> Recalled:
-        """`also` holds other phrasings. `unasked` gives only what clearly bears on the query, from here alone."""
+        """`also` holds other phrasings. `unasked` gives only what clearly bears on the query, from here alone.
+
+        `Page` explains `limit`, `offset` and `all`.
+        """
         require_text("query", query, limits.QUERY_CHARS)
         requests.check_phrasings("also", also)
-        requests.check_count("limit", limit, most=limits.HITS)
+        if limit is not None:
+            requests.check_count("limit", limit, most=limits.HITS)
+        requests.check_count("offset", offset, least=0)
         query, also = masked(query), [masked(phrasing) for phrasing in also]
         scope = self.scope(project, since, until, tags, via=via, sources=sources, query=" ".join([query, *also]))
         scope = replace(scope, without_conversation=without_conversation)
         if unasked and project is None:
             scope = replace(scope, projects=self._place.projects)
         self._before_reading()
-        found = self._search.find(query, scope, limit, unasked, also)
-        if unasked:
+        page = Page(limit, offset, all)
+        if not unasked and asks_about_person(query):
+            found = self._search.find(query, scope, limits.HITS, also=also)
+            return Recalled(**vars(_page_of(found, self._about_person(scope, found.hits), page)))
+        found = self._search.find(query, scope, page, unasked, also)
+        if unasked or offset:
             return Recalled(**vars(found))
-        if asks_about_person(query):
-            return Recalled(**vars(replace(found, hits=self._about_person(scope, found.hits)[:limit])))
         better_in = self._project_with_better_hit(query, also, scope) if project is None else ""
         return Recalled(**vars(found), better_in=better_in)
 
@@ -305,3 +315,12 @@ class Memory:
         scope = self.scope(project, since, until, tags, always, via, sources)
         self._before_reading()
         return self._search.list(scope, limit, offset)
+
+
+def _page_of(found: Found, hits: list[Hit], page: Page) -> Found:
+    """A page of `hits` in the place of those that were found."""
+    if page.all:
+        hits = sorted((hit for hit in hits if not hit.weak), key=lambda hit: hit.when.timestamp() if hit.when else 0)
+    end = page.offset + (page.limit or (len(hits) if page.all else requests.DEFAULT_HITS))
+    is_clear = [not hit.weak for hit in hits]
+    return replace(found, hits=hits[page.offset : end], total=sum(is_clear), more=sum(is_clear[end:]), is_cut=False)

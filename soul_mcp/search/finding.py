@@ -1,41 +1,145 @@
 """The answers that take the arrays or the model. Importing this module loads numpy."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from soul_mcp.search.index import listing, lookup
+from soul_mcp import limits
+from soul_mcp.search import repeats
+from soul_mcp.search.index import listing, lookup, schema
+from soul_mcp.search.index.catalog import TELLING, Array, View
 from soul_mcp.search.index.database import Database
 from soul_mcp.search.index.snapshot import Snapshot, snapshot
 from soul_mcp.search.profile import similar
-from soul_mcp.search.rank import Query, rank
-from soul_mcp.search.results import FACTS, Hit, Scope
+from soul_mcp.search.rank import CLEAR, Query, Ranking, rank
+from soul_mcp.search.results import FACTS, Found, Hit, Mode, Page, Scope
+from soul_mcp.search.text import cues, words
 
 if TYPE_CHECKING:
     from soul_mcp.search.embedding.embedder import Embedder
 
+# A page without a limit is filled up to about this many characters, of which a row takes so many besides its text.
+_ROOM, _ROOM_FOR_ALL, _ROW_CHARS = 2900, 21_000, 80
+# Follow-ups may take this much more.
+_ROOM_FOR_FOLLOW_UPS = 1500
+# Follow-ups end at a pause this long, or when more than so many of the person's turns in a row tell nothing.
+_PAUSE_SECONDS, _MOST_PASSED_OVER = 1800, 1
+_MOST_TURNS_FOLLOWED = 30
+_JUST_NOW_SECONDS = 1800
+_SURELY_NOT_TELLING = TELLING // 10
+# Among this many turns, `all` fills up to so many rows with telling turns that have at least this relevance.
+_MUCH_TALK, _ROWS_WITH_NEAR, _NEAR = 2000, 45, 0.33
 # Groups are looked for among this many of the newest facts.
 _GROUPED_FACTS = 2000
 
 
 def find(
-    db: Database, embedder: "Embedder | None", text: str, also: Sequence[str], scope: Scope, limit: int, unasked: bool
-) -> list[Hit]:
+    db: Database, embedder: "Embedder | None", text: str, also: Sequence[str], scope: Scope, page: Page, unasked: bool
+) -> Found:
+    embedder = embedder if embedder and embedder.can_read(text) else None
     # The query is embedded before the index is held, so that other threads can read meanwhile.
-    query = Query(text, also, embedder if embedder and embedder.can_read(text) else None)
+    query = Query(text, also, embedder)
     with snapshot(db, embedder) as now:
+        view = now.view
         # With `until`, what counts is what was live at that time.
-        allowed = now.view.visible(scope, scope.until.timestamp() if scope.until else None)
-        ranked = rank(now.db, now.view, now.vectors, query, now.view.within(scope.projects), allowed, limit, unasked)
-        shown = [found.passage for found in ranked] + [found.later for found in ranked if found.later]
-        hit_of = dict(zip(shown, lookup.hits(now.db, shown), strict=True))
+        allowed = view.visible(scope, scope.until.timestamp() if scope.until else None)
+        if not unasked and (typed := _just_typed(now, text)):
+            allowed = allowed.copy()
+            for head in typed:
+                allowed[head : head + view.parts[head]] = False
+        ranking = rank(now, query, scope.projects, allowed, unasked, page.all)
+        if page.all:
+            _keep_all_matches(view, ranking)
+        rows = _fill(view, ranking, page, None if unasked else allowed)
+        hits = _read(now, ranking, rows, page.offset)
+    counts = ranking.relevance >= (0 if page.all else CLEAR)
+    more = int(np.count_nonzero(counts[page.offset + len(rows) :]))
+    mode: Mode = "hybrid" if embedder else "lexical"
+    return Found(hits, mode, total=int(np.count_nonzero(counts)), more=more, is_cut=ranking.is_cut)
+
+
+def _keep_all_matches(view: View, ranking: Ranking) -> None:
+    """Keep the clear matches, oldest first. In much talk a subject has no sharp edge, so near turns join them."""
+    is_kept = ranking.relevance >= CLEAR
+    if is_kept.any() and view.records - view.counts(None)[1] >= _MUCH_TALK:
+        near = np.flatnonzero(~is_kept & (view.tells[ranking.ids] >= TELLING) & (ranking.relevance >= _NEAR))
+        room = max(_ROWS_WITH_NEAR - int(np.count_nonzero(is_kept)), 0)
+        is_kept[near[np.argsort(-ranking.relevance[near], kind="stable")[:room]]] = True
+    ids = ranking.ids[is_kept]
+    ranking.keep(np.flatnonzero(is_kept)[np.lexsort((view.place[ids], view.time[ids]))])
+
+
+def _just_typed(now: Snapshot, query: str) -> list[int]:
+    """The prompts that a hook has just kept and that have no answer yet. One that tells something new may be a hit."""
+    view, present = now.view, lookup.present()
+
+    def unanswered() -> list[int]:
+        ids = (view.time > present - _JUST_NOW_SECONDS).nonzero()[0]
+        is_from_hook = (view.source[ids] == schema.RECORD) | (view.source[ids] == schema.CAPTURE)
+        return list(ids[is_from_hook & view.first[ids] & (view.tells[ids] > 0) & (view.next[ids] == 0)].tolist())
+
+    def is_what_is_asked(head: int) -> bool:
+        prompt = cues.without_speaker(lookup.texts(now.db, [head])[0])
+        if view.traits[head] & cues.QUESTION or repeats.same_words(prompt, query):
+            return True
+        # A plain request. Its words tell it from a statement that the judge has passed over.
+        is_about_query = len(set(words.key_terms(prompt)).intersection(words.key_terms(query))) > 1
+        return bool(view.tells[head] < (TELLING if is_about_query else _SURELY_NOT_TELLING))
+
+    return list(filter(is_what_is_asked, view.kept(("unanswered", present), unanswered)))
+
+
+def _fill(view: View, ranking: Ranking, page: Page, allowed: Array | None) -> dict[int, list[int]]:
+    """The passages of the page, each with the turns that follow it up. Without `allowed`, none does."""
+    least, room = page.limit or (1 if page.all else limits.DEFAULT_HITS), _ROOM_FOR_ALL if page.all else _ROOM
+    candidates = slice(page.offset, page.offset + (page.limit or room // _ROW_CHARS))
+    # A turn is shown once. With `all`, the matches of other pages are not repeated either.
+    shown = set(view.head[ranking.ids].tolist() if page.all else ())
+    rows: dict[int, list[int]] = {}
+    for passage, relevance in zip(ranking.ids[candidates].tolist(), ranking.relevance[candidates], strict=True):
+        is_clear_turn = relevance >= CLEAR and view.columns["conversation"].item(passage)
+        head = view.head.item(passage)
+        size = _ROW_CHARS + (view.size.item(passage) if page.all or head not in shown else 0)
+        # Room that the usual number of hits leaves goes to further turns, since their rows are short.
+        if len(rows) >= least and not (size <= room and (page.all or is_clear_turn)):
+            break
+        shown.add(head)
+        room -= size
+        rows[passage] = []
+        for turn in _follow_ups(view, head, allowed) if is_clear_turn and allowed is not None else ():
+            if turn not in shown and room > -_ROOM_FOR_FOLLOW_UPS:
+                shown.add(turn)
+                room -= min(view.size.item(turn), limits.GLIMPSE_CHARS)
+                rows[passage].append(turn)
+    heads = {view.head.item(passage) for passage in rows}
+    return {passage: [turn for turn in then if turn not in heads] for passage, then in rows.items()}
+
+
+def _follow_ups(view: View, turn: int, allowed: Array) -> Iterator[int]:
+    """The person's next telling turns, until they pause or go on to small talk or plain requests."""
+    passed_over, last_time = 0, view.time.item(turn)
+    for _ in range(_MOST_TURNS_FOLLOWED):
+        turn = view.next.item(turn)
+        if not turn or passed_over > _MOST_PASSED_OVER or view.time.item(turn) - last_time > _PAUSE_SECONDS:
+            return
+        if view.tells.item(turn) >= TELLING and allowed.item(turn):
+            passed_over, last_time = 0, view.time.item(turn)
+            yield turn
+        elif view.tells.item(turn):
+            passed_over += 1
+
+
+def _read(now: Snapshot, ranking: Ranking, rows: dict[int, list[int]], offset: int) -> list[Hit]:
+    later = {passage: ranking.later[passage] for passage in rows if passage in ranking.later}
+    wanted = [*rows, *later.values(), *(turn for then in rows.values() for turn in then)]
+    hit_of = dict(zip(wanted, lookup.hits(now.db, wanted), strict=True))
     hits: dict[str, Hit] = {}
-    for found in ranked:
-        later = hit_of[found.later] if found.later else None
-        hit = replace(hit_of[found.passage], relevance=found.relevance, weak=found.weak, later=later)
-        hits.setdefault(hit.id, hit)
+    for (passage, then), relevance in zip(rows.items(), ranking.relevance[offset:].tolist(), strict=False):
+        update = hit_of[later[passage]] if passage in later else None
+        found = {"weak": relevance < CLEAR, "later": update, "then": tuple(hit_of[turn] for turn in then)}
+        hits.setdefault(hit_of[passage].id, replace(hit_of[passage], relevance=relevance, **found))
     return list(hits.values())
 
 

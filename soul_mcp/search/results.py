@@ -45,6 +45,18 @@ class Scope:
     batch: str = ""
 
 
+@dataclass(frozen=True)
+class Page:
+    """Which of a query's hits to give. `all` gives only the clear matches, oldest first, and looks for every one.
+
+    Without a `limit`, a page holds what suits one reply to an agent.
+    """
+
+    limit: int | None = None
+    offset: int = 0
+    all: bool = False
+
+
 @dataclass(frozen=True, kw_only=True)
 class Hit(Entry):
     """An entry or a note, with where it lies and how well it fits."""
@@ -55,11 +67,15 @@ class Hit(Entry):
     kind: Kind = "entry"
     # How much it belongs in the profile, from 0 to 255.
     weight: int = 0
+    # For a turn of the person's, the chance that it tells something lasting.
+    tells: float = 0.0
     # Only `Search.find` sets the rest. Relevance runs from 0 to 1, and is comparable between searches for one query.
     relevance: float = 0.0
     weak: bool = False
     # A newer entry that seems to update this one.
     later: "Hit | None" = None
+    # What the person went on to tell in the same conversation, apart from the turns that are hits themselves.
+    then: "tuple[Hit, ...]" = ()
 
     @classmethod
     def of(cls, entry: Entry, path: str) -> "Hit":
@@ -84,12 +100,19 @@ class Problem:
 
 @dataclass(frozen=True)
 class Found:
-    """`complete` is False while some files have yet to be indexed."""
+    """`complete` is False while some files have yet to be indexed.
+
+    `total` counts the clear matches, and `more` those of them that come after this page. If `is_cut`, so much matches
+    that the search has not found all of it.
+    """
 
     hits: list[Hit]
     mode: Mode
     complete: bool = True
     problems: list[Problem] = field(default_factory=list)
+    total: int = 0
+    more: int = 0
+    is_cut: bool = False
 
 
 @dataclass(frozen=True)

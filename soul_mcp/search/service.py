@@ -5,6 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from sqlite3 import Connection
 from typing import TYPE_CHECKING, TypeVar
@@ -18,7 +19,7 @@ from soul_mcp.search.index.cache import IndexFiles
 from soul_mcp.search.index.database import Database
 from soul_mcp.search.index.files import Index
 from soul_mcp.search.model_choice import ModelChoice
-from soul_mcp.search.results import SOURCES, Detail, Facets, Found, Hit, Listing, Problem, Scope, Status
+from soul_mcp.search.results import SOURCES, Detail, Facets, Found, Hit, Listing, Page, Problem, Scope, Status
 from soul_mcp.search.text import words
 from soul_mcp.search.upkeep import Upkeep
 from soul_mcp.store import disk
@@ -67,11 +68,14 @@ class Search:
         models = ModelChoice(files, embedding_model(), multilingual_model())
         return cls(files, writer, models, background=True, watch=False)
 
-    def find(self, query: str, scope: Scope, limit: int, unasked: bool = False, also: Sequence[str] = ()) -> Found:
-        """The hits for a query, best first. With `unasked`, only those that clearly bear on it."""
+    def find(
+        self, query: str, scope: Scope, page: Page | int, unasked: bool = False, also: Sequence[str] = ()
+    ) -> Found:
+        """A page of a query's hits, or so many of the first. With `unasked`, only those that surely bear on it."""
         from soul_mcp.search import finding
 
         seconds = _UNASKED_SECONDS if unasked else _WAIT_SECONDS
+        asked = page if isinstance(page, Page) else Page(page)
         _check(scope)
 
         def search(db: Database) -> Found:
@@ -79,15 +83,17 @@ class Search:
             complete = self._upkeep.freshen(db, scope.projects, seconds * _READING_SHARE)
             complete &= self._index.post(db, deadline - time.monotonic())
             embedder = self._upkeep.model_for_search(db, unasked)
-            hits = finding.find(db, embedder, query, also, scope, limit, unasked)
+            found = finding.find(db, embedder, query, also, scope, asked, unasked)
             with db.read() as connection:
                 problems = self._index.problems(connection, scope.projects)
-            return Found(hits, "hybrid" if embedder and embedder.can_read(query) else "lexical", complete, problems)
+            return replace(found, complete=complete, problems=problems)
 
         def work(db: Database) -> Found:
             found = search(db)
             # The watcher may not yet have told that a hit's file was edited, deleted or made private.
-            if found.complete and self._index.mark_if_behind(db, {hit.path for hit in found.hits}):
+            if found.complete and self._index.mark_if_behind(
+                db, {shown.path for hit in found.hits for shown in (hit, *hit.then)}
+            ):
                 return search(db)
             return found
 

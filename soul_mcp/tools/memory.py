@@ -9,6 +9,7 @@ from pydantic import model_validator
 
 from soul_mcp import limits
 from soul_mcp.app import Services
+from soul_mcp.limits import GLIMPSE_CHARS
 from soul_mcp.memory import requests
 from soul_mcp.memory.checks import id_list
 from soul_mcp.memory.quoting import shortened
@@ -17,7 +18,7 @@ from soul_mcp.store.state import Json
 from soul_mcp.tools import manuals
 from soul_mcp.tools.inputs import Ids, Input, Name, Offset, Phrasings, Query, Tags, Until, When, count, string
 from soul_mcp.tools.replies import list_page, next_page, present, text_page
-from soul_mcp.tools.rows import GLIMPSE_CHARS, brief_row, full_row, glimpse, profile_row, row
+from soul_mcp.tools.rows import brief_row, found_row, full_row, glimpse, profile_row
 from soul_mcp.tools.table import Action, Tool
 
 if TYPE_CHECKING:
@@ -47,6 +48,9 @@ _REPLACED_IN_PERIOD = (
     "shows what it replaces."
 )
 _ELSEWHERE = "That project holds a clearly better hit. Recall again with it as `project`."
+_MORE = "For a total, a list or a history, recall with all:true."
+_MORE_OF_ALL = "Not complete: repeat the call with this offset."
+_TOO_MANY = "More may match than these. Narrow the query, or give since and until."
 _INDEXING = "The home is still being indexed, so hits may be missing. Recall again shortly."
 
 
@@ -80,7 +84,7 @@ class _Filters(Input):
 
 
 class Recall(_Filters, _Question):
-    pass
+    all: bool | None = None
 
 
 class List(_Filters):
@@ -131,17 +135,22 @@ def remember(services: Services, input: Remember) -> Json:
 
 
 def recall(services: Services, input: Recall) -> Json:
-    limit = input.limit or requests.DEFAULT_HITS
+    offset, filters = input.offset or 0, (input.since, input.until, input.tags or (), input.project)
     found = services.memory.recall(
-        input.query, limit, input.since, input.until, input.tags or (), input.project, input.also or ()
+        input.query, input.limit, *filters, also=input.also or (), offset=offset, all=bool(input.all)
     )
+    hits = list_page("hits", [found_row(hit, services.home.project_name or "") for hit in found.hits], 0)["hits"]
+    cut_off = found.hits[len(hits) :]
+    more = found.more + sum(not hit.weak for hit in cut_off)
+    reply = {"hits": hits, "total": found.total} if input.all else {"hits": hits}
+    if more or cut_off:
+        message = more and (_MORE_OF_ALL if input.all else _MORE)
+        reply |= present(more=more, next_offset=offset + len(hits), message=message)
+    incomplete = _INDEXING if not found.complete else input.all and found.is_cut and _TOO_MANY
     elsewhere = found.better_in and {"project": found.better_in, "message": _ELSEWHERE}
-    return {
-        **list_page("hits", [row(hit) for hit in found.hits], input.offset),
-        **present(incomplete=not found.complete and _INDEXING, elsewhere=elsewhere),
-        "mode": found.mode,
-        **_problems(found.problems),
-    }
+    return (
+        reply | present(incomplete=incomplete, elsewhere=elsewhere) | {"mode": found.mode} | _problems(found.problems)
+    )
 
 
 def list_entries(services: Services, input: List) -> Json:
@@ -270,8 +279,8 @@ TOOL = Tool(
         "recall",
         Recall,
         recall,
-        "search in plain words. Give also: 2 to 5 other phrasings or sub-questions, worded as the answer may be. "
-        "project * is all. A weak hit may be irrelevant; a hit's later may update it",
+        "search in plain words. Set all for sums, lists, histories, tastes. also: other phrasings, worded as the "
+        "answer may be. project * is every project. weak may be irrelevant; then and later may update a hit",
     ),
     Action("list", List, list_entries, "every entry of a period or tag, newest first; always: the user's profile"),
     Action("get", Get, get, "whole entry; around: turns on each side", prose=("text",)),

@@ -2,14 +2,15 @@
 
 from typing import TYPE_CHECKING
 
+from soul_mcp import limits
+from soul_mcp.limits import GLIMPSE_CHARS
 from soul_mcp.memory.quoting import shortened
+from soul_mcp.store.entries import split_speaker
 from soul_mcp.store.state import Json
 from soul_mcp.tools.replies import present
 
 if TYPE_CHECKING:
     from soul_mcp.search import Hit
-
-GLIMPSE_CHARS = 400
 
 
 def profile_row(hit: "Hit") -> Json:
@@ -28,6 +29,25 @@ def row(hit: "Hit") -> Json:
     later = hit.later and brief_row(shortened(hit.later, GLIMPSE_CHARS))
     about = present(tags=list(hit.tags), project=hit.project, chat=hit.title)
     return present(**brief_row(hit)) | about | marked | present(weak=hit.weak, later=later)
+
+
+def found_row(hit: "Hit", project: str) -> Json:
+    """A hit of a search from `project`. A turn leaves out what `get` can tell, since many turns make up one answer."""
+    if not hit.conversation or not split_speaker(hit.text)[0]:
+        return row(hit)
+    return _turn_row(hit) | present(
+        chat=hit.title or hit.conversation,
+        project=hit.project != project and hit.project,
+        weak=hit.weak,
+        then=[limits.clip(split_speaker(turn.text)[1], GLIMPSE_CHARS) for turn in hit.then],
+        later=hit.later and _turn_row(shortened(hit.later, GLIMPSE_CHARS)),
+    )
+
+
+def _turn_row(hit: "Hit") -> Json:
+    return present(
+        id=hit.id, when=hit.when and hit.when.isoformat(timespec="minutes"), text=hit.text, excerpt=hit.excerpt
+    )
 
 
 def full_row(hit: "Hit") -> Json:

@@ -10,7 +10,8 @@ from soul_mcp.app import App
 from soul_mcp.config import Config
 from soul_mcp.memory.writing import Addition
 from soul_mcp.search.embedding.embedder import Embedder
-from soul_mcp.search.text import dates, passages
+from soul_mcp.search.rank.query import periods
+from soul_mcp.search.text import passages
 
 from support.facts import read_sets, read_updates
 from support.searching import english_model
@@ -312,6 +313,7 @@ def test_echoes_do_not_bury_the_original(memory):
 def test_a_recorded_turn_ranks_below_a_fact(memory):
     memory.remember("The spare key is under the flowerpot.", datetime(2025, 1, 1))
     memory.record.add("a conversation", "User", "Where did I leave the spare key")
+    memory.record.add("a conversation", "Assistant", "Let me think.")
     assert [hit.origin for hit in memory.recall("where did I leave the spare key").hits[:2]] == ["", "record"]
 
 
@@ -374,13 +376,13 @@ def test_a_date_alone_finds_what_happened_then(memory):
     ],
 )
 def test_periods_that_a_question_names(question, first, last):
-    (period,) = dates.periods(question, date(2024, 6, 12), range(2024, 2025))
+    (period,) = periods(question, date(2024, 6, 12), range(2024, 2025))
     assert [date.fromordinal(day).isoformat() for day in (period.first, period.last)] == [first, last]
 
 
 @pytest.mark.parametrize("question", ["may I ask", "port 2024", "on 31 February 2024", "999 days"])
 def test_what_only_looks_like_a_date(question):
-    assert dates.periods(question, date(2024, 6, 12), range(2024, 2025)) == []
+    assert periods(question, date(2024, 6, 12), range(2024, 2025)) == []
 
 
 def test_filters(memory):

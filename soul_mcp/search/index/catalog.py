@@ -1,6 +1,7 @@
 """What ranking and listing need to know of every passage, as arrays indexed by passage id. No passage has the id 0."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
 from sqlite3 import Connection, Cursor
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from soul_mcp.search.index import lookup, schema
+from soul_mcp.search.judges import telling
 from soul_mcp.search.results import SOURCES, Scope
 from soul_mcp.search.text import cues, passages
 from soul_mcp.search.text.passages import name_key
@@ -27,7 +29,8 @@ _COLUMNS = {
     "day": np.int32,
     "local_day": np.int32,
     "speaker": np.int64,
-    "traits": np.uint32,
+    "tells": np.uint8,
+    "traits": np.uint16,
     "size": np.int16,
     "weight": np.uint8,
     "thread": np.bool_,
@@ -43,6 +46,30 @@ _COLUMNS = {
     "via": np.int32,
     "tags": np.int32,
 }
+# What follows from those columns, and is worked out for each row as it is loaded.
+_DERIVED = {
+    # Whether a passage opens its record.
+    "first": np.bool_,
+    # Who said it, if that is someone who takes turns in a conversation.
+    "speaker": np.int64,
+    # The heads of the turns before and after it.
+    "previous": np.int32,
+    "next": np.int32,
+    # The first turn of a turn's conversation. Any other record is a conversation of its own.
+    "conversation": np.int32,
+    # Whether it was written down on purpose, not said in a conversation.
+    "is_fact": np.bool_,
+    # For a turn of the person's, the column of that name. Otherwise 0.
+    "tells": np.uint8,
+    # People tell their news when a conversation opens, in the first person, and not in a question.
+    "news": np.float32,
+    # How many signs of a vector its kind is worth, when candidates are gathered.
+    "standing": np.uint8,
+}
+# The standing of a fact, of a person's turn, and what is added to that if it surely tells something.
+_FACT_STANDING, _TURN_STANDING, _TELLING_STANDING = 36, 20, 12
+# The value of `tells` from which a turn counts as telling.
+TELLING = round(255 * telling.TELLS)
 # The ordinal of a time's day in this process's time zone. The Julian day number of ordinal 0 is 1721424.5.
 _LOCAL_DAY = "max(coalesce(CAST(julianday(time, 'unixepoch', 'localtime') - 1721424.5 AS INT), 0), 0)"
 _SELECT = f"SELECT id, {', '.join(_LOCAL_DAY if name == 'local_day' else name for name in _COLUMNS)} FROM passages"
@@ -59,6 +86,15 @@ def grown(array: Array, size: int) -> Array:
     larger = np.zeros((size + size // 4, *array.shape[1:]), array.dtype)
     larger[: len(array)] = array
     return larger
+
+
+def distinct(ids: Array) -> Array:
+    """This is several times as quick as `np.unique`."""
+    ids = np.sort(ids)
+    is_new = np.ones(len(ids), bool)
+    is_new[1:] = ids[1:] != ids[:-1]
+    different: Array = ids[is_new].astype(np.intp)
+    return different
 
 
 class Numbering(dict[str, int]):
@@ -115,7 +151,7 @@ def _comparable(tag: str) -> str:
 
 
 class View:
-    """The catalog at one moment, with what follows from it. The columns are described in `schema`."""
+    """The catalog at one moment, with what follows from it. See `schema` for the columns, and `_DERIVED`."""
 
     def __init__(self, catalog: "Catalog", overridden: list[tuple[int, int, float]]) -> None:
         self.count = catalog.count
@@ -127,46 +163,21 @@ class View:
         self.traits, self.size = self.columns["traits"], self.columns["size"]
         # Orders the records of one minute as their file does.
         self.place = self.columns["list_place"]
+        derived = {name: column[: self.count] for name, column in catalog.derived.items()}
+        self.first, self.speaker, self.conversation = derived["first"], derived["speaker"], derived["conversation"]
+        self.previous, self.next, self.is_fact = derived["previous"], derived["next"], derived["is_fact"]
+        self.tells, self.news, self.standing = derived["tells"], derived["news"], derived["standing"]
+        self.speakers = catalog.speakers
         self._overridden = overridden
         self._kept: dict[Hashable, object] = {}
 
     @cached_property
-    def first(self) -> Array:
-        """Whether a passage opens its record."""
-        first: Array = self.head == np.arange(self.count, dtype=np.int32)
-        first[0] = False
-        return first
+    def mean_size(self) -> float:
+        return max(int(self.size.sum()), 1) / max(int(np.count_nonzero(self.head)), 1)
 
     @cached_property
-    def speaker(self) -> Array:
-        """Who said it, if that is someone who takes turns in a conversation. Otherwise 0."""
-        label = self.columns["speaker"]
-        names, turns = np.unique(label[self.first & (label != 0)], return_counts=True)
-        return np.where(np.isin(label, names[turns < _FEWEST_TURNS]), 0, label)
-
-    @cached_property
-    def previous(self) -> Array:
-        """The turn before, in the same conversation. Otherwise 0."""
-        previous = self.columns["previous"]
-        return np.where(self.first & (self.speaker != 0) & (self.speaker[previous] != 0), previous, 0)
-
-    @cached_property
-    def next(self) -> Array:
-        following = np.zeros(self.count, np.int32)
-        following[self.previous] = np.arange(self.count)
-        following[0] = 0
-        return following
-
-    @cached_property
-    def conversation(self) -> Array:
-        """The first turn of a turn's conversation. Any other record is a conversation of its own."""
-        return np.where(self.speaker != 0, self.columns["opener"], self.head)
-
-    @cached_property
-    def length(self) -> Array:
-        """Size as a multiple of the mean."""
-        length: Array = self.size.astype(np.float32) * (np.count_nonzero(self.head) / max(int(self.size.sum()), 1))
-        return length
+    def has_long_records(self) -> bool:
+        return bool(self.parts.max() > 1)
 
     @cached_property
     def days(self) -> tuple[int, int]:
@@ -181,6 +192,15 @@ class View:
     @cached_property
     def records(self) -> int:
         return int(np.count_nonzero(self.first))
+
+    def counts(self, projects: tuple[str, ...] | None) -> tuple[int, int]:
+        """How many records these projects have, and how many of them are facts."""
+
+        def count() -> tuple[int, int]:
+            records = self.within(projects) & self.first
+            return int(np.count_nonzero(records)), int(np.count_nonzero(records & self.is_fact))
+
+        return self.kept(("counts", projects), count)
 
     def within(self, projects: tuple[str, ...] | None) -> Array:
         """Whether a passage belongs to one of these projects. The caller must not change the array."""
@@ -256,7 +276,11 @@ class Catalog:
     def __init__(self) -> None:
         self.count = 1
         self.columns: dict[str, Array] = {name: np.zeros(1, kind) for name, kind in _COLUMNS.items()}
+        self.derived: dict[str, Array] = {name: np.zeros(1, kind) for name, kind in _DERIVED.items()}
         self.hosts, self.tag_sets = Numbering(), TagSets()
+        # How many entries each label opens, and those labels that are someone's name.
+        self._labels: Counter[int] = Counter()
+        self.speakers: set[int] = set()
         self._last_touch: int | None = None
         self._view = View(self, [])
 
@@ -264,15 +288,21 @@ class Catalog:
         latest = "SELECT next_id, coalesce((SELECT max(number) FROM touched), 0) FROM state"
         count, last_touch = db.execute(latest).fetchone()
         if (count, last_touch) != (self.count, self._last_touch):
-            self.columns = {name: grown(column, count) for name, column in self.columns.items()}
+            if count > len(self.columns["head"]):
+                self.columns = {name: grown(column, count) for name, column in self.columns.items()}
+                self.derived = {name: grown(column, count) for name, column in self.derived.items()}
+            changed = np.arange(self.count, count)
             if self._last_touch not in (None, last_touch):
                 touched = "SELECT passage FROM touched WHERE number > ? AND +passage < ?"
                 ids = np.array([row[0] for row in db.execute(touched, (self._last_touch, self.count))], np.intp)
+                self._labels.subtract(self.columns["speaker"][ids[self.derived["first"][ids]]].tolist())
                 for column in self.columns.values():
                     column[ids] = 0
                 self._load(db.execute(f"{_SELECT} WHERE id IN ({touched})", (self._last_touch, self.count)))
+                changed = np.concatenate([ids, changed])
             self._load(db.execute(f"{_SELECT} WHERE id >= ?", (self.count,)))
             self.count, self._last_touch = count, last_touch
+            self._derive(changed)
             self._view = View(self, db.execute("SELECT head, project, time FROM overridden").fetchall())
         return self._view
 
@@ -283,3 +313,29 @@ class Catalog:
             places = np.array(ids, np.intp)
             for column, new in zip(self.columns.values(), values, strict=True):
                 column[places] = new
+
+    def _derive(self, ids: Array) -> None:
+        columns, derived = self.columns, self.derived
+        derived["first"][ids] = first = columns["head"][ids] == ids
+        self._labels.update(columns["speaker"][ids[first]].tolist())
+        speakers = {label for label, turns in self._labels.items() if label and turns >= _FEWEST_TURNS}
+        if speakers != self.speakers:
+            self.speakers, ids = speakers, np.arange(1, self.count)
+
+        label, traits, head = columns["speaker"][ids], columns["traits"][ids], columns["head"][ids]
+        is_turn = np.isin(label, list(speakers)) | ((label != 0) & (columns["conversation"][ids] != 0))
+        derived["speaker"][ids] = label * is_turn
+        derived["is_fact"][ids] = is_fact = ~is_turn & (traits & cues.ECHO == 0)
+        derived["conversation"][ids] = opener = np.where(is_turn, columns["opener"][ids], head)
+        derived["tells"][ids] = tells = columns["tells"][ids] * is_turn
+        is_about_self, is_question = traits & cues.ABOUT_SELF > 0, traits & cues.QUESTION > 0
+        derived["news"][ids] = is_turn * ((opener == ids) / 2 + is_about_self / 2 - is_question / 4)
+        of_turn = (traits & cues.ASSISTANT == 0) * (_TURN_STANDING + tells * (_TELLING_STANDING / 255))
+        derived["standing"][ids] = np.where(is_fact, _FACT_STANDING, of_turn)
+
+        previous, following = derived["previous"], derived["next"]
+        following[previous[ids[following[previous[ids]] == ids]]] = 0
+        before = columns["previous"][ids]
+        previous[ids] = before = before * (is_turn & (head == ids) & (derived["speaker"][before] != 0))
+        following[before] = ids
+        following[0] = 0

@@ -24,7 +24,7 @@ _MOST_PARTS_SHOWN_WHOLE = 2
 _KINDS: dict[int, Kind] = {passages.ENTRY: "entry", passages.NOTE: "note", passages.JOURNAL: "journal"}
 
 _PASSAGES = (
-    "SELECT p.id, head, parts, kind, entry, text, digest, stamp, tags, weight, fields, path"
+    "SELECT p.id, head, parts, kind, entry, text, digest, stamp, tags, weight, tells, fields, path"
     " FROM passages p JOIN files ON files.id = file"
 )
 
@@ -40,6 +40,7 @@ class _Passage(NamedTuple):
     stamp: str
     tags: str
     weight: int
+    tells: int
     fields: str
     path: str
 
@@ -60,10 +61,12 @@ def _hit(db: Connection, passage: _Passage, whole: bool) -> Hit:
     hit = _passage_as_hit(passage)
     if hit.excerpt and (whole or passage.parts <= _MOST_PARTS_SHOWN_WHOLE):
         span = (passage.head, passage.head + passage.parts)
-        parts = db.execute("SELECT text, digest FROM passages WHERE id >= ? AND id < ? ORDER BY id", span)
-        text = "".join(_checked(*part) for part in parts)
+        parts = db.execute(
+            "SELECT text, digest, tells FROM passages WHERE id >= ? AND id < ? ORDER BY id", span
+        ).fetchall()
+        text = "".join(_checked(text, digest) for text, digest, _tells in parts)
         if whole or len(text) <= WHOLE_CHARS:
-            return replace(hit, text=text, excerpt=False)
+            return replace(hit, text=text, excerpt=False, tells=max(tells for *_, tells in parts) / 255)
     return hit
 
 
@@ -80,6 +83,7 @@ def _passage_as_hit(passage: _Passage) -> Hit:
         excerpt=excerpt,
         kind=_KINDS[passage.kind],
         weight=passage.weight,
+        tells=passage.tells / 255,
         **read_fields(passage.fields),
     )
 
@@ -88,12 +92,6 @@ def _checked(text: str, digest: int) -> str:
     if passages.digest(str(text).encode()) != digest:
         raise Damaged("a text is damaged")
     return text
-
-
-def read_every_passage(db: Connection) -> None:
-    """Raises if one of them cannot be read back."""
-    for passage in db.execute(_PASSAGES):
-        _hit(db, _Passage(*passage), whole=False)
 
 
 def texts(db: Connection, ids: Sequence[int]) -> list[str]:
@@ -119,6 +117,12 @@ def heads_of(db: Connection, entry_id: str, project: str = "") -> list[int]:
 def preferred_heads(db: Connection, ids: Iterable[str], project: str = "") -> list[int]:
     """For each id, the one record that `heads_of` puts first if several files hold it. Unknown ids are left out."""
     return [head for entry_id in ids for head in heads_of(db, entry_id, project)[:1]]
+
+
+def source_turns(db: Connection, heads: Sequence[int]) -> list[tuple[int, int]]:
+    """Pairs of one of these records and the turn that it was learned from."""
+    found = db.execute(f"SELECT id, fields FROM passages WHERE id IN {EACH}", (json.dumps(heads),)).fetchall()
+    return [(head, turn) for head, fields in found for turn in heads_of(db, read_fields(fields).get("source", ""))]
 
 
 def replacements(db: Connection, entry_id: str) -> list[int]:

@@ -9,7 +9,7 @@ from soul_mcp.search.index import postings, relations, rows
 from soul_mcp.search.text.passages import Record
 
 # Records are added this many places apart, which leaves room to put others between them without moving many.
-_PLACE_STEP = 1 << 8
+PLACE_STEP = 1 << 8
 # Each file has a range of places of its own.
 _PLACES_PER_FILE = 1 << 36
 
@@ -102,12 +102,14 @@ class Records:
         """Add a record that follows `before` in its file."""
         passages = rows.rows_of(record, file.path)
         first, entry = passages[0], record.entry
-        head, place, thread = self._ids.take(len(passages)), before.place + _PLACE_STEP, first["thread"]
+        head, place, thread = self._ids.take(len(passages)), before.place + PLACE_STEP, first["thread"]
         turn = relations.Turn(head, len(passages), first["time"], first["conversation"], previous=0, opener=head)
         if thread:
             turn = turn.following(relations.turn_before(self._db, thread, place))
         if first["is_judged"]:
             first["weight"] = self._weight_by_meaning(first["digest"], otherwise=first["weight"])
+        for passage in passages if rows.is_persons_turn(first) else ():
+            passage["tells"] = self._tells(passage["digest"], passage["text"])
         position = {"head": head, "file": file.id, "project": file.project, "segment": segment, "block": block}
         position |= {"place": place, "list_place": place, "previous": turn.previous, "opener": turn.opener}
         for number, passage in enumerate(passages):
@@ -157,6 +159,12 @@ class Records:
         judged = "SELECT weight FROM vectors WHERE digest = ? AND weight IS NOT NULL ORDER BY id DESC"
         row = self._db.execute(judged, (digest,)).fetchone()
         return int(row[0]) if row else otherwise
+
+    def _tells(self, digest: int, text: str) -> int:
+        """The judgement that was made with the text's vector, or until then one by its words."""
+        judged = "SELECT tells FROM vectors WHERE digest = ? AND tells IS NOT NULL ORDER BY id DESC"
+        row = self._db.execute(judged, (digest,)).fetchone()
+        return int(row[0]) if row else rows.tells(text)
 
     def _note_change(self, record: Stored) -> None:
         self._changed_ids.add(record.entry)

@@ -4,6 +4,7 @@ from typing import Any
 
 from soul_mcp.search import repeats
 from soul_mcp.search.index import schema
+from soul_mcp.search.judges import NO_MODEL, telling
 from soul_mcp.search.profile import weights
 from soul_mcp.search.text import cues, passages
 from soul_mcp.search.text.passages import Record, name_key
@@ -47,6 +48,7 @@ def rows_of(record: Record, path: str) -> list[Row]:
             "label": "",
             "opening": 0,
             "weight": 0,
+            "tells": 0,
             "is_judged": False,
         }
         for number, text in enumerate(texts)
@@ -58,6 +60,15 @@ def rows_of(record: Record, path: str) -> list[Row]:
         head["weight"] = weights.of_entry(entry, path)
         head["is_judged"] = len(texts) == 1 and weights.is_judged(entry, path)
     return rows
+
+
+def is_persons_turn(row: Row) -> bool:
+    return bool(row["speaker"]) and not row["traits"] & cues.ASSISTANT
+
+
+def tells(passage: str, vector: Any = None, family: str = NO_MODEL) -> int:
+    """The chance that a passage of the person's turn tells something lasting, from 1 to 255."""
+    return 1 + round(254 * telling.chance(cues.without_speaker(passage), vector, family))
 
 
 def opening_key(text: str) -> int:

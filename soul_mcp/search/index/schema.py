@@ -58,6 +58,7 @@ CREATE TABLE IF NOT EXISTS passages (
     ended REAL DEFAULT 9e999,               -- when a replacement that counts in every project took over
     yields_to INT DEFAULT {NO_PROJECT},     -- the project that holds a better copy of this id
     weight INT, is_judged INT,              -- how much it belongs in the profile, and whether its meaning decides that
+    tells INT,                              -- in a person's turn, the chance that it tells something, from 1 to 255
     segment INT, block INT,                 -- the keys of the bytes that it was parsed from
     digest INT,                             -- of `text`
     opening INT,                            -- equal for entries that differ only in case or punctuation
@@ -102,9 +103,10 @@ CREATE TABLE IF NOT EXISTS postings (term TEXT, bucket INT, data BLOB, PRIMARY K
 -- The passages whose terms are not yet in `postings`.
 CREATE TABLE IF NOT EXISTS unposted (id INTEGER PRIMARY KEY);
 
--- `vector` is empty for a text that the model cannot read. `weight` is the text's, if its meaning has been judged.
+-- `vector` is empty for a text that the model cannot read. `weight` and `tells` are the text's, if it was judged.
 CREATE TABLE IF NOT EXISTS vectors (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, digest INT, model INT, vector BLOB, weight INT, UNIQUE (digest, model)
+    id INTEGER PRIMARY KEY AUTOINCREMENT, digest INT, model INT, vector BLOB, weight INT, tells INT,
+    UNIQUE (digest, model)
 );
 CREATE TABLE IF NOT EXISTS tokens (id INTEGER PRIMARY KEY, bits BLOB);
 CREATE TRIGGER IF NOT EXISTS on_vector_removal AFTER DELETE ON vectors BEGIN

@@ -1,13 +1,18 @@
 """One model's vectors. They are stored by the digest of their text, so moved or repeated text is not embedded again."""
 
 import json
+import math
+from collections.abc import Sequence
+from itertools import accumulate
 from sqlite3 import Connection, Cursor
 
 import numpy as np
 
 from soul_mcp.search.embedding.embedder import Embedder, Encoded, signs
+from soul_mcp.search.index import rows as passage_rows
 from soul_mcp.search.index.catalog import Array, View, grown
 from soul_mcp.search.index.schema import EACH
+from soul_mcp.search.judges import unit_vector
 from soul_mcp.search.profile import weights
 from soul_mcp.search.text import cues
 
@@ -15,7 +20,12 @@ _ROWS_AT_ONCE = 4096
 # With this many vectors, their mean counts half when it is taken out of a query.
 _FEW_VECTORS = 20
 # `nearest` compares this many passages exactly. It picks them by the signs of their vectors.
-_COMPARED_EXACTLY = 400
+_COMPARED_EXACTLY = 200
+# Beyond this many passages, the first third of their signs picks those that are compared by all signs.
+_COMPARED_BY_ALL_SIGNS = 8192
+_SAMPLE_STEP = 61
+# At most about this many vectors are held in memory. Others are read from the index when they are needed.
+_MOST_HELD = 65_536
 
 
 class Vectors:
@@ -31,6 +41,9 @@ class Vectors:
         # Whether the model has seen the passage. One that it cannot read has been seen and has no vector.
         self._seen: Array = np.zeros(1, bool)
         self._digests: Array = np.zeros(1, np.int64)
+        # For each passage, its place in `_values` and `_scales`. Place 0 holds zeros, for those that are not held.
+        self._places: Array = np.zeros(1, np.int32)
+        self._held, self._holds_all = 1, True
         self._values: Array = np.zeros((1, embedder.width), np.int8)
         self._scales: Array = np.zeros(1, np.float32)
         # One array for each 64 dimensions, which is the quickest layout to scan.
@@ -39,9 +52,11 @@ class Vectors:
         self._summed = 0
         self._last_row = 0
         self._view: View | None = None
+        self._db: Connection
 
     def follow(self, db: Connection, view: View) -> None:
         """Load the vectors that are new, and those of the passages that are."""
+        self._db = db
         last_row = db.execute("SELECT coalesce(max(id), 0) FROM vectors").fetchone()[0]
         if view is self._view and last_row <= self._last_row:
             return
@@ -60,10 +75,8 @@ class Vectors:
 
     def _forget_changed(self, view: View) -> list[int]:
         """Clear the passages whose text is not what it was, and give their ids."""
-        arrays = (self.row, self._seen, self._digests, self._values, self._scales, *self._signs)
-        self.row, self._seen, self._digests, self._values, self._scales, *self._signs = (
-            grown(array, view.count) for array in arrays
-        )
+        arrays = (self.row, self._seen, self._digests, self._places, *self._signs)
+        self.row, self._seen, self._digests, self._places, *self._signs = (grown(array, view.count) for array in arrays)
         digests = view.columns["digest"]
         changed = np.flatnonzero(self._digests[: view.count] != digests)
         self._clear(changed)
@@ -71,12 +84,11 @@ class Vectors:
         return list(changed.tolist())
 
     def _clear(self, ids: Array) -> None:
-        had_one = ids[self.row[ids] > 0]
-        self._seen[ids] = False
-        for start in range(0, len(had_one), _ROWS_AT_ONCE):
-            self._sum -= self.units(had_one[start : start + _ROWS_AT_ONCE]).sum(0)
-        self._summed -= len(had_one)
-        self.row[had_one] = self._scales[had_one] = 0
+        if (places := self._places[ids]).any():
+            places = places[places > 0]
+            self._sum -= self._scales[places] @ self._values[places]
+            self._summed -= len(places)
+        self._seen[ids] = self.row[ids] = self._places[ids] = 0
 
     def _load(self, cursor: Cursor) -> None:
         while rows := cursor.fetchmany(_ROWS_AT_ONCE):
@@ -87,69 +99,105 @@ class Vectors:
                 continue
             passages, numbers, vectors = zip(*readable, strict=True)
             ids = np.array(passages)
-            values = np.frombuffer(b"".join(vectors), np.int8).reshape(len(ids), self._width)
-            floats = values.astype(np.float32)
-            scales = 1 / np.sqrt(np.einsum("ij,ij->i", floats, floats))
-            self.row[ids], self._values[ids], self._scales[ids] = numbers, values, scales
+            self._make_room(len(ids))
+            values, scales = self._hold(ids, vectors)
+            self.row[ids] = numbers
             for column, bits in zip(self._signs, signs(values).T, strict=True):
                 column[ids] = bits
-            self._sum += scales @ floats
+            self._sum += scales @ values
             self._summed += len(ids)
 
-    def distinctive(self, query: Array) -> Array:
-        """`query` without most of what all stored texts have in common."""
-        if not self._summed:
-            return query
-        common = self._sum / np.linalg.norm(self._sum)
-        rest: Array = query - self._summed / (self._summed + _FEW_VECTORS) * (query @ common) * common
-        rest /= np.linalg.norm(rest) or 1
-        return rest
+    def _make_room(self, count: int) -> None:
+        if self._held + count > _MOST_HELD:
+            self._places[:], self._held, self._holds_all = 0, 1, False
 
-    def agreement(self, query: Array, count: int) -> Array:
-        """For every passage, in how many signs its vector agrees with `query`. It is 0 if the passage has none."""
-        agree = np.zeros(count, np.uint16)
-        for column, bits in zip(self._signs, ~signs(query[None])[0], strict=True):
-            agree += np.bitwise_count(column[:count] ^ bits)
-        agree *= self.row[:count] > 0
-        return agree
+    def _hold(self, ids: Array, vectors: Sequence[bytes]) -> tuple[Array, Array]:
+        values = np.frombuffer(b"".join(vectors), np.int8).reshape(len(ids), self._width)
+        floats = values.astype(np.float32)
+        scales = 1 / np.sqrt(np.einsum("ij,ij->i", floats, floats))
+        start, self._held = self._held, self._held + len(ids)
+        self._values, self._scales = grown(self._values, self._held), grown(self._scales, self._held)
+        self._values[start : self._held], self._scales[start : self._held] = values, scales
+        self._places[ids] = np.arange(start, self._held)
+        return floats, scales
+
+    def values(self, ids: Array) -> tuple[Array, Array]:
+        """The passages' vectors, and the factors that give them length 1. Both are 0 for a passage that has none."""
+        if not self._holds_all:
+            self._make_room(len(ids))
+            if len(missing := ids[(self._places[ids] == 0) & (self.row[ids] > 0)]):
+                rows = self.row[missing].tolist()
+                found = dict(
+                    self._db.execute(f"SELECT id, vector FROM vectors WHERE id IN {EACH}", (json.dumps(rows),))
+                )
+                self._hold(missing, [found[row] for row in rows])
+        places = self._places[ids]
+        return self._values.take(places, axis=0).astype(np.float32), self._scales[places]
+
+    def distinctive(self, query: Array) -> Array:
+        """`query` at length 1, without most of what all stored texts have in common."""
+        share = self._summed / (self._summed + _FEW_VECTORS) / (float(self._sum @ self._sum) or 1)
+        rest = query - share * float(query @ self._sum) * self._sum
+        unit: Array = rest / (math.sqrt(rest @ rest) or 1)
+        return unit
+
+    def roughly_nearest(self, direction: Array, allowed: Array, count: int, bonus: Array | None = None) -> Array:
+        """The allowed passages whose signs agree most with those of `direction`, best first and then newest first.
+
+        `bonus` counts as so many more signs for each passage.
+        """
+        total, wanted = len(allowed), ~signs(direction[None])[0]
+        usable = allowed & self._seen[:total]
+        if total > (kept := max(_COMPARED_BY_ALL_SIGNS, 4 * count)):
+            leading = max(min(len(wanted) // 3, 3), 1)
+            rough = np.zeros(total, np.uint8) if bonus is None else bonus // 3
+            for column, bits in zip(self._signs[:leading], wanted, strict=False):
+                rough += np.bitwise_count(column[:total] ^ bits)
+            rough *= usable
+            sample = np.sort(rough[::_SAMPLE_STEP])
+            usable = rough >= max(sample[-kept // _SAMPLE_STEP], 1)
+        ids = usable.nonzero()[0]
+        ids = ids[self.row[ids] > 0]
+        agreeing = np.bitwise_count(np.array([column.take(ids) for column in self._signs]) ^ wanted[:, None])
+        # One number holds both what decides the order and the id.
+        keys = (agreeing.sum(0, np.int64) + (0 if bonus is None else bonus[ids])) << 32 | ids
+        if len(keys) > 2 * count:
+            keys = np.partition(keys, -count)[-count:]
+        keys.sort()
+        nearest: Array = keys[: -count - 1 : -1] & 0xFFFFFFFF
+        return nearest
 
     def nearest(self, unit: Array, allowed: Array, count: int) -> Array:
         """The allowed passages whose vectors are nearest to `unit`, nearest first."""
-        ids = np.flatnonzero(allowed & (self.row[: len(allowed)] > 0))
-        if len(ids) > _COMPARED_EXACTLY:
-            agreement = self.agreement(self.distinctive(unit), len(allowed))[ids]
-            least = np.partition(agreement, -_COMPARED_EXACTLY)[-_COMPARED_EXACTLY]
-            better, equal = ids[agreement > least], ids[agreement == least]
-            ids = np.concatenate([better, equal[len(better) - _COMPARED_EXACTLY :]])
-        return ids[np.argsort(self.cosines(ids, unit[None])[:, 0], kind="stable")[::-1][:count]]
+        ids = self.roughly_nearest(self.distinctive(unit), allowed, max(count, _COMPARED_EXACTLY))
+        return ids[np.argsort(-self.cosines(ids, unit[None])[:, 0], kind="stable")[:count]]
 
     def cosines(self, ids: Array, units: Array) -> Array:
         """One row for each of `ids`, and one column for each of `units`."""
-        cosines: Array = self._values[ids].astype(np.float32) @ units.T * self._scales[ids, None]
+        values, scales = self.values(ids)
+        cosines: Array = values @ units.T * scales[:, None]
         return cosines
 
     def units(self, ids: Array) -> Array:
         """Each passage's vector at length 1, or zeros if it has none."""
-        units: Array = self._values[ids] * self._scales[ids, None]
+        values, scales = self.values(ids)
+        units: Array = values * scales[:, None]
         return units
 
-    def best_matches(self, db: Connection, ids: Array, tokens: Array) -> Array:
-        """For each of `tokens` and each passage, the cosine of the passage's nearest token. NaN if it has none."""
+    def best_matches(self, ids: Array, tokens: Array) -> Array:
+        """For each of `tokens` and each passage, the cosine of the passage's nearest token. It is 0 if it has none."""
         rows = self.row[ids].tolist()
-        stored = db.execute(f"SELECT id, bits FROM tokens WHERE id IN {EACH}", (json.dumps(rows),)).fetchall()
+        stored = dict(self._db.execute(f"SELECT id, bits FROM tokens WHERE id IN {EACH}", (json.dumps(rows),)))
         # The last column is for the passages that have no tokens.
-        best = np.full((len(tokens), len(stored) + 1), np.nan, np.float32)
+        best = np.zeros((len(tokens), len(stored) + 1), np.float32)
         if stored:
-            token_bytes = 8 * len(self._signs)
-            bits = np.frombuffer(b"".join([bits for _row, bits in stored]), np.uint64).reshape(-1, len(self._signs))
-            starts = np.cumsum([0] + [len(bits) // token_bytes for _row, bits in stored[:-1]])
-            differing = np.zeros((len(tokens), len(bits)), np.uint16)
-            for column, asked in zip(bits.T.copy(), signs(tokens).T, strict=True):
-                differing += np.bitwise_count(asked[:, None] ^ column)
+            bits = np.frombuffer(b"".join(stored.values()), np.uint64).reshape(-1, len(self._signs))
+            starts = np.array([0, *accumulate(map(len, stored.values()))][:-1]) // (8 * len(self._signs))
+            differing = np.bitwise_count(signs(tokens).T[:, :, None] ^ bits.T.copy()[:, None]).sum(0, np.uint16)
             # The share of signs in which two vectors differ estimates the angle between them.
-            best[:, :-1] = np.cos(np.minimum.reduceat(differing, starts, axis=1) * (np.pi / self._width))
-        column_of = {row: column for column, (row, _bits) in enumerate(stored)}
-        return best[:, [column_of.get(row, -1) for row in rows]]
+            best[:, :-1] = np.cos(np.minimum.reduceat(differing, starts, axis=1) * np.float32(np.pi / self._width))
+        column_of = dict(zip(stored, range(len(stored)), strict=True))
+        return best.take([column_of.get(row, -1) for row in rows], axis=1)
 
 
 def texts_of(db: Connection, ids: list[int]) -> dict[int, str]:
@@ -168,6 +216,7 @@ def save(db: Connection, embedder: Embedder, encoded: dict[int, Encoded]) -> Non
         if cursor.rowcount and vector:
             db.execute("INSERT INTO tokens VALUES (?, ?)", (cursor.lastrowid, token_bits))
             _weigh(db, embedder, digest, vector)
+            _judge_turn(db, embedder, digest, vector)
 
 
 def _weigh(db: Connection, embedder: Embedder, digest: int, vector: bytes) -> None:
@@ -177,3 +226,12 @@ def _weigh(db: Connection, embedder: Embedder, digest: int, vector: bytes) -> No
         weight = weights.with_meaning(row[0], np.frombuffer(vector, np.int8).astype(np.float32), embedder.family)
         db.execute(f"UPDATE passages SET weight = ? WHERE {judged} AND weight != ?", (weight, digest, weight))
         db.execute("UPDATE vectors SET weight = ? WHERE digest = ? AND model = ?", (weight, digest, embedder.key))
+
+
+def _judge_turn(db: Connection, embedder: Embedder, digest: int, vector: bytes) -> None:
+    """Judge anew, now by its meaning too, whether a turn of the person's tells something."""
+    judged = "digest = ? AND tells > 0"
+    if row := db.execute(f"SELECT text FROM passages WHERE {judged} LIMIT 1", (digest,)).fetchone():
+        tells = passage_rows.tells(row[0], unit_vector(vector), embedder.family)
+        db.execute(f"UPDATE passages SET tells = ? WHERE {judged}", (tells, digest))
+        db.execute("UPDATE vectors SET tells = ? WHERE digest = ? AND model = ?", (tells, digest, embedder.key))

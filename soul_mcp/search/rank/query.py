@@ -1,10 +1,10 @@
-"""A query, read for its words, its meaning, the people that it names and the kind of answer that it wants."""
+"""A query, read for its words, its meaning, the people and periods that it names, and the answer that it wants."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
-from itertools import pairwise
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 
 # Only this much of a very long query is read.
 _MOST_WORDS = 256
+# People tell of a day's events for some days after it.
+_DAYS_UNTIL_TOLD = 3
+_MOST_PERIODS = 100
+# Every date without a year exists in this one.
+_LEAP_YEAR = (2024,)
 
 
 class Query:
@@ -34,7 +39,8 @@ class Meaning:
     whole: Array
     # A vector for each token that is neither punctuation nor a stop word.
     tokens: Array
-    # A row for each of those tokens and a column for each of the phrasing's words: 1 if the token is from that word.
+    # A row for each of those tokens and a column for each of the phrasing's words. A token's 1 is shared among the
+    # words that it is from.
     token_words: Array
 
 
@@ -44,14 +50,14 @@ class Phrasing:
     def __init__(self, text: str, embedder: "Embedder | None") -> None:
         self.text = text
         # "Last week" says when to look. A memory that has those words is not about that week.
-        subject = _without_relative_dates(text)
+        named = list(islice(days_named(text, date.today(), _LEAP_YEAR), _MOST_PERIODS))
+        self.names_a_period = bool(named)
+        subject = _without(text, {days.phrase for days in named if days.is_relative})
         is_only_a_date = subject != text and not words.key_terms(subject)
         asked = english.THE_USER.sub(" ", subject)
         in_order = [] if is_only_a_date else words.search_words(asked)[:_MOST_WORDS]
         self.words = list(dict.fromkeys(in_order))
         self.is_empty = not (self.words or is_only_a_date)
-        plain_terms = [word.terms[0] for word in in_order]
-        self.adjacent_terms = {(first, second) for first, second in pairwise(plain_terms) if first != second}
         names = {word.casefold().partition("'")[0] for word in words.split(asked)[:_MOST_WORDS]}
         self.names = {passages.name_key(name) for name in names if name}
         self.asks_for_assistant = bool(english.ASKS_FOR_ASSISTANT.search(text.lower()))
@@ -69,14 +75,32 @@ class Phrasing:
         }
         token_words = np.zeros((len(vectors.words), len(self.words)), np.float32)
         for row, word in enumerate(vectors.words):
-            token_words[row, columns[word]] = 1
+            for column in columns[word]:
+                token_words[row, column] = 1 / len(columns[word])
         return Meaning(vectors.whole, vectors.tokens, token_words)
 
 
-def _without_relative_dates(text: str) -> str:
+def _without(text: str, phrases: set[str]) -> str:
     """A weekday stays, as in "can I deploy on Friday" it is the subject."""
-    phrases = {days.phrase for days in days_named(text, date.today(), range(0)) if days.is_relative}
     for phrase in sorted(phrases, key=len, reverse=True):
         if not english.WEEKDAY.search(phrase):
             text = re.sub(rf"\b{re.escape(phrase)}\b", " ", text, flags=re.IGNORECASE)
     return text
+
+
+@dataclass(frozen=True)
+class Period:
+    """Day ordinals, ends included. What is dated after `last`, up to `told`, may still be about it."""
+
+    first: int
+    last: int
+    told: int
+
+
+def periods(question: str, today: date, years: range) -> list[Period]:
+    """A date without a year stands for each of `years`."""
+    found = []
+    for days in islice(days_named(question, today, years), _MOST_PERIODS):
+        first, last = days.first.toordinal() - days.slack, days.last.toordinal() + days.slack
+        found.append(Period(first, last, last if days.is_relative else last + _DAYS_UNTIL_TOLD))
+    return found

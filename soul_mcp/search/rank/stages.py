@@ -1,74 +1,157 @@
-"""From a query to its hits. Each phrasing goes through four stages: retrieve, score, floor and supersede."""
+"""From a query to its ranking. Each phrasing goes through three stages: retrieve, score and arrange.
 
-from collections import defaultdict
-from sqlite3 import Connection
+Nothing here depends on how many hits were asked for, so the pages of one query fit together.
+"""
+
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from soul_mcp import limits
+import numpy as np
+
+from soul_mcp.search.index import lookup, schema
 from soul_mcp.search.index.catalog import Array, View
-from soul_mcp.search.rank.context import Context
-from soul_mcp.search.rank.floor import judge
 from soul_mcp.search.rank.query import Query
-from soul_mcp.search.rank.retrieve import retrieve
-from soul_mcp.search.rank.score import score
-from soul_mcp.search.rank.supersede import Ranked, supersede
+from soul_mcp.search.rank.retrieve import Context
+from soul_mcp.search.rank.score import Scored, score
+from soul_mcp.search.rank.updates import Updates
+from soul_mcp.search.text import cues
 
 if TYPE_CHECKING:
-    from soul_mcp.search.index.vectors import Vectors
+    from soul_mcp.search.index.snapshot import Snapshot
 
+# A hit is a clear match from this relevance up.
+CLEAR = 0.5
+
+# How many passages are gathered. While many of them match, the search goes on to the next depth.
+_DEPTHS, _DEPTHS_FOR_ALL = (100, 400), (100, 400, 2000, 10_000, 50_000)
+_CROWDED_SHARE = 0.4
+# So many hits are in the order of their scores. After them, all clear matches come before the weak.
+_FIRST_HITS = 10
+# Updates are looked for only for this many of the first hits.
+_HITS_CHECKED = 5
+# Apart from the facts that tell of a change, an update is looked for among this many of the first hits.
+_HITS_COMPARED = 12
+# This many facts go before a recorded turn, however well the turn fits.
+_FACTS_BEFORE_ECHOES = 5
 # When phrasings are merged, a hit gets one over its place plus this number from each. The first place is 0.
 _PLACE_OFFSET = 3
 # A weak hit gets only this share of that.
 _WEAK_VOTE = 0.5
 
 
+@dataclass
+class Ranking:
+    """One passage for each record, best first, and the relevance of each."""
+
+    ids: Array
+    relevance: Array
+    # For some passages, a newer one that seems to update it.
+    later: dict[int, int] = field(default_factory=dict)
+    # Whether so much matches that the search has stopped short of some of it.
+    is_cut: bool = False
+
+    def keep(self, places: Array | list[int]) -> None:
+        self.ids, self.relevance = self.ids[places], self.relevance[places]
+
+
 def rank(
-    db: Connection,
-    view: View,
-    vectors: "Vectors | None",
-    query: Query,
-    inside: Array,
-    allowed: Array,
-    limit: int,
-    unasked: bool,
-) -> list[Ranked]:
-    """The best passages that are `allowed`, one for each record. With `unasked`, only those that clearly fit."""
-    phrasings = [phrasing for phrasing in query.phrasings if not phrasing.is_empty]
-    rankings = [_rank(Context(db, view, vectors, phrasing, inside, allowed), unasked) for phrasing in phrasings]
-    return (rankings[0] if len(rankings) == 1 else _merge(view, rankings))[:limit]
+    now: "Snapshot", query: Query, projects: tuple[str, ...] | None, allowed: Array, unasked: bool, all: bool
+) -> Ranking:
+    """The passages that are `allowed`. With `unasked`, only those that surely bear on the query."""
+    depths = _DEPTHS_FOR_ALL if all else _DEPTHS
+    rankings = [
+        _rank(Context(now.db, now.view, now.vectors, phrasing, projects, allowed, depths[-1]), depths, unasked)
+        for phrasing in query.phrasings
+        if not phrasing.is_empty
+    ]
+    ranking = rankings[0] if len(rankings) == 1 else _merge(now.view, rankings)
+    _count_sources_once(now, ranking)
+    is_behind = ranking.relevance < CLEAR
+    is_behind[:_FIRST_HITS] = False
+    ranking.keep(is_behind.argsort(kind="stable"))
+    return ranking
 
 
-def _rank(context: Context, unasked: bool) -> list[Ranked]:
-    ids = retrieve(context)
-    if not len(ids):
-        return []
-    shortlist, others = score(context, ids)
-    relevance, is_clear = judge(context, shortlist)
-    hits = list(map(Ranked, shortlist.ids.tolist(), relevance.tolist(), shortlist.score.tolist()))
+def _rank(context: Context, depths: tuple[int, ...], unasked: bool) -> Ranking:
+    for depth in depths:
+        ids = context.gather(depth)
+        if not len(ids):
+            return Ranking(ids, np.zeros(0))
+        scored = score(context, ids)
+        is_crowded = not unasked and int(np.count_nonzero(scored.relevance >= CLEAR)) >= depth * _CROWDED_SHARE
+        if not is_crowded:
+            break
+    ranking = Ranking(scored.ids, scored.relevance.copy(), is_cut=is_crowded)
+    sure = set(scored.ids[scored.is_sure].tolist()) if unasked else set()
+    if sure or not unasked:
+        _put_facts_before_echoes(context.view, ranking, sure)
+        _put_updates_first(context, ranking, scored)
     if unasked:
-        return _clear_hits(context, hits, set(shortlist.ids[is_clear].tolist()))
-    # What missed the shortlist was not judged. It counts as no more relevant than the least that was.
-    least = float(relevance.min())
-    return supersede(context, hits) + [Ranked(passage, least) for passage in others[: limits.HITS - len(hits)].tolist()]
+        # A hit comes with its update, so that nothing outdated is shown alone.
+        shown = sure | {ranking.later.get(passage) for passage in sure}
+        ranking.keep([place for place, passage in enumerate(ranking.ids.tolist()) if passage in shown])
+        ranking.relevance = np.maximum(ranking.relevance, CLEAR)
+    return ranking
 
 
-def _clear_hits(context: Context, hits: list[Ranked], clear: set[int]) -> list[Ranked]:
-    """The hits that are clear. Each comes with its update, so that nothing outdated is shown alone."""
-    if not clear:
-        return []
-    hits = supersede(context, hits)
-    updates = {hit.later for hit in hits if hit.passage in clear}
-    return [hit for hit in hits if hit.passage in clear or hit.passage in updates]
+def _put_facts_before_echoes(view: View, ranking: Ranking, sure: set[int]) -> None:
+    echoes = np.flatnonzero(view.traits[ranking.ids] & cues.ECHO)
+    if len(echoes):
+        is_clear = (ranking.relevance >= CLEAR) | np.isin(ranking.ids, list(sure))
+        is_behind = np.arange(len(ranking.ids)) >= echoes[0]
+        is_behind[np.flatnonzero(view.is_fact[ranking.ids] & is_clear)[:_FACTS_BEFORE_ECHOES]] = False
+        ranking.keep(is_behind.argsort(kind="stable"))
 
 
-def _merge(view: View, rankings: list[list[Ranked]]) -> list[Ranked]:
+def _put_updates_first(context: Context, ranking: Ranking, scored: Scored) -> None:
+    """Note each of the first hits' update, and move it before that hit if it fits the query too."""
+    order = ranking.ids.tolist()
+    first_hits = zip(order, ranking.relevance[:_HITS_CHECKED].tolist(), strict=False)
+    checked = [passage for passage, relevance in first_hits if relevance >= CLEAR or passage == order[0]]
+    scores = dict(zip(scored.ids.tolist(), scored.score.tolist(), strict=True))
+    is_about_now = context.dated is None and not context.phrasing.asks_about_past
+    for update in Updates(context, {passage: scores[passage] for passage in order[:_HITS_COMPARED]}).of(checked):
+        if context.view.time[update.old] <= lookup.present():
+            ranking.later[update.old] = update.new
+        if not is_about_now or update.new not in scores:
+            continue
+        older, newer = order.index(update.old), order.index(update.new)
+        if scores[update.old] - scores[update.new] <= update.lead or newer == older + 1:
+            ranking.relevance[newer] = max(ranking.relevance[newer], ranking.relevance[older])
+            places = list(range(len(order)))
+            places.insert(min(older, newer), places.pop(newer))
+            ranking.keep(places)
+            order = ranking.ids.tolist()
+
+
+def _count_sources_once(now: "Snapshot", ranking: Ranking) -> None:
+    """A learned fact takes the place of the turn that it came from, unless only that turn is a clear match."""
+    learned = ranking.ids[now.view.source[ranking.ids] == schema.LEARNED]
+    if not len(learned):
+        return
+    place_of = {head: place for place, head in enumerate(now.view.head[ranking.ids].tolist())}
+    order, left_out = np.arange(len(ranking.ids)), []
+    for fact, turn in lookup.source_turns(now.db, now.view.head[learned].tolist()):
+        if turn in place_of:
+            of_fact, of_turn = place_of[fact], place_of[turn]
+            if ranking.relevance[of_fact] < CLEAR <= ranking.relevance[of_turn]:
+                left_out.append(of_fact)
+            else:
+                order[of_fact] = min(of_fact, of_turn)
+                left_out.append(of_turn)
+    places = order.argsort(kind="stable")
+    ranking.keep(places[~np.isin(places, left_out)])
+
+
+def _merge(view: View, rankings: list[Ranking]) -> Ranking:
     """Reciprocal rank fusion. A record is shown as the phrasing that it fits best has found it."""
-    votes: dict[int, float] = defaultdict(float)
-    best: dict[int, Ranked] = {}
-    for ranking in rankings:
-        for place, hit in enumerate(ranking):
-            record = int(view.head[hit.passage])
-            votes[record] += (_WEAK_VOTE if hit.weak else 1) / (place + _PLACE_OFFSET)
-            if record not in best or hit.relevance > best[record].relevance:
-                best[record] = hit
-    return [best[record] for record in sorted(votes, key=votes.__getitem__, reverse=True)]
+    ids = np.concatenate([np.zeros(0, np.intp), *(ranking.ids for ranking in rankings)])
+    relevance = np.concatenate([[], *(ranking.relevance for ranking in rankings)])
+    places = np.concatenate([[], *(np.arange(len(ranking.ids)) for ranking in rankings)])
+    votes = np.where(relevance < CLEAR, _WEAK_VOTE, 1) / (places + _PLACE_OFFSET)
+    order = (-relevance).argsort(kind="stable")
+    _, firsts, records = np.unique(view.head[ids[order]], return_index=True, return_inverse=True)
+    best = order[firsts]
+    best = best[np.lexsort((best, -np.bincount(records, votes[order])))]
+    later = {old: new for ranking in rankings for old, new in ranking.later.items()}
+    return Ranking(ids[best], relevance[best], later, any(ranking.is_cut for ranking in rankings))

@@ -6,6 +6,8 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
+
 
 class Weight(NamedTuple):
     """A signal's weight for a direct query, whose words stand in some memory, and for an indirect one."""
@@ -61,43 +63,44 @@ class Tuning:
     """`floor` and `likeness` are None if the model's cosines have no known scale. Words are used instead."""
 
     weights: dict[str, Weight]
+    # The weights that add up to the log-odds of a clear match.
+    match: dict[str, float]
     floor: Floor | None = None
     likeness: Likeness | None = None
-    # How far the search by meaning leans toward a direct query's rare words. It needs a model that pools by the mean.
-    focus: float = 0
     # The floor holds only for passages in English. Others are judged by their words.
     is_english_only: bool = False
-
-    # These are thresholds on the strength of a query's best match by words. The query counts as indirect up to the
-    # first, as direct from the second, and as a blend of the two in between.
-    indirect_up_to: float = 0.23
-    direct_from: float = 0.42
-    # Added to that strength if the query names who said the match. A name is too common to count as a word.
-    named_speaker: float = 0.2
-    # A hit with less evidence than this is marked weak.
-    weak_below: float = -1.0
-    # BM25's two parameters.
-    saturation: float = 0.9
-    length_penalty: float = 0.4
-    # The share of its rarity that a stop word of another language keeps.
-    common_word: float = 0.3
-    # The share of their words that turns lend: the two before a turn, nearest first, and the two after it.
-    # A question just before lends all of its words.
-    lent_by_earlier: tuple[float, float] = (0.5, 0.7)
-    lent_by_later: tuple[float, float] = (0.3, 0.2)
-    # What a token's match loses by being in the turn before, unless that is a question.
-    borrowed_token_loss: float = 0.1
-    # A token whose word is in the passage matches at least this well, whatever the model says.
-    exact_token: float = 0.45
-    # In a query with fewer words than this, a past period counts for more.
-    short_query: float = 6
-    # The `assistant` signal when the query asks for the assistant's words.
-    assistant_if_asked_for: float = -0.5
+    # Words lead for every query.
+    is_always_direct: bool = False
     # An update goes before the memory that it updates if its score is lower by no more than this.
     restated_lead: float = 2.0
     # An update that tells of a change may trail by this much more for each step of likeness that it has to spare.
     lead_for_each_step: float = 4.0
 
+
+# These are thresholds on the strength of a query's best match by words. The query counts as indirect up to the first,
+# as direct from the second, and as a blend of the two in between.
+INDIRECT_UP_TO, DIRECT_FROM = 0.23, 0.42
+# Added to that strength if the query names who said the match. A name is too common to count as a word.
+NAMED_SPEAKER = 0.2
+# BM25's two parameters.
+SATURATION, LENGTH_PENALTY = 0.9, 0.4
+# The share of its rarity that a stop word of another language keeps.
+COMMON_WORD = 0.3
+# The share of a word that counts in a turn itself, in the two before it, nearest first, and in the two after it.
+# A question just before lends all of its words.
+LENT_SHARES = np.array([[1], [0.5], [0.7], [0.3], [0.2]], np.float32)
+# What a token's match loses by being in the turn before, unless that is a question.
+BORROWED_LOSS = 0.1
+# A token whose word is in the passage matches at least this well, whatever the model says.
+EXACT_TOKEN = 0.45
+# In a query with fewer words than this, a past period counts for more.
+SHORT_QUERY = 6
+# The `assistant` signal when the query asks for the assistant's words.
+ASSISTANT_IF_ASKED_FOR = -0.5
+# A hit whose score trails the best by this much draws in its conversation about a third as strongly.
+LEAD_SCALE = 3.0
+# It draws in what stands within this many records of it.
+NEAR_RECORDS = 24
 
 WORDS_FLOOR = Floor(base=-0.3, word_share=2.9, word_count=2.0, query_length=-1.3, crowd=0.45, talk=1.2)
 # Without vectors, likeness is the share of the shorter text's terms that the other has too.
@@ -105,56 +108,68 @@ WORDS_LIKENESS = Likeness(
     restated=0.5, changed=0.4, changed_and_found=0.3, same_state=0.15, crowd=0.03, both_changed=0.3, step=0.15
 )
 
+_WORDS_MATCH = {"base": -2.3, "gap": 0.65, "share": 4.3, "tells": 2.5, "fact": 1.5, "assistant": -2.8}
+
 ENGLISH = Tuning(
     weights={
-        "words": Weight(1.9, 0.2),
-        "phrase": Weight(3.0, 0),
+        "words": Weight(2.3, 0.2),
         "meaning": Weight(3.2, 12.0),
         "tokens": Weight(8.0, 3.0),
-        "neighbours": Weight(1.6, 0),
-        "feedback": Weight(2.0, 0),
-        "conversation": Weight(1.3, 0),
-        "date": Weight(2.8, 2.3),
-        "speaker": Weight(1.1, 1.0),
+        "feedback": Weight(2.7, 1.5),
+        "conversation": Weight(1.5, 1.5),
+        "date": Weight(2.6, 2.6),
+        "speaker": Weight(1.1, 1.1),
         "assistant": Weight(-3.4, -3.4),
-        "news": Weight(1.9, 1.5),
-        "rule": Weight(1.1, 0.3),
-        "fact": Weight(2.4, 1.8),
+        "tells": Weight(0.3, 0.3),
+        "news": Weight(1.6, 1.6),
+        "rule": Weight(1.1, 0),
+        "fact": Weight(2.6, 2.2),
+    },
+    match={
+        "base": -5.9,
+        "best": 0.8,
+        "gap": 0.3,
+        "feedback": 5.6,
+        "meaning": 4.8,
+        "conversation": 3.3,
+        "tells": 2.3,
+        "fact": 1.5,
+        "assistant": -3.8,
     },
     floor=Floor(base=-9.1, cosine=17.1, tokens=11.2, word_count=0.15, query_length=1.1, rule=1.4, crowd=0.64, talk=1.2),
     likeness=Likeness(
         restated=0.55, changed=0.34, changed_and_found=0.25, same_state=0.15, crowd=0.03, both_changed=0.3, step=0.15
     ),
-    focus=2.0,
     is_english_only=True,
 )
 
 MULTILINGUAL = Tuning(
-    weights=ENGLISH.weights
-    | {"words": Weight(3.2, 0.2), "phrase": Weight(1.0, 0), "tokens": Weight(6.5, 3.5), "neighbours": Weight(2.2, 0)},
+    weights=ENGLISH.weights | {"words": Weight(3.2, 0.2), "tokens": Weight(6.5, 3.5)},
+    match=ENGLISH.match,
     floor=Floor(base=-29.7, cosine=37.2, tokens=13, word_count=1.1, query_length=0.6, rule=0.7, crowd=1.35, talk=1.9),
     likeness=Likeness(
         restated=0.88, changed=0.8, changed_and_found=0.76, same_state=0.04, crowd=0.01, both_changed=0.1, step=0.04
     ),
 )
 
-UNKNOWN_MODEL = replace(MULTILINGUAL, floor=None, likeness=None)
+UNKNOWN_MODEL = replace(MULTILINGUAL, match=_WORDS_MATCH, floor=None, likeness=None)
 
 # To the English model, any two texts in one other language look alike. Every query counts as direct, so words lead.
-ENGLISH_MODEL_ON_FOREIGN_TEXT = replace(UNKNOWN_MODEL, indirect_up_to=-1, direct_from=0)
+ENGLISH_MODEL_ON_FOREIGN_TEXT = replace(UNKNOWN_MODEL, is_always_direct=True)
 
 NO_MODEL = Tuning(
     weights={
-        "words": Weight(5.5, 5.5),
-        "phrase": Weight(2.3, 2.3),
-        "conversation": Weight(1.2, 1.2),
+        "words": Weight(6.2, 6.2),
+        "tells": Weight(0.5, 0.5),
+        "conversation": Weight(0.7, 0.7),
         "date": Weight(3.0, 3.0),
         "speaker": Weight(1.0, 1.0),
-        "assistant": Weight(-3.2, -3.2),
-        "news": Weight(1.8, 1.8),
+        "assistant": Weight(-3.0, -3.0),
+        "news": Weight(1.4, 1.4),
         "rule": Weight(1.5, 1.5),
         "fact": Weight(3.0, 3.0),
-    }
+    },
+    match=_WORDS_MATCH,
 )
 
 

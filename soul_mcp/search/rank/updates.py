@@ -7,7 +7,7 @@ import numpy as np
 
 from soul_mcp.search.index import lookup
 from soul_mcp.search.index.catalog import Array, View
-from soul_mcp.search.rank.context import Context
+from soul_mcp.search.rank.retrieve import Context
 from soul_mcp.search.rank.tuning import WORDS_LIKENESS
 from soul_mcp.search.text import cues, passages, words
 
@@ -39,8 +39,8 @@ class Updates:
 
     def __init__(self, context: Context, scores: dict[int, float]) -> None:
         self._context, self._scores = context, scores
-        by_meaning, likeness = context.by_meaning, context.tuning.likeness
-        self._vectors = by_meaning.vectors if by_meaning and likeness else None
+        likeness = context.tuning.likeness
+        self._vectors = context.vectors if likeness else None
         self._needs = likeness or WORDS_LIKENESS
 
     def of(self, hits: list[int]) -> list[Update]:
@@ -50,15 +50,15 @@ class Updates:
         old = old[_is_statement(view, old)]
         if not len(old):
             return []
-        changes = self._changes() if self._vectors and context.is_fact[old].any() else old[:0]
+        changes = self._changes() if self._vectors and context.view.is_fact[old].any() else old[:0]
         new = np.array(list(dict.fromkeys([*self._scores, *changes.tolist()])))
-        new = new[_is_statement(view, new) & (_is_change(view, new) | context.is_fact[new])]
+        new = new[_is_statement(view, new) & (_is_change(view, new) | context.view.is_fact[new])]
         if not len(new):
             return []
 
         # In these tables a row stands for a hit, and a column for an entry that may update it.
         # Talk is full of words such as "now" and "new", so only between facts do they announce a change.
-        is_announced = _is_change(view, new) & context.is_fact[new] & context.is_fact[old, None]
+        is_announced = _is_change(view, new) & context.view.is_fact[new] & context.view.is_fact[old, None]
         needed = self._needed(old, new, is_announced, len(changes))
         if np.isinf(needed).all():
             return []
@@ -77,7 +77,7 @@ class Updates:
 
     def _changes(self) -> Array:
         context = self._context
-        ids = np.flatnonzero((context.view.traits & cues.CHANGE > 0) & context.allowed & context.is_fact)
+        ids = np.flatnonzero((context.view.traits & cues.CHANGE > 0) & context.allowed & context.view.is_fact)
         if len(ids) > _MOST_CHANGES:
             ids = ids[np.argpartition(context.view.time[ids], -_MOST_CHANGES)[-_MOST_CHANGES:]]
         return ids
@@ -94,7 +94,7 @@ class Updates:
         if_announced += needs.both_changed * _is_change(view, old)[:, None]
         may_restate = _is_change(view, new) | fits_as_well
         # Turns of one speaker sound alike too.
-        if_restated = needs.restated + needs.step * ~(context.is_fact[new] | context.is_fact[old, None])
+        if_restated = needs.restated + needs.step * ~(context.view.is_fact[new] | context.view.is_fact[old, None])
         needed = np.where(is_announced, if_announced, np.where(may_restate, if_restated, math.inf))
 
         speaker = view.speaker[old, None]
@@ -139,7 +139,7 @@ class Updates:
         if not self._vectors or candidate.likeness >= self._needs.restated:
             return False
         context, view = self._context, self._context.view
-        earlier = context.allowed & context.is_fact & (view.time <= view.time[candidate.passage])
+        earlier = context.allowed & context.view.is_fact & (view.time <= view.time[candidate.passage])
         # Changes are left out because they sound alike, and the candidate is one of them.
         earlier &= view.traits & cues.CHANGE == 0
         unit = self._vectors.units(np.array([candidate.passage]))

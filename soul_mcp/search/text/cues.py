@@ -43,6 +43,10 @@ def speaker_of(text: str) -> str:
     return "" if name in english.LABELS else name
 
 
+def without_speaker(text: str) -> str:
+    return text[match.end() :] if (match := _SPEAKER.match(text)) else text
+
+
 def _speaks_of_self(text: str) -> bool:
     mentions = len(english.FIRST_PERSON.findall(text))
     return mentions > 0 and mentions > len(english.SECOND_PERSON.findall(text))
