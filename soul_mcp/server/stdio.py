@@ -7,19 +7,22 @@ under way when input ends.
 import asyncio
 import contextlib
 import gc
+import json
 import os
+import re
 import threading
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from typing import Any, BinaryIO, Self, cast
 
 import mcp.types as types
+import pydantic_core
 from mcp.os.win32.utilities import rebind_std_handle_to_fd
 from mcp.server.stdio import stdio_server
 from mcp.shared.message import SessionMessage
 
+from soul_mcp import limits
 from soul_mcp.config import Config
 from soul_mcp.hooks.listener import listening
-from soul_mcp.server import lines
 from soul_mcp.server.app import build
 from soul_mcp.tools.toolbox import Toolbox
 
@@ -29,6 +32,18 @@ _ANSWER_SECONDS = 0.1
 _FLUSH_SECONDS = 0.4
 _CLOSE_SECONDS = 0.3
 _POLL_SECONDS = 0.02
+
+# A refused line is never parsed, so its id is looked for in this many bytes at either end.
+_EDGE_BYTES = 512
+_ID = rb'"id"\s*:\s*(-?[1-9]\d{0,30}|0|"[ !#-\[\]-~]*")'
+_TEXT_MEMBER = rb'"\w+"\s*:\s*"[^"\\]*"'
+_ID_FIRST = re.compile(rb"\s*\{\s*(?:%s\s*,\s*)*?%s" % (_TEXT_MEMBER, _ID))
+_ID_LAST = re.compile(rb"%s(?:\s*,\s*%s)*\s*\}\s*\Z" % (_ID, _TEXT_MEMBER))
+
+_TOO_LONG = f"TOO_LARGE: the request has more than {limits.REQUEST_BYTES:,} bytes. Split or shorten it."
+_TOO_DEEP = "TOO_LARGE: the request is nested too deeply. Send the fields of `input` as plain values."
+_BROKEN_TEXT = "INVALID_ARGUMENT: the request has a lone surrogate or a byte that is not UTF-8. Send whole characters."
+_NOT_JSON = "INVALID_ARGUMENT: the line is not a JSON-RPC 2.0 message. Send one JSON object per line."
 
 
 def serve(config: Config) -> None:
@@ -101,7 +116,7 @@ class _DrainingStreams:
         def read() -> None:
             try:
                 with contextlib.suppress(OSError):
-                    for line in lines.read(source):
+                    for line in _read_lines(source):
                         loop.call_soon_threadsafe(arrived.put_nowait, line)
             finally:
                 loop.call_soon_threadsafe(arrived.put_nowait, None)
@@ -156,3 +171,34 @@ class _DrainingStreams:
 
     async def __aexit__(self, *_: object) -> None:
         pass
+
+
+def _read_lines(source: BinaryIO) -> Iterator[str | types.JSONRPCError]:
+    """Each line that the SDK can parse. In place of any other line comes the error that answers it."""
+    while line := source.readline(limits.REQUEST_BYTES + 1):
+        start, end = line[:_EDGE_BYTES], line[-_EDGE_BYTES:]
+        if len(line) > limits.REQUEST_BYTES:
+            while not end.endswith(b"\n") and (more := source.readline(limits.MIB)):
+                end = (end + more)[-_EDGE_BYTES:]
+            yield _refusal(types.INVALID_REQUEST, _TOO_LONG, start, end)
+        elif not line.isspace():
+            line = line.removeprefix(b"\xef\xbb\xbf")
+            fault = _fault(line)
+            yield _refusal(types.PARSE_ERROR, fault, start, end) if fault else line.decode()
+
+
+def _fault(line: bytes) -> str | None:
+    """Why the line is no JSON object. The SDK would drop it in silence, or answer without naming the cause."""
+    try:
+        return None if isinstance(pydantic_core.from_json(line), dict) else _NOT_JSON
+    except ValueError as error:
+        if "recursion" in str(error):
+            return _TOO_DEEP
+        return _BROKEN_TEXT if re.search("surrogate|unicode|hex escape", str(error)) else _NOT_JSON
+
+
+def _refusal(code: int, reason: str, start: bytes, end: bytes) -> types.JSONRPCError:
+    # Clients put the id before or after the parameters. Without it, the caller would wait for its timeout.
+    found = _ID_FIRST.match(start) or _ID_LAST.search(end)
+    error = types.ErrorData(code=code, message=reason)
+    return types.JSONRPCError(jsonrpc="2.0", id=json.loads(found[1]) if found else None, error=error)

@@ -2,10 +2,13 @@
 
 import contextlib
 import ctypes
+import functools
 import logging
 import os
 import sys
 import time
+import unicodedata
+from collections import Counter
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -16,7 +19,6 @@ import tokenizers
 from numpy.typing import NDArray
 
 from soul_mcp.search.embedding.folder import ModelFolder
-from soul_mcp.search.embedding.scripts import Scripts
 from soul_mcp.search.text import passages, words
 
 Floats = NDArray[np.float32]
@@ -30,6 +32,17 @@ _FATAL_ERRORS_ONLY = 4
 _FAMILIES: dict[tuple[int, int], Family] = {(30_522, 384): "english", (180_000, 384): "multilingual"}
 # Background work is interrupted at most this often, so that it gets done even while calls keep coming.
 _SECONDS_BETWEEN_INTERRUPTIONS = 0.4
+
+# Every eighth token is enough to count a model's scripts by.
+_SAMPLE_STEP = 8
+# An English model has up to about 500 single characters of another script, which only let it spell.
+_TOKENS_OF_A_MAIN_SCRIPT = 1000
+# A model with several main scripts was trained on many languages, and reads its smaller scripts too.
+_SEVERAL = 3
+_TOKENS_OF_A_SMALLER_SCRIPT = 100
+_SAMPLE_CHARS = 1000
+# One character of these scripts says about as much as this many letters.
+_SYLLABLE_SCRIPTS, _LETTERS_IN_SYLLABLE = ("CJK", "HANGUL"), 3
 
 
 class Encoded(NamedTuple):
@@ -83,7 +96,7 @@ class Embedder:
         self.width: int = len(self._run([], self.tokens("probe"))[0])
         size = self._tokenizer.get_vocab_size()
         self.family = _FAMILIES.get((size, self.width), "unknown")
-        self._scripts = Scripts(self._tokenizer)
+        self._scripts = _Scripts(self._tokenizer)
         # Tells this model's vectors from another's, whatever either is called.
         self.key = passages.digest(folder.fingerprint())
 
@@ -172,6 +185,44 @@ class Embedder:
         else:
             whole = vectors[0 if self._folder.pooling == "first" else -1]
         return whole / np.linalg.norm(whole), vectors[len(opening) : len(opening) + len(tokens)]
+
+
+class _Scripts:
+    """Which scripts a model can read, judged by how much of its vocabulary is written in each."""
+
+    def __init__(self, tokenizer: tokenizers.CompiledTokenizer) -> None:
+        self._tokenizer = tokenizer
+
+    def can_read(self, text: str) -> bool:
+        """Whether at least half of the text is in scripts that the model reads."""
+        if text.isascii():
+            return True
+        known = unknown = 0
+        for script, count in Counter(map(_script_of, filter(str.isalpha, text[:_SAMPLE_CHARS]))).items():
+            letters = count * (_LETTERS_IN_SYLLABLE if script in _SYLLABLE_SCRIPTS else 1)
+            if script == "LATIN" or script in self._readable:
+                known += letters
+            else:
+                unknown += letters
+        return known >= unknown
+
+    @functools.cached_property
+    def _readable(self) -> set[str]:
+        counts: Counter[str] = Counter()
+        for token in range(0, self._tokenizer.get_vocab_size(), _SAMPLE_STEP):
+            if letter := next(filter(str.isalpha, self._tokenizer.decode([token])), None):
+                counts[_script_of(letter)] += _SAMPLE_STEP
+        main = {script for script, count in counts.items() if count >= _TOKENS_OF_A_MAIN_SCRIPT}
+        if len(main) < _SEVERAL:
+            return main
+        return {script for script, count in counts.items() if count >= _TOKENS_OF_A_SMALLER_SCRIPT}
+
+
+@functools.lru_cache(1 << 12)
+def _script_of(letter: str) -> str:
+    """The first word of the letter's name in Unicode. Japanese kana count with the Chinese characters."""
+    name = unicodedata.name(unicodedata.normalize("NFKC", letter)[0], "")
+    return "CJK" if name.startswith(("HIRAGANA", "KATAKANA", "IDEOGRAPHIC")) else name.partition(" ")[0]
 
 
 def _session(folder: ModelFolder) -> onnxruntime.InferenceSession:
