@@ -63,7 +63,7 @@ class _Listener:
         secrets = os.urandom(channel.SECRET_BYTES), os.urandom(channel.SECRET_BYTES)
         address = channel.Address(server.getsockname(), *secrets)
         disk.replace(self._address_file, address.to_bytes())
-        cleanup.callback(self._address_file.unlink, missing_ok=True)
+        cleanup.callback(disk.delete, self._address_file)
         threading.Thread(target=self._accept, args=(server, address), name="soul-hooks", daemon=True).start()
         if others:
             threading.Thread(target=_remove_ended_servers, args=(others,), name="soul-hooks", daemon=True).start()
@@ -138,7 +138,7 @@ def _close(server: socket.socket) -> None:
 
 def _remove_socket(path: Path) -> None:
     with contextlib.suppress(OSError):
-        path.unlink(missing_ok=True)
+        disk.delete(path)
         if path.parent.name.startswith(_SHORT_FOLDER_PREFIX):
             path.parent.rmdir()
 
@@ -151,6 +151,6 @@ def _remove_ended_servers(address_files: list[Path]) -> None:
             try:
                 address.connect(_PEER_SECONDS).close()
             except (ConnectionRefusedError, FileNotFoundError):
-                file.unlink()
+                disk.delete(file)
                 if isinstance(address.place, str):
                     _remove_socket(Path(address.place))

@@ -14,6 +14,7 @@ from soul_mcp.install.host_memory import Ask
 from soul_mcp.install.hostfile import HostFile, Json, in_repository, syntax_of
 from soul_mcp.install.keys import KEY, KEY_FILE, KeyFiles
 from soul_mcp.providers.model import fault
+from soul_mcp.store import disk
 from soul_mcp.store.secrets import masked
 from soul_mcp.store.text import storage_errors
 
@@ -235,7 +236,7 @@ def _keys_in(entry: Json) -> list[str]:
 def _remove(paths: list[Path]) -> None:
     for path in paths:
         with storage_errors("remove", path):
-            path.unlink(missing_ok=True)
+            disk.delete(path)
 
 
 def _shown_server(host: Host, entry: Json) -> Json:

@@ -14,7 +14,7 @@ from soul_mcp.memory.quoting import both_ends
 from soul_mcp.memory.reviewed import Reviewed
 from soul_mcp.memory.turns import HOOK_SOURCES, Speaker, conversation_of, is_prompt, words_of
 from soul_mcp.search import RECORD_DAYS, Hit, is_steering
-from soul_mcp.store import blocks, entries, layout
+from soul_mcp.store import blocks, disk, entries, layout
 from soul_mcp.store.author import current_author
 from soul_mcp.store.dates import localize
 from soul_mcp.store.entries import Entry
@@ -113,7 +113,7 @@ class Record:
         for file in self.reviewed.expiring_folder.glob("*.json"):
             with contextlib.suppress(OSError):
                 if file.stat().st_mtime < oldest_receipt:
-                    file.unlink()
+                    disk.delete(file)
 
     def last_conversation(
         self, after: datetime | None = None, without: str = "", only: str | None = None

@@ -47,7 +47,7 @@ def append(descriptor: int, size: int, data: bytes, note: Path, path: Path) -> N
     finally:
         if is_noted:
             with contextlib.suppress(OSError):
-                os.unlink(note)
+                disk.delete(note)
 
 
 def undo_if_cut_short(file: Path, note: Path) -> None:
@@ -59,7 +59,7 @@ def undo_if_cut_short(file: Path, note: Path) -> None:
         with disk.opened(file, os.O_RDWR) as descriptor:
             # Without its last byte, so that an append that was completed stays.
             _cut_off(descriptor, int(size), data[:-1])
-    os.unlink(note)
+    disk.delete(note)
 
 
 def _cut_off(descriptor: int, size: int, ours: bytes) -> None:

@@ -9,7 +9,6 @@ import hashlib
 import json
 import os
 import re
-import shutil
 import time
 import zlib
 from collections.abc import Callable, Iterator
@@ -200,12 +199,12 @@ class History:
             name = replace(snapshot, version=version, is_delta=newer is not None).name
             disk.replace(built / name, data if newer is None else make_delta(newer, data))
             newer = data
-        folder.rename(discarded)
-        built.rename(self._folder_of(new_path or path))
-        shutil.rmtree(discarded)
+        disk.rename(folder, discarded)
+        disk.rename(built, self._folder_of(new_path or path))
+        disk.delete(discarded)
 
     def drop(self, path: str) -> None:
-        shutil.rmtree(self._folder_of(path))
+        disk.delete(self._folder_of(path))
 
     def _add(self, path: str, data: bytes | None, via: str | None) -> None:
         folder, snapshots = self._folder_of(path), self._snapshots(path)
@@ -220,12 +219,12 @@ class History:
         folder, snapshots = self._folder_of(path), self._snapshots(path)
         oldest_kept = time.time_ns() - KEEP_DAYS * 24 * 3600 * _SECOND
         while len(snapshots) > KEEP_NEWEST + 1 and snapshots[-2].time_ns < oldest_kept:
-            (folder / snapshots.pop().name).unlink()
+            disk.delete(folder / snapshots.pop().name)
         whole = {snapshot for snapshot in snapshots[1:] if not snapshot.is_delta}
         for (_, newer), (snapshot, data) in pairwise(self.contents(path)) if whole else ():
             if snapshot in whole:
                 disk.replace(folder / replace(snapshot, is_delta=True).name, make_delta(newer, data))
-                (folder / snapshot.name).unlink()
+                disk.delete(folder / snapshot.name)
                 whole.remove(snapshot)
             if not whole:
                 break

@@ -49,7 +49,7 @@ class Log:
                 disk.write_all(descriptor, line.encode(errors="replace"))
                 size = os.fstat(descriptor).st_size
             if size > self._size:
-                os.replace(newer, older)
+                disk.rename(newer, older)
 
     def rows(self, last: int = 0) -> list[dict[str, Any]]:
         """All rows, or the `last` so many, oldest first."""
@@ -59,4 +59,4 @@ class Log:
         if any(map(os.path.exists, self.files)):
             with storage_errors("clear", self.files[1]), disk.locked(self._lock_file):
                 for file in self.files:
-                    file.unlink(missing_ok=True)
+                    disk.delete(file)

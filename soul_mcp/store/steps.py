@@ -6,8 +6,6 @@ counts as made. Whoever next locks one of the files makes that file's edits, and
 
 import contextlib
 import json
-import os
-import shutil
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -101,7 +99,7 @@ class Note(NamedTuple):
     edits: list[Edit]
 
     def remove(self) -> None:
-        self.file.unlink(missing_ok=True)
+        disk.delete(self.file)
         with contextlib.suppress(OSError):
             self.file.parent.rmdir()
 
@@ -117,18 +115,16 @@ class Steps:
             for path, own in edits.items():
                 rows = [{"path": path}, *(edit.to_json() for edit in own)]
                 disk.replace(building / f"{stable_id(path)}.jsonl", "\n".join(map(json.dumps, rows)).encode())
-            os.replace(building, step)
+            disk.rename(building, step)
         finally:
-            shutil.rmtree(building, ignore_errors=True)
+            with contextlib.suppress(OSError):
+                disk.delete(building)
         disk.sync_folder(self._folder)
         return step
 
     def end(self, step: Path) -> None:
-        for name in disk.names_in(step):
-            with contextlib.suppress(OSError):
-                (step / name).unlink()
         with contextlib.suppress(OSError):
-            step.rmdir()
+            disk.delete(step)
 
     def notes(self) -> Iterator[Note]:
         for step in disk.names_in(self._folder):

@@ -211,6 +211,6 @@ def _move(source: Path, target: Path) -> None:
     """If there is no source, the target goes too."""
     if os.path.lexists(source) and not _is_folder(source):
         disk.make_folder(target.parent)
-        os.replace(source, target)
+        disk.rename(source, target)
     else:
-        target.unlink(missing_ok=True)
+        disk.delete(target)

@@ -46,9 +46,9 @@ class IndexFiles:
                 try:
                     with disk.opened(temporary, os.O_WRONLY) as descriptor:
                         disk.write_all(descriptor, json.dumps(new).encode())
-                    temporary.replace(self.label)
+                    disk.rename(temporary, self.label)
                 finally:
-                    temporary.unlink(missing_ok=True)
+                    disk.delete(temporary)
 
     def remove_other_than(self, kept: Path | None) -> None:
         """Remove this home's index files of every version, except those of the database `kept`."""
@@ -84,7 +84,7 @@ def remove_abandoned(own: IndexFiles) -> None:
     for file, key, version in files:
         if key not in in_use or (version is not None and version < VERSION):
             with contextlib.suppress(OSError):
-                file.unlink()
+                disk.delete(file)
 
 
 def _listing(cache: Path) -> Iterator[tuple[Path, str, int | None]]:
