@@ -12,13 +12,13 @@ check: lint
 test: lint
 	$(PYTEST)
 
-# Each platform has a cache of its own, or each run would start afresh.
+# mypy needs a cache for each platform, or each run would start afresh.
 lint:
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
-	for platform in linux darwin win32; do \
-		$(RUN) mypy --platform $$platform --cache-dir .mypy_cache/$$platform || exit; \
-	done
+	$(RUN) mypy --platform linux --cache-dir .mypy_cache/linux
+	$(RUN) mypy --platform darwin --cache-dir .mypy_cache/darwin
+	$(RUN) mypy --platform win32 --cache-dir .mypy_cache/win32
 
 # The tests on Windows Python, under Wine. ARGS may name some of them. The run on Linux fetches the model.
 windows:
