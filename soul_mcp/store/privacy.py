@@ -215,8 +215,20 @@ def _obsidian_rule(text: str) -> Rule:
         written = unicodedata.normalize("NFC", str(written).strip())
         is_regex = len(written) > 2 and written[0] == written[-1] == "/"
         if written:
-            patterns.append(re.compile(written[1:-1] if is_regex else "^" + re.escape(written), re.I))
+            patterns.append(re.compile(_from_javascript(written[1:-1]) if is_regex else "^" + re.escape(written), re.I))
     return lambda path: any(pattern.search(path) for pattern in patterns) or None
+
+
+def _from_javascript(pattern: str) -> str:
+    """Python spells named groups, the references to them and "any character" in another way."""
+
+    def respell(found: re.Match[str]) -> str:
+        if name := found["group"] or found["reference"]:
+            return f"(?P<{name}>" if found["group"] else f"(?P={name})"
+        return "(?s:.)" if found[0] == "[^]" else found[0]
+
+    # Escapes and classes are matched too, so that nothing inside them is taken for a group.
+    return re.sub(r"\(\?<(?P<group>\w+)>|\\k<(?P<reference>\w+)>|\\.|\[(?:\\.|[^]\\])*]", respell, pattern)
 
 
 def _comparable(text: str) -> str:

@@ -20,6 +20,7 @@ WAYS = {
     "in a subfolder": {"knowledge/Privé/.soulignore": "*"},
     "obsidian": {".obsidian/app.json": {"userIgnoreFilters": ["knowledge/Privé/"]}},
     "obsidian pattern": {".obsidian/app.json": {"userIgnoreFilters": ["/diary\\.md$/"]}},
+    "obsidian groups": {".obsidian/app.json": {"userIgnoreFilters": [r"/(?<=\/)pr(?<vowel>i)[^]*d\k<vowel>ary/"]}},
     "front matter": {DIARY: f"\ufeff---\r\ntitle: Diary\r\nPrivate: yes # keep out\r\n---\r\n{WORDS}"},
 }
 

@@ -72,6 +72,33 @@ def test_a_bare_password_is_masked_if_it_is_no_plain_word(frame):
     assert mask(frame.format("hunter2"))[0] == frame.format(MASK)
 
 
+COMMANDS = [
+    *("CREATE USER app IDENTIFIED BY '{}';", "alter user 'a'@'%' identified with mysql_native_password by '{}'"),
+    *("ALTER USER scott IDENTIFIED BY {};", "CREATE ROLE app WITH LOGIN ENCRYPTED PASSWORD '{}';"),
+    *("SET PASSWORD FOR 'a'@'b' = PASSWORD('{}');", "CREATE LOGIN app WITH PASSWORD = N'{}'"),
+    *("echo {} | sudo -S apt update", "echo '{}' | sudo -kS ls", "sudo -S ls <<< '{}'", "echo 'root:{}' | chpasswd"),
+    *("echo {} | docker login -u me --password-stdin", "htpasswd -bc .htpasswd ana {}", "htpasswd -nbB ana '{}'"),
+    *("sqlcmd -S db -U sa -P '{}' -Q x", "mongosh -u app -p {} shop", "ldapsearch -x -D cn=admin -w {}"),
+    *("unzip -P {} a.zip", "7z x -p{} a.7z", "openssl pkcs12 -in a.p12 -passin pass:{}", "net user ana {} /add"),
+    *("keytool -list -storepass {}", "smbclient //nas/a -U ana%{}", 'ConvertTo-SecureString "{}" -AsPlainText'),
+    *("nmcli dev wifi connect Home password {}", "mysqldump -u root -p{} shop", "az login -u me -p {}"),
+]
+SENTENCES = [
+    *("The password for the staging db is {}.", "my wifi password is {}, by the way", "log in with password {} first"),
+    *("I changed the admin password to {}", "password for db.example.com: {}", "user ana, pw {}", "(the pw was {})"),
+    *("login: ana pass: {}", "WLAN-Passwort: {}", "root密码为{}"),
+    *("Das Passwort für den Router ist {}.", "Mot de passe : {}", "la contraseña del wifi es {}", "A senha é {}"),
+    *("Пароль от сервера: {}", "数据库密码是{}，别忘了", "パスワードは{}です", "비밀번호는 {} 입니다", "Şifre: {}"),
+]
+
+
+@pytest.mark.parametrize("frame", COMMANDS + SENTENCES)
+def test_a_password_is_masked_as_people_type_it(frame):
+    for password in ["hunter2", "p@ss/w0rd+9", "Tr0ub4dor!x", "Summer2026!", *["swordfish"] * (frame in COMMANDS)]:
+        assert mask(frame.format(password)) == (frame.format(MASK), 1)
+    assert all(mask(frame.format(blank))[1] == 0 for blank in (MASK, "$DB_PASSWORD", "<password>"))
+
+
 ALPHANUMERIC = string.ascii_letters + string.digits
 KEY_FRAMES = [
     *("AccountName=a;AccountKey={};EndpointSuffix=b", "authorization: bearer {}", "Authorization: Token {}"),
@@ -129,6 +156,13 @@ def test_basic_authentication_is_masked():
         "Password: 1Password. Changed my password: 2026-03-14. 1Password: 2027 renewal. USE_PASSWORD=enabled",
         '<label for="password">Passwort:</label> <input type="password" name="password" autocomplete="new-password">',
         "- JWT_SECRET: random string\n- DB_PASSWORD: database login\nconnect(\n  user=name,\n  password=entered,\n)",
+        "The password is wrong. The password for the db is in 1Password. My password is 12 characters.",
+        "The password is base64-encoded, the password hash is SHA-256, and the password reset is due on 2026-03-14.",
+        "The password for staging is in ~/notes/db2.txt, so send the password to ana2@example.com.",
+        "mysql -u root -p shop; htpasswd -c .htpasswd ana; echo done | sudo tee a; the net user growth figure is up",
+        "Birds are identified by their song. ALTER USER app PASSWORD '<new>'; unzip -p a.zip; ssh-keygen -N '' -f key",
+        "The password policy is NIST-800-63B. Send the password to Room204. A user is identified by 'email'.",
+        'The password env var is DB_PASSWORD2. First pass: layer12. Our password is "strong" by the meter.',
         "The secret: practice. Token: 2026-03-14T09:30:00Z. cache_key=3f2a3f2a3f2a3f2a3f2a",
     ],
 )

@@ -1,18 +1,20 @@
 """Masking credentials, and nothing else.
 
-`tokens` knows the credentials that their own shape gives away, and `settings` those that the text around them names.
-Both ask `values` whether what they found is only a name, a reference or a placeholder.
+`tokens` knows the credentials that their own shape gives away, `settings` those that a setting or an address names, and
+`passwords` those in sentences and commands. All ask `values` whether what they found is only a name or a
+placeholder.
 """
 
 import re
 from functools import partial
 
-from soul_mcp.store.secrets import settings, tokens
+from soul_mcp.store.secrets import passwords, settings, tokens
 from soul_mcp.store.secrets.values import Shape
 
 MASK = "[secret masked]"
 
-_SHAPES = (*tokens.SHAPES, *settings.SHAPES)
+_NAMED_SHAPES = (*settings.SHAPES, *passwords.SHAPES)
+_SHAPES = (*tokens.SHAPES, *_NAMED_SHAPES)
 # Most texts have no word as long as the shortest token, and need not be searched for any.
 _LONG_WORD = re.compile(r"(?<!\S)\S{16}", re.ASCII)
 
@@ -30,7 +32,7 @@ def mask(text: str, spared: str = "") -> tuple[str, int]:
         return match.string[match.start() : start] + MASK + match.string[end : match.end()]
 
     lower = text.lower()
-    for shape in _SHAPES if _LONG_WORD.search(text) else settings.SHAPES:
+    for shape in _SHAPES if _LONG_WORD.search(text) else _NAMED_SHAPES:
         for clue in shape.clues:
             if clue in lower:
                 text = re.sub(shape.pattern, partial(hide, shape), text, flags=re.ASCII | re.VERBOSE)

@@ -175,11 +175,10 @@ SHAPES = (
         _is_name_and_password,
     ),
     Shape(
-        ("--password ", "curl ", "mysql", "sshpass ", "redis-cli ", "login "),
-        r"""(?: --password \ | sshpass \ -p \ ? | \b login \ [^\s]{1,100}+ \s{1,20}+ password \ ++
-              | (?: redis-cli \ (?:[^\n]{0,300}? \ )? -a | docker \ login \ (?:[^\n]{0,300}? \ )? -p ) \ ++
-              | (?P<user> curl \ [^\n]{0,300}? (?<=\ ) (?:-u|--user) \ ["']? [\w.@-]{1,100}+ : )
-              | mysql\w{0,5} \ [^\n]{0,300}? (?<=\ ) -p ) ["']? (?P<secret> [^\s"'`]++ )""",
+        ("--pass", "curl ", "login ", "requirepass "),
+        r"""(?: --pass(?:word|phrase)? \ | \b requirepass \ | \b login \ [^\s]{1,100}+ \s{1,20}+ password \ ++
+              | (?P<user> curl \ [^\n]{0,300}? (?<=\ ) (?:-u|--user) \ ["']? [\w.@-]{1,100}+ : ) )
+            ["']? (?P<secret> [^\s"'`]++ )""",
         _is_option_password,
     ),
     Shape(
