@@ -49,7 +49,7 @@ def find(
             allowed = allowed.copy()
             for head in typed:
                 allowed[head : head + view.parts[head]] = False
-        ranking = rank(now, query, scope.projects, allowed, unasked, page.all)
+        ranking = rank(now, query, scope, allowed, unasked, page.all)
         if page.all:
             _keep_all_matches(view, ranking)
         rows = _fill(view, ranking, page, None if unasked else allowed)

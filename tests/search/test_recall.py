@@ -275,6 +275,16 @@ def test_later_means_dated_later_and_the_past_can_be_asked_for(memory):
     assert texts(memory, "when was the stand-up in January 2025")[0] == "The stand-up is at 9"
 
 
+def test_a_query_that_fits_only_an_earlier_version_finds_the_live_one(memory):
+    first = memory.remember("Orders are queued in RabbitMQ", datetime(2024, 1, 1))
+    second = memory.remember("Jobs go through Kafka", datetime(2024, 6, 1), replaces=first.id)
+    memory.remember("Background work uses a Postgres table", datetime(2025, 1, 1), replaces=second.id)
+    hits = memory.recall("RabbitMQ").hits
+    assert [hit.text for hit in hits if not hit.weak] == ["Background work uses a Postgres table"]
+    assert not {first.id, second.id} & {hit.id for hit in hits}
+    assert texts(memory, "RabbitMQ", unasked=True) == []
+
+
 def test_a_later_fact_on_another_subject_does_not_rank_first(memory):
     for text in ("The staging database is on port 5433", "The production database is on port 5432"):
         memory.remember(text)

@@ -1,5 +1,6 @@
 """What ranking and listing need to know of every passage, as arrays indexed by passage id. No passage has the id 0."""
 
+import math
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
@@ -213,6 +214,15 @@ class View:
         """Whether a passage is in scope, and was live at `moment` or is now. The caller must not change the array."""
         when = lookup.present() if moment is None else moment
         return self.kept(("visible", scope, when), lambda: self._narrowed(self._live(scope.projects, when), scope))
+
+    def replaced_facts(self, scope: Scope) -> Array | None:
+        """Whether a passage is of a fact in scope that has been replaced. None if none is."""
+
+        def find() -> Array | None:
+            replaced: Array = self.visible(scope, -math.inf) & ~self.visible(scope) & self.is_fact
+            return replaced if replaced.any() else None
+
+        return self.kept(("replaced", scope, lookup.present()), find)
 
     def kept(self, key: Hashable, compute: Callable[[], T]) -> T:
         """The result of `compute`, which is kept under this key for as long as the catalog stays as it is."""

@@ -133,6 +133,16 @@ def replacements(db: Connection, entry_id: str) -> list[int]:
     return [row[0] for row in found]
 
 
+def successors(db: Connection, head: int) -> list[int]:
+    """The records that replace this one, those that replace them, and so on."""
+    found = db.execute(
+        "WITH RECURSIVE chain (id) AS (VALUES (?) UNION SELECT replaced.head FROM chain"
+        " JOIN passages ON passages.id = chain.id JOIN replaced ON old = entry) SELECT id FROM chain",
+        (head,),
+    )
+    return [row[0] for row in found][1:]
+
+
 def _project_keys(db: Connection, projects: tuple[str, ...] | None) -> list[int]:
     if projects is None:
         return [row[0] for row in db.execute("SELECT DISTINCT project FROM files")]

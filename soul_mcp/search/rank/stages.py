@@ -14,6 +14,7 @@ from soul_mcp.search.rank.query import Query
 from soul_mcp.search.rank.retrieve import Context
 from soul_mcp.search.rank.score import Scored, score
 from soul_mcp.search.rank.updates import Updates
+from soul_mcp.search.results import Scope
 from soul_mcp.search.text import cues
 
 if TYPE_CHECKING:
@@ -54,16 +55,14 @@ class Ranking:
         self.ids, self.relevance = self.ids[places], self.relevance[places]
 
 
-def rank(
-    now: "Snapshot", query: Query, projects: tuple[str, ...] | None, allowed: Array, unasked: bool, all: bool
-) -> Ranking:
+def rank(now: "Snapshot", query: Query, scope: Scope, allowed: Array, unasked: bool, all: bool) -> Ranking:
     """The passages that are `allowed`. With `unasked`, only those that surely bear on the query."""
     depths = _DEPTHS_FOR_ALL if all else _DEPTHS
-    rankings = [
-        _rank(Context(now.db, now.view, now.vectors, phrasing, projects, allowed, depths[-1]), depths, unasked)
-        for phrasing in query.phrasings
-        if not phrasing.is_empty
-    ]
+    replaced = None if unasked or scope.until else now.view.replaced_facts(scope)
+    searched = allowed if replaced is None else allowed | replaced
+    phrasings = (phrasing for phrasing in query.phrasings if not phrasing.is_empty)
+    contexts = (Context(now.db, now.view, now.vectors, one, scope.projects, searched, depths[-1]) for one in phrasings)
+    rankings = [_rank(context, depths, allowed, unasked) for context in contexts]
     ranking = rankings[0] if len(rankings) == 1 else _merge(now.view, rankings)
     _count_sources_once(now, ranking)
     is_behind = ranking.relevance < CLEAR
@@ -72,7 +71,7 @@ def rank(
     return ranking
 
 
-def _rank(context: Context, depths: tuple[int, ...], unasked: bool) -> Ranking:
+def _rank(context: Context, depths: tuple[int, ...], allowed: Array, unasked: bool) -> Ranking:
     for depth in depths:
         ids = context.gather(depth)
         if not len(ids):
@@ -81,6 +80,8 @@ def _rank(context: Context, depths: tuple[int, ...], unasked: bool) -> Ranking:
         is_crowded = not unasked and int(np.count_nonzero(scored.relevance >= CLEAR)) >= depth * _CROWDED_SHARE
         if not is_crowded:
             break
+    if context.allowed is not allowed:
+        scored, context.allowed = _with_successors(context, scored, allowed), allowed
     ranking = Ranking(scored.ids, scored.relevance.copy(), is_cut=is_crowded)
     sure = set(scored.ids[scored.is_sure].tolist()) if unasked else set()
     if sure or not unasked:
@@ -92,6 +93,18 @@ def _rank(context: Context, depths: tuple[int, ...], unasked: bool) -> Ranking:
         ranking.keep([place for place, passage in enumerate(ranking.ids.tolist()) if passage in shown])
         ranking.relevance = np.maximum(ranking.relevance, CLEAR)
     return ranking
+
+
+def _with_successors(context: Context, scored: Scored, allowed: Array) -> Scored:
+    """A replaced fact that clearly matches gives its place to the live one that it has led to. Others are left out."""
+    ids, relevance, view = scored.ids.copy(), scored.relevance, context.view
+    for place in np.flatnonzero(~allowed[ids] & (relevance >= CLEAR)):
+        later_versions = lookup.successors(context.db, view.head.item(ids[place]))
+        if successor := next((head for head in later_versions if allowed[head]), 0):
+            ids[place] = successor
+    places = np.flatnonzero(allowed[ids])
+    places = places[np.sort(np.unique(view.head[ids[places]], return_index=True)[1])]
+    return Scored(ids[places], scored.score[places], relevance[places], scored.is_sure[places])
 
 
 def _put_facts_before_echoes(view: View, ranking: Ranking, sure: set[int]) -> None:

@@ -72,7 +72,7 @@ class Tuning:
     # Words lead for every query.
     is_always_direct: bool = False
     # An update goes before the memory that it updates if its score is lower by no more than this.
-    restated_lead: float = 2.0
+    restated_lead: float = 2.5
     # An update that tells of a change may trail by this much more for each step of likeness that it has to spare.
     lead_for_each_step: float = 4.0
 
