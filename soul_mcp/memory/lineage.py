@@ -1,5 +1,6 @@
 """Which entries replace which, read from the files."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
@@ -14,7 +15,8 @@ def hides(newer: Located, older: Located) -> bool:
 
 def has_ended(newer: Located, older: Located) -> bool:
     """Whether the older entry counts nowhere any more. A replacement with a later date has not ended it yet."""
-    return hides(newer, older) and not (newer.entry.when and newer.entry.when > datetime.now(UTC))
+    old_time = older.entry.when.timestamp() if older.entry.when else 0
+    return hides(newer, older) and newer.entry.takes_over_from(old_time) <= time.time()
 
 
 class Lineage:

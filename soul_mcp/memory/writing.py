@@ -7,14 +7,14 @@ from datetime import date, datetime
 from functools import partial
 
 from soul_mcp import limits
-from soul_mcp.exceptions import Busy, Conflict, NotFound
+from soul_mcp.exceptions import Busy, Conflict, InvalidArgument, NotFound
 from soul_mcp.memory import duplicates
 from soul_mcp.memory.checks import clean_tags, require_text
 from soul_mcp.memory.place import Place, hit_of, require_one_fact
 from soul_mcp.search import Hit, Search, same_words
 from soul_mcp.store import blocks, disk, entries, layout
 from soul_mcp.store.author import current_author
-from soul_mcp.store.dates import localize
+from soul_mcp.store.dates import day_of, localize, stamp
 from soul_mcp.store.entries import Entry
 from soul_mcp.store.secrets import mask, masked
 from soul_mcp.store.writer import require_utf8
@@ -42,7 +42,8 @@ class Addition:
     finding: bool = False
     pasted: bool = False
     unattended: bool = False
-    open: bool = False
+    # With None, a replacement is open or done as the entry that it replaces was.
+    open: bool | None = None
     due: date | None = None
     until: date | None = None
 
@@ -85,8 +86,8 @@ class Writing:
         appended = None
         with self._locked([addition]) as (draft,):
             if draft.duplicate_of:
-                if addition.always is not None:
-                    mark = partial(blocks.with_always, entry_id=draft.duplicate_of, always=addition.always)
+                if marks := _marks_given(addition):
+                    mark = partial(blocks.with_fields, entry_id=draft.duplicate_of, fields=marks)
                     self._writer.change_all({draft.path: mark})
                 return draft.stored
             if draft.after:
@@ -138,11 +139,14 @@ class Writing:
     def _draft(self, addition: Addition) -> _Draft:
         require_text("text", addition.text, limits.TEXT_CHARS)
         self._writer.require_writable()
+        if addition.due and addition.open is False:
+            raise InvalidArgument("`due` makes an entry open, but `open` is false. Give only one of them.")
         text, secrets = mask(addition.text)
+        now = localize(datetime.now()).replace(second=0, microsecond=0)
         entry = Entry(
             id=entries.new_id(),
             text=text,
-            when=localize(addition.when or datetime.now()).replace(second=0, microsecond=0),
+            when=localize(addition.when or now).replace(second=0, microsecond=0),
             tags=clean_tags(addition.tags),
             replaces=tuple(dict.fromkeys(addition.replaces)),
             origin=addition.origin,
@@ -156,9 +160,9 @@ class Writing:
             finding=addition.finding,
             pasted=addition.pasted,
             unattended=addition.unattended,
-            open=addition.open and not addition.due,
+            open=bool(addition.open and not addition.due),
             due=addition.due,
-            until=addition.until,
+            until=addition.until and day_of(addition.until),
         )
         replaced = [self._place.hit(old, "replaces") for old in entry.replaces]
         # A new text that is a list too is the corrected list.
@@ -166,6 +170,9 @@ class Writing:
             require_one_fact(old, "replaces")
         if entry.always is None:
             entry = replace(entry, always=next((old.always for old in replaced if old.always is not None), None))
+        entry = _with_dates_of(replaced, entry, addition)
+        if entry.when and entry.when > now and not entry.origin:
+            entry = replace(entry, stored=now)
 
         path, after = self._path_for(addition.shared, replaced), None
         if len(replaced) == 1 and not entry.batch and addition.when and _corrects_in_place(entry, path, replaced[0]):
@@ -235,6 +242,37 @@ class Writing:
             else:
                 data += blocks.ending(data, lines)
         return data
+
+
+def _with_dates_of(replaced: list[Hit], entry: Entry, addition: Addition) -> Entry:
+    """A new version neither closes a to-do nor opens it again, unless the caller says so."""
+    if not addition.when:
+        entry = replace(entry, follows=any(map(entry.corrects, replaced)))
+    for old in replaced:
+        is_same_fact = same_words(old.text, entry.text)
+        if is_same_fact and old.stored and not addition.when:
+            entry = replace(entry, when=old.when, follows=False)
+        # A new fact may well outlast the one that it replaces.
+        if not entry.until and (is_same_fact or entry.corrects(old) or (old.is_open and not old.is_expired)):
+            entry = replace(entry, until=old.until)
+    tasks = [old for old in replaced if old.is_open] or [old for old in replaced if old.done]
+    if not tasks or addition.due or addition.open is False:
+        return entry
+    old = min(tasks, key=lambda task: day_of(task.due or date.max))
+    if addition.open:
+        return replace(entry, due=old.due, open=not old.due) if old.is_open else entry
+    return replace(entry, open=old.open, due=old.due, done=old.done, done_note=old.done_note)
+
+
+def _marks_given(addition: Addition) -> dict[str, str | None]:
+    """The fields of a heading that a repeat of an entry sets on that entry."""
+    marks = {
+        "always": None if addition.always is None else "yes" if addition.always else "no",
+        "open": "yes" if addition.open else None,
+        "due": addition.due and stamp(addition.due),
+        "until": addition.until and stamp(day_of(addition.until)),
+    }
+    return {name: value for name, value in marks.items() if value}
 
 
 def _also_replacing(entry: Entry, ids: Sequence[str]) -> Entry:

@@ -3,9 +3,10 @@
 import contextlib
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -250,6 +251,13 @@ def with_field(lines: bytes, name: str, value: str | None) -> bytes:
     kept += [] if value is None else [f"{name}={value}".encode()]
     comment = b" ".join([b"<!--", b"id=" + entry.id.encode(), *kept, b"-->"])
     return before.rstrip() + b" " + comment + rest + lines[len(heading) :]
+
+
+def with_fields(data: bytes, entry_id: str, fields: Mapping[str, str | None]) -> bytes:
+    """A file with these fields of one entry set, as by `with_field`."""
+    for name, value in fields.items():
+        data = change(data, entry_id, partial(with_field, name=name, value=value))
+    return data
 
 
 def with_always(data: bytes, entry_id: str, always: bool | None) -> bytes:

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import math
 import os
 import re
 from collections.abc import Iterator
@@ -31,8 +32,8 @@ _ISO_HEADING = r"##[ \t]+\d{4}-\d\d?-\d\d?(?!\d)"
 _CLOSING_LINE = r"<!-- end [\w-]+ -->"
 _TEXT_FIELDS = ("origin", "via", "conversation", "title", "batch", "source", "quote", "done_note")
 # Fields that are written only when they are true.
-_MARKS = ("open", "finding", "unattended", "pasted")
-_DATE_FIELDS = ("due", "until", "done")
+_MARKS = ("open", "finding", "unattended", "pasted", "follows")
+_DATE_FIELDS = ("due", "until", "done", "stored")
 
 _OUR_HEADING = re.compile(r"## (\d{4}-\d\d-\d\d \d\d:\d\d) (?=<!-- id=)", re.A)
 _FIELDS = re.compile(r"<!--(?= id=)(.*?)(?:-->|$)")
@@ -93,6 +94,10 @@ class Entry:
     until: date | None = None
     done: datetime | None = None
     done_note: str = ""
+    # When it was stored, if that was before `when`. Such an entry tells of a coming event.
+    stored: datetime | None = None
+    # It came after what it replaces, though within the same minute, and so is no correction.
+    follows: bool = False
 
     @property
     def is_open(self) -> bool:
@@ -100,7 +105,22 @@ class Entry:
 
     @property
     def is_expired(self) -> bool:
-        return self.until is not None and self.until < datetime.now().date()
+        return self.until is not None and self.until < date.today()
+
+    def corrects(self, old: "Entry") -> bool:
+        """Whether this replacement has the date of `old`, which then was never true."""
+        if not self.when or not old.when or self.follows:
+            return False
+        return self.when == old.when or (self.when < old.when and self.when.date() == old.when.date())
+
+    def takes_over_from(self, old_time: float) -> float:
+        """When this replacement starts to count in place of an entry of that time, both in seconds since 1970.
+
+        That is at its own time, unless it moves an event that had not yet happened.
+        """
+        if self.stored and self.stored.timestamp() < old_time:
+            return self.stored.timestamp()
+        return self.when.timestamp() if self.when else -math.inf
 
 
 def split_speaker(text: str) -> tuple[str, str]:
@@ -130,7 +150,7 @@ def render(entry: Entry) -> bytes:
     local_time, offset = when[:16], when[16:22]
     body, fields = entry.text, [f"id={entry.id}", f"tz={offset}"]
     if entry.tags:
-        fields.append("tags=" + ",".join(map(_encoded, entry.tags)))
+        fields.append("tags=" + ",".join(map(encoded, entry.tags)))
     fields += other_fields(entry)
     if body != body.strip() or _NEEDS_ESCAPING.search(body):
         fields.append("escaped")
@@ -159,9 +179,7 @@ def read_fields(words: str) -> dict[str, Any]:
         values["due"] = parse_day_or_time(fields["due"])
     if "until" in fields:
         values["until"] = parse_day_or_time(fields["until"].partition("T")[0])
-    if "done" in fields:
-        values["done"] = parse_time(fields["done"])
-    return values
+    return values | {name: parse_time(fields[name]) for name in ("done", "stored") if name in fields}
 
 
 def _split_fields(words: str) -> dict[str, str]:
@@ -170,10 +188,10 @@ def _split_fields(words: str) -> dict[str, str]:
 
 def text_fields(entry: Entry) -> list[str]:
     """The fields of the entry's heading that hold plain text, each as name=value."""
-    return [f"{name}={_encoded(value)}" for name in _TEXT_FIELDS if (value := getattr(entry, name))]
+    return [f"{name}={encoded(value)}" for name in _TEXT_FIELDS if (value := getattr(entry, name))]
 
 
-def _encoded(value: str) -> str:
+def encoded(value: str) -> str:
     """A field's value, without any character that would end the field or its comment."""
     return re.sub(r"[\s,%<>\0]|-(?=-)", lambda found: quote(found[0]).replace("-", "%2D"), value)
 

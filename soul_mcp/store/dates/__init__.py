@@ -3,9 +3,10 @@
 ISO dates are read by the standard library. dateutil is imported only when another form turns up.
 """
 
+from soul_mcp.store.dates.ahead import parse_ahead
 from soul_mcp.store.dates.options import parse_when
 from soul_mcp.store.dates.phrases import Days, days_named
-from soul_mcp.store.dates.stamps import localize, parse_day_or_time, parse_time, stamp
+from soul_mcp.store.dates.written import day_of, localize, parse_day_or_time, parse_time, stamp
 from soul_mcp.store.dates.written import WrittenDate, date_at_start, day_comes_first, find_date
 
 __all__ = [
@@ -13,9 +14,11 @@ __all__ = [
     "WrittenDate",
     "date_at_start",
     "day_comes_first",
+    "day_of",
     "days_named",
     "find_date",
     "localize",
+    "parse_ahead",
     "parse_day_or_time",
     "parse_time",
     "parse_when",

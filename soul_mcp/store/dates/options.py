@@ -6,10 +6,9 @@ from datetime import date, datetime, time, timedelta
 
 from soul_mcp.exceptions import InvalidArgument
 from soul_mcp.store.dates.phrases import days_named
-from soul_mcp.store.dates.stamps import localize, parse_time
-from soul_mcp.store.dates.written import TIME, date_at_start, with_time
+from soul_mcp.store.dates.written import TIME, date_at_start, localize, parse_time, with_time
 
-_LONGEST = 100
+LONGEST = 100
 _AGE = r"-?(?P<count>\d{1,5}) ?(?P<unit>min(?:ute)?|h(?:r|our)?|d(?:ay)?|w(?:k|eek)?|mo(?:nth)?|y(?:r|ear)?)s?(?: ago)?"
 _UNITS = ("minutes", "hours", "days", "weeks", "months", "years")
 # Enough to reach the last 29 February.
@@ -26,7 +25,7 @@ def parse_when(text: str, field: str, end: bool = False) -> datetime:
         return _edge(date.fromisoformat(text), end)
     if when := parse_time(text):
         return when
-    if len(text) <= _LONGEST:
+    if len(text) <= LONGEST:
         now = datetime.now()
         with contextlib.suppress(ValueError, OverflowError):
             if when := _written(text, field, end) or _age(text.lower(), now, end) or _phrase(text.lower(), now, end):

@@ -9,10 +9,10 @@ from datetime import date, timedelta
 from soul_mcp.store.dates.written import MONTH, ORDINAL, YEAR, find_dates
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _VAGUE_COUNTS = {"couple of": 2, "few": 3}
-_COUNTS = {"a": 1, **_VAGUE_COUNTS, **{word: number for number, word in enumerate(_NUMBERS, 1)}}
+COUNTS = {"a": 1, **_VAGUE_COUNTS, **{word: number for number, word in enumerate(_NUMBERS, 1)}}
 _FIRST_MONTHS = {"spring": 3, "summer": 6, "autumn": 9, "fall": 9, "winter": 12}
 _DAYS_IN = {"day": 1, "week": 7, "month": 30, "year": 365}
 _DAYS_BACK = {"yesterday": 1, "last night": 1, "day before yesterday": 2}
@@ -25,9 +25,9 @@ _PART_OF_A_DATE = (
 )
 _FROM_TODAY = (
     r"\b(?:(?P<day>today|tonight|this (?:morning|afternoon|evening)|(?:day before )?yesterday|last night)"
-    rf"|(?:last|on|this) (?P<weekday>{'|'.join(_WEEKDAYS)}|weekend)"
+    rf"|(?:last|on|this) (?P<weekday>{'|'.join(WEEKDAYS)}|weekend)"
     r"|(?P<which>last|this|past) (?P<period>week|month|year)(?! of)"
-    rf"|(?P<within>(?:last|past) )?(?P<count>\d{{1,3}}|{'|'.join(_COUNTS)}) "
+    rf"|(?P<within>(?:last|past) )?(?P<count>\d{{1,3}}|{'|'.join(COUNTS)}) "
     r"(?P<unit>day|week|month|year)s?(?(within)| ago))\b"
 )
 
@@ -90,7 +90,7 @@ def _relative_days(match: re.Match[str], today: date) -> Days:
         first = last = today - timedelta(_DAYS_BACK.get(match["day"], 0))
     elif match["weekday"]:
         is_weekend = match["weekday"] == "weekend"
-        days_back = (today.weekday() - _WEEKDAYS.index("saturday" if is_weekend else match["weekday"])) % 7
+        days_back = (today.weekday() - WEEKDAYS.index("saturday" if is_weekend else match["weekday"])) % 7
         if days_back == 0 and match[0].startswith("last"):
             days_back = 7
         first = today - timedelta(days_back)
@@ -102,7 +102,7 @@ def _relative_days(match: re.Match[str], today: date) -> Days:
         first = _start_of(match["period"], last)
     else:
         unit = _DAYS_IN[match["unit"]]
-        first = today - timedelta(unit * (_COUNTS.get(match["count"]) or int(match["count"])))
+        first = today - timedelta(unit * (COUNTS.get(match["count"]) or int(match["count"])))
         last = today if match["within"] else first
         if not match["within"]:
             slack = unit if match["count"] in _VAGUE_COUNTS else unit // 2

@@ -1,11 +1,11 @@
-"""A whole date as people write it, with its time if it has one. A pattern finds it, and dateutil reads it."""
+"""A whole date, with its time if it has one: in ISO form, or as people write it, for a pattern and dateutil to read."""
 
 import contextlib
 import functools
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, date, datetime, timedelta, timezone
 from itertools import pairwise
 
 MONTH = (
@@ -17,7 +17,7 @@ YEAR = r"(?:19|20)\d\d"
 
 # Hours from UTC. Names that stand for several zones, such as CST and IST, are left out.
 _ZONES = {"PST": -8, "PDT": -7, "MST": -7, "MDT": -6, "EST": -5, "EDT": -4, "CET": 1, "CEST": 2, "JST": 9}
-_WEEKDAY = r"(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?"
+WEEKDAY = r"(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?"
 _GAP = r"[ ,._/-]{1,3}"
 _DAY = rf"""
       (?P<year_first> \d{{4}}-\d\d?-\d\d? | {YEAR} [._/-] \d\d? [._/-] \d\d?
@@ -36,8 +36,8 @@ TIME = rf"""
     (?P<zone> \ ? (?:UTC|GMT) (?: [+-] \d\d? (?: :?\d\d )? )? | Z | {_OFFSET} (?! :\d | {_HALF_OF_DAY} )
             | \ (?-i: {"|".join(_ZONES)} ) )? (?!\w)
 """
-_DATE = rf"""(?ix) (?<!\d) (?: (?<![a-z]) {_WEEKDAY} [.,]{{0,2}} \ (?:the\ )? )? (?: {_DAY} ) (?!\d)
-    (?: (?: ,?\ {_WEEKDAY} \b )? (?: T | [ \t,|@(–—-]{{1,4}} (?:at\ )? ) {TIME} )?"""
+_DATE = rf"""(?ix) (?<!\d) (?: (?<![a-z]) {WEEKDAY} [.,]{{0,2}} \ (?:the\ )? )? (?: {_DAY} ) (?!\d)
+    (?: (?: ,?\ {WEEKDAY} \b )? (?: T | [ \t,|@(–—-]{{1,4}} (?:at\ )? ) {TIME} )?"""
 # Brackets, emphasis or an emoji may stand before the date of a heading.
 _DECORATION = r"[\W_]{0,8}"
 _REMEMBERED_DAYS = 8192
@@ -66,6 +66,41 @@ class WrittenDate:
         return self.other if self.other and day_first not in (None, self.day_first) else self.when
 
 
+def localize(when: datetime) -> datetime:
+    """A time without an offset is the machine's local time; UTC where the platform cannot tell."""
+    if when.tzinfo:
+        return when
+    try:
+        return when.astimezone()
+    except (OSError, OverflowError, ValueError):
+        return when.replace(tzinfo=UTC)
+
+
+def parse_time(text: object) -> datetime | None:
+    """None for anything but an ISO date or time."""
+    try:
+        return localize(datetime.fromisoformat(str(text)))
+    except ValueError:
+        return None
+
+
+def parse_day_or_time(text: str) -> date | None:
+    """A `date` for an ISO date, a `datetime` for an ISO time, and None for anything else."""
+    try:
+        return date.fromisoformat(text)
+    except ValueError:
+        return parse_time(text)
+
+
+def day_of(when: date) -> date:
+    return when.date() if isinstance(when, datetime) else when
+
+
+def stamp(when: date) -> str:
+    """A day, or a time to the minute, in ISO form."""
+    return when.isoformat(timespec="minutes") if isinstance(when, datetime) else when.isoformat()
+
+
 def find_dates(text: str) -> Iterator[WrittenDate]:
     for match in re.finditer(_DATE, text):
         if found := _read(match):
@@ -89,11 +124,11 @@ def day_comes_first(neighbours: Iterable[WrittenDate], in_order: bool = False) -
     One such as 26/02/2025 tells. If they are `in_order`, so does the only reading that keeps them in order.
     """
     dates = list(neighbours)
-    orders = {date.day_first for date in dates if date.day_first is not None and date.other is None}
+    orders = {one.day_first for one in dates if one.day_first is not None and one.other is None}
     if not orders and in_order:
         for is_ordered in (datetime.__le__, datetime.__ge__):
             for day_first in (True, False):
-                days = [date.read(day_first).replace(tzinfo=None) for date in dates]
+                days = [one.read(day_first).replace(tzinfo=None) for one in dates]
                 if all(is_ordered(earlier, later) for earlier, later in pairwise(days)):
                     orders.add(day_first)
     return orders.pop() if len(orders) == 1 else None

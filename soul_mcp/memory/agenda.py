@@ -1,0 +1,131 @@
+"""To-dos and coming events: what is on the agenda, marking something done, and changing its dates.
+
+Days are those of this machine's time zone, which is the person's. Only a caller's word opens, closes or dates an entry.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime, time, timedelta
+from functools import partial
+
+from soul_mcp import limits
+from soul_mcp.exceptions import Conflict
+from soul_mcp.memory.checks import id_list, require_text
+from soul_mcp.memory.place import Place
+from soul_mcp.search import Hit
+from soul_mcp.store import blocks
+from soul_mcp.store.dates import day_of, localize, stamp
+from soul_mcp.store.entries import Entry, encoded
+from soul_mcp.store.secrets import masked
+
+DAYS_AHEAD = 7
+
+
+@dataclass(frozen=True)
+class Item:
+    """An open entry or an event. `at` is its day or its local time, and None for a to-do without a date."""
+
+    hit: Hit
+    at: date | None
+
+    @classmethod
+    def of(cls, hit: Hit) -> "Item":
+        at = hit.due if hit.is_open else hit.when
+        if isinstance(at, datetime):
+            # An event that was given only a day is stored at that day's midnight.
+            at = at.date() if not hit.due and at.time() == time.min else at.astimezone()
+        return cls(hit, at)
+
+    @property
+    def day(self) -> date:
+        return day_of(self.at or date.max)
+
+    @property
+    def is_overdue(self) -> bool:
+        is_past = self.at < localize(datetime.now()) if isinstance(self.at, datetime) else self.day < date.today()
+        return self.hit.is_open and is_past
+
+    @property
+    def has_come(self) -> bool:
+        return self.day <= date.today()
+
+    @property
+    def day_name(self) -> str:
+        """A model seldom knows today's date, and is poor at weekdays."""
+        days = (self.day - date.today()).days
+        return {0: "today", 1: "tomorrow", -1: "yesterday"}.get(days, f"{-days} days ago" if days < 0 else f"{self.day:%A}")
+
+
+@dataclass(frozen=True)
+class Coming:
+    """`items` are overdue or at most some days ahead, earliest first. `others` are the rest, with the undated last."""
+
+    items: list[Item] = field(default_factory=list)
+    others: list[Item] = field(default_factory=list)
+
+
+class Agenda:
+    def __init__(self, place: Place) -> None:
+        self._place = place
+
+    def coming(self, days: int = DAYS_AHEAD) -> Coming:
+        """A date binds the person wherever they work, so `items` are of every project.
+
+        Inside a project, `others` are only its own and the shared ones.
+        """
+        place, today = self._place, date.today()
+        found = [Item.of(hit) for hit in place.search.agenda(None, place.projects) if not hit.is_expired]
+        found = [item for item in found if item.hit.is_open or (item.day >= today and _is_event(item.hit))]
+        found.sort(key=lambda item: (item.day, not item.is_overdue, stamp(item.at) if item.at else ""))
+        last_day = today + timedelta(days)
+        here = [item for item in found if not place.project or item.hit.project in place.projects]
+        return Coming([item for item in found if item.day <= last_day], [item for item in here if item.day > last_day])
+
+    def done(self, ids: str | Sequence[str], note: str = "", reopen: bool = False) -> list[Hit]:
+        """Mark entries as done, or with `reopen` as open again, in one step. An id stands for its latest version."""
+        if note:
+            require_text("note", note, limits.QUOTE_CHARS)
+        changes = {}
+        for hit in map(self._latest, id_list("id", ids)):
+            fields: dict[str, str | None] = {"done": None, "done_note": None, "open": None if hit.due else "yes"}
+            if not reopen:
+                fields = {"done": stamp(hit.done or localize(datetime.now()))}
+                fields |= {"done_note": encoded(masked(note.strip()))} if note else {}
+            changes[hit] = fields
+        return self._change(changes, "memory done")
+
+    def set_due(self, entry_id: str, due: date | None) -> Hit:
+        """Give an entry another date. With None it stays a to-do, without a date."""
+        fields = {"due": due and stamp(due), "open": None if due else "yes"}
+        return self._change({self._latest(entry_id): fields}, "memory due")[0]
+
+    def set_until(self, entry_id: str, until: date | None) -> Hit:
+        return self._change({self._latest(entry_id): {"until": until and stamp(day_of(until))}}, "memory until")[0]
+
+    def _latest(self, entry_id: str) -> Hit:
+        detail, passed = self._place.entry(entry_id, "id"), {entry_id}
+        while detail.replaced_by and detail.replaced_by not in passed:
+            passed.add(detail.replaced_by)
+            detail = self._place.entry(detail.replaced_by, "id")
+        return detail.hit
+
+    def _change(self, changes: Mapping[Hit, Mapping[str, str | None]], action: str) -> list[Hit]:
+        """Set fields in the headings of these entries, and give the entries as they are then."""
+        changed: dict[str, Hit] = {}
+
+        def edit(path: str, data: bytes) -> bytes:
+            for hit in (hit for hit in changes if hit.path == path):
+                data = blocks.with_fields(data, hit.id, changes[hit])
+                if not (entry := blocks.parsed(blocks.lines_of(data, hit.id).lstrip())):
+                    raise Conflict(f"Another program took {hit.id} out of {path} meanwhile. Nothing was changed.")
+                changed[hit.id] = Hit.of(entry, path)
+            return data
+
+        self._place.writer.change_all({hit.path: partial(edit, hit.path) for hit in changes})
+        self._place.log(action)
+        return [changed[hit.id] for hit in changes]
+
+
+def _is_event(entry: Entry) -> bool:
+    """Whether it was stored ahead of its time. Of one that was written by hand, that is known only until then."""
+    return bool(entry.stored or (entry.when and entry.when > localize(datetime.now())))
