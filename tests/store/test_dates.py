@@ -134,3 +134,27 @@ def test_iso_dates_do_not_load_the_library():
         "markdown.read_note('2026-03-14.md', 'Tea'); assert 'dateutil' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "meant"),
+    [
+        *(("friday", "2026-03-13"), ("by Fri", "2026-03-13"), ("wednesday", "2026-03-11"), ("next wed", "2026-03-18")),
+        *(("tomorrow 9am", "2026-03-12T09:00"), ("9:30 pm on Monday", "2026-03-16T21:30"), ("9am", "2026-03-12T09:00")),
+        *(("wednesday at 9am", "2026-03-18T09:00"), ("today at noon", "2026-03-11T12:00"), ("tonight", "2026-03-11")),
+        *(("in 2 weeks", "2026-03-25"), ("in a month", "2026-04-11"), ("3d", "2026-03-14")),
+        *(("in an hour", "2026-03-11T15:00"), ("next week", "2026-03-22"), ("end of the month", "2026-03-31")),
+        *(("March 1", "2027-03-01"), ("14 March at 3pm", "2026-03-14T15:00"), ("June", "2026-06-30")),
+        *(("2026-04", "2026-04-30"), ("29 Feb", "2028-02-29"), ("April 2, 2026 9:30", "2026-04-02T09:30")),
+        *(("2026-04-02 3pm", "2026-04-02T15:00"), ("Friday, March 13", "2026-03-13"), ("next March", "2027-03-31")),
+    ],
+)
+def test_a_date_that_lies_ahead(text, meant):
+    now = datetime(2026, 3, 11, 14, 0)
+    assert dates.stamp(dates.parse_ahead(text, "due", now))[:16] == meant
+
+
+@pytest.mark.parametrize("text", ["soon", "", "31 Feb", "friday 25:61", "03/04/2026", "in 99999 years", "x" * 999])
+def test_a_date_ahead_that_cannot_be_read(text):
+    with pytest.raises(InvalidArgument, match="due is"):
+        dates.parse_ahead(text, "due")

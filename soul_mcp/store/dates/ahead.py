@@ -19,15 +19,16 @@ _UNITS = ("minutes", "hours", "days", "weeks", "months", "years")
 _YEARS_ON = 9
 
 
-def parse_ahead(text: str, field: str) -> date:
+def parse_ahead(text: str, field: str, now: datetime | None = None) -> date:
     """A `datetime` if `text` names a time, and else a `date`. A week, month or year stands for its last day."""
     text = " ".join(text.split())
     if found := parse_day_or_time(text):
         return found
     if len(text) <= LONGEST:
-        phrase = re.sub(r"^(?:(?:by|on|until|the) )+", "", text.lower()).replace("noon", "12:00")
+        phrase = re.sub(r"^(?:(?:by|on|until|the) )+", "", text.lower())
+        phrase = re.sub(r"\bnoon\b", "12:00", phrase)
         with contextlib.suppress(ValueError, OverflowError):
-            if found := _coming(phrase, datetime.now()):
+            if found := _coming(phrase, now or datetime.now()):
                 return localize(found) if isinstance(found, datetime) else found
         # What is left names its year, or lies behind us in so many words.
         if date_at_start(text) or re.search(r"\b(?:ago|last|yesterday)\b", phrase):
@@ -73,7 +74,10 @@ def _day(text: str, now: datetime) -> date | None:
         return day + ends[period[2]]
     if date_at_start(text):
         return None
-    text = text.removeprefix("end of ")
+    # What is left is a month, with or without its day or year. A weekday before it says nothing more.
+    if "next " in text:
+        today += relativedelta(day=31, days=1)
+    text = re.sub(rf"^(?:end of |next |{WEEKDAY},? )+", "", text)
     days = days_named(f"in {text}", today, range(today.year, today.year + _YEARS_ON))
     whole = [named for named in days if named.phrase.removeprefix("in ") == text and not named.is_relative]
     return next((named.last for named in whole if named.last >= today), whole[0].last if whole else None)
