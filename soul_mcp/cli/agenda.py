@@ -28,7 +28,14 @@ def agenda(home: str | None, project: str | None, as_json: bool) -> None:
     others = [item for item in coming.others if not project or item.hit.project in seen]
     if as_json:
         more_open = sum(item.hit.is_open for item in others)
-        emit({"status": "ok", "agenda": [*map(agenda_row, soon)], "more_open": more_open, "later": [*map(agenda_row, others)]})
+        emit(
+            {
+                "status": "ok",
+                "agenda": [*map(agenda_row, soon)],
+                "more_open": more_open,
+                "later": [*map(agenda_row, others)],
+            }
+        )
         return
     for heading, items in groupby([*soon, *others], _heading):
         say(heading, bold=True, fg="red" if heading == "Overdue" else None)
@@ -51,7 +58,9 @@ def _heading(item: "Item") -> str:
 @home_option
 @project_option
 @json_option
-def done(ids: tuple[str, ...], note: str | None, reopen: bool, home: str | None, project: str | None, as_json: bool) -> None:
+def done(
+    ids: tuple[str, ...], note: str | None, reopen: bool, home: str | None, project: str | None, as_json: bool
+) -> None:
     """Mark to-dos as done. They leave the agenda, and can still be recalled."""
     result = memory_call(Config.load(home, project), "done", id=list(ids), note=note, reopen=reopen)
     if as_json:

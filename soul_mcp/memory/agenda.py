@@ -53,7 +53,9 @@ class Item:
     def day_name(self) -> str:
         """A model seldom knows today's date, and is poor at weekdays."""
         days = (self.day - date.today()).days
-        return {0: "today", 1: "tomorrow", -1: "yesterday"}.get(days, f"{-days} days ago" if days < 0 else f"{self.day:%A}")
+        return {0: "today", 1: "tomorrow", -1: "yesterday"}.get(
+            days, f"{-days} days ago" if days < 0 else f"{self.day:%A}"
+        )
 
 
 @dataclass(frozen=True)
@@ -68,13 +70,13 @@ class Agenda:
     def __init__(self, place: Place) -> None:
         self._place = place
 
-    def coming(self, days: int = DAYS_AHEAD) -> Coming:
+    def coming(self, days: int = DAYS_AHEAD, seconds: float | None = None) -> Coming:
         """A date binds the person wherever they work, so `items` are of every project.
 
-        Inside a project, `others` are only its own and the shared ones.
+        Inside a project, `others` are only its own and the shared ones. `seconds` limits the wait for the index.
         """
         place, today = self._place, date.today()
-        found = [Item.of(hit) for hit in place.search.agenda(None, place.projects) if not hit.is_expired]
+        found = [Item.of(hit) for hit in place.search.agenda(seconds) if not hit.is_expired]
         found = [item for item in found if item.hit.is_open or (item.day >= today and _is_event(item.hit))]
         found.sort(key=lambda item: (item.day, not item.is_overdue, stamp(item.at) if item.at else ""))
         last_day = today + timedelta(days)
@@ -96,6 +98,7 @@ class Agenda:
 
     def set_due(self, entry_id: str, due: date | None) -> Hit:
         """Give an entry another date. With None it stays a to-do, without a date."""
+        due = localize(due) if isinstance(due, datetime) else due
         fields = {"due": due and stamp(due), "open": None if due else "yes"}
         return self._change({self._latest(entry_id): fields}, "memory due")[0]
 

@@ -22,7 +22,9 @@ def repeats(other: Hit | Entry, entry: Entry) -> bool:
     same_day = (other.when and other.when.date()) == (entry.when and entry.when.date())
     # The same chore can come up twice in a day, or be noted for two dates.
     is_another_task = entry.is_open and bool(other.done or (entry.due and other.due not in (None, entry.due)))
-    return same_day and not is_another_task and set(other.tags) == set(entry.tags) and same_words(other.text, entry.text)
+    return (
+        same_day and not is_another_task and set(other.tags) == set(entry.tags) and same_words(other.text, entry.text)
+    )
 
 
 def in_file(file: Path, entry: Entry) -> list[Entry]:

@@ -1,11 +1,17 @@
-"""Which entries replace which, read from the files."""
+"""Which entries replace which."""
 
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from datetime import UTC, datetime
+from dataclasses import replace
 
+from soul_mcp.search import Hit, Search, same_words
+from soul_mcp.store.entries import takes_over_at
 from soul_mcp.store.entry_files import EntryFiles, Located
+
+_MOST_VERSIONS = 3
+# No more entries than this are looked at to find them.
+_MOST_PASSED = 50
 
 
 def hides(newer: Located, older: Located) -> bool:
@@ -15,8 +21,23 @@ def hides(newer: Located, older: Located) -> bool:
 
 def has_ended(newer: Located, older: Located) -> bool:
     """Whether the older entry counts nowhere any more. A replacement with a later date has not ended it yet."""
-    old_time = older.entry.when.timestamp() if older.entry.when else 0
-    return hides(newer, older) and newer.entry.takes_over_from(old_time) <= time.time()
+    new_time, old_time = (copy.entry.when.timestamp() if copy.entry.when else 0 for copy in (newer, older))
+    return hides(newer, older) and takes_over_at(new_time, newer.entry.stored, old_time) <= time.time()
+
+
+def with_earlier_versions(search: Search, hit: Hit) -> Hit:
+    """The hit with its `was`. A version that was corrected, or that only says the same again, is passed over."""
+    versions: list[Hit] = []
+    waiting, passed = [hit], {hit.id}
+    while waiting and len(versions) < _MOST_VERSIONS and len(passed) < _MOST_PASSED:
+        newer = waiting.pop(0)
+        if ids := [old for old in newer.replaces if old not in passed]:
+            passed.update(ids)
+            older = search.get_many(ids, hit.project)
+            versions += [old for old in older if not newer.corrects(old) and not same_words(old.text, newer.text)]
+            waiting += older
+    versions.sort(key=lambda old: old.when.timestamp() if old.when else 0, reverse=True)
+    return replace(hit, was=tuple(versions[:_MOST_VERSIONS])) if versions else hit
 
 
 class Lineage:

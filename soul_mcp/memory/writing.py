@@ -50,8 +50,11 @@ class Addition:
 
 @dataclass(frozen=True)
 class Stored:
+    """For a duplicate, `id` is that of the earlier entry, and `entry` is what the caller gave."""
+
     id: str
     path: str
+    entry: Entry
     duplicate: bool = False
     secrets_masked: int = 0
 
@@ -70,7 +73,8 @@ class _Draft:
 
     @property
     def stored(self) -> Stored:
-        return Stored(self.duplicate_of or self.entry.id, self.path, bool(self.duplicate_of), self.secrets_masked)
+        entry_id = self.duplicate_of or self.entry.id
+        return Stored(entry_id, self.path, self.entry, bool(self.duplicate_of), self.secrets_masked)
 
     @property
     def paths(self) -> set[str]:
@@ -86,7 +90,7 @@ class Writing:
         appended = None
         with self._locked([addition]) as (draft,):
             if draft.duplicate_of:
-                if marks := _marks_given(addition):
+                if marks := _marks_given(addition, draft.entry):
                     mark = partial(blocks.with_fields, entry_id=draft.duplicate_of, fields=marks)
                     self._writer.change_all({draft.path: mark})
                 return draft.stored
@@ -161,7 +165,7 @@ class Writing:
             pasted=addition.pasted,
             unattended=addition.unattended,
             open=bool(addition.open and not addition.due),
-            due=addition.due,
+            due=localize(addition.due) if isinstance(addition.due, datetime) else addition.due,
             until=addition.until and day_of(addition.until),
         )
         replaced = [self._place.hit(old, "replaces") for old in entry.replaces]
@@ -264,12 +268,12 @@ def _with_dates_of(replaced: list[Hit], entry: Entry, addition: Addition) -> Ent
     return replace(entry, open=old.open, due=old.due, done=old.done, done_note=old.done_note)
 
 
-def _marks_given(addition: Addition) -> dict[str, str | None]:
+def _marks_given(addition: Addition, entry: Entry) -> dict[str, str | None]:
     """The fields of a heading that a repeat of an entry sets on that entry."""
     marks = {
         "always": None if addition.always is None else "yes" if addition.always else "no",
         "open": "yes" if addition.open else None,
-        "due": addition.due and stamp(addition.due),
+        "due": addition.due and entry.due and stamp(entry.due),
         "until": addition.until and stamp(day_of(addition.until)),
     }
     return {name: value for name, value in marks.items() if value}

@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import math
 import os
 import re
 from collections.abc import Iterator
@@ -113,14 +112,10 @@ class Entry:
             return False
         return self.when == old.when or (self.when < old.when and self.when.date() == old.when.date())
 
-    def takes_over_from(self, old_time: float) -> float:
-        """When this replacement starts to count in place of an entry of that time, both in seconds since 1970.
 
-        That is at its own time, unless it moves an event that had not yet happened.
-        """
-        if self.stored and self.stored.timestamp() < old_time:
-            return self.stored.timestamp()
-        return self.when.timestamp() if self.when else -math.inf
+def takes_over_at(time: float, stored: datetime | None, old_time: float) -> float:
+    """When a replacement starts to count: at its own `time`, or at once if it moves an event that was yet to happen."""
+    return stored.timestamp() if stored and stored.timestamp() < old_time else time
 
 
 def split_speaker(text: str) -> tuple[str, str]:

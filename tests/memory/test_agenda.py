@@ -126,7 +126,9 @@ def test_a_to_do_keeps_its_state_through_replace_move_forget_restore_and_erase(s
         shared.memory.forgetting.forget(last), shared.memory.forgetting.restore(last)
         shared.memory.forgetting.erasing("zyxdana").carry_out()
     assert hit(soul, "seeds").items() >= {"id": last, "due": day(2), "note": "Ten packets"}.items() and not agenda(soul)
-    assert not {"due", "done"} & soul.ok("memory", "remember", text="Ana sells seeds.", replaces=last, open=False).keys()
+    assert (
+        not {"due", "done"} & soul.ok("memory", "remember", text="Ana sells seeds.", replaces=last, open=False).keys()
+    )
 
 
 def test_dates_reach_the_person_in_any_project(home):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from soul_mcp.exceptions import InvalidArgument
 from soul_mcp.store import entries, markdown
-from soul_mcp.store.dates import days_named, parse_when
+from soul_mcp.store.dates import days_named, parse_ahead, parse_when, stamp
 
 DAYS = [
     *("2026-03-14", "2026-3-14", "2026/03/14", "2026.03.14", "2026_03_14", "20260314", "2026年3月14日"),
@@ -151,10 +151,10 @@ def test_iso_dates_do_not_load_the_library():
 )
 def test_a_date_that_lies_ahead(text, meant):
     now = datetime(2026, 3, 11, 14, 0)
-    assert dates.stamp(dates.parse_ahead(text, "due", now))[:16] == meant
+    assert stamp(parse_ahead(text, "due", now))[:16] == meant
 
 
 @pytest.mark.parametrize("text", ["soon", "", "31 Feb", "friday 25:61", "03/04/2026", "in 99999 years", "x" * 999])
 def test_a_date_ahead_that_cannot_be_read(text):
     with pytest.raises(InvalidArgument, match="due is"):
-        dates.parse_ahead(text, "due")
+        parse_ahead(text, "due")

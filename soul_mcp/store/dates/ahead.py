@@ -70,7 +70,11 @@ def _day(text: str, now: datetime) -> date | None:
         return when.replace(second=0, microsecond=0) if unit in ("minutes", "hours") else when.date()
     if period := re.fullmatch(r"(?:end of (?:the )?)?(?:this |(next ))?(week|month|year)", text):
         day = today + relativedelta(**{f"{period[2]}s": 1 if period[1] else 0})  # type: ignore[arg-type]
-        ends = {"week": relativedelta(weekday=6), "month": relativedelta(day=31), "year": relativedelta(month=12, day=31)}
+        ends = {
+            "week": relativedelta(weekday=6),
+            "month": relativedelta(day=31),
+            "year": relativedelta(month=12, day=31),
+        }
         return day + ends[period[2]]
     if date_at_start(text):
         return None
