@@ -9,13 +9,14 @@ import re
 from collections.abc import Coroutine, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any, Self
 
 from soul_mcp import limits
 from soul_mcp.config import ModelConfig, absolute
 from soul_mcp.exceptions import InvalidArgument, SoulError
 from soul_mcp.memory import requests
+from soul_mcp.memory.agenda import DAYS_AHEAD
 from soul_mcp.memory.checks import id_list, require_text
 from soul_mcp.memory.conversation import Conversation
 from soul_mcp.memory.service import Memory
@@ -57,12 +58,17 @@ class _Agent:
         return answer.text
 
     def _remember(
-        self, note: str, when: datetime | None, tags: Sequence[str], replaces: Ids, always: bool | None
+        self, note: str, when: datetime | None, tags: Sequence[str], replaces: Ids, always: bool | None, **timing: Any
     ) -> None:
         require_text("note", note, limits.TEXT_CHARS)
         _require_times(when=when)
+        _require_times(date, due=timing["due"], until=timing["until"])
         replaced = id_list("replaces", replaces) if replaces else []
-        self._memory.writing.add(Addition(note, when, _listed(tags), replaced, always=always))
+        self._memory.writing.add(Addition(note, when, _listed(tags), replaced, always=always, **timing))
+
+    def _agenda(self, days: int) -> Hits:
+        requests.check_count("days", days, least=0, most=100 * 365)
+        return [item.hit for item in self._memory.agenda.coming(days).items]
 
     def _recall(self, query: str, limit: int, also: Sequence[str], offset: int, all: bool) -> Hits:
         # A list cannot say that it is partial, so this waits for a large file's first indexing.
@@ -83,9 +89,12 @@ class _Agent:
         until: datetime | None,
         tags: Sequence[str],
         always: bool | None,
+        open: bool | None,
     ) -> Hits:
         _require_times(since=since, until=until)
-        return self._memory.list(since, until, _listed(tags), always=always, limit=limit, offset=offset).entries
+        return self._memory.list(
+            since, until, _listed(tags), always=always, limit=limit, offset=offset, open=open
+        ).entries
 
     def _forget(self, id: Ids, revert: bool) -> Hits:
         return list(self._memory.forgetting.forget(id, revert).entries)
@@ -113,9 +122,12 @@ class SoulAgent(_Agent):
         tags: Sequence[str] = (),
         replaces: Ids = (),
         always: bool | None = None,
+        due: date | None = None,
+        open: bool | None = None,
+        until: date | None = None,
     ) -> None:
         """Store a note, with no model call. `replaces` gives the ids that it updates. Raises SoulMemoryError."""
-        self._remember(note, when, tags, replaces, always)
+        self._remember(note, when, tags, replaces, always, due=due, open=open, until=until)
 
     def recall(
         self,
@@ -141,9 +153,18 @@ class SoulAgent(_Agent):
         until: datetime | None = None,
         tags: Sequence[str] = (),
         always: bool | None = None,
+        open: bool | None = None,
     ) -> Hits:
         """The memories, newest first. With `always`, only those that go with every question."""
-        return self._list(limit, offset, since, until, tags, always)
+        return self._list(limit, offset, since, until, tags, always, open)
+
+    def agenda(self, days: int = DAYS_AHEAD) -> Hits:
+        """What is overdue, and what is due or will happen within so many days, earliest first."""
+        return self._agenda(days)
+
+    def done(self, id: Ids, *, note: str = "", reopen: bool = False) -> Hits:
+        """Mark to-dos as done, or with `reopen` as open again. They can still be recalled."""
+        return self._memory.agenda.done(id, note, reopen)
 
     def forget(self, id: Ids, *, revert: bool = False) -> Hits:
         """Remove memories and what they replaced, and give all that went. With `revert`, the older ones stay."""
@@ -186,8 +207,11 @@ class AsyncSoulAgent(_Agent):
         tags: Sequence[str] = (),
         replaces: Ids = (),
         always: bool | None = None,
+        due: date | None = None,
+        open: bool | None = None,
+        until: date | None = None,
     ) -> None:
-        await asyncio.to_thread(self._remember, note, when, tags, replaces, always)
+        await asyncio.to_thread(self._remember, note, when, tags, replaces, always, due=due, open=open, until=until)
 
     async def recall(
         self,
@@ -209,8 +233,15 @@ class AsyncSoulAgent(_Agent):
         until: datetime | None = None,
         tags: Sequence[str] = (),
         always: bool | None = None,
+        open: bool | None = None,
     ) -> Hits:
-        return await asyncio.to_thread(self._list, limit, offset, since, until, tags, always)
+        return await asyncio.to_thread(self._list, limit, offset, since, until, tags, always, open)
+
+    async def agenda(self, days: int = DAYS_AHEAD) -> Hits:
+        return await asyncio.to_thread(self._agenda, days)
+
+    async def done(self, id: Ids, *, note: str = "", reopen: bool = False) -> Hits:
+        return await asyncio.to_thread(self._memory.agenda.done, id, note, reopen)
 
     async def forget(self, id: Ids, *, revert: bool = False) -> Hits:
         return await asyncio.to_thread(self._forget, id, revert)
@@ -248,10 +279,10 @@ def _listed(texts: Sequence[str]) -> Sequence[str]:
     return [texts] if isinstance(texts, str) else texts or ()
 
 
-def _require_times(**times: object) -> None:
+def _require_times(kind: type = datetime, **times: object) -> None:
     for name, value in times.items():
-        if value is not None and not isinstance(value, datetime):
-            raise InvalidArgument(f"{name} is a {type(value).__name__}. Give a datetime.")
+        if value is not None and not isinstance(value, kind):
+            raise InvalidArgument(f"{name} is a {type(value).__name__}. Give a {kind.__name__}.")
 
 
 def _wait_for(work: Coroutine[None, None, str]) -> str:

@@ -7,12 +7,12 @@ import sys
 
 import click
 
-from soul_mcp.cli import calls, forgetting, homes, hosts, importing, learning, memories, serve, talking, ui
+from soul_mcp.cli import agenda, calls, forgetting, homes, hosts, importing, learning, memories, serve, talking, ui
 from soul_mcp.cli.common import fail
 from soul_mcp.exceptions import SoulError, SoulMemoryError
 
 _INTERRUPTED = 130
-_PARTS = (homes, hosts, serve, ui, memories, forgetting, talking, importing, learning, calls)
+_PARTS = (homes, hosts, serve, ui, memories, agenda, forgetting, talking, importing, learning, calls)
 
 
 class _Group(click.Group):

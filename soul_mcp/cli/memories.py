@@ -36,6 +36,9 @@ def _filters(since: str | None, until: str | None, tags: Sequence[str], all_proj
 @click.command()
 @click.argument("text", nargs=-1)
 @click.option("--when", metavar="DATE", help="When it happened, such as 2026-03-14 or yesterday. Default: now.")
+@click.option("--due", metavar="DATE", help="Make it a to-do for that day or time, such as friday or 'tomorrow 9am'.")
+@click.option("--open/--no-open", "is_open", default=None, help="Make it a to-do without a date, or no to-do.")
+@click.option("--until", metavar="DATE", help="The last day on which it holds, such as 'in 2 weeks'.")
 @click.option("--tag", "tags", metavar="TAG", multiple=True, help="A tag. Repeatable.")
 @click.option("--replaces", metavar="ID", multiple=True, help="A memory that this one corrects. Repeatable.")
 @click.option("--shared", is_flag=True, help="Store it for every project.")
@@ -50,6 +53,9 @@ def _filters(since: str | None, until: str | None, tags: Sequence[str], all_proj
 def remember(
     text: tuple[str, ...],
     when: str | None,
+    due: str | None,
+    is_open: bool | None,
+    until: str | None,
     tags: tuple[str, ...],
     replaces: tuple[str, ...],
     shared: bool,
@@ -59,12 +65,15 @@ def remember(
     as_json: bool,
 ) -> None:
     """Store a memory, from the arguments or stdin, and print its id."""
-    fields = {"when": when, "tags": list(tags) or None, "replaces": list(replaces) or None, "shared": shared or None}
+    fields: Result = {"tags": list(tags) or None, "replaces": list(replaces) or None, "shared": shared or None}
+    fields |= {"when": when, "due": due, "open": is_open, "until": until}
     result = memory_call(Config.load(home, project), "remember", text=text_of(text, "text"), always=always, **fields)
     if as_json:
         emit(result)
         return
     say(result["id"])
+    if state := _state(result):
+        say(state, err=True)
     if result.get("duplicate"):
         warn("That was stored already.")
     if result.get("secrets_masked"):
@@ -152,6 +161,7 @@ def _show_hits(hits: list[Result]) -> None:
 )
 @click.option("--offset", type=click.IntRange(min=0), default=0, metavar="N", help="Skip the newest N.")
 @click.option("--always/--no-always", default=None, help="Only what is in the profile, or only what is not.")
+@click.option("--open/--no-open", "is_open", default=None, help="Only open to-dos, by due date, or only the rest.")
 @_filter_options
 @home_option
 @project_option
@@ -160,6 +170,7 @@ def list_entries(
     limit: int,
     offset: int,
     always: bool | None,
+    is_open: bool | None,
     since: str | None,
     until: str | None,
     tags: tuple[str, ...],
@@ -169,17 +180,19 @@ def list_entries(
     as_json: bool,
 ) -> None:
     """List memories, newest first."""
-    asked = _filters(since, until, tags, all_projects) | {"always": always}
+    asked = _filters(since, until, tags, all_projects) | {"always": always, "open": is_open}
     entries: list[Result] = []
+    replaced: Result = {}
     with connected(Config.load(home, project)) as send:
         while True:
             page = {"limit": min(limit - len(entries), requests.MOST_LISTED), "offset": offset + len(entries)}
             result = succeeded(send("memory", envelope("list", **asked, **page)))
+            replaced = replaced or result.get("replaced", {})
             result["entries"] = entries = entries + result["entries"]
             if "next_offset" not in result or len(entries) >= limit:
                 break
     if as_json:
-        emit(result)
+        emit(result | ({"replaced": replaced} if replaced else {}))
         return
     for entry in entries:
         _show(entry)
@@ -187,8 +200,10 @@ def list_entries(
         warn(f"That is {len(entries):,} of {result['total']:,}. Add --offset {result['next_offset']} for the next.")
     elif not entries:
         say("Nothing found.", err=True)
-    if replaced := result.get("replaced"):
-        warn(f"Not listed: {replaced['count']:,} of this period that newer memories replaced.")
+    if replaced:
+        warn(f"Newer memories have replaced {replaced['count']:,} of this period.")
+    for entry in replaced.get("entries", []):
+        _show(entry, dim=True)
 
 
 @click.command()
@@ -236,10 +251,19 @@ def _show(hit: Result, dim: bool = False) -> None:
     say(textwrap.indent(hit["text"], "  "), dim=dim)
     for text in hit.get("then", []):
         say(textwrap.indent(f"Then: {text}", "    "))
+    if state := _state(hit):
+        say(f"  {state}", fg="yellow")
+    for version in hit.get("was", []):
+        say(textwrap.indent(f"Was, from {(version['when'] or 'no date')[:10]}: {version['text']}", "    "), dim=True)
     if later := hit.get("later"):
         say(f"  Perhaps updated by {label(later)}:", fg="yellow")
         say(textwrap.indent(later["text"], "    "))
     say()
+
+
+def _state(hit: Result) -> str:
+    dates = [f"{name} {hit[name][:16].replace('T', ' ')}" for name in ("due", "done", "until") if name in hit]
+    return ", ".join([*(name for name in ("open", "expired") if name in hit), *dates, *filter(None, [hit.get("note")])])
 
 
 def label(hit: Result) -> str:

@@ -2,9 +2,10 @@
 
 from soul_mcp import limits
 from soul_mcp.context import notification
+from soul_mcp.context.agenda import render_agenda
 from soul_mcp.context.wake import OUTDATED_SUMMARY, Wake
 from soul_mcp.memory.outside import EntriesProblem
-from soul_mcp.memory.quoting import quote, quoted_profile
+from soul_mcp.memory.quoting import quote, quoted_profile, state_of
 from soul_mcp.memory.record import REVIEW_ADVICE
 from soul_mcp.search import Hit, Problem
 
@@ -20,6 +21,7 @@ def render_wake(wake: Wake, characters: int = limits.RESULT_CHARS) -> str:
     blocks = [
         wake.composition.text.rstrip("\n"),
         _section(_PROFILE_TITLE, quoted_profile(wake.profile.entries)),
+        render_agenda(wake.agenda),
         _last_molt(wake),
         _last_conversation(wake),
         _memories("Memories on the topic", wake.related or [], wake),
@@ -63,7 +65,7 @@ def _memories(title: str, hits: list[Hit], wake: Wake) -> str:
 
 def _memory(hit: Hit) -> str:
     when = hit.when.isoformat(timespec="minutes") if hit.when else ""
-    label = [when, quote(hit.path), f"id {hit.id}", "excerpt" if hit.excerpt else ""]
+    label = [when, quote(hit.path), f"id {hit.id}{state_of(hit)}", "excerpt" if hit.excerpt else ""]
     return f"- {', '.join(filter(None, label))}: {quote(hit.text)}"
 
 

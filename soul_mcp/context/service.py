@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from soul_mcp import limits
 from soul_mcp.context import notification
+from soul_mcp.context.agenda import ShownAgenda, fit_agenda
 from soul_mcp.context.catalogues import unreadable
 from soul_mcp.context.compose import Composition, compose, self_paths
 from soul_mcp.context.journal import Journal, Molt
@@ -55,8 +56,8 @@ class Context:
             return self.rebuild().text if self._text is None else self._text
 
     def rebuild(self, budget: int = limits.BODY_CHARS) -> Composition:
-        # The profile's room is kept free here too, so that a rebuild gives the same bytes as a wake.
-        return self._compose(budget, self._profile_or_empty(budget, []))
+        # Room for the profile and the agenda is kept free here too, so that a rebuild gives the same bytes as a wake.
+        return self._compose(budget, self._profile_or_empty(budget, []), self._agenda(budget))
 
     def profile(self, budget: int = PROFILE_CHARS) -> Profile:
         return self._memory.profile(budget)
@@ -96,9 +97,9 @@ class Context:
         wake = self._gather(entry, "", [], budget)
         return Molted(entry.path, secrets, fit_wake(wake, budget - limits.size(entry.path)))
 
-    def _compose(self, budget: int, profile: Profile) -> Composition:
+    def _compose(self, budget: int, profile: Profile, agenda: ShownAgenda) -> Composition:
         with self._lock:
-            composition = compose(self._home, budget - int(profile.characters * _PROFILE_COST))
+            composition = compose(self._home, budget - agenda.characters - int(profile.characters * _PROFILE_COST))
             self._text = composition.text
             return composition
 
@@ -106,9 +107,11 @@ class Context:
         """Each fault becomes a problem. Nothing is raised, since a molt has been written by now."""
         home = self._home
         profile = self._profile_or_empty(budget, problems)
-        composition = self._compose(budget, profile)
+        agenda = self._agenda(budget)
+        composition = self._compose(budget, profile, agenda)
         carried = composition.whole_paths | ({last.path} if last else set())
         recent, related = self._memories(topic, carried, problems)
+        recent = [hit for hit in recent if all(hit.id != item.hit.id for item in agenda.items)]
         voices = self._notification(problems)
         problems += [Problem(f"{one.work}_failed", "", one.message) for one in home.failures() if one.is_recent]
         problems += self._across_machines()
@@ -117,6 +120,7 @@ class Context:
             project=home.project_name,
             pad_path=self_paths(home)["pad"],
             profile=profile,
+            agenda=agenda,
             other_projects=[name for name in home.projects() if name != home.project_name],
             last_molt=self._as_last_molt(last, [*recent, *related]) if last else None,
             recent=[shortened(hit, _RECENT_CHARS) for hit in recent],
@@ -157,6 +161,12 @@ class Context:
         except SoulError as error:
             problems.append(_memory_problem(error))
             return Profile([], [], 0, 0)
+
+    def _agenda(self, budget: int) -> ShownAgenda:
+        # If the memory cannot be read, the wake names that already.
+        with contextlib.suppress(SoulError):
+            return fit_agenda(self._memory.agenda.coming(), budget)
+        return ShownAgenda()
 
     def _memories(self, topic: str, carried: set[str], problems: list[Problem]) -> tuple[list[Hit], list[Hit]]:
         """The newest entries, and those on the topic that are not in a file of `carried`."""

@@ -4,11 +4,12 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from soul_mcp.context import notification
+from soul_mcp.context.agenda import ShownAgenda
 from soul_mcp.context.compose import Composition
 from soul_mcp.context.pieces import leading, shares
 from soul_mcp.limits import size
 from soul_mcp.memory.profile import Profile
-from soul_mcp.memory.quoting import both_ends
+from soul_mcp.memory.quoting import both_ends, state_of
 from soul_mcp.memory.record import REVIEW_ADVICE, LastConversation
 from soul_mcp.search import Hit, Problem
 from soul_mcp.store.state import Json
@@ -51,6 +52,7 @@ class Wake:
     pad_path: str
     profile: Profile
     other_projects: list[str] = field(default_factory=list)
+    agenda: ShownAgenda = field(default_factory=ShownAgenda)
     last_molt: LastMolt | None = None
     last_conversation: LastConversation | None = None
     review_due: int = 0
@@ -65,7 +67,7 @@ class Wake:
     @property
     def ids(self) -> set[str]:
         """The entries and notes that it carries whole."""
-        hits = (*self.profile.entries, *self.recent, *(self.related or ()))
+        hits = (*self.profile.entries, *(item.hit for item in self.agenda.items), *self.recent, *(self.related or ()))
         return {hit.id for hit in hits if not hit.excerpt} | self.profile.repeats
 
     @property
@@ -76,10 +78,10 @@ class Wake:
 
 
 def fit_wake(wake: Wake, budget: int) -> Wake:
-    """Shorten `wake` to `budget` characters. Its composition and profile have been fitted already."""
+    """Shorten `wake` to `budget` characters. Its composition, profile and agenda have been fitted already."""
     projects = leading(wake.other_projects, int(budget * _PROJECT_SHARE))
     taken = size([wake.composition.text, wake.project, wake.pad_path, projects]) + wake.profile.characters
-    room = budget - taken - _FRAME_CHARS
+    room = budget - taken - wake.agenda.characters - _FRAME_CHARS
     room -= len(REVIEW_ADVICE) if wake.review_due else 0
     problems = leading(leading_problems(wake.problems, budget), room, _problem_cost)
     room -= sum(map(_problem_cost, problems))
@@ -139,7 +141,7 @@ def _summary_cost(last: LastMolt | None) -> int:
 
 
 def _hit_cost(hit: Hit) -> int:
-    return size([hit.id, hit.text, hit.path]) + _HIT_CHARS
+    return size([hit.id, hit.text, hit.path, hit.done_note, state_of(hit)]) + _HIT_CHARS
 
 
 def _problem_cost(problem: Problem) -> int:

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING
 from soul_mcp import limits
 from soul_mcp.app import Services
 from soul_mcp.context import notification
+from soul_mcp.context.agenda import ShownAgenda, fitted, render_agenda
 from soul_mcp.context.compose import self_paths
 from soul_mcp.context.render import render_wake
 from soul_mcp.context.wake import Wake
 from soul_mcp.hooks.event import Event, Kind
 from soul_mcp.hooks.seen import LOST_WAKE, marks, marks_of_text
+from soul_mcp.memory.agenda import Item
 from soul_mcp.memory.quoting import quoted, quoted_profile
 from soul_mcp.memory.turns import words_of
 from soul_mcp.search import Hit, is_steering, lays_down_rule
@@ -27,6 +29,7 @@ PROMPT_CHARS = 2_000
 _HEADINGS_CHARS = 400
 _NOTIFICATION_CHARS = 1_000
 _NOTIFICATION_SHARE = 0.6
+_AGENDA_CHARS = 600
 _HITS = 3
 # More are looked for than shown, since the conversation may have the best ones already.
 _CANDIDATES = 8
@@ -93,6 +96,7 @@ def _wake(services: Services, event: Event, cap: int) -> Answer:
             preview=True,
         )
         gives = _HAS_WAKE | _compaction_mark(event) | marks([*wake.ids, *wake.paths])
+        gives |= _day_marks(wake.agenda.items)
         for text in _texts_in(wake):
             gives |= marks_of_text(text)
         notification_id = wake.notification["id"] if wake.notification else ""
@@ -133,18 +137,28 @@ def _recall(
     writable = not services.app.config.read_only
     voices = notification.unshown(services.home, _NOTIFICATION_CHARS) if writable and with_notification else None
     suggestion = _REMEMBER if writable and not is_repeat and lays_down_rule(event.text) else ""
+    # The day of an item may have come since the wake.
+    new_items = [item for item in services.memory.agenda.coming(0, seconds=0).items if not _day_marks([item]) <= seen]
+    due = fitted(new_items, _AGENDA_CHARS)
+    agenda = render_agenda(ShownAgenda(due))
+    hits = [hit for hit in hits if all(hit.id != item.hit.id for item in due)]
 
     def within(budget: int) -> Answer:
         advice = notification.render(voices)[: int(budget * _NOTIFICATION_SHARE)] if voices else ""
-        lines = quoted(hits, budget - len(_joined(_RECALLED, advice, suggestion)))
-        gives: set[str] = set()
+        lines = quoted(hits, budget - len(_joined(agenda, _RECALLED, advice, suggestion)))
+        gives = _day_marks(due)
         # Each hit that found room has one line.
         for hit in hits[: len(lines.splitlines())]:
             gives |= _marks_of(hit)
-        text = _joined(lines and _RECALLED + lines, advice, suggestion)
+        text = _joined(agenda, lines and _RECALLED + lines, advice, suggestion)
         return Answer(text, gives, notification_id=voices["id"] if voices else "")
 
     return _largest_within(PROMPT_CHARS, within)
+
+
+def _day_marks(items: list[Item]) -> set[str]:
+    """Marks which say that the conversation has been told, on an item's day or later, that the day has come."""
+    return marks(f"agenda: {item.hit.id} {item.day}" for item in items if item.has_come)
 
 
 def _new_among(hits: list[Hit], seen: set[str]) -> list[Hit]:

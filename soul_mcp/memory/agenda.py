@@ -99,11 +99,13 @@ class Agenda:
     def set_due(self, entry_id: str, due: date | None) -> Hit:
         """Give an entry another date. With None it stays a to-do, without a date."""
         due = localize(due) if isinstance(due, datetime) else due
-        fields = {"due": due and stamp(due), "open": None if due else "yes"}
+        fields = {"due": stamp(due) if due else None, "open": None if due else "yes"}
         return self._change({self._latest(entry_id): fields}, "memory due")[0]
 
     def set_until(self, entry_id: str, until: date | None) -> Hit:
-        return self._change({self._latest(entry_id): {"until": until and stamp(day_of(until))}}, "memory until")[0]
+        return self._change(
+            {self._latest(entry_id): {"until": stamp(day_of(until)) if until else None}}, "memory until"
+        )[0]
 
     def _latest(self, entry_id: str) -> Hit:
         detail, passed = self._place.entry(entry_id, "id"), {entry_id}

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from soul_mcp import limits
+from soul_mcp.store.dates import stamp
 
 if TYPE_CHECKING:
     from soul_mcp.search import Hit
@@ -26,7 +27,7 @@ def quoted(hits: "Sequence[Hit]", budget: int) -> str:
     """A line for each hit, in at most `budget` characters. Long texts are cut before any hit is left out."""
     lines: list[str] = []
     for position, hit in enumerate(hits):
-        label = f"- {hit.when.date() if hit.when else 'undated'}, {quote(hit.path)}, id {hit.id}: "
+        label = f"- {hit.when.date() if hit.when else 'undated'}, {quote(hit.path)}, id {hit.id}{state_of(hit)}: "
         equal_share = budget // (len(hits) - position)
         reserved = sum(min(len(later.text) + _LABEL_CHARS, equal_share) for later in hits[position + 1 :])
         room = min(max(budget - reserved - len(label), _LEAST_TEXT_CHARS), budget - len(label) - 1)
@@ -35,6 +36,14 @@ def quoted(hits: "Sequence[Hit]", budget: int) -> str:
         lines.append(label + _quote_within(hit.text, room))
         budget -= len(lines[-1]) + 1
     return "\n".join(lines)
+
+
+def state_of(hit: "Hit") -> str:
+    """The end of a label, so that a finished or expired entry is not taken for a present one."""
+    if hit.done:
+        return f", done {hit.done.date()}"
+    due = f", due {stamp(hit.due)}" if hit.due else ", open" if hit.open else ""
+    return due + (f", {'expired' if hit.is_expired else 'until'} {hit.until}" if hit.until else "")
 
 
 def _quote_within(text: str, room: int) -> str:

@@ -4,14 +4,16 @@ import contextlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import date, datetime
 from pathlib import Path
 
 from soul_mcp import limits
 from soul_mcp.exceptions import SoulError
 from soul_mcp.memory import identity, requests
+from soul_mcp.memory.agenda import Agenda
 from soul_mcp.memory.checks import clean_tags, id_list, require_text
 from soul_mcp.memory.forgetting import Forgetting, Outcome
+from soul_mcp.memory.lineage import with_earlier_versions
 from soul_mcp.memory.outside import Outside
 from soul_mcp.memory.place import Place
 from soul_mcp.memory.profile import PROFILE_CHARS, Profile, fit_profile
@@ -78,6 +80,7 @@ class Memory:
         self.writing = Writing(place)
         self.forgetting = Forgetting(place)
         self.outside = Outside(place, self.forgetting)
+        self.agenda = Agenda(place)
         self.record = Record(place)
         self.tidying = Tidying(place, self.writing)
         self.file = place.writer.root / place.own_path
@@ -113,6 +116,9 @@ class Memory:
         always: bool | None = None,
         origin: str = "",
         conversation: str = "",
+        open: bool | None = None,
+        due: date | None = None,
+        until: date | None = None,
     ) -> Remembered:
         replaced = id_list("replaces", replaces) if replaces else []
         require_text("text", text, limits.TEXT_CHARS)
@@ -121,7 +127,9 @@ class Memory:
         if compared:
             # The model reads it while the entry is being written.
             self._search.prepare_similar(compared)
-        stored = self.writing.add(Addition(text, when, tags, replaced, shared, always, origin, conversation))
+        stored = self.writing.add(
+            Addition(text, when, tags, replaced, shared, always, origin, conversation, open=open, due=due, until=until)
+        )
         similar = self._similar(compared, stored, replaced) if compared and not stored.duplicate else []
         by_default = shared is None and bool(layout.split_project(stored.path)[0])
         return Remembered(
@@ -181,7 +189,10 @@ class Memory:
             found = self._search.find(query, scope, limits.HITS, also=also)
             return Recalled(**vars(_page_of(found, self._about_person(scope, found.hits), page)))
         found = self._search.find(query, scope, page, unasked, also)
-        if unasked or offset:
+        if unasked:
+            return Recalled(**vars(replace(found, hits=_unexpired(found.hits))))
+        found = replace(found, hits=[with_earlier_versions(self._search, hit) for hit in found.hits])
+        if offset:
             return Recalled(**vars(found))
         better_in = self._project_with_better_hit(query, also, scope) if project is None else ""
         return Recalled(**vars(found), better_in=better_in)
@@ -241,12 +252,13 @@ class Memory:
 
     def _profile_candidates(self, projects: tuple[str, ...] | None) -> list[Hit]:
         projects = projects or (*self._place.projects, *other_projects(self._place))
-        return self._search.profile_candidates(projects, _PROFILE_CANDIDATES).entries
+        hits = self._search.profile_candidates(projects, _PROFILE_CANDIDATES).entries
+        return [hit for hit in _unexpired(hits) if hit.always or not hit.done]
 
     def recent(self, limit: int) -> list[Hit]:
         """Live entries of this project and the shared files, newest first."""
         self._before_reading()
-        return self._search.recent(self._place.projects, limit)
+        return _unexpired(self._search.recent(self._place.projects, limit))
 
     def was_written_since(self, when: datetime) -> bool:
         """Whether this project's file changed after `when`. Its entries' dates may be earlier than their storing."""
@@ -308,13 +320,14 @@ class Memory:
         sources: Sequence[str] = (),
         limit: int = requests.DEFAULT_LISTED,
         offset: int = 0,
+        open: bool | None = None,
     ) -> Listing:
         """Live entries, newest first, with no query. `always` says whether they are in the profile."""
         requests.check_count("limit", limit, most=requests.MOST_LISTED)
         requests.check_count("offset", offset, least=0)
         scope = self.scope(project, since, until, tags, always, via, sources)
         self._before_reading()
-        return self._search.list(scope, limit, offset)
+        return self._search.list(scope, limit, offset, open)
 
 
 def _page_of(found: Found, hits: list[Hit], page: Page) -> Found:
@@ -324,3 +337,7 @@ def _page_of(found: Found, hits: list[Hit], page: Page) -> Found:
     end = page.offset + (page.limit or (len(hits) if page.all else requests.DEFAULT_HITS))
     is_clear = [not hit.weak for hit in hits]
     return replace(found, hits=hits[page.offset : end], total=sum(is_clear), more=sum(is_clear[end:]), is_cut=False)
+
+
+def _unexpired(hits: list[Hit]) -> list[Hit]:
+    return [hit for hit in hits if not hit.is_expired]

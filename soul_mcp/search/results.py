@@ -76,6 +76,8 @@ class Hit(Entry):
     later: "Hit | None" = None
     # What the person went on to tell in the same conversation, apart from the turns that are hits themselves.
     then: "tuple[Hit, ...]" = ()
+    # Its earlier versions, newest first. `Memory.recall` adds them.
+    was: "tuple[Hit, ...]" = ()
 
     @classmethod
     def of(cls, entry: Entry, path: str) -> "Hit":
@@ -120,11 +122,13 @@ class Listing:
     """One page of entries, and how many there are on all pages.
 
     `replaced` counts the entries of the scope's period that newer ones have replaced. It is 0 without a period.
+    `replaced_entries` are the newest of them.
     """
 
     entries: list[Hit]
     total: int
     replaced: int = 0
+    replaced_entries: list[Hit] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -129,6 +129,11 @@ class Search:
 
         return self._read(read, projects, self._seconds_for_wake())
 
+    def agenda(self, seconds: float | None = None) -> list[Hit]:
+        """The open entries and the events of all projects. This loads no arrays."""
+        wait = self._seconds_for_wake() if seconds is None else seconds
+        return self._read(lambda db: lookup.hits(db, lookup.on_agenda(db)), None, wait)
+
     def recent_molts(self, project: str, limit: int) -> list[Hit]:
         return self._read(lambda db: lookup.hits(db, lookup.timeline(db, (project,), [schema.JOURNAL], limit)))
 
@@ -286,13 +291,17 @@ class Search:
         self._upkeep.close()
 
     # This comes after the other public methods, since it hides the built-in `list` from the annotations below it.
-    def list(self, scope: Scope, limit: int, offset: int = 0) -> Listing:
+    def list(self, scope: Scope, limit: int, offset: int = 0, open: bool | None = None) -> Listing:
         """Live entries, newest first. Entries dated in the future are left out unless the scope's dates reach them."""
         from soul_mcp.search.index import listing
 
         def read(now: "Snapshot") -> Listing:
-            heads, total = listing.page(now.view, scope, limit, offset)
-            return Listing(lookup.hits(now.db, heads), total, listing.replaced_count(now.view, scope))
+            if open is None:
+                heads, total = listing.page(now.view, scope, limit, offset)
+            else:
+                heads, total = listing.page_by_state(now, scope, open, limit, offset)
+            replaced, count = listing.replaced(now.view, scope)
+            return Listing(lookup.hits(now.db, heads), total, count, lookup.hits(now.db, replaced))
 
         return self._read_arrays(read, scope)
 

@@ -52,6 +52,7 @@ def molt(services: Services, input: MoltInput) -> Json:
 
 def wake_result(wake: "Wake") -> Json:
     """What seldom changes comes first, so that a host's prompt cache holds."""
+    from soul_mcp.context.agenda import agenda_row
     from soul_mcp.memory.record import REVIEW_ADVICE
 
     result: Json = {
@@ -67,6 +68,9 @@ def wake_result(wake: "Wake") -> Json:
     if wake.related is not None:
         result["related"] = [brief_row(hit) for hit in wake.related]
     return result | present(
+        agenda=list(map(agenda_row, wake.agenda.items)),
+        more_open=wake.agenda.more_open,
+        more_overdue=wake.agenda.more_overdue,
         last_conversation=wake.last_conversation and _last_conversation(wake.last_conversation),
         review_due=wake.review_due and {"turns": wake.review_due, "message": REVIEW_ADVICE},
         notification=wake.notification,

@@ -5,7 +5,7 @@ The rules are the services' own. They are applied here too, so that an invalid c
 
 import contextlib
 import json
-from datetime import datetime
+from datetime import date, datetime
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo, WithJsonSchema
@@ -59,6 +59,14 @@ def _moment(end: bool) -> BeforeValidator:
     return BeforeValidator(parse)
 
 
+def _ahead(value: object, info: ValidationInfo) -> date:
+    from soul_mcp.store.dates import parse_ahead
+
+    if not isinstance(value, str):
+        raise ValueError("must be a date or time as text, such as 2026-03-14 or friday")
+    return parse_ahead(value, _field(info))
+
+
 def _at_most(most: int) -> BeforeValidator:
     """A huge list is refused before each of its items is looked at."""
 
@@ -101,3 +109,4 @@ Ids = Annotated[
 Offset = Annotated[int, count(0)]
 When = Annotated[datetime, _moment(end=False), WithJsonSchema(_TEXT)]
 Until = Annotated[datetime, _moment(end=True), WithJsonSchema(_TEXT)]
+Ahead = Annotated[datetime | date, BeforeValidator(_ahead), WithJsonSchema(_TEXT)]

@@ -30,9 +30,8 @@ def text_page(text: str, offset: int | None, budget: int = limits.BODY_CHARS) ->
     return {"text": page, **next_page(start + len(page), len(text))}
 
 
-def list_page(name: str, items: Sequence[object], offset: int | None) -> Json:
+def list_page(name: str, items: Sequence[object], offset: int | None, room: int = limits.BODY_CHARS) -> Json:
     start = end = min(offset or 0, len(items))
-    room = limits.BODY_CHARS
     while end < len(items):
         room -= limits.size(items[end]) + 1
         if room < 0 and end > start:

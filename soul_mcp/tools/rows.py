@@ -6,11 +6,13 @@ from soul_mcp import limits
 from soul_mcp.limits import GLIMPSE_CHARS
 from soul_mcp.memory.quoting import shortened
 from soul_mcp.store.entries import split_speaker
+from soul_mcp.store.dates import stamp
 from soul_mcp.store.state import Json
 from soul_mcp.tools.replies import present
 
 if TYPE_CHECKING:
     from soul_mcp.search import Hit
+    from soul_mcp.store.entries import Entry
 
 
 def profile_row(hit: "Hit") -> Json:
@@ -20,7 +22,25 @@ def profile_row(hit: "Hit") -> Json:
 
 def brief_row(hit: "Hit") -> Json:
     when = hit.when and hit.when.isoformat(timespec="minutes")
-    return {"id": hit.id, "text": hit.text, "when": when, "path": hit.path, **present(excerpt=hit.excerpt)}
+    return {
+        "id": hit.id,
+        "text": hit.text,
+        "when": when,
+        "path": hit.path,
+        **present(excerpt=hit.excerpt),
+        **timing(hit),
+    }
+
+
+def timing(entry: "Entry") -> Json:
+    """Whether it is open, done or expired, with the dates."""
+    due, done, until = (when and stamp(when) for when in (entry.due, entry.done, entry.until))
+    return present(due=due, open=entry.is_open, done=done, note=entry.done_note, until=until, expired=entry.is_expired)
+
+
+def _version_row(hit: "Hit") -> Json:
+    hit = shortened(hit, GLIMPSE_CHARS)
+    return {"text": hit.text, "when": hit.when and stamp(hit.when), **present(id=hit.excerpt and hit.id)}
 
 
 def row(hit: "Hit") -> Json:
@@ -28,7 +48,12 @@ def row(hit: "Hit") -> Json:
     marked = {} if hit.always is None else {"always": hit.always}
     later = hit.later and brief_row(shortened(hit.later, GLIMPSE_CHARS))
     about = present(tags=list(hit.tags), project=hit.project, chat=hit.title)
-    return present(**brief_row(hit)) | about | marked | present(weak=hit.weak, later=later)
+    return (
+        present(**brief_row(hit))
+        | about
+        | marked
+        | present(weak=hit.weak, later=later, was=list(map(_version_row, hit.was)))
+    )
 
 
 def found_row(hit: "Hit", project: str) -> Json:

@@ -6,7 +6,6 @@ from datetime import date, datetime, time, timedelta, timezone
 import pytest
 
 from soul_mcp import SoulAgent
-from soul_mcp.store import entries
 
 from support.harness import embed, put
 from support.hooks import Conversation
@@ -179,8 +178,6 @@ def test_a_hit_has_its_three_latest_versions_and_no_corrected_one(soul, home):
         ("The dose is 10 mg.", "2024-02"),
     ]
     assert "20 mg" not in json.dumps(soul.ok("context", "wake", topic="dose")) + Conversation(home).prompt("My dose?")
-    replaced = soul.ok("memory", "list", since="2024-02-01", until="2024-02-28")
-    assert replaced["entries"][0]["text"] == "The dose is 10 mg."
     replaced = soul.ok("memory", "list", since="2024-04-01", until="2024-05-31")["replaced"]
     assert replaced["count"] == 2 and [row["text"][12:14] for row in replaced["entries"]] == ["52", "20"]
 

@@ -8,11 +8,14 @@ import numpy as np
 
 from soul_mcp.search.index import lookup
 from soul_mcp.search.index.catalog import Array, View
+from soul_mcp.search.index.snapshot import Snapshot
 from soul_mcp.search.results import SOURCES, Facets, Scope
 from soul_mcp.search.text import passages
+from soul_mcp.store.dates import stamp
 
 # Facets name at most this many of the commonest tags or hosts.
 _MOST_VALUES = 500
+_MOST_REPLACED = 20
 
 
 def live_entries(view: View, scope: Scope) -> Array:
@@ -34,12 +37,25 @@ def page(view: View, scope: Scope, count: int, skip: int) -> tuple[list[int], in
     return view.kept(("page", scope, count, skip, lookup.present()), compute)
 
 
-def replaced_count(view: View, scope: Scope) -> int:
-    """How many entries of the scope's period have been replaced since."""
+def page_by_state(now: Snapshot, scope: Scope, is_open: bool, count: int, skip: int) -> tuple[list[int], int]:
+    """As `page`, for the open entries, earliest due first, or for all the others."""
+    heads = lookup.on_agenda(now.db)
+    hits = zip(heads, lookup.hits(now.db, heads), strict=True)
+    due = {head: stamp(hit.due or date.max) for head, hit in hits if hit.is_open and not hit.is_expired}
+    if is_open:
+        found = [head for head in sorted(due, key=due.__getitem__) if now.view.visible(scope)[head]]
+        return found[skip : skip + count], len(found)
+    listed = live_entries(now.view, scope)
+    listed[list(due)] = False
+    return newest(now.view, listed, count, skip), int(np.count_nonzero(listed))
+
+
+def replaced(view: View, scope: Scope) -> tuple[list[int], int]:
+    """The newest entries of the scope's period that have been replaced since, and how many there are."""
     if not scope.since and not scope.until:
-        return 0
-    replaced = view.visible(scope, -math.inf) & ~view.visible(scope)
-    return int(np.count_nonzero(replaced & view.first & (view.kind == passages.ENTRY)))
+        return [], 0
+    ended = view.visible(scope, -math.inf) & ~view.visible(scope) & view.first & (view.kind == passages.ENTRY)
+    return newest(view, ended, _MOST_REPLACED), int(np.count_nonzero(ended))
 
 
 def newest(view: View, listed: Array, count: int | None = None, skip: int = 0) -> list[int]:

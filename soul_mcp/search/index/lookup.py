@@ -211,6 +211,17 @@ def by_weight(db: Connection, projects: tuple[str, ...], limit: int) -> list[int
     return [row[-1] for row in sorted(found, reverse=True)[:limit]]
 
 
+def on_agenda(db: Connection) -> list[int]:
+    """The open entries of all projects, and the events from two days ago on. Nothing replaces them, now or later."""
+    found = db.execute(
+        "SELECT id FROM passages INDEXED BY agenda WHERE on_agenda > 0 AND on_agenda > ? AND id = head"
+        f" AND ended = 9e999 AND yields_to = {schema.NO_PROJECT} AND id NOT IN (SELECT head FROM overridden)"
+        " ORDER BY time, place",
+        (time.time() - 2 * 24 * 3600,),
+    )
+    return [row[0] for row in found]
+
+
 def starting_alike(db: Connection, path: str, entry: Entry) -> list[int]:
     """The entries of a file, not replaced, that have the day of `entry` and start with the same words, in order."""
     found = db.execute(

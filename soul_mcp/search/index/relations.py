@@ -6,6 +6,7 @@ from sqlite3 import Connection
 from typing import NamedTuple
 
 from soul_mcp.search.index import schema
+from soul_mcp.store.entries import read_fields, takes_over_at
 
 # Turns that do not name their conversation belong to the same one until there is a pause this long.
 _PAUSE_SECONDS = 3 * 3600
@@ -63,6 +64,7 @@ class _Copy(NamedTuple):
     place: int
     list_place: int
     path: str
+    time: float
 
     def preference(self) -> tuple[int, bool, str, int]:
         """An entry comes before a copy of it in a note, and a shared file before a project's."""
@@ -83,15 +85,16 @@ def relate_ids(db: Connection, entry_ids: set[str]) -> None:
 def _relate(db: Connection, entry_id: str) -> list[str]:
     """Gives the ids of the replacements that may have to follow this one to another place."""
     rows = db.execute(
-        "SELECT head, parts, p.project, kind, place, list_place, path FROM passages p JOIN files ON files.id = file"
-        " WHERE p.id = head AND entry = ?",
+        "SELECT head, parts, p.project, kind, place, list_place, path, time FROM passages p"
+        " JOIN files ON files.id = file WHERE p.id = head AND entry = ?",
         (entry_id,),
     )
     copies = [_Copy(*row) for row in rows]
     if len(copies) > 1:
         copies.sort(key=_Copy.preference)
     replacements = db.execute(
-        "SELECT project, time, entry FROM replaced JOIN passages ON id = replaced.head WHERE old = ?", (entry_id,)
+        "SELECT project, time, fields, entry FROM replaced JOIN passages ON id = replaced.head WHERE old = ?",
+        (entry_id,),
     ).fetchall()
     best_of_project: dict[int, _Copy] = {}
     moved = False
@@ -100,14 +103,20 @@ def _relate(db: Connection, entry_id: str) -> list[str]:
             yields_to = copy.project
         else:
             yields_to = schema.NO_PROJECT if copy is copies[0] else copies[0].project
-        ended = _apply_replacements(db, copy, [(project, time) for project, time, _entry in replacements])
+        starts = [(project, _start(time, fields, copy)) for project, time, fields, _entry in replacements]
+        ended = _apply_replacements(db, copy, starts)
         list_place = _place_of_corrected_turn(db, copy.head) or copy.place
         moved |= list_place != copy.list_place
         db.execute(
             f"UPDATE passages SET yields_to = :yields_to, ended = :ended, list_place = :list_place WHERE {_OF_RECORD}",
             copy._asdict() | {"yields_to": yields_to, "ended": ended, "list_place": list_place},
         )
-    return [entry for _project, _time, entry in replacements] if moved else []
+    return [entry for *_, entry in replacements] if moved else []
+
+
+def _start(time: float, fields: str, old: _Copy) -> float:
+    stored = read_fields(fields).get("stored")
+    return takes_over_at(time, stored, old.time)
 
 
 def _apply_replacements(db: Connection, copy: _Copy, replacements: list[tuple[int, float]]) -> float:

@@ -1,5 +1,7 @@
 """What the index stores about a record: one row for each of its passages."""
 
+import math
+import time
 from typing import Any
 
 from soul_mcp.search import repeats
@@ -32,6 +34,7 @@ def rows_of(record: Record, path: str) -> list[Row]:
         "conversation": name_key(entry.conversation),
         "batch": name_key(entry.batch),
         "thread": _thread(entry, path, source) if speaker or (is_entry and entry.conversation) else 0,
+        "on_agenda": _on_agenda(entry, source),
         "entry": entry.id,
         "stamp": entry.when.isoformat() if entry.when else "",
         "via": entry.via,
@@ -73,6 +76,14 @@ def tells(passage: str, vector: Any = None, family: str = NO_MODEL) -> int:
 
 def opening_key(text: str) -> int:
     return name_key(repeats.opening_words(text))
+
+
+def _on_agenda(entry: Entry, source: int) -> float:
+    if entry.is_open and source not in (schema.NOTE, schema.JOURNAL):
+        return math.inf
+    if not entry.when or entry.done or entry.origin or source not in (schema.MEMORY, schema.LEARNED):
+        return 0
+    return entry.when.timestamp() if entry.stored or entry.when.timestamp() > time.time() else 0
 
 
 def _source(record: Record, path: str) -> int:

@@ -59,6 +59,7 @@ CREATE TABLE IF NOT EXISTS passages (
     yields_to INT DEFAULT {NO_PROJECT},     -- the project that holds a better copy of this id
     weight INT, is_judged INT,              -- how much it belongs in the profile, and whether its meaning decides that
     tells INT,                              -- in a person's turn, the chance that it tells something, from 1 to 255
+    on_agenda REAL,                         -- for an event its time, and for an open entry infinity
     segment INT, block INT,                 -- the keys of the bytes that it was parsed from
     digest INT,                             -- of `text`
     opening INT,                            -- equal for entries that differ only in case or punctuation
@@ -75,6 +76,7 @@ CREATE INDEX IF NOT EXISTS by_time ON passages (project, source, thread != 0, ti
 CREATE INDEX IF NOT EXISTS by_thread ON passages (thread, place) WHERE id = head AND thread != 0;
 CREATE INDEX IF NOT EXISTS by_weight ON passages (project, weight, time, list_place) WHERE weight > 0;
 CREATE INDEX IF NOT EXISTS marked_by_sync ON passages (project) WHERE {MARKED_BY_SYNC};
+CREATE INDEX IF NOT EXISTS agenda ON passages (on_agenda) WHERE on_agenda > 0;
 CREATE INDEX IF NOT EXISTS second_copies ON passages (file) WHERE yields_to = project;
 
 -- Runs of ids whose passages have left. New passages take them, so that the ids in use stay close together.

@@ -6,8 +6,17 @@ ISO dates are read by the standard library. dateutil is imported only when anoth
 from soul_mcp.store.dates.ahead import parse_ahead
 from soul_mcp.store.dates.options import parse_when
 from soul_mcp.store.dates.phrases import Days, days_named
-from soul_mcp.store.dates.written import day_of, localize, parse_day_or_time, parse_time, stamp
-from soul_mcp.store.dates.written import WrittenDate, date_at_start, day_comes_first, find_date
+from soul_mcp.store.dates.written import (
+    WrittenDate,
+    date_at_start,
+    day_comes_first,
+    day_of,
+    find_date,
+    localize,
+    parse_day_or_time,
+    parse_time,
+    stamp,
+)
 
 __all__ = [
     "Days",

@@ -48,7 +48,7 @@ def _coming(text: str, now: datetime) -> date | None:
     # If that time has passed today, a bare time means tomorrow's and a weekday next week's.
     for start in (now, now + timedelta(1)):
         day = _day(rest or "today", start)
-        when = day and with_time(datetime.combine(day, time.min), clock)
+        when = with_time(datetime.combine(day, time.min), clock) if day else None
         if not when or localize(when) >= localize(now) or (rest and not re.fullmatch(WEEKDAY, rest)):
             break
     return when
