@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from soul_mcp import limits
 from soul_mcp.limits import GLIMPSE_CHARS
 from soul_mcp.memory.quoting import shortened
-from soul_mcp.store.entries import split_speaker
 from soul_mcp.store.dates import stamp
+from soul_mcp.store.entries import split_speaker
 from soul_mcp.store.state import Json
 from soul_mcp.tools.replies import present
 

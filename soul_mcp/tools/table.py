@@ -87,7 +87,7 @@ class Tool:
             "properties": {
                 "action": {"type": "string", "enum": list(self.actions)},
                 "input": {"type": "object", "anyOf": [action.schema for action in self.actions.values()]},
-                "reasoning": {"type": "string", "description": "One sentence on this call's purpose"},
+                "reasoning": {"type": "string", "description": "Purpose, briefly"},
                 "summarize": {"type": "boolean"},
             },
             "required": ["action", "input", "reasoning"],

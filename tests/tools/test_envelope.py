@@ -18,7 +18,7 @@ ACTIONS = {
     "soul": ["inquiry", "flow", "config", "voice", "dismiss", "settings", "manual"],
     "psyche": ["pad", "identity", "knowledge", "skills", "manual"],
     "context": ["wake", "rebuild", "molt", "manual"],
-    "memory": ["remember", "recall", "list", "get", "forget", "restore", "ask", "reset", "stats", "manual"],
+    "memory": ["remember", "recall", "list", "done", "get", "forget", "restore", "ask", "reset", "stats", "manual"],
     "learn": ["review", "apply", "undo", "manual"],
     "files": ["list", "read", "write", "replace", "delete", "history", "restore"],
 }
