@@ -37,7 +37,7 @@ _ERASED_ELSEWHERE = (
 )
 
 
-class _Own(Sweep):
+class _OwnSweep(Sweep):
     """A sweep that the person asked for on this machine."""
 
     def prepare(self) -> None:
@@ -46,26 +46,13 @@ class _Own(Sweep):
         name = replace(self.erased, renamed=self.erased.renamed if is_shared else set()).write(self.root)
         if name and is_shared:
             _note_followed(self.place, [name])
-        hand_over(self.place, self.leaving())
+        hand_over(self.place, self.chosen_ids("entry", "returned"))
 
-    def leaving(self) -> list[str]:
-        """The ids of the entries in files that go whole."""
-        rows = (row for row in self.rows.values() if row.kind in ("entry", "returned"))
-        return [row.id for row in rows if row.key in self.chosen]
-
-    def ask_about_older_versions(self) -> list[str]:
-        """List what the entries on the list replaced, and give the ids of those that are to be forgotten."""
-        listed = {row.id for row in self.rows.values() if row.kind == "entry"}
-        older = [old for old in older_versions(self.place, listed) if old.entry.id not in listed]
-        # The older versions of an entry that the person keeps stay behind it.
-        ending = {old.entry.id for old in older_versions(self.place, self.leaving())}
-        chosen = [old for path, old in older if self.goes("older", path, all_text_of(old), old.id)]
-        for row in [row for row in self.rows.values() if row.kind == "older" and row.id not in ending]:
-            self.chosen.discard(row.key)
-        return [old.id for old in chosen if old.id in ending]
+    def chosen_ids(self, *kinds: Kind) -> list[str]:
+        return [row.id for row in self.rows.values() if row.kind in kinds and row.key in self.chosen]
 
 
-class Erase(_Own):
+class Erase(_OwnSweep):
     """Takes some words out of a home.
 
     An entry is one fact, so one that holds the words goes whole. From a note, and from an entry that is a list,
@@ -75,7 +62,6 @@ class Erase(_Own):
     def __init__(self, place: Place, text: str) -> None:
         super().__init__(place)
         self._phrase = Phrase(text)
-        self._forgotten_too: list[str] = []
         self._paths: set[str] = set()
 
     def may_concern(self, data: bytes) -> bool:
@@ -128,6 +114,10 @@ class Erase(_Own):
                 self.ask_about_logs()
         elif layout.split_project(path)[1] == layout.PINS:
             self._paths.add(path)
+            # A pin follows its note to a new name. Any other stays as it is.
+            pins = (pin for pin in re.findall(r'"([^"]+)"', text) if phrase.is_in(pin))
+            if any(os.path.isabs(pin) or not (is_prose(pin) and os.path.exists(self.root / pin)) for pin in pins):
+                self._leave(path)
         elif is_state:
             if on_text(partial(self._edited_json, path), data) != data:
                 self.add_step(path, partial(self.change, path, partial(on_text, partial(self._edited_json, path))))
@@ -140,7 +130,7 @@ class Erase(_Own):
             self._leave(path)
 
     def look_further(self) -> None:
-        self._forgotten_too = self.ask_about_older_versions()
+        self._ask_about_older_versions()
         self._paths.update(self.writer.history.paths())
         paths = sorted(filter(is_prose, self._paths))
         for path in filter(self._may_be_a_note, paths):
@@ -150,8 +140,17 @@ class Erase(_Own):
 
     def prepare(self) -> None:
         super().prepare()
-        if self._forgotten_too:
-            take_out(self.place, self._forgotten_too, revert=True, private_too=True)
+        if older := self.chosen_ids("older"):
+            take_out(self.place, older, revert=True, private_too=True)
+
+    def _ask_about_older_versions(self) -> None:
+        listed = {row.id for row in self.rows.values() if row.kind == "entry"}
+        ending = {old.id for _, old in older_versions(self.place, self.chosen_ids("entry"))}
+        for path, old in older_versions(self.place, listed):
+            if old.id not in ending:
+                # The person keeps the entry that replaced it, so it does not count again.
+                self.chosen.discard(key_of(old))
+            self.goes("older", path, all_text_of(old), old.id, key=key_of(old))
 
     def _is_in(self, entry: Entry) -> bool:
         said = said_in(entry) | {"text": entries.split_speaker(entry.text)[1]}
@@ -196,7 +195,7 @@ class Erase(_Own):
     def _is_in_other_file(self, path: str, data: bytes) -> bool:
         # Read byte by byte, a file in UTF-16 or a Western code page still shows most words.
         text = data.decode() if is_text(data) else ascii_of(data).decode("latin-1")
-        return text != layout.STARTERS.get(path) and self._phrase.may_be_in(text)
+        return text != layout.STARTERS.get(path) and self._phrase.is_in(re.sub(r"\\[nrt]|_", " ", text))
 
     def _leave(self, path: str) -> None:
         self.left["These files may hold it, but are not markdown in UTF-8. Edit or delete them yourself"].add(path)
@@ -281,7 +280,7 @@ class Erase(_Own):
         _rename_history(self.place, self.erased)
 
 
-class Purge(_Own):
+class Purge(_OwnSweep):
     """Takes the forgotten entries, and the turns that they were learned from."""
 
     def _start(self) -> None:
@@ -309,7 +308,7 @@ class Purge(_Own):
             self.takes_forgotten(gone)
 
     def may_concern(self, data: bytes) -> bool:
-        return bool(self._kinds or self._sources)
+        return bool(self._listed) or any(key in self._kinds or key in self._sources for key in blocks.written_ids(data))
 
     def takes_forgotten(self, gone: Forgotten) -> bool:
         return gone.id in self._kinds and self._goes(gone.path, gone.entry, gone.lines)

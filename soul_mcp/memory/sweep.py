@@ -121,7 +121,7 @@ class Sweep:
         return text
 
     def may_concern(self, data: bytes) -> bool:
-        """A quick test that spares reading every entry of a file."""
+        """A quick test that spares parsing a file, or one of its entries."""
         return True
 
     def look_at_file(self, path: str, data: bytes) -> None:
@@ -172,7 +172,8 @@ class Sweep:
             return Listed([])
         self.chosen = set(self.find().keys() if keys is None else keys)
         found = self.find()
-        self.prepare()
+        if faults := _attempt("the home", self.prepare):
+            raise SoulMemoryError(f"Nothing was erased. {faults[0]} Put that right and run the same command again.")
         failed: dict[str, list[str]] = {}
         for path, step in self._steps:
             failed[path] = failed.get(path) or _attempt(path, step)
@@ -274,6 +275,8 @@ class Sweep:
         return data
 
     def _edited_block(self, path: str, is_earlier: bool, lines: bytes) -> bytes | None:
+        if not self.may_concern(lines):
+            return lines
         if entry := blocks.parsed(lines if is_text(lines) else lines.decode(errors="replace").encode()):
             return self.edit_entry(path, entry, lines, is_earlier)
         return on_text(lambda text: self.edit_text(path, text, is_earlier), lines)
