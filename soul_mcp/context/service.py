@@ -160,7 +160,7 @@ class Context:
             return self.profile(min(PROFILE_CHARS, int(max(budget - _KEPT_FROM_PROFILE, 0) * _PROFILE_SHARE)))
         except SoulError as error:
             problems.append(_memory_problem(error))
-            return Profile([], [], 0, 0)
+            return Profile()
 
     def _agenda(self, budget: int) -> ShownAgenda:
         # If the memory cannot be read, the wake names that already.

@@ -64,7 +64,7 @@ def answer(services: Services, event: Event, seen: set[str]) -> Answer:
     elif event.kind is Kind.PROMPT and event.text:
         result = _answer_prompt(services, event, seen, is_repeat=this_event <= seen)
     elif event.kind is Kind.SUBAGENT:
-        rules = quoted_profile(services.memory.profile().entries)
+        rules = quoted_profile(services.memory.profile().rules)
         result = Answer(rules and _STANDING + rules)
     else:
         return Answer()

@@ -3,12 +3,13 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol, TypeVar
 
 from soul_mcp.config import absolute
 from soul_mcp.exceptions import Busy, NotAllowed, NotFound
-from soul_mcp.search import Detail, Hit, Search
+from soul_mcp.search import Detail, Hit, Search, weight_of
 from soul_mcp.store import blocks, disk, entries, layout
 from soul_mcp.store.author import Author, current_author
 from soul_mcp.store.entries import Entry
@@ -164,7 +165,8 @@ class Place:
         try:
             return self.entry(entry_id, field).hit
         except (Busy, NotFound):
-            return hit_of(self.located([entry_id], self.public_paths(), field)[0])
+            hit = hit_of(self.located([entry_id], self.public_paths(), field)[0])
+            return replace(hit, weight=weight_of(hit, hit.path))
 
     def located(self, ids: list[str], paths: list[str], field: str) -> list[Located]:
         """Every copy of these entries, in the order of `ids`, this project's first. Raises if one is in no file."""

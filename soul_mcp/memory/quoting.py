@@ -10,6 +10,8 @@ from soul_mcp.store.dates import stamp
 if TYPE_CHECKING:
     from soul_mcp.search import Hit
 
+# An entry that seems to update a row of the profile is shown by this much of its start.
+LATER_CHARS = 200
 # A text cut shorter than this says too little to be worth its line.
 _LEAST_TEXT_CHARS = 80
 # About what a line takes besides its text: the date, the path and the id.
@@ -55,7 +57,13 @@ def _quote_within(text: str, room: int) -> str:
 
 def quoted_profile(entries: "Sequence[Hit]") -> str:
     """A short line for each entry of the profile."""
-    return "\n".join(f"- {hit.id}: {quote(hit.text)}" for hit in entries)
+
+    def line(hit: "Hit") -> str:
+        dated = f"{hit.id}, {hit.when.date()}" if hit.when else hit.id
+        later = f" (later, {line(shortened(hit.later, LATER_CHARS))})" if hit.later else ""
+        return f"{dated}: {quote(hit.text)}{later}"
+
+    return "\n".join(f"- {line(hit)}" for hit in entries)
 
 
 def shortened(hit: "Hit", characters: int) -> "Hit":

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
@@ -11,37 +12,23 @@ from soul_mcp import limits
 from soul_mcp.exceptions import SoulError
 from soul_mcp.memory import identity, requests
 from soul_mcp.memory.agenda import Agenda
+from soul_mcp.memory.about import About, asks_about_person
 from soul_mcp.memory.checks import clean_tags, id_list, require_text
 from soul_mcp.memory.forgetting import Forgetting, Outcome
 from soul_mcp.memory.lineage import with_earlier_versions
 from soul_mcp.memory.outside import Outside
 from soul_mcp.memory.place import Place
-from soul_mcp.memory.profile import PROFILE_CHARS, Profile, fit_profile
+from soul_mcp.memory.profile import PROFILE_CHARS, Profile, was_taken_out
 from soul_mcp.memory.record import Record
 from soul_mcp.memory.scopes import covered_projects, other_projects
 from soul_mcp.memory.tidying import Tidying
 from soul_mcp.memory.writing import Addition, Stored, Writing
-from soul_mcp.search import (
-    Detail,
-    Found,
-    Hit,
-    Listing,
-    Page,
-    Problem,
-    Scope,
-    Status,
-    asks_about_person,
-    is_personal,
-    select_profile,
-    tells_of_person,
-)
+from soul_mcp.search import Detail, Found, Hit, Kind, Listing, Page, Problem, Scope, Status, is_one_statement, kind_of
 from soul_mcp.store import layout, privacy
 from soul_mcp.store.dates import localize
 from soul_mcp.store.outside import REMOVED, RETURNED
 from soul_mcp.store.secrets import masked
 
-# Several times what a profile can hold, so that repeats among them leave it full.
-_PROFILE_CANDIDATES = 300
 # Another project's hit is clearly better if its relevance is this much above that of the best one here.
 _CLEARLY_BETTER = 0.1
 _HITS_COMPARED = 5
@@ -55,11 +42,13 @@ class Remembered(Stored):
 
     `replaced` holds the entries that it took the place of, which include an earlier copy of the same text.
     `better_shared` says that it went to a project by default, though it is about the person.
+    `in_profile` says of a replacement whether it is in the profile.
     """
 
     similar: list[Hit] = field(default_factory=list)
     replaced: list[Hit] = field(default_factory=list)
     better_shared: bool = False
+    in_profile: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -84,8 +73,7 @@ class Memory:
         self.record = Record(place)
         self.tidying = Tidying(place, self.writing)
         self.file = place.writer.root / place.own_path
-        # The profile seldom changes between two wakes, and choosing it is most of a wake's work.
-        self._last_profile: tuple[Sequence[Hit], Profile | None] = [], None
+        self.about = About(place)
 
     @classmethod
     def of_file(cls, path: Path) -> "Memory":
@@ -136,7 +124,8 @@ class Memory:
             **vars(stored),
             similar=similar,
             replaced=self._replaced_by(stored) if replaced else [],
-            better_shared=by_default and tells_of_person(compared),
+            better_shared=by_default and is_one_statement(compared) and kind_of(compared) >= Kind.IDENTITY,
+            in_profile=self._is_in_profile(stored) if replaced else None,
         )
 
     def _replaced_by(self, stored: Stored) -> list[Hit]:
@@ -144,6 +133,11 @@ class Memory:
         with contextlib.suppress(SoulError):
             return self._search.get(stored.id, layout.split_project(stored.path)[0]).replaces
         return []
+
+    def _is_in_profile(self, stored: Stored) -> bool | None:
+        with contextlib.suppress(SoulError):
+            return stored.id in self.about.profile_of(("", layout.split_project(stored.path)[0])).belonging
+        return None
 
     def _similar(self, text: str, stored: Stored, replaced: Sequence[str]) -> list[Hit]:
         """Only entries that are seen beside the new one count: two projects may each have their own database."""
@@ -200,8 +194,7 @@ class Memory:
     def _about_person(self, scope: Scope, hits: list[Hit]) -> list[Hit]:
         """The answer to "What do you know about me?", which names nothing to search for: the profile, then the rest."""
         unfiltered = scope == Scope(scope.projects)
-        wanted = self._profile_candidates(scope.projects) if unfiltered else []
-        profile = select_profile(wanted)
+        profile = self.about.profile_of(scope.projects) if unfiltered else Profile()
         newest = self._search.list(replace(scope, sources=scope.sources or ("memory", "learned")), limits.HITS).entries
         answer: dict[str, Hit] = {}
         for hit in (*profile.entries, *(hit for hit in hits if not hit.weak), *newest, *hits):
@@ -236,29 +229,14 @@ class Memory:
         return Scope(projects, since, until, tags, always=always, via=via, sources=tuple(sources))
 
     def profile(self, budget: int = PROFILE_CHARS) -> Profile:
-        """The entries that matter in every conversation here, in at most `budget` characters.
-
-        Outside any project, that includes what a project holds about the person's health and identity.
-        """
         self._before_reading()
-        wanted = self._profile_candidates(self._place.projects)
-        if not self._place.project and (others := other_projects(self._place)):
-            wanted = [*wanted, *filter(is_personal, self._profile_candidates(tuple(others)))]
-        last_wanted, last = self._last_profile
-        if last is None or last.budget != budget or wanted != last_wanted:
-            last = fit_profile(select_profile(wanted), budget)
-            self._last_profile = wanted, last
-        return last
-
-    def _profile_candidates(self, projects: tuple[str, ...] | None) -> list[Hit]:
-        projects = projects or (*self._place.projects, *other_projects(self._place))
-        hits = self._search.profile_candidates(projects, _PROFILE_CANDIDATES).entries
-        return [hit for hit in _unexpired(hits) if hit.always or not hit.done]
+        return self.about.profile(budget)
 
     def recent(self, limit: int) -> list[Hit]:
-        """Live entries of this project and the shared files, newest first."""
+        """Live entries of this project and the shared files, newest first, less those taken out of the profile."""
         self._before_reading()
-        return _unexpired(self._search.recent(self._place.projects, limit))
+        hits = _unexpired(self._search.recent(self._place.projects, limit))
+        return [hit for hit in hits if not was_taken_out(hit)]
 
     def was_written_since(self, when: datetime) -> bool:
         """Whether this project's file changed after `when`. Its entries' dates may be earlier than their storing."""
@@ -325,9 +303,14 @@ class Memory:
         """Live entries, newest first, with no query. `always` says whether they are in the profile."""
         requests.check_count("limit", limit, most=requests.MOST_LISTED)
         requests.check_count("offset", offset, least=0)
-        scope = self.scope(project, since, until, tags, always, via, sources)
+        scope = self.scope(project, since, until, tags, always or None, via, sources)
         self._before_reading()
-        return self._search.list(scope, limit, offset, open)
+        if always is None:
+            return self._search.list(scope, limit, offset, open)
+        belonging = self.about.profile_of(scope.projects, sys.maxsize).belonging
+        ids = self._search.ids(scope) if open is None else [hit.id for hit in self._search.list(scope, sys.maxsize, 0, open).entries]
+        ids = [one for one in ids if (one in belonging) is always]
+        return Listing(self._search.get_many(ids[offset : offset + limit], self._place.project), len(ids))
 
 
 def _page_of(found: Found, hits: list[Hit], page: Page) -> Found:

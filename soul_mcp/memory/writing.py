@@ -11,7 +11,7 @@ from soul_mcp.exceptions import Busy, Conflict, InvalidArgument, NotFound
 from soul_mcp.memory import duplicates
 from soul_mcp.memory.checks import clean_tags, require_text
 from soul_mcp.memory.place import Place, hit_of, require_one_fact
-from soul_mcp.search import Hit, Search, same_words
+from soul_mcp.search import Hit, Kind, Search, is_fact, kind_in, kind_of, same_words
 from soul_mcp.store import blocks, disk, entries, layout
 from soul_mcp.store.author import current_author
 from soul_mcp.store.dates import day_of, localize, stamp
@@ -172,8 +172,8 @@ class Writing:
         # A new text that is a list too is the corrected list.
         for old in replaced if entries.list_items(text) < 2 else ():
             require_one_fact(old, "replaces")
-        if entry.always is None:
-            entry = replace(entry, always=next((old.always for old in replaced if old.always is not None), None))
+        if replaced and entry.always is not False and not (entry.pasted or entry.finding):
+            entry = _in_place_of(entry, replaced)
         entry = _with_dates_of(replaced, entry, addition)
         if entry.when and entry.when > now and not entry.origin:
             entry = replace(entry, stored=now)
@@ -277,6 +277,21 @@ def _marks_given(addition: Addition, entry: Entry) -> dict[str, str | None]:
         "until": addition.until and stamp(day_of(addition.until)),
     }
     return {name: value for name, value in marks.items() if value}
+
+
+def _in_place_of(entry: Entry, replaced: list[Hit]) -> Entry:
+    """A replacement is in the profile if any entry that it replaces was, whatever the judge makes of its words."""
+    # Talk is never judged, so it has no place to pass on.
+    facts = [old for old in replaced if is_fact(old, old.path)]
+    kind = max(map(kind_in, facts), default=Kind.NONE)
+    always = entry.always
+    if always is None and any(old.always for old in replaced):
+        always = True
+    elif always is None and not kind and any(old.always is False for old in replaced):
+        always = False
+    if kind:
+        return replace(entry, always=always, profile=max(kind, kind_of(entry.text)).name.lower())
+    return replace(entry, always=always, profile="none" if facts and always is None else "")
 
 
 def _also_replacing(entry: Entry, ids: Sequence[str]) -> Entry:

@@ -1,10 +1,20 @@
 """Finding entries and notes. This module is the whole interface; the index behind it can be thrown away."""
 
 from soul_mcp.search.judges import telling
+from soul_mcp.search.judges.profile import (
+    Kind,
+    is_one_statement,
+    kind_in,
+    kind_of,
+    lines_of,
+    named_subject,
+    weight_of,
+    with_line_mark,
+)
 from soul_mcp.search.marking import word_spans
-from soul_mcp.search.profile.selection import Selection, asks_about_person, is_personal, select_profile, tells_of_person
 from soul_mcp.search.repeats import same_words
 from soul_mcp.search.results import (
+    FACTS,
     RECORD_DAYS,
     SOURCES,
     Detail,
@@ -17,37 +27,44 @@ from soul_mcp.search.results import (
     Problem,
     Scope,
     Status,
+    is_fact,
 )
 from soul_mcp.search.service import Search
 from soul_mcp.search.text.cues import about_whom
 from soul_mcp.search.text.prompts import is_steering, lays_down_rule
-from soul_mcp.search.text.words import key_terms, terms_of_substance
+from soul_mcp.search.text.words import key_terms, terms, terms_of_substance
 
 __all__ = [
+    "FACTS",
     "RECORD_DAYS",
     "SOURCES",
     "Detail",
     "Facets",
     "Found",
     "Hit",
+    "Kind",
     "Listing",
     "Mode",
     "Page",
     "Problem",
     "Scope",
     "Search",
-    "Selection",
     "Status",
     "about_whom",
-    "asks_about_person",
-    "is_personal",
+    "is_fact",
+    "is_one_statement",
     "is_steering",
     "key_terms",
+    "kind_in",
+    "kind_of",
     "lays_down_rule",
+    "lines_of",
+    "named_subject",
     "same_words",
-    "select_profile",
     "telling",
-    "tells_of_person",
+    "terms",
     "terms_of_substance",
+    "weight_of",
+    "with_line_mark",
     "word_spans",
 ]

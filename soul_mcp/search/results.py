@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from soul_mcp.store import layout
-from soul_mcp.store.entries import Entry
+from soul_mcp.store.entries import AGENT_MEMORY, Entry
 from soul_mcp.store.secrets import masked
 
 Mode = Literal["hybrid", "lexical"]
@@ -18,6 +18,11 @@ SOURCES = ("memory", "import", "record", "capture", "learned")
 FACTS = ("memory", "learned")
 # Recorded turns are found for this many days.
 RECORD_DAYS = 30
+
+
+def is_fact(entry: Entry, path: str) -> bool:
+    """Whether an entry was written down on purpose. Turns were not, and of imports only an agent's own memory."""
+    return not (entry.origin or layout.is_record(path) or (layout.is_import(path) and AGENT_MEMORY not in entry.tags))
 
 
 @dataclass(frozen=True)

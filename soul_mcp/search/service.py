@@ -137,12 +137,11 @@ class Search:
     def recent_molts(self, project: str, limit: int) -> list[Hit]:
         return self._read(lambda db: lookup.hits(db, lookup.timeline(db, (project,), [schema.JOURNAL], limit)))
 
-    def profile_candidates(self, projects: tuple[str, ...], limit: int) -> Listing:
+    def profile_candidates(self, projects: tuple[str, ...] | None, limit: int) -> list[Hit]:
         """Whole live entries that have a weight, heaviest first and then newest. This loads no arrays."""
 
-        def read(db: Connection) -> Listing:
-            heads = lookup.by_weight(db, projects, limit)
-            return Listing(lookup.hits(db, heads, whole=True), len(heads))
+        def read(db: Connection) -> list[Hit]:
+            return lookup.hits(db, lookup.by_weight(db, projects, limit), whole=True)
 
         return self._read(read, projects, self._seconds_for_wake())
 

@@ -29,7 +29,7 @@ USER, ASSISTANT = "User", "Assistant"
 
 _ISO_HEADING = r"##[ \t]+\d{4}-\d\d?-\d\d?(?!\d)"
 _CLOSING_LINE = r"<!-- end [\w-]+ -->"
-_TEXT_FIELDS = ("origin", "via", "conversation", "title", "batch", "source", "quote", "done_note")
+_TEXT_FIELDS = ("origin", "via", "conversation", "title", "batch", "source", "quote", "done_note", "profile")
 # Fields that are written only when they are true.
 _MARKS = ("open", "finding", "unattended", "pasted", "follows")
 _DATE_FIELDS = ("due", "until", "done", "stored")
@@ -97,6 +97,8 @@ class Entry:
     stored: datetime | None = None
     # It came after what it replaces, though within the same minute, and so is no correction.
     follows: bool = False
+    # A replacement keeps the place in the profile that its predecessor had. This is that place's kind, or "none".
+    profile: str = ""
 
     @property
     def is_open(self) -> bool:

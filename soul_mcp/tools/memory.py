@@ -18,7 +18,7 @@ from soul_mcp.store.state import Json
 from soul_mcp.tools import manuals
 from soul_mcp.tools.inputs import Ahead, Ids, Input, Name, Offset, Phrasings, Query, Tags, Until, When, count, string
 from soul_mcp.tools.replies import list_page, next_page, present, text_page
-from soul_mcp.tools.rows import brief_row, found_row, full_row, glimpse, profile_row, timing
+from soul_mcp.tools.rows import brief_row, found_row, full_row, glimpse, timing
 from soul_mcp.tools.table import Action, Tool
 
 if TYPE_CHECKING:
@@ -35,6 +35,7 @@ _SIMILAR_HINT = (
     "`replaces`. They go whole, so keep in the text whatever of them is still true. Otherwise do nothing."
 )
 _LOADS_EVERYWHERE = "In every conversation."
+_LOADS_WHEN_RECALLED = "Only when recalled: it is not in the profile. `always` true would put it in."
 _LOADS_IN_PROJECT = (
     "In this project's conversations. If it holds everywhere, call remember again with `shared` true and this id in "
     "`replaces`."
@@ -146,7 +147,7 @@ def remember(services: Services, input: Remember) -> Json:
         duplicate=stored.duplicate,
         secrets_masked=stored.secrets_masked,
         replaced=[_reminder(hit) for hit in stored.replaced[:_MOST_ASIDE]],
-        loads=input.always and (_LOADS_IN_PROJECT if layout.split_project(stored.path)[0] else _LOADS_EVERYWHERE),
+        loads=_loads(stored.path, stored.in_profile if input.always is None else input.always or None),
         similar=_glimpses(stored.similar),
         hint=stored.similar and _SIMILAR_HINT,
         message=stored.better_shared and not input.always and _SHARING_ADVICE,
@@ -285,8 +286,15 @@ def _if_several(hits: "Sequence[Hit]") -> list[Json]:
     return _glimpses(hits) if len(hits) > 1 else []
 
 
+def _loads(path: str, in_profile: bool | None) -> str | None:
+    if in_profile:
+        return _LOADS_IN_PROJECT if layout.split_project(path)[0] else _LOADS_EVERYWHERE
+    return None if in_profile is None else _LOADS_WHEN_RECALLED
+
+
 def _reminder(hit: "Hit") -> Json:
-    return profile_row(shortened(hit, GLIMPSE_CHARS))
+    hit = shortened(hit, GLIMPSE_CHARS)
+    return present(id=hit.id, text=hit.text, excerpt=hit.excerpt)
 
 
 def _problems(problems: "list[Problem]") -> Json:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from soul_mcp import limits
 from soul_mcp.limits import GLIMPSE_CHARS
-from soul_mcp.memory.quoting import shortened
+from soul_mcp.memory.quoting import LATER_CHARS, shortened
 from soul_mcp.store.dates import stamp
 from soul_mcp.store.entries import split_speaker
 from soul_mcp.store.state import Json
@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 def profile_row(hit: "Hit") -> Json:
     """The least that can be said, since the profile rides in every conversation."""
-    return present(id=hit.id, text=hit.text, excerpt=hit.excerpt)
+    later = hit.later and profile_row(shortened(hit.later, LATER_CHARS))
+    when = hit.when and hit.when.date().isoformat()
+    return present(id=hit.id, text=hit.text, when=when, excerpt=hit.excerpt, later=later)
 
 
 def brief_row(hit: "Hit") -> Json:

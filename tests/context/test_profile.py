@@ -22,7 +22,7 @@ def remember_all(soul, *texts, **fields):
     return [soul.ok("memory", "remember", text=text, **fields)["id"] for text in texts]
 
 
-def test_marked_entries_come_first_and_then_the_most_vital(home):
+def test_health_comes_first_then_what_is_marked_and_then_the_most_vital(home):
     vital = ["I'm allergic to peanuts.", "The user works at Northwind.", "Always use pnpm.", "Prefers tea to coffee."]
     with embed(home) as soul:
         remember_all(soul, "The door code is on the fridge.", always=True)
@@ -30,8 +30,8 @@ def test_marked_entries_come_first_and_then_the_most_vital(home):
         remember_all(soul, "Bought a standing desk.", "Resolution: read more books.", "Keep tasks small this week.")
         remember_all(soul, "Never use tabs.", always=False)
         woken = soul.ok("context", "wake")
-        assert [row["text"] for row in woken["profile"]] == ["The door code is on the fridge.", *vital]
-        assert [row["id"] for row in woken["profile"][1:]] == ids
+        assert [row["text"] for row in woken["profile"]] == [vital[0], "The door code is on the fridge.", *vital[1:]]
+        assert [row["id"] for row in woken["profile"][2:]] == ids[1:]
         assert soul.ok("memory", "list", always=True)["total"] == 5
         remember_all(soul, "The build is green again.")
         assert soul.ok("context", "wake")["profile"] == woken["profile"]

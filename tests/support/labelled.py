@@ -28,7 +28,7 @@ def profile_rates(memory, name):
     ids = {text: memory.writing.add(Addition(text)).id for texts in labelled.values() for text in texts}
     memory.catch_up()
     profile = memory.profile(budget=10**6)
-    taken = {hit.id for hit in profile.entries} | profile.repeats
+    taken = profile.belonging
     rest = labelled.pop("none")
     vital = [text for texts in labelled.values() for text in texts]
     return mean(ids[text] in taken for text in vital), mean(ids[text] in taken for text in rest)

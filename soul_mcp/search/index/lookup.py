@@ -199,7 +199,7 @@ def live_among(db: Connection, ids: list[int], projects: tuple[str, ...] | None,
     return [passage for passage in ids if passage in live]
 
 
-def by_weight(db: Connection, projects: tuple[str, ...], limit: int) -> list[int]:
+def by_weight(db: Connection, projects: tuple[str, ...] | None, limit: int) -> list[int]:
     """The live entries that belong in the profile most, and of equal ones the newest."""
     keys = _project_keys(db, projects)
     of_one_project = (

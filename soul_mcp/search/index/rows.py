@@ -6,8 +6,7 @@ from typing import Any
 
 from soul_mcp.search import repeats
 from soul_mcp.search.index import schema
-from soul_mcp.search.judges import NO_MODEL, telling
-from soul_mcp.search.profile import weights
+from soul_mcp.search.judges import NO_MODEL, profile, telling
 from soul_mcp.search.text import cues, passages
 from soul_mcp.search.text.passages import Record, name_key
 from soul_mcp.store import layout
@@ -60,8 +59,8 @@ def rows_of(record: Record, path: str) -> list[Row]:
     head["label"] = record.label
     if is_entry:
         head["opening"] = opening_key(entry.text)
-        head["weight"] = weights.of_entry(entry, path)
-        head["is_judged"] = len(texts) == 1 and weights.is_judged(entry, path)
+        head["weight"] = profile.weight_of(entry, path)
+        head["is_judged"] = len(texts) == 1 and profile.is_judged(entry, path)
     return rows
 
 

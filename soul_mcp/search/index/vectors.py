@@ -12,8 +12,7 @@ from soul_mcp.search.embedding.embedder import Embedder, Encoded, signs
 from soul_mcp.search.index import rows as passage_rows
 from soul_mcp.search.index.catalog import Array, View, grown
 from soul_mcp.search.index.schema import EACH
-from soul_mcp.search.judges import unit_vector
-from soul_mcp.search.profile import weights
+from soul_mcp.search.judges import profile, unit_vector
 from soul_mcp.search.text import cues
 
 _ROWS_AT_ONCE = 4096
@@ -223,7 +222,7 @@ def _weigh(db: Connection, embedder: Embedder, digest: int, vector: bytes) -> No
     """Judge anew, now by its meaning too, how much a text belongs in the profile."""
     judged = "digest = ? AND is_judged"
     if row := db.execute(f"SELECT text FROM passages WHERE {judged} LIMIT 1", (digest,)).fetchone():
-        weight = weights.with_meaning(row[0], np.frombuffer(vector, np.int8).astype(np.float32), embedder.family)
+        weight = profile.with_meaning(row[0], unit_vector(vector), embedder.family)
         db.execute(f"UPDATE passages SET weight = ? WHERE {judged} AND weight != ?", (weight, digest, weight))
         db.execute("UPDATE vectors SET weight = ? WHERE digest = ? AND model = ?", (weight, digest, embedder.key))
 
