@@ -11,7 +11,7 @@ from enum import StrEnum
 
 from soul_mcp import limits
 from soul_mcp.memory.quoting import LATER_CHARS
-from soul_mcp.search import Hit, Kind, Problem, is_one_statement, kind_in, lines_of, named_subject, terms
+from soul_mcp.search import Hit, Kind, Problem, is_one_statement, kind_in, lines_of, named_subject
 from soul_mcp.store.entries import stable_id
 
 PROFILE_CHARS = 4_000
@@ -200,8 +200,9 @@ def _repeated(rows: Sequence[Row]) -> dict[str, str]:
 
 
 def _gist(title: str, text: str) -> tuple[str, ...]:
-    """The stems without filler words. Their order is kept, as "tabs over spaces" is not "spaces over tabs"."""
-    return (len(text) <= _READ_CHARS and tuple(terms(re.sub(_FILLER, "", f"{title} {text}")))) or (text,)
+    """The words without fillers or a final "s". Their order is kept: "tabs over spaces" is not "spaces over tabs"."""
+    plain = re.sub(_FILLER, "", f"{title} {text}".casefold()) if len(text) <= _READ_CHARS else ""
+    return tuple(word.removesuffix("s") for word in re.findall(r"[\w+#]+", plain)) or (text,)
 
 
 def _fitted(rows: Sequence[Row], budget: int) -> tuple[Collection[str], int]:

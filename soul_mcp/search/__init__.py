@@ -32,7 +32,7 @@ from soul_mcp.search.results import (
 from soul_mcp.search.service import Search
 from soul_mcp.search.text.cues import about_whom
 from soul_mcp.search.text.prompts import is_steering, lays_down_rule
-from soul_mcp.search.text.words import key_terms, terms, terms_of_substance
+from soul_mcp.search.text.words import key_terms, terms_of_substance
 
 __all__ = [
     "FACTS",
@@ -62,7 +62,6 @@ __all__ = [
     "named_subject",
     "same_words",
     "telling",
-    "terms",
     "terms_of_substance",
     "weight_of",
     "with_line_mark",

@@ -128,7 +128,7 @@ def test_a_projects_replacement_hides_a_shared_entry_only_there(home, search):
     for projects, wanted in [(("", SHOP), ["spaces"]), (("", BLOG), ["tabs"]), (("",), ["tabs"])]:
         assert listed(search, projects=projects) == found(search, "indent", projects=projects) == wanted
         assert ids(search.recent(projects, 9)) == wanted
-        assert ("tabs" in ids(search.profile_candidates(projects, 9).entries)) == (wanted == ["tabs"])
+        assert ("tabs" in ids(search.profile_candidates(projects, 9))) == (wanted == ["tabs"])
     assert listed(search) == ["spaces", "tabs"]
     assert [search.get("tabs", project).replaced_by for project in (SHOP, BLOG)] == ["spaces", None]
     (home / layout.memory_path(SHOP)).unlink()
@@ -144,7 +144,7 @@ def test_an_entry_counts_from_its_own_time(home, search, monkeypatch):
     )
 
     def everywhere():
-        return listed(search), ids(search.recent(("",), 9)), ids(search.profile_candidates(("",), 9).entries)
+        return listed(search), ids(search.recent(("",), 9)), ids(search.profile_candidates(("",), 9))
 
     assert everywhere() == (["now"],) * 3 and "now" in found(search, "office")
     assert listed(search, since=next_year - timedelta(days=1)) == ["then"]
@@ -180,7 +180,7 @@ def test_recorded_turns_are_found_until_they_expire_and_never_join_the_profile(h
     assert listed(search) == found(search, "pnpm", projects=("", SHOP)) == ["fresh"]
     assert found(search, "pnpm", projects=("", BLOG)) == ids(search.recent(("", SHOP), 9)) == []
     assert ids(search.recent(("", SHOP), 9, sources=("record",))) == ["fresh"]
-    assert search.profile_candidates(("", SHOP), 9).entries == [] and search.status(None).entries == 0
+    assert search.profile_candidates(("", SHOP), 9) == [] and search.status(None).entries == 0
 
 
 @pytest.mark.parametrize(
