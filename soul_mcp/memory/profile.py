@@ -24,7 +24,7 @@ _STATED_NAME = (
 )
 _SELF = r"(?i)\b(?:i|my|user)\b"
 # A sentence's first clause says what it is about, and the rest adds to that.
-_FIRST_CLAUSE_END = r"[,;(]|\. | [-–—] | (?:instead of|rather than|because) "
+_FIRST_CLAUSE_END = r"[,;(\n]|\. | [-–—] | (?:instead of|rather than|because) "
 # Two statements that differ only in these words say the same.
 _FILLER = r"(?i)\b(?:i|me|my|we|our|user|the|an?|am|is|are|ha(?:s|ve)|to|please|always|really)(?:['’]\w+)?\b"
 
@@ -38,6 +38,7 @@ class Why(StrEnum):
     EXPIRED = "Its last day has passed."
     FINDING = "It is something that the agent found out, not something that you said."
     PASTED = "It rests on words that you may have pasted."
+    TO_DO = "It is a to-do."
     INHERITED = "The memory that it replaced was not in."
     SOMEONE_ELSE = "It seems to be about someone else."
     JUDGED = "It does not seem to matter in every conversation."
@@ -160,7 +161,8 @@ def _why_not(hit: Hit, kind: Kind, always: bool | None) -> Why | None:
 def _barred(hit: Hit, always: bool | None) -> Why | None:
     if hit.is_expired:
         return Why.EXPIRED
-    return None if always else Why.FINDING if hit.finding else Why.PASTED if hit.pasted else None
+    reasons = {Why.FINDING: hit.finding, Why.PASTED: hit.pasted, Why.TO_DO: hit.is_open or hit.done}
+    return None if always else next((why for why, applies in reasons.items() if applies), None)
 
 
 def _about_someone_else(rows: Sequence[Row], about_user: str, about_agent: str) -> set[str]:
@@ -194,7 +196,7 @@ def _repeated(rows: Sequence[Row]) -> dict[str, str]:
     for row in reversed(said_by.copy().values()):
         opening = _gist(row.title, re.split(_FIRST_CLAUSE_END, row.hit.text[:_READ_CHARS], maxsplit=1)[0])
         shorter = said_by.get(opening)
-        if shorter and shorter.kind <= row.kind and not shorter.always and "\n" not in row.hit.text:
+        if opening != gists[row.key] and shorter and shorter.kind <= row.kind and not shorter.always:
             said_by[opening] = row
     return {key: said_by[gist].key for key, gist in gists.items() if said_by[gist].key != key}
 

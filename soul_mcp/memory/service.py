@@ -11,8 +11,8 @@ from pathlib import Path
 from soul_mcp import limits
 from soul_mcp.exceptions import SoulError
 from soul_mcp.memory import identity, requests
-from soul_mcp.memory.agenda import Agenda
 from soul_mcp.memory.about import About, asks_about_person
+from soul_mcp.memory.agenda import Agenda
 from soul_mcp.memory.checks import clean_tags, id_list, require_text
 from soul_mcp.memory.forgetting import Forgetting, Outcome
 from soul_mcp.memory.lineage import with_earlier_versions
@@ -308,7 +308,11 @@ class Memory:
         if always is None:
             return self._search.list(scope, limit, offset, open)
         belonging = self.about.profile_of(scope.projects, sys.maxsize).belonging
-        ids = self._search.ids(scope) if open is None else [hit.id for hit in self._search.list(scope, sys.maxsize, 0, open).entries]
+        ids = (
+            self._search.ids(scope)
+            if open is None
+            else [hit.id for hit in self._search.list(scope, sys.maxsize, 0, open).entries]
+        )
         ids = [one for one in ids if (one in belonging) is always]
         return Listing(self._search.get_many(ids[offset : offset + limit], self._place.project), len(ids))
 
