@@ -1,11 +1,12 @@
-"""The commands for a home as a whole: `init` and `sync`."""
+"""The commands for a home as a whole: `init`, `sync`, `join`, `pause` and `resume`."""
 
 from dataclasses import asdict
 
 import click
 
 from soul_mcp.cli.common import emit, home_option, json_option, project_option, say, warn
-from soul_mcp.config import Config, given
+from soul_mcp.config import Config, absolute, given
+from soul_mcp.exceptions import InvalidArgument
 from soul_mcp.store.author import COMMAND_LINE, Author, acting_as
 from soul_mcp.store.secrets import masked
 from soul_mcp.wording import counted
@@ -79,4 +80,51 @@ def join(name: str, home: str | None, project: str | None, as_json: bool) -> Non
         say(f"This checkout now uses {joined}. Restart the agents that are running in it.", fg="green")
 
 
-COMMANDS = [init, sync, join]
+_one_project_option = click.option(
+    "--project",
+    metavar="[DIR]",
+    is_flag=False,
+    flag_value="",
+    help="Only one project: the checkout you are in, or the one with this folder or name.",
+)
+
+
+@click.command()
+@_one_project_option
+@home_option
+@json_option
+def pause(project: str | None, home: str | None, as_json: bool) -> None:
+    """Keep nothing of any conversation on this machine, until `soul-mcp resume`."""
+    _set_pause(True, project, home, as_json)
+
+
+@click.command()
+@_one_project_option
+@home_option
+@json_option
+def resume(project: str | None, home: str | None, as_json: bool) -> None:
+    """Keep conversations again, after `soul-mcp pause`."""
+    _set_pause(False, project, home, as_json)
+
+
+def _set_pause(is_paused: bool, project: str | None, home: str | None, as_json: bool) -> None:
+    from soul_mcp.store.home import Home
+
+    is_name = bool(project) and not absolute(project or "").is_dir()
+    opened = Home.open(Config.load(home, "none" if project is None or is_name else project or None))
+    name = opened.project_called(project) if project and is_name else opened.project_name
+    if project is not None and not name:
+        raise InvalidArgument("This folder is in no project. Run this in a checkout, or leave out --project.")
+    (opened.withheld.pause if is_paused else opened.withheld.resume)(name)
+    paused = opened.withheld.paused()
+    if as_json:
+        emit({"status": "ok", "paused": {name: since.isoformat(timespec="seconds") for name, since in paused.items()}})
+        return
+    for name in paused:
+        where, option = (f"in {name}", f" --project {name}") if name else ("anywhere", "")
+        say(f"Paused: no conversation is kept {where}, until `soul-mcp resume{option}`.", fg="yellow")
+    if not paused:
+        say("Nothing is paused.", fg="green")
+
+
+COMMANDS = [init, sync, join, pause, resume]

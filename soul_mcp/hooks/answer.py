@@ -16,7 +16,7 @@ from soul_mcp.hooks.event import Event, Kind
 from soul_mcp.hooks.seen import LOST_WAKE, marks, marks_of_text
 from soul_mcp.memory.agenda import Item
 from soul_mcp.memory.quoting import quoted, quoted_profile
-from soul_mcp.memory.turns import words_of
+from soul_mcp.memory.turns import HOOK_SOURCES, words_of
 from soul_mcp.search import Hit, is_steering, lays_down_rule
 
 if TYPE_CHECKING:
@@ -68,7 +68,8 @@ def answer(services: Services, event: Event, seen: set[str]) -> Answer:
         result = Answer(rules and _STANDING + rules)
     else:
         return Answer()
-    result.gives |= this_event
+    # Even a hash of a short secret would let it be guessed.
+    result.gives |= set() if event.is_withheld else this_event
     return result
 
 
@@ -136,7 +137,8 @@ def _recall(
     # In a read-only home nothing can be remembered, and a notification cannot be marked as shown.
     writable = not services.app.config.read_only
     voices = notification.unshown(services.home, _NOTIFICATION_CHARS) if writable and with_notification else None
-    suggestion = _REMEMBER if writable and not is_repeat and lays_down_rule(event.text) else ""
+    may_suggest = writable and not is_repeat and not event.is_withheld
+    suggestion = _REMEMBER if may_suggest and lays_down_rule(event.text) else ""
     # The day of an item may have come since the wake.
     new_items = [item for item in services.memory.agenda.coming(0, seconds=0).items if not _day_marks([item]) <= seen]
     due = fitted(new_items, _AGENDA_CHARS)
@@ -175,7 +177,7 @@ def _new_among(hits: list[Hit], seen: set[str]) -> list[Hit]:
 
 def _is_only_a_question(hit: Hit) -> bool:
     """An earlier asking of a question is its best match, and holds no answer."""
-    return hit.origin == "record" and bool(_ONE_QUESTION.fullmatch(words_of(hit, "User")))
+    return hit.origin in HOOK_SOURCES and bool(_ONE_QUESTION.fullmatch(words_of(hit, "User")))
 
 
 def _marks_of(hit: Hit) -> set[str]:

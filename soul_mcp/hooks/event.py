@@ -47,6 +47,8 @@ class Event:
     text: str = ""
     # Whether the host says that no person takes part, as in a script.
     unattended: bool = False
+    # For a PROMPT: the person wants some or all of it not to be kept.
+    is_withheld: bool = False
     # For a START after /clear, the key of the cleared conversation, or "" if that is not known. Else None.
     cleared: str | None = None
     # What tells this window of the host from its others.

@@ -62,7 +62,8 @@ class Request:
         folder = event.folder or given(options.variables.get("SOUL_WORKDIR")) or "."
         self._services = app.at(_path(options, folder), _project(options))
         self._seen = Seen(app.config, event)
-        self._event = self._seen.event_in_context()
+        event = self._seen.event_in_context()
+        self._event = replace(event, is_withheld=storing.note_prompt(self._services, event, options))
 
     @property
     def has_searched(self) -> bool:

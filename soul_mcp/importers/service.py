@@ -1,9 +1,10 @@
 """An import from start to end, and its report."""
 
 import contextlib
-from collections import Counter
+import functools
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -19,8 +20,10 @@ from soul_mcp.importers.records import records
 from soul_mcp.importers.sources import PRIVATE, READ_ERRORS, File, Source
 from soul_mcp.memory.importing import Batch, Document, Import, Imported, Item
 from soul_mcp.store import projects
+from soul_mcp.store.entries import split_speaker
 from soul_mcp.store.projects import Project
 from soul_mcp.store.secrets import masked
+from soul_mcp.store.withheld import Exchange, Withheld, is_within
 from soul_mcp.wording import counted
 
 # Told the bytes read and the bytes in all.
@@ -86,6 +89,7 @@ def import_path(
         report.errors += source.errors
         files = list(filter(markdown.is_agent_memory, source.files)) if only_agent_memory else source.files
         reading, routes = _Reading(files, account, report, progress), _Routes(app)
+        withholding = _Withholding(home.withheld)
         run, private = None, list(source.excluded)
         for file, format, workplace, content in reading.contents():
             if isinstance(content, Skip):
@@ -105,8 +109,10 @@ def import_path(
                 batch = Batch(format, project, file.modified or datetime.now(), is_routed=bool(workplace))
                 if isinstance(content, Document):
                     run.add_document(batch, content)
+                elif item := withholding.keepable(content, project):
+                    run.add(batch, item)
                 else:
-                    run.add(batch, content)
+                    report.skip("turns that were private, off the record or said during a pause")
         now_private = (run or Import(home, path, dry_run)).ids_from(markdown.FORMAT, private) if private else []
         if run is None and not now_private:
             raise report.errors[0] if report.errors else _nothing_to_import(path, report)
@@ -146,6 +152,24 @@ def _nothing_to_import(path: Path, report: Report) -> SoulError:
         f"{path} holds nothing to import{seen}. Name an export of ChatGPT, Claude.ai, mem0 or server-memory, "
         "transcripts of Claude Code, Codex, Gemini CLI or Cursor, or markdown notes."
     )
+
+
+class _Withholding:
+    """What the hooks would not have kept of a conversation is not taken from its transcript either."""
+
+    def __init__(self, withheld: Withheld) -> None:
+        self._pauses = withheld.pauses()
+        self._was_silenced = functools.cache(withheld.was_silenced)
+        self._exchanges: defaultdict[str, Exchange] = defaultdict(lambda: Exchange({}))
+
+    def keepable(self, item: Item, project: str) -> Item | None:
+        speaker, words = split_speaker(item.text)
+        if not (speaker and item.conversation):
+            return item
+        was_paused = bool(item.when and is_within(self._pauses, project, item.when.timestamp()))
+        is_silenced = was_paused or self._was_silenced(item.conversation)
+        kept = self._exchanges[item.conversation].keepable(speaker, words, is_silenced)
+        return item if kept == words else replace(item, text=f"{speaker}: {kept}") if kept else None
 
 
 class _Routes:

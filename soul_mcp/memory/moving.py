@@ -127,7 +127,7 @@ def _position(move: _Move, data: bytes) -> int:
 
 def _path_in(project: str, copy: Located) -> str:
     """The file in `project` that the entry moves to: MEMORY.md, or for an imported entry the same import file."""
-    if layout.is_record(copy.path):
+    if layout.holds_turns(copy.path):
         raise NotAllowed("A recorded turn stays with its conversation. Store what it says as a memory instead.")
     inside = layout.split_project(copy.path)[1]
     return layout.in_project(project, inside) if layout.is_import(copy.path) else layout.memory_path(project)

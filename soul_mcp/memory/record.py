@@ -1,7 +1,12 @@
-"""The record: the prompts and final answers of the last 30 days, kept in .state/ as files of entries."""
+"""The record: the prompts and final answers that the hooks keep, as files of entries.
+
+A turn is kept either for good, in conversations/, or in .state/ until it expires after 30 days.
+"""
 
 import contextlib
+import functools
 import time
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from pathlib import Path
@@ -12,14 +17,26 @@ from soul_mcp.memory.checks import require_text
 from soul_mcp.memory.place import Place
 from soul_mcp.memory.quoting import both_ends
 from soul_mcp.memory.reviewed import Reviewed
-from soul_mcp.memory.turns import HOOK_SOURCES, Speaker, conversation_of, is_prompt, words_of
-from soul_mcp.search import RECORD_DAYS, Hit, is_steering
+from soul_mcp.memory.turns import (
+    AFTERMATH,
+    HOOK_SOURCES,
+    Retired,
+    Speaker,
+    conversation_of,
+    is_prompt,
+    is_turn,
+    words_of,
+)
+from soul_mcp.search import RECORD_DAYS, Hit, Problem, is_steering, telling
 from soul_mcp.store import blocks, disk, entries, layout
 from soul_mcp.store.author import current_author
 from soul_mcp.store.dates import localize
 from soul_mcp.store.entries import Entry
+from soul_mcp.store.erased import Erased
+from soul_mcp.store.privacy import Exclusions
 from soul_mcp.store.secrets import masked
-from soul_mcp.store.text import storage_errors
+from soul_mcp.store.text import read_entry_file, storage_errors
+from soul_mcp.store.withheld import Withheld
 
 KEPT_DAYS = RECORD_DAYS
 REVIEW_ADVICE = (
@@ -27,12 +44,15 @@ REVIEW_ADVICE = (
 )
 
 # Of a longer turn, the record keeps the start and the end.
-_TURN_CHARS = 20_000
-# Enough for the longest turn, at four bytes a character, and its heading.
-_TAIL_BYTES = 5 * _TURN_CHARS
+_EXPIRING_CHARS, _KEPT_CHARS = 20_000, 200_000
+# A repeated turn is looked for this far before where it would start.
+_TAIL_BYTES = 64 * 1024
+# Wake warns this many days before turns expire.
+_WARNING_DAYS = 7
 _COMPARED_TURNS = 8
 # How many of the newest turns `wake` looks at.
 _RECENT_TURNS = 60
+_QUOTED_TURNS = 24
 _MOST_LISTED_TURNS = 5_000
 _LAST_REQUESTS = 3
 _REQUEST_CHARS = 400
@@ -64,38 +84,110 @@ class RecordedConversation:
     first_request: str
     first_id: str
     reviewed: bool
+    for_good: bool
+    unattended: bool
 
 
 class Record:
-    """Writes recorded turns. It reads captured turns as well, since a hook keeps a turn in one way or the other."""
+    """Captured turns that an earlier release wrote into MEMORY.md are read as part of it."""
 
     def __init__(self, place: Place) -> None:
         self._place = place
         self.reviewed = Reviewed(place.writer)
         self._expired_on: date | None = None
 
-    def add(self, conversation: str, speaker: Speaker, text: str, when: datetime | None = None) -> str | None:
-        """Record a turn and give its id. None if it repeats the conversation's last turn, as when a hook runs twice."""
+    def add(
+        self,
+        conversation: str,
+        speaker: Speaker,
+        text: str,
+        when: datetime | None = None,
+        for_good: bool = False,
+        unattended: bool = False,
+        is_off: bool = False,
+    ) -> str | None:
+        """Keep a turn and give its id. `is_off` says that it was said under SOUL_RECORD=off.
+
+        None if it is withheld, or repeats the conversation's last turn, as when a hook runs twice.
+        """
         require_text("text", text, limits.REQUEST_BYTES)
+        place, writer = self._place, self._place.writer
+        writer.require_writable()
+        if not (text := Withheld(writer).keepable(place.project, conversation, speaker, text, is_off).strip()):
+            return None
+        longest = _KEPT_CHARS if for_good else _EXPIRING_CHARS
         # Masking comes before the last cut, so that a credential is not cut into something that the mask misses.
-        text = both_ends(masked(both_ends(text.strip(), 4 * _TURN_CHARS)), _TURN_CHARS)
+        text = both_ends(masked(both_ends(text, 4 * longest)), longest)
         when = localize(when or datetime.now()).replace(second=0, microsecond=0)
         turn = Entry(
             entries.new_id(),
             f"{speaker}: {text}",
             when,
-            origin="record",
+            origin="capture" if for_good else "record",
             via=current_author().via,
             conversation=conversation,
+            unattended=unattended,
         )
-        writer = self._place.writer
-        file = writer.root / layout.record_path(self._place.project, when.date())
+        file = writer.root / layout.turns_path(place.project, when.date(), for_good, writer.root)
         with writer.lock(file):
             if _repeats_last_turn(file, turn):
                 return None
             writer.append(file, entries.render(turn))
+        if for_good and not unattended:
+            place.log("capture")
         self.expire()
         return turn.id
+
+    def quotable(self, hits: Sequence[Hit]) -> list[Hit]:
+        """The hits that a reply may quote unasked: all but the turns that repeat a forgotten or replaced entry."""
+        if not (turns := list(filter(is_turn, hits))):
+            return list(hits)
+        writer = self._place.writer
+        since = min(turn.when.timestamp() if turn.when else 0 for turn in turns) - AFTERMATH.total_seconds()
+
+        def repeating(retired: Iterable[Retired]) -> set[str]:
+            return {turn.id for gone in retired for turn in turns if gone.is_repeated_by(turn)}
+
+        hidden = Erased.read(writer.root).sources | repeating(
+            # A correction has the date of what it corrects, and may have been made at any time since.
+            Retired(old, old.project, new.when if new.when != old.when else None, new.text)
+            for old, new in self._place.search.replaced_since(since)
+        )
+        # Which entries of the trash have been put back takes longer to tell, and seldom matters.
+        if repeating(map(Retired.of_forgotten, writer.trash.stored())) - hidden:
+            hidden |= repeating(map(Retired.of_forgotten, writer.trash.forgotten()))
+        return [hit for hit in hits if hit.id not in hidden or not is_turn(hit)]
+
+    def problems(self) -> list[Problem]:
+        """What wake says about the record: that it is paused here, or that turns will soon expire unreviewed."""
+        place, found = self._place, []
+        for project, since in Withheld(place.writer).paused().items():
+            if project in place.projects:
+                command = "soul-mcp resume --project" if project else "soul-mcp resume"
+                message = f"The user has paused keeping conversations, since {since:%Y-%m-%d}. `{command}` ends that."
+                found.append(Problem("paused", "", message))
+        if expiring := None if place.writer.read_only else self._first_to_expire_unreviewed():
+            project, day = expiring
+            message = (
+                f"Turns of {day}{project and f' in {project}'} were never reviewed, and are deleted after "
+                f"{day + timedelta(days=KEPT_DAYS)}. Call learn `review`, or tell the user that "
+                "`soul-mcp install HOST --capture` keeps later turns for good."
+            )
+            found.append(Problem("turns_expiring", "", message))
+        return found
+
+    def _first_to_expire_unreviewed(self) -> tuple[str, date] | None:
+        """The project and the day, among all projects: those that are seldom opened have the most to lose."""
+        self.expire()
+        writer, last_day = self._place.writer, date.today() - timedelta(days=KEPT_DAYS - _WARNING_DAYS)
+        days = sorted((_day_of(path), path, version) for path, version in layout.walk_records(writer.root))
+        if not (days := [file for file in days if file[0] <= last_day]):
+            return None
+        exclusions, reviewed = Exclusions(writer.root), self.reviewed.ids("conversations")
+        for day, path, version in days:
+            if not exclusions.excludes(path) and not reviewed.issuperset(_worth_a_review(writer.root / path, version)):
+                return layout.split_project(path)[0], day
+        return None
 
     def expire(self) -> None:
         """Delete the days that are too old. Call it freely: it looks only once a day, and never fails."""
@@ -105,8 +197,8 @@ class Record:
         self._expired_on = today
         oldest_kept = today - timedelta(days=KEPT_DAYS)
         for path, _ in layout.walk_records(writer.root):
-            with contextlib.suppress(ValueError, SoulError):
-                if date.fromisoformat(Path(path).stem) < oldest_kept:
+            with contextlib.suppress(SoulError):
+                if _day_of(path) < oldest_kept:
                     writer.change(writer.root / path, lambda _: None, history=False)
         # A receipt is written after the turns that it names, so with two days to spare they have all gone.
         oldest_receipt = time.time() - timedelta(days=KEPT_DAYS + 2).total_seconds()
@@ -129,14 +221,14 @@ class Record:
             return None
         last = turns[0]
         own = [turn for turn in turns if conversation_of(turn) == conversation_of(last)]
+        own = self.quotable(self._place.search.get_many([turn.id for turn in own[:_QUOTED_TURNS]]))
         prompts = [turn for turn in own if words_of(turn, "User")]
         # "Yes" and "go on" say nothing about where the work stood.
         prompts = [turn for turn in prompts if is_prompt(turn)] or prompts
-        whole = self._place.search.get_many([turn.id for turn in (last, *prompts[:_LAST_REQUESTS])])
-        texts = {turn.id: turn for turn in whole}
-        requests = [words_of(texts.get(turn.id, turn), "User") for turn in reversed(prompts[:_LAST_REQUESTS])]
-        answer = both_ends(words_of(texts.get(last.id, last), "Assistant"), _ANSWER_CHARS)
-        requests = [both_ends(request, _REQUEST_CHARS) for request in requests]
+        requests = [both_ends(words_of(turn, "User"), _REQUEST_CHARS) for turn in reversed(prompts[:_LAST_REQUESTS])]
+        answer = both_ends(words_of(own[0], "Assistant"), _ANSWER_CHARS) if own and own[0].id == last.id else ""
+        if not requests and not answer:
+            return None
         return LastConversation(last.conversation, last.via, when, requests, answer or None)
 
     def newest_turn(self) -> tuple[str, datetime] | None:
@@ -161,7 +253,7 @@ class Record:
     def conversations(self, limit: int = 50) -> list[RecordedConversation]:
         """The recorded conversations that are seen from here, the one that ended last first."""
         grouped: dict[str, list[Hit]] = {}
-        for turn in self._newest(self.projects, _MOST_LISTED_TURNS, ("record",)):
+        for turn in self._newest(self.projects, _MOST_LISTED_TURNS, with_unattended=True):
             grouped.setdefault(conversation_of(turn), []).append(turn)
         reviewed = self.reviewed.ids("conversations")
         return [_summary(turns[::-1], reviewed) for turns in list(grouped.values())[:limit]]
@@ -171,11 +263,9 @@ class Record:
         """The projects whose conversations are seen from here. Outside any project, None stands for all."""
         return self._place.projects if self._place.project else None
 
-    def _newest(
-        self, projects: tuple[str, ...] | None, limit: int, sources: tuple[str, ...] = HOOK_SOURCES
-    ) -> list[Hit]:
+    def _newest(self, projects: tuple[str, ...] | None, limit: int, with_unattended: bool = False) -> list[Hit]:
         self.expire()
-        return self._place.search.recent(projects, limit, sources=sources)
+        return self._place.search.recent(projects, limit, HOOK_SOURCES, with_unattended)
 
     def _time_said(self, newest: Hit) -> datetime:
         """An entry's time has no seconds. For the newest turn, its file's last change supplies them."""
@@ -187,17 +277,32 @@ class Record:
         return changed if minute <= changed < minute + timedelta(minutes=1) else minute
 
 
+def _day_of(path: str) -> date:
+    """The day of a file of expiring turns. A file of another name never expires."""
+    try:
+        return date.fromisoformat(Path(path).stem)
+    except ValueError:
+        return date.max
+
+
+@functools.lru_cache(512)
+def _worth_a_review(file: Path, _version: disk.Signature) -> list[str]:
+    """The ids of the prompts in a file that may tell something lasting."""
+    turns = (turn for turn in blocks.holding(read_entry_file(file), b"\nUser: ") if not turn.unattended)
+    return [turn.id for turn in turns if telling.chance(entries.split_speaker(turn.text)[1]) >= telling.MAY_TELL]
+
+
 def _repeats_last_turn(file: Path, turn: Entry) -> bool:
     """A repeated event follows the first closely, so only the end of the file is read."""
     if not file.exists():
         return False
     with storage_errors("read", file), file.open("rb") as opened:
-        opened.seek(max(file.stat().st_size - _TAIL_BYTES, 0))
+        opened.seek(max(file.stat().st_size - len(entries.render(turn)) - _TAIL_BYTES, 0))
         tail = opened.read()
-    start = len(tail)
+    start, field = len(tail), f" origin={turn.origin}".encode()
     for _ in range(_COMPARED_TURNS):
-        start = max(tail.rfind(b" origin=record", 0, start), 0)
-    last_turns = blocks.holding(tail[tail.rfind(b"\n", 0, start) + 1 :], b" origin=record")
+        start = max(tail.rfind(field, 0, start), 0)
+    last_turns = blocks.holding(tail[tail.rfind(b"\n", 0, start) + 1 :], field)
     own = [earlier.text for earlier in last_turns if earlier.conversation == turn.conversation]
     return own[-1:] == [turn.text]
 
@@ -215,4 +320,6 @@ def _summary(turns: list[Hit], reviewed: set[str]) -> RecordedConversation:
         first_request=limits.clip(requests[0][1], _REQUEST_CHARS) if requests else "",
         first_id=first.id,
         reviewed=all(turn_id in reviewed or is_steering(words) for turn_id, words in requests),
+        for_good=not layout.is_record(first.path),
+        unattended=first.unattended,
     )

@@ -100,7 +100,7 @@ class Writing:
                 appended = self._place.append(draft.path, entries.render(draft.entry))
         if appended:
             self._place.search.appended(draft.path, appended)
-        self._place.log("capture" if addition.origin == "capture" else "memory remember")
+        self._place.log("memory remember")
         return draft.stored
 
     def apply(self, additions: Sequence[Addition]) -> list[Stored]:

@@ -40,7 +40,7 @@ _REMEMBER_SECONDS = 0.3
 _READING_SHARE = 0.6
 # Up to this size, indexing a file that changed is quicker than searching its bytes at every remember.
 _SMALL_FILE_BYTES = limits.MIB
-_NOT_RECORDED = tuple(source for source in SOURCES if source != "record")
+_NOT_RECORDED = tuple(source for source in SOURCES if source not in ("record", "capture"))
 
 _log = logging.getLogger(__name__)
 
@@ -121,11 +121,13 @@ class Search:
         projects: tuple[str, ...] | None,
         limit: int,
         sources: Sequence[str] = _NOT_RECORDED,
+        with_unattended: bool = False,
     ) -> list[Hit]:
         """The newest live entries up to now. Unlike `list`, this loads no arrays."""
 
         def read(db: Connection) -> list[Hit]:
-            return lookup.hits(db, lookup.timeline(db, projects, [*map(SOURCES.index, sources)], limit))
+            numbers = [*map(SOURCES.index, sources)]
+            return lookup.hits(db, lookup.timeline(db, projects, numbers, limit, with_unattended=with_unattended))
 
         return self._read(read, projects, self._seconds_for_wake())
 
@@ -133,6 +135,15 @@ class Search:
         """The open entries and the events of all projects. This loads no arrays."""
         wait = self._seconds_for_wake() if seconds is None else seconds
         return self._read(lambda db: lookup.hits(db, lookup.on_agenda(db)), None, wait)
+
+    def replaced_since(self, moment: float) -> list[tuple[Hit, Hit]]:
+        """Entries with their replacements. Call it after another read, as it does not look at the files again."""
+
+        def work(db: Database) -> list[tuple[Hit, Hit]]:
+            with db.read() as connection:
+                return lookup.replaced_since(connection, moment)
+
+        return self._index.using(work)
 
     def recent_molts(self, project: str, limit: int) -> list[Hit]:
         return self._read(lambda db: lookup.hits(db, lookup.timeline(db, (project,), [schema.JOURNAL], limit)))

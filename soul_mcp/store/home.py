@@ -15,6 +15,7 @@ from soul_mcp.store.log import Log
 from soul_mcp.store.projects import Project, find_project, mark_project, relatives_of
 from soul_mcp.store.secrets import masked
 from soul_mcp.store.state import Document
+from soul_mcp.store.withheld import Withheld, without_private
 from soul_mcp.store.writer import Writer
 
 FORMAT = 1
@@ -39,6 +40,7 @@ class Home:
         self._format = Document(self.writer, shared / "format.json")
         self._started = self._marked = False
         self.settings = Document(self.writer, shared / "settings.json")
+        self.withheld = Withheld(self.writer)
         self.flow_budget = Document(self.writer, shared / "flow-budget.json")
         self.flow_state = Document(self.writer, own / "flow.json")
         self.notification = Document(self.writer, own / "notification.json")
@@ -81,7 +83,7 @@ class Home:
         """Note a change with its author's reason, for the voice to reflect on."""
         # The mask sees more than is kept, so that the cut cannot leave a credential that it no longer knows.
         reason = masked(current_author().reason[: 4 * _REASON_CHARS])[:_REASON_CHARS]
-        self.activity.add(action=action, reasoning=reason)
+        self.activity.add(action=action, reasoning=without_private(reason))
         self._mark_project()
 
     def start(self) -> list[str]:

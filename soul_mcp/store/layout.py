@@ -1,7 +1,9 @@
 """What lies where in a home, and which paths a model may name. Paths are relative to the home, with forward slashes."""
 
 import contextlib
+import functools
 import os
+import platform
 import re
 import stat
 from collections.abc import Callable, Iterator
@@ -11,12 +13,14 @@ from pathlib import Path
 from soul_mcp import limits
 from soul_mcp.exceptions import NotAllowed
 from soul_mcp.store import disk
+from soul_mcp.store.entries import stable_id
 from soul_mcp.store.secrets import masked
 
 IDENTITY = "SOUL.md"
 MEMORY = "MEMORY.md"
 PAD = "system/pad.md"
 PINS = "system/pad_append.json"
+CONVERSATIONS = "conversations"
 RECORDS = ".state/record"
 # In a molt's file, what follows this line is the identity and Pad of that time. Only what precedes it is searched.
 JOURNAL_SELF = "<!-- the self at this molt -->"
@@ -38,6 +42,8 @@ _DEPENDENCY_FOLDERS = {"node_modules", "bower_components", "site-packages", "__p
 _JUNCTION = 0xA0000003
 # A vault may have a projects/ folder of its own. The names of our projects end in six hex digits.
 _PROJECT_NAME = re.compile(r"-[0-9a-f]{6}$")
+# Any other file in conversations/ is a person's note. A copy that a sync tool has made has more after the name.
+_KEPT_PATH = re.compile(rf"{CONVERSATIONS}/(\d{{4}})/\1-W\d\d-[0-9a-f]{{6}}(?:[^/\w][^/]*)?\.md")
 _MOLT_PATH = r"journal/\d{4}-\d\d-\d\dT\d{6}-\d{6}Z-[0-9a-f]{4}\.md"
 _NOT_ON_WINDOWS = r'(?i)[<>:"|?*\\\0-\x1f]|[. ]$|^(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[\d¹²³]) *(\.|$)'
 
@@ -52,7 +58,8 @@ _CONFLICT_MARK = r"""(?ix)
 # Other tools add only a number, the word "copy" or a computer's name. People name notes like that too, so these
 # count only for the files that we write ourselves.
 _COPY_OF_OURS = r"""(?x)
-    (?: MEMORY | SOUL | system/pad | imports/.*/\d{5}-[a-z-]+? | journal/[\dT-]+Z-[0-9a-f]{4} )
+    (?: MEMORY | SOUL | system/pad | imports/.*/\d{5}-[a-z-]+? | journal/[\dT-]+Z-[0-9a-f]{4}
+      | conversations/\d{4}/\d{4}-W\d\d-[0-9a-f]{6} )
     (?: \ \d\d? | \ ?\(\d\d?\) | (?:\ -)?\ [Cc]opy (?:\ \(?\d+\)?)?                   # iCloud, Google Drive, by hand
       | - (?:DESKTOP|LAPTOP) - [\w-]+ | - [^/]* (?:MacBook|iMac|Mac[ -]mini|-PC) [^/]*  # OneDrive
     ) \.md
@@ -92,9 +99,20 @@ def memory_path(project: str) -> str:
     return in_project(project, MEMORY)
 
 
-def record_path(project: str, day: date) -> str:
-    """The file of the turns that were recorded on that day."""
-    return f"{RECORDS}/{project or _SHARED_RECORDS}/{day:%Y-%m-%d}.md"
+def turns_path(project: str, day: date, for_good: bool, root: Path) -> str:
+    """The file for a turn of that day.
+
+    Turns that are kept for good have a file for each week and each copy of the home, so no two machines write to one.
+    """
+    if not for_good:
+        return f"{RECORDS}/{project or _SHARED_RECORDS}/{day:%Y-%m-%d}.md"
+    year, week, _ = day.isocalendar()
+    return in_project(project, f"{CONVERSATIONS}/{year}/{year}-W{week:02}-{_name_of_copy(root)}.md")
+
+
+@functools.cache
+def _name_of_copy(root: Path) -> str:
+    return stable_id(platform.node(), str(root))[:6]
 
 
 def is_memory(path: str) -> bool:
@@ -103,6 +121,16 @@ def is_memory(path: str) -> bool:
 
 def is_record(path: str) -> bool:
     return path.startswith(f"{RECORDS}/")
+
+
+def is_kept(path: str) -> bool:
+    """Whether this is a file of turns that are kept for good."""
+    return f"{CONVERSATIONS}/" in path and bool(_KEPT_PATH.fullmatch(split_project(path)[1]))
+
+
+def holds_turns(path: str) -> bool:
+    """Whether this file belongs to the record: the turns that the hooks keep, for good or until they expire."""
+    return is_record(path) or is_kept(path)
 
 
 def is_import(path: str) -> bool:
@@ -134,7 +162,7 @@ def original_of(path: str) -> str:
 
 
 def holds_entries(path: str) -> bool:
-    return is_memory(path) or is_record(path) or is_import(path)
+    return is_memory(path) or holds_turns(path) or is_import(path)
 
 
 def is_under_git(folder: Path) -> bool:

@@ -340,7 +340,7 @@ def _differing(one: Tree, other: Tree) -> list[str]:
 
 
 def _grows_in_place(path: str) -> bool:
-    return layout.is_memory(path)
+    return layout.is_memory(path) or layout.is_kept(path)
 
 
 def _is_global(ignore_file: str) -> bool:

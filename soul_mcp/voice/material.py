@@ -59,7 +59,7 @@ def gather(home: Home, memory: Memory, context: Context, question: str | None) -
     pad = next((part.text for part in parts if part.kind == "pad"), "")
     topic = question or pad[:_TOPIC_CHARS].strip() or activity
     shown_whole = {part.path for part in parts if not part.cut} | {own_molt.path if own_molt else ""}
-    found = memory.recall(topic, _MEMORIES + 2).hits if topic.strip() else []
+    found = memory.record.quotable(memory.recall(topic, _MEMORIES + 2).hits) if topic.strip() else []
     found = [hit for position, hit in enumerate(found) if not hit.weak or position < _KEPT_IF_WEAK]
     newest = memory.recent(_NEWEST_MEMORIES) if question is None else []
     memories = list({hit.id: hit for hit in (*newest, *found) if hit.path not in shown_whole}.values())[:_MEMORIES]

@@ -140,7 +140,8 @@ class Index:
     def busy_files(self, projects: tuple[str, ...] | None) -> list[str]:
         """The files that other servers and hooks write to."""
         named, today = self._named(projects), date.today()
-        return [path for project in named for path in (layout.memory_path(project), layout.record_path(project, today))]
+        turns = (layout.turns_path(project, today, kept, self.root) for project in named for kept in (True, False))
+        return [*map(layout.memory_path, named), *turns]
 
     def remove_abandoned(self) -> None:
         cache.remove_abandoned(self.files)

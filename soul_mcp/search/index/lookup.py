@@ -172,6 +172,7 @@ def timeline(
     start: int | None = None,
     forwards: bool = False,
     with_turns: bool = True,
+    with_unattended: bool = True,
 ) -> list[int]:
     """Live records before the record `start` or before now, newest first. With `forwards`, the next ones."""
     keys = _project_keys(db, projects)
@@ -181,6 +182,7 @@ def timeline(
     of_one_run = (
         "SELECT time, list_place, project, id FROM passages INDEXED BY by_time"
         f" WHERE id = head AND project = ? AND source = ? AND (thread != 0) = ? AND (time, list_place) {side} (?, ?)"
+        f" AND ({with_unattended} OR NOT instr(' ' || fields || ' ', ' unattended '))"
         f" AND {_is_live(projects)} ORDER BY time {order}, list_place {order} LIMIT ?"
     )
     runs = [(key, source, is_turn) for key in keys for source in sources for is_turn in {False, with_turns}]
@@ -197,6 +199,17 @@ def live_among(db: Connection, ids: list[int], projects: tuple[str, ...] | None,
     )
     live = {row[0] for row in found}
     return [passage for passage in ids if passage in live]
+
+
+def replaced_since(db: Connection, moment: float) -> list[tuple[Hit, Hit]]:
+    """Each entry that was replaced after that moment, with its replacement. A correction does not tell its time."""
+    pairs = db.execute(
+        "SELECT old.id, new.id FROM replaced CROSS JOIN passages new ON new.id = replaced.head"
+        " CROSS JOIN passages old ON old.entry = replaced.old AND old.id = old.head"
+        f" WHERE new.source != {schema.IMPORT} AND (new.time > ? OR new.time <= old.time)",
+        (moment,),
+    ).fetchall()
+    return list(zip(hits(db, [old for old, _ in pairs]), hits(db, [new for _, new in pairs]), strict=True))
 
 
 def by_weight(db: Connection, projects: tuple[str, ...] | None, limit: int) -> list[int]:

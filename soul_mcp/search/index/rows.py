@@ -94,7 +94,7 @@ def _source(record: Record, path: str) -> int:
         return schema.IMPORT
     if record.entry.batch:
         return schema.LEARNED
-    return schema.CAPTURE if record.entry.origin == "capture" else schema.MEMORY
+    return schema.CAPTURE if record.entry.origin == "capture" or layout.is_kept(path) else schema.MEMORY
 
 
 def _thread(entry: Entry, path: str, source: int) -> int:
