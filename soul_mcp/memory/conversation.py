@@ -76,7 +76,7 @@ class Conversation:
         reply = await self._model.complete(Prompt(material.system, (*self._turns(), ("user", material.question))))
         said = reply.text + _CUT_OFF_MARK if reply.cut_off else reply.text
         stored = None
-        if remember:
+        if remember and await asyncio.to_thread(self._memory.record.may_keep_whole, question):
             exchange = f"User: {question}\nAssistant: {said}"
             stored = await asyncio.to_thread(self._memory.remember, exchange, origin="ask")
         self._exchanges.append((question, said))

@@ -5,6 +5,8 @@ A turn is kept either for good, in conversations/, or in .state/ until it expire
 
 import contextlib
 import functools
+import os
+import re
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,6 +14,7 @@ from datetime import date, datetime, timedelta
 from pathlib import Path
 
 from soul_mcp import limits
+from soul_mcp.config import env
 from soul_mcp.exceptions import SoulError
 from soul_mcp.memory.checks import require_text
 from soul_mcp.memory.place import Place
@@ -27,16 +30,16 @@ from soul_mcp.memory.turns import (
     is_turn,
     words_of,
 )
-from soul_mcp.search import RECORD_DAYS, Hit, Problem, is_steering, telling
+from soul_mcp.search import RECORD_DAYS, Hit, Problem, Scope, is_steering, telling
 from soul_mcp.store import blocks, disk, entries, layout
 from soul_mcp.store.author import current_author
 from soul_mcp.store.dates import localize
-from soul_mcp.store.entries import Entry
-from soul_mcp.store.erased import Erased
+from soul_mcp.store.entries import USER, Entry
 from soul_mcp.store.privacy import Exclusions
 from soul_mcp.store.secrets import masked
+from soul_mcp.store.state import Document
 from soul_mcp.store.text import read_entry_file, storage_errors
-from soul_mcp.store.withheld import Withheld
+from soul_mcp.store.withheld import Exchange, Withheld, is_turned_off, is_within
 
 KEPT_DAYS = RECORD_DAYS
 REVIEW_ADVICE = (
@@ -49,6 +52,9 @@ _EXPIRING_CHARS, _KEPT_CHARS = 20_000, 200_000
 _TAIL_BYTES = 64 * 1024
 # Wake warns this many days before turns expire.
 _WARNING_DAYS = 7
+# This folder has an empty file for each turn that repeats a forgotten entry, named by the turn's id.
+UNQUOTED = ".unquoted"
+_ID = re.compile(r"[0-9a-f]{12}")
 _COMPARED_TURNS = 8
 # How many of the newest turns `wake` looks at.
 _RECENT_TURNS = 60
@@ -138,6 +144,11 @@ class Record:
         self.expire()
         return turn.id
 
+    def may_keep_whole(self, question: str) -> bool:
+        """Whether a question to our own model may be logged with its answer. The record's rules hold for it too."""
+        is_paused = is_within(Withheld(self._place.writer).pauses(), self._place.project, time.time())
+        return Exchange({}).keepable(USER, question, is_paused or is_turned_off(env("SOUL_RECORD"))) == question
+
     def quotable(self, hits: Sequence[Hit]) -> list[Hit]:
         """The hits that a reply may quote unasked: all but the turns that repeat a forgotten or replaced entry."""
         if not (turns := list(filter(is_turn, hits))):
@@ -148,7 +159,8 @@ class Record:
         def repeating(retired: Iterable[Retired]) -> set[str]:
             return {turn.id for gone in retired for turn in turns if gone.is_repeated_by(turn)}
 
-        hidden = Erased.read(writer.root).sources | repeating(
+        hidden = {turn.id for turn in turns if os.path.exists(writer.root / UNQUOTED / turn.id)}
+        hidden |= repeating(
             # A correction has the date of what it corrects, and may have been made at any time since.
             Retired(old, old.project, new.when if new.when != old.when else None, new.text)
             for old, new in self._place.search.replaced_since(since)
@@ -157,6 +169,24 @@ class Record:
         if repeating(map(Retired.of_forgotten, writer.trash.stored())) - hidden:
             hidden |= repeating(map(Retired.of_forgotten, writer.trash.forgotten()))
         return [hit for hit in hits if hit.id not in hidden or not is_turn(hit)]
+
+    def mark_repeats(self) -> None:
+        """Mark the turns that repeat a newly forgotten entry. Call it before a purge or a sync.
+
+        The entry's text is then no longer needed to keep them out of unasked replies, here or on another machine.
+        """
+        writer = self._place.writer
+        marked = Document(writer, writer.root / ".state" / "unquoted.json")
+        steps, done = {gone.step for gone in writer.trash.stored()}, set(marked.read_or_empty().get("steps", ()))
+        if steps <= done:
+            return
+        for gone in writer.trash.forgotten():
+            if gone.step not in done and (query := gone.text[: limits.QUERY_CHARS]):
+                found = self._place.search.find(query, Scope(None, only_turns=True), limits.HITS).hits
+                repeats = {turn.id for turn in found if Retired.of_forgotten(gone).is_repeated_by(turn)}
+                for turn_id in filter(_ID.fullmatch, repeats | set(gone.entry.source.split())):
+                    disk.replace(writer.root / UNQUOTED / turn_id, b"")
+        marked.write({"steps": sorted(steps)})
 
     def problems(self) -> list[Problem]:
         """What wake says about the record: that it is paused here, or that turns will soon expire unreviewed."""

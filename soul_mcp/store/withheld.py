@@ -107,7 +107,7 @@ class Withheld:
         return kept
 
     def may_summarise(self, project: str, conversation: str, is_off: bool = False) -> bool:
-        """Whether the host's summary of a conversation may be kept. It can tell of anything that was ever said there."""
+        """Whether the host's summary of a conversation may be kept. It can tell of anything said there."""
         return not (is_off or is_within(self.pauses(), project, time.time()) or self._of(conversation).path.exists())
 
     def was_silenced(self, conversation: str) -> bool:

@@ -14,7 +14,11 @@ from pathlib import Path
 from soul_mcp import limits
 from soul_mcp.exceptions import NotAllowed, SoulError
 from soul_mcp.store import blocks, disk, layout, pins, privacy
-from soul_mcp.store.erased import Erased
+from soul_mcp.store.entries import new_id
+from soul_mcp.store.erased import Erased, fingerprint
+from soul_mcp.store.log import now
+from soul_mcp.store.text import read_entry_file
+from soul_mcp.store.trash import Forgotten
 from soul_mcp.store.writer import Writer
 from soul_mcp.sync.entries import Decision, EntryMerger, LineMerger
 from soul_mcp.sync.git import Repository, Tree
@@ -66,7 +70,7 @@ class Merger:
     def keep_private(self, ours: Tree, base: Tree, theirs: Tree) -> None:
         """Call after `merge`. A machine opens a note by dropping its rule, unless the other has changed the note."""
         root = self._writer.root
-        now, earlier = privacy.Exclusions(root), self._rules_in(base, "base")
+        merged, earlier = privacy.Exclusions(root), self._rules_in(base, "base")
         sides = [(ours, self._rules_in(ours, "ours")), (theirs, self._rules_in(theirs, "theirs"))]
 
         def was_private(path: str) -> bool:
@@ -74,7 +78,8 @@ class Merger:
             return any(tree[path] != base.get(path) or not earlier.excludes(path) for tree in hiding)
 
         notes = filter(layout.is_markdown, sorted(ours.keys() | theirs.keys()))
-        exposed = [path for path in notes if was_private(path) and not now.excludes(path) and (root / path).exists()]
+        exposed = [path for path in notes if was_private(path) and not merged.excludes(path)]
+        exposed = [path for path in exposed if (root / path).exists()]
         privacy.keep_private(self._writer, exposed)
         for path in exposed:
             self._note(path, f"{_STAYS_PRIVATE} It is now listed in {privacy.SOULIGNORE}.")
@@ -90,6 +95,8 @@ class Merger:
 
     def _decide_across_files(self, changed: set[str]) -> None:
         paths = [path for path in sorted(changed) if self._holds_entries(path) and self._is_text(path)]
+        # An entry that was moved leaves a tombstone too, but it stands in another file of theirs.
+        self._arriving = {key for path in paths for key in blocks.written_ids(read_entry_file(self._folders[2] / path))}
         forgotten_here = {gone.id for gone in self._writer.trash.forgotten()}
         self._decisions = follow_moves(paths, self._folders, forgotten_here, self._entry_merger)
         for path, key, decision in forgotten_copies(paths, self._folders):
@@ -117,11 +124,30 @@ class Merger:
             self._make_room_for_folders(path)
         if self._is_text(path):
             earlier, incoming = (file.read_bytes() if file.exists() else None for file in (base, theirs))
-            self._writer.change(ours, lambda own: self._merged(path, own, earlier, incoming), history=False)
+
+            def merged(own: bytes | None) -> bytes | None:
+                new = self._merged(path, own, earlier, incoming)
+                if own and new and self._holds_entries(path):
+                    self._keep_forgotten(path, own, new)
+                return new
+
+            self._writer.change(ours, merged, history=False)
         elif _digest(ours) == _digest(base) and not _is_folder(ours):
             _move(theirs, ours)
         elif _digest(theirs) not in (None, _digest(ours)):
             _move(theirs, self._copy_of(path, theirs) if os.path.lexists(ours) else ours)
+
+    def _keep_forgotten(self, path: str, old: bytes, new: bytes) -> None:
+        """What the other machine forgot goes to the trash here too, so that it is forgotten in the same way."""
+        ids = blocks.tombstone_ids(new) - blocks.tombstone_ids(old) - self._erased.ids - self._arriving
+        rows, step, after = [], new_id(), ""
+        for key, lines in blocks.by_id(old).items() if ids else ():
+            is_erased = key in ids and fingerprint(blocks.text_of(lines)) in self._erased.facts
+            if key in ids and not is_erased and not blocks.lines_of(new, key):
+                rows.append(Forgotten(key, path, lines.decode(errors="replace"), after, now(), step, "sync"))
+            after = key
+        if rows:
+            self._writer.trash.keep(step, rows)
 
     def _make_room_for_folders(self, path: str) -> None:
         """We may have a file where the other machine has a folder."""

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from soul_mcp.config import absolute
 from soul_mcp.exceptions import Busy, Conflict, InvalidArgument, SoulError, SoulMemoryError
+from soul_mcp.memory.record import UNQUOTED
 from soul_mcp.memory.service import Memory
 from soul_mcp.store import blocks, disk, erased, layout, privacy
 from soul_mcp.store.home import Home
@@ -27,7 +28,7 @@ _LOCAL_FILES = ("*/.soul-*.tmp", "*/.env", "*/.env.*", "*/.obsidian/workspace*.j
 # This file says that a repository is a home.
 _HOME_MARK = ".soul-home"
 # It must travel whatever git was told to ignore, and so must what keeps notes private and erased words away.
-_NEVER_IGNORED = (privacy.SOULIGNORE, erased.FOLDER, _HOME_MARK)
+_NEVER_IGNORED = (privacy.SOULIGNORE, erased.FOLDER, UNQUOTED, _HOME_MARK)
 _UNFINISHED_GIT_WORK = ("MERGE_HEAD", "rebase-merge", "rebase-apply")
 # Git's setting in which we note the size from which the remote refuses files. Naming a remote resets it.
 _REFUSED_BYTES = "soul.refusedBytes"
@@ -125,6 +126,7 @@ class Sync:
                 self._merge(theirs, synced)
             synced.notes += self._memory.forgetting.after_merge(synced.received)
             disk.delete(merging)
+            self._memory.record.mark_repeats()
             self._commit_changes()
             own, their_files = repository.tree("HEAD"), repository.tree(theirs)
             repository.squash_unsent(theirs)
@@ -252,8 +254,9 @@ class Sync:
         staged = repository.staged()
         present = [path for path, is_absent in staged.items() if not is_absent]
         respelled = self._disk.spelled_otherwise(present)
-        always = [*_NEVER_IGNORED, *(f"{erased.FOLDER}/{name}" for name in disk.names_in(self._root / erased.FOLDER))]
-        listed = {*repository.unstaged(), *(path for path in always if os.path.isfile(self._root / path))}
+        inside = (f"{folder}/{name}" for folder in _NEVER_IGNORED for name in disk.names_in(self._root / folder))
+        always = (path for path in (*_NEVER_IGNORED, *inside) if os.path.isfile(self._root / path))
+        listed = {*repository.unstaged(), *(path for path in always if path not in staged)}
         # A plain clone may have left files out. They are not deleted on the other machines for that.
         missing = (path for path in listed & staged.keys() if not os.path.lexists(self._root / path))
         absent = {*filter(self._disk.refuses, missing), *(old for old, new in respelled.items() if new in staged)}

@@ -210,7 +210,8 @@ def test_capture_stores_both_turns_once_without_their_secrets(home):
     assert talk.prompt(f"Deploy Petrel with {TOKEN}") == ""
     assert talk.answer("Petrel is deployed.") == ""
     assert talk.prompt("Is Petrel deployed?") == ""
-    text = (home / "MEMORY.md").read_text("utf-8")
+    (file,) = home.glob("conversations/*/*.md")
+    text = file.read_text("utf-8")
     assert "User: Deploy Petrel" in text and "Assistant: Petrel is deployed." in text and not recorded(home)
     assert [row["action"] for row in opened(home).activity.rows(9)] == ["capture"] * 3
     assert not any(TOKEN.encode() in path.read_bytes() for path in home.rglob("*") if path.is_file())

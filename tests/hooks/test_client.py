@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 from dataclasses import replace
+from datetime import date
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,7 @@ from soul_mcp import config
 from soul_mcp.app import App
 from soul_mcp.config import Config
 from soul_mcp.hooks import channel, client, listener, request
+from soul_mcp.store import layout
 
 from support.harness import command, eventually, serve
 from support.hooks import FACTS, QUESTION, Conversation, recorded, remember, run_hook
@@ -78,7 +80,7 @@ def test_a_fault_is_one_line_on_stderr_and_never_fails_the_host(home, data, flag
 
 def test_a_held_lock_costs_the_capture_but_not_the_answer(home):
     remember(home, *FACTS)
-    with App(Config.load(str(home))).writer.lock(home / "MEMORY.md"):
+    with App(Config.load(str(home))).writer.lock(home / layout.turns_path("", date.today(), True, home)):
         done = run_hook(home, PROMPT, "--capture")
     assert b"6543" in done.stdout and b"gave up" in done.stderr
 
