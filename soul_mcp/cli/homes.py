@@ -108,10 +108,10 @@ def resume(project: str | None, home: str | None, as_json: bool) -> None:
 
 
 def _set_pause(is_paused: bool, project: str | None, home: str | None, as_json: bool) -> None:
-    from soul_mcp.store.home import Home
+    from soul_mcp.app import App
 
     is_name = bool(project) and not absolute(project or "").is_dir()
-    opened = Home.open(Config.load(home, "none" if project is None or is_name else project or None))
+    opened = App(Config.load(home, "none" if project is None or is_name else project or None)).services.home
     name = opened.project_called(project) if project and is_name else opened.project_name
     if project is not None and not name:
         raise InvalidArgument("This folder is in no project. Run this in a checkout, or leave out --project.")

@@ -25,6 +25,7 @@ def test_notes_that_only_look_like_conflict_copies(path):
 
 
 @pytest.mark.parametrize("project", ["", "app-0a1b2c"])
-def test_a_record_belongs_to_its_project(project):
-    path = layout.record_path(project, date(2026, 3, 14))
+@pytest.mark.parametrize("for_good", [True, False])
+def test_a_file_of_turns_belongs_to_its_project(project, for_good, home):
+    path = layout.turns_path(project, date(2026, 3, 14), for_good, home)
     assert layout.split_project(path)[0] == project and layout.holds_entries(path)

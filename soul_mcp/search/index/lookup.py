@@ -182,7 +182,7 @@ def timeline(
     of_one_run = (
         "SELECT time, list_place, project, id FROM passages INDEXED BY by_time"
         f" WHERE id = head AND project = ? AND source = ? AND (thread != 0) = ? AND (time, list_place) {side} (?, ?)"
-        f" AND ({with_unattended} OR NOT instr(' ' || fields || ' ', ' unattended '))"
+        f" AND ({with_unattended} OR NOT instr(' ' || fields, ' unattended=yes'))"
         f" AND {_is_live(projects)} ORDER BY time {order}, list_place {order} LIMIT ?"
     )
     runs = [(key, source, is_turn) for key in keys for source in sources for is_turn in {False, with_turns}]
