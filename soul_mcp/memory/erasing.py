@@ -1,5 +1,6 @@
 """What each of the three sweeps takes: an erase, a purge, and a sync that learns of another machine's."""
 
+import contextlib
 import json
 import os
 import re
@@ -8,9 +9,11 @@ from dataclasses import replace
 from functools import partial
 from urllib.parse import unquote
 
+from soul_mcp.exceptions import SoulError
 from soul_mcp.memory.forgetting import forget_in, hand_over, older_versions, take_out
 from soul_mcp.memory.phrase import MARK, Phrase
 from soul_mcp.memory.place import Place
+from soul_mcp.memory.record import Record
 from soul_mcp.memory.sweep import Kind, Sweep, all_text_of, is_log, is_prose, key_of, on_text, said_in
 from soul_mcp.store import blocks, disk, entries, layout, sentences
 from soul_mcp.store.entries import Entry, stable_id
@@ -340,6 +343,12 @@ class Purge(_OwnSweep):
             elif quote in text and self.goes("history", path, quote):
                 text = text.replace(quote, MARK)
         return text
+
+    def prepare(self) -> None:
+        # The index only helps a guess here, so its fault must not stop the purge.
+        with contextlib.suppress(SoulError):
+            Record(self.place).mark_repeats()
+        super().prepare()
 
     def look_further(self) -> None:
         # No later purge is to list a turn again that the person has kept.

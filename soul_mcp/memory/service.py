@@ -184,7 +184,7 @@ class Memory:
             return Recalled(**vars(_page_of(found, self._about_person(scope, found.hits), page)))
         found = self._search.find(query, scope, page, unasked, also)
         if unasked:
-            return Recalled(**vars(replace(found, hits=_unexpired(found.hits))))
+            return Recalled(**vars(replace(found, hits=self.record.quotable(_unexpired(found.hits)))))
         found = replace(found, hits=[with_earlier_versions(self._search, hit) for hit in found.hits])
         if offset:
             return Recalled(**vars(found))
@@ -235,7 +235,7 @@ class Memory:
     def recent(self, limit: int) -> list[Hit]:
         """Live entries of this project and the shared files, newest first, less those taken out of the profile."""
         self._before_reading()
-        hits = _unexpired(self._search.recent(self._place.projects, limit))
+        hits = self.record.quotable(_unexpired(self._search.recent(self._place.projects, limit)))
         return [hit for hit in hits if not was_taken_out(hit)]
 
     def was_written_since(self, when: datetime) -> bool:
