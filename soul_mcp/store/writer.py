@@ -7,7 +7,7 @@ import contextlib
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -214,17 +214,6 @@ class Writer:
                 return
             plans = [self._plan(self._locate(self.root / path), change) for path, change in whole.items()]
             self._commit_all([plan for plan in plans if plan.new != plan.old])
-
-    def take_for_good(self, path: str, ids: Sequence[str]) -> None:
-        """Take entries out of a file, keeping no copy."""
-
-        def change(data: bytes) -> bytes:
-            for entry_id in ids:
-                data = blocks.take(data, entry_id).data
-            return data
-
-        if ids:
-            self.change_all({path: change})
 
     def carried_over(self, old: bytes, new: bytes, data: bytes) -> bytes:
         """`data` with the change from `old` to `new`. It differs from `old` if an editor has saved meanwhile."""

@@ -11,6 +11,7 @@ import pytest
 from soul_mcp.exceptions import SoulMemoryError
 from soul_mcp.memory.writing import Addition
 from soul_mcp.store import disk
+from soul_mcp.store.entries import Entry, parse, render
 from soul_mcp.store.erased import Erased, fingerprint
 from soul_mcp.store.history import History
 from soul_mcp.store.privacy import is_private
@@ -149,6 +150,25 @@ def test_every_field_of_an_entry_is_reached(shared, home, tmp_path):
     assert kinds(shared.memory.forgetting.erase("Zyxa")) == [("words", "done_note: With Zyxa")]
     hit = shared.memory.get("a1").hit
     assert (hit.text, hit.done_note) == ("Fix the gate.", "With [erased]") and hit.due and hit.done
+
+
+@pytest.mark.parametrize("saved", [str.encode, lambda text: text.replace("\n", "\r\n").encode("utf-8-sig")])
+def test_line_ends_and_a_byte_order_mark_change_nothing(shared, home, saved):
+    put(home / "a.md", saved("Zyxa rang.\n## With Zyxa\n- Do not, whatever Zyxa says,\n  sell it.\n- Rest.\n"))
+    put(home / "MEMORY.md", saved("## 2024-01-01\nZyxa rang.\n\n## Likes\n- tea\n- Zyxa\n- owls\n"))
+    shared.memory.forgetting.erase("Zyxa")
+    assert (home / "a.md").read_bytes() == saved("## With [erased]\n- Rest.\n")
+    assert (home / "MEMORY.md").read_bytes() == saved("## Likes\n- tea\n- owls\n")
+
+
+def test_kept_conversations_are_reached(shared, home, tmp_path):
+    said = {"t1": "User: Zyxa rang.", "t2": "User: Oolong is my thing.", "t3": "User: Rename the module."}
+    turns = (Entry(key, text, datetime.now(), origin="capture", conversation="one") for key, text in said.items())
+    file = put(home / "conversations/2027/2027-W01-abc123.md", b"\n".join(map(render, turns)))
+    shared.memory.forgetting.forget(shared.memory.writing.apply([Addition("I like tea.", source="t2")])[0].id)
+    assert kinds(shared.memory.forgetting.erase("Zyxa")) == [("turn", said["t1"])]
+    shared.memory.forgetting.purge()
+    assert [turn.id for turn in parse(file.read_bytes())] == ["t3"] and not holding(tmp_path, "oolong")
 
 
 def test_only_the_list_is_carried_out_though_the_home_has_changed(shared, home):
