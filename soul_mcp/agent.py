@@ -17,8 +17,8 @@ from soul_mcp.config import ModelConfig, absolute
 from soul_mcp.exceptions import InvalidArgument, SoulError
 from soul_mcp.memory import requests
 from soul_mcp.memory.agenda import DAYS_AHEAD
-from soul_mcp.memory.checks import id_list, require_text
 from soul_mcp.memory.conversation import Conversation
+from soul_mcp.memory.requests import id_list, require_text
 from soul_mcp.memory.service import Memory
 from soul_mcp.memory.writing import Addition
 from soul_mcp.providers.model import Model, require_sdk

@@ -8,10 +8,9 @@ from soul_mcp.context.pieces import fenced, read_start, shares
 from soul_mcp.context.pins import pinned
 from soul_mcp.exceptions import SoulError
 from soul_mcp.limits import size
-from soul_mcp.memory import identity
 from soul_mcp.search import Problem
 from soul_mcp.store import layout, privacy
-from soul_mcp.store.home import Home
+from soul_mcp.store.home import Home, companions
 
 # The most of the budget for the identity and Pad, for all parts together, and for one catalogue. The rest is for
 # problems and for what `wake` adds.
@@ -77,7 +76,7 @@ class Composition:
 def compose(home: Home, budget: int = limits.BODY_CHARS, catalogues: bool = True) -> Composition:
     """The context of a result of `budget` characters. Writes nothing, and a faulty file is only a problem."""
     problems: list[Problem] = []
-    paths = {"identity": layout.IDENTITY, **identity.companions(home.root), **self_paths(home)}
+    paths = {"identity": layout.IDENTITY, **companions(home.root), **self_paths(home)}
     own = [_read_part(home, kind, path, budget, problems) for kind, path in paths.items()]
     own = _fit_all(own, int(budget * _SELF_SHARE), problems)
     room = int(budget * _TOTAL_SHARE) - sum(map(_cost, own))

@@ -11,10 +11,10 @@ from soul_mcp import limits
 from soul_mcp.context.compose import self_paths
 from soul_mcp.context.pieces import fenced
 from soul_mcp.exceptions import NotFound, SoulError
-from soul_mcp.memory.checks import require_text
+from soul_mcp.memory.requests import require_text
 from soul_mcp.store import disk, layout, privacy
-from soul_mcp.store.clock import is_past_clock_tick
 from soul_mcp.store.dates import parse_time
+from soul_mcp.store.disk import is_past_clock_tick
 from soul_mcp.store.entries import stable_id
 from soul_mcp.store.home import Home
 from soul_mcp.store.secrets import mask, masked

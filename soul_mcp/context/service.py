@@ -12,9 +12,9 @@ from soul_mcp.context.compose import Composition, compose, self_paths
 from soul_mcp.context.journal import Journal, Molt
 from soul_mcp.context.wake import LastMolt, Wake, fit_wake
 from soul_mcp.exceptions import SoulError
+from soul_mcp.memory.place import ALL_PROJECTS
 from soul_mcp.memory.profile import PROFILE_CHARS, Profile
 from soul_mcp.memory.quoting import shortened
-from soul_mcp.memory.scopes import ALL_PROJECTS
 from soul_mcp.memory.service import Memory
 from soul_mcp.search import Hit, Problem
 from soul_mcp.store import privacy

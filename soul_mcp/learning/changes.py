@@ -10,9 +10,9 @@ from soul_mcp.learning import evidence
 from soul_mcp.learning.review import FACT_SOURCES
 from soul_mcp.learning.selection import question_answered, turn_before
 from soul_mcp.learning.state import OpenBatch, fingerprint
-from soul_mcp.memory.checks import require_text
 from soul_mcp.memory.forgetting import Forgetting
 from soul_mcp.memory.place import Place
+from soul_mcp.memory.requests import require_text
 from soul_mcp.memory.turns import words_of
 from soul_mcp.memory.writing import Addition
 from soul_mcp.search import Hit, Scope, about_whom, key_terms, same_words

@@ -8,13 +8,12 @@ from datetime import date
 from functools import partial
 
 from soul_mcp.exceptions import NotFound
-from soul_mcp.memory import identity
 from soul_mcp.memory.moving import Moving
-from soul_mcp.memory.place import Place
+from soul_mcp.memory.place import Place, other_projects
 from soul_mcp.memory.profile import PROFILE_CHARS, Profile, Row, make_profile, rows_of
-from soul_mcp.memory.scopes import other_projects
 from soul_mcp.search import FACTS, Hit, Scope, with_line_mark
 from soul_mcp.store import blocks, layout
+from soul_mcp.store.home import companions
 
 # Several times what a profile can hold, so that it is full even if many of them do not load.
 _CANDIDATES = 400
@@ -107,7 +106,7 @@ class About:
 
         if not self._place.home:
             return "", ""
-        paths = identity.companions(self._place.home.root)
+        paths = companions(self._place.home.root)
         return read(paths.get("user")), read(paths.get("persona")) + "\n" + read(layout.IDENTITY)
 
 

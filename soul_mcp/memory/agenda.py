@@ -10,8 +10,8 @@ from functools import partial
 
 from soul_mcp import limits
 from soul_mcp.exceptions import Conflict
-from soul_mcp.memory.checks import id_list, require_text
 from soul_mcp.memory.place import Place
+from soul_mcp.memory.requests import id_list, require_text
 from soul_mcp.search import Hit
 from soul_mcp.store import blocks
 from soul_mcp.store.dates import day_of, localize, stamp

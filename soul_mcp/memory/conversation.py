@@ -9,8 +9,8 @@ from pathlib import Path
 
 from soul_mcp import limits
 from soul_mcp.exceptions import NotAllowed, SoulProviderError
-from soul_mcp.memory.checks import require_text
 from soul_mcp.memory.quoting import quoted, quoted_profile
+from soul_mcp.memory.requests import require_text
 from soul_mcp.memory.service import Memory
 from soul_mcp.providers.base import Prompt, Turn
 from soul_mcp.providers.model import Model

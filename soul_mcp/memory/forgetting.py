@@ -8,10 +8,10 @@ from functools import partial
 from typing import TYPE_CHECKING, Self
 
 from soul_mcp.exceptions import Conflict, NotFound
-from soul_mcp.memory.checks import id_list
 from soul_mcp.memory.lineage import Lineage, has_ended, hides
 from soul_mcp.memory.moving import Moving
 from soul_mcp.memory.place import Place, hit_of, hits_of, require_one_fact
+from soul_mcp.memory.requests import id_list
 from soul_mcp.search import Hit
 from soul_mcp.store import blocks, layout
 from soul_mcp.store.author import current_author

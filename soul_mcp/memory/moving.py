@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from soul_mcp.exceptions import NotAllowed, NotFound
-from soul_mcp.memory.checks import id_list
 from soul_mcp.memory.lineage import Lineage
 from soul_mcp.memory.place import Place, hit_of, hits_of
+from soul_mcp.memory.requests import id_list
 from soul_mcp.search import Hit
 from soul_mcp.store import blocks, layout
 from soul_mcp.store.entry_files import Located

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from urllib.parse import quote
 
 from soul_mcp.exceptions import InvalidArgument
-from soul_mcp.memory.checks import require_text
+from soul_mcp.memory.requests import require_text
 from soul_mcp.store import sentences
 
 MARK = "[erased]"

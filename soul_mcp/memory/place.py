@@ -1,7 +1,8 @@
-"""Where a memory's entries lie, and looking one up by its id."""
+"""Where a memory's entries lie, which projects a search covers, and looking one up by its id."""
 
 import contextlib
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +19,9 @@ from soul_mcp.store.home import Home
 from soul_mcp.store.privacy import Exclusions, require_public
 from soul_mcp.store.trash import Forgotten
 from soul_mcp.store.writer import Appended, Writer
+
+ALL_PROJECTS = "*"
+SHARED_ONLY = ""
 
 
 class _HasPaths(Protocol):
@@ -195,3 +199,31 @@ class Place:
         recent = self.writer.recent_edits(file)
         ours = blocks.parsed(recent.first_written(hit.id)) if recent else None
         return bool(ours and ours.text.split() != entry.text.split())
+
+
+def covered_projects(place: Place, named: str | None, query: str = "") -> tuple[str, ...] | None:
+    """The projects to look in, or None for all. The shared files are the project named "".
+
+    Unless the caller names one, that is every project from outside any. From inside one, it is that project,
+    the shared files and each project that the query names.
+    """
+    if named == ALL_PROJECTS:
+        return None
+    if place.home is None or named == SHARED_ONLY:
+        return ("",)
+    if named is not None:
+        return ("", place.home.project_called(named))
+    if not place.project:
+        return None
+    return (*place.projects, *(name for name in other_projects(place) if _is_named(name, query)))
+
+
+def other_projects(place: Place) -> list[str]:
+    return [name for name in place.home.projects() if name != place.project] if place.home else []
+
+
+def _is_named(project: str, query: str) -> bool:
+    """A project's full name is its repository's name and a hash. People type the former, with any separators."""
+    parts = re.findall(r"[^\W_]+", project.rpartition("-")[0])
+    spelling = r"[\W_]?".join(parts)
+    return bool(parts and re.search(rf"(?<![a-z0-9]){spelling}(?![a-z0-9])", query, re.IGNORECASE))

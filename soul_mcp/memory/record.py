@@ -16,9 +16,9 @@ from pathlib import Path
 from soul_mcp import limits
 from soul_mcp.config import env
 from soul_mcp.exceptions import SoulError
-from soul_mcp.memory.checks import require_text
 from soul_mcp.memory.place import Place
 from soul_mcp.memory.quoting import both_ends
+from soul_mcp.memory.requests import require_text
 from soul_mcp.memory.reviewed import Reviewed
 from soul_mcp.memory.turns import (
     AFTERMATH,

@@ -10,22 +10,22 @@ from pathlib import Path
 
 from soul_mcp import limits
 from soul_mcp.exceptions import SoulError
-from soul_mcp.memory import identity, requests
+from soul_mcp.memory import requests
 from soul_mcp.memory.about import About, asks_about_person
 from soul_mcp.memory.agenda import Agenda
-from soul_mcp.memory.checks import clean_tags, id_list, require_text
 from soul_mcp.memory.forgetting import Forgetting, Outcome
 from soul_mcp.memory.lineage import with_earlier_versions
 from soul_mcp.memory.outside import Outside
-from soul_mcp.memory.place import Place
+from soul_mcp.memory.place import Place, covered_projects, other_projects
 from soul_mcp.memory.profile import PROFILE_CHARS, Profile, was_taken_out
 from soul_mcp.memory.record import Record
-from soul_mcp.memory.scopes import covered_projects, other_projects
+from soul_mcp.memory.requests import clean_tags, id_list, require_text
 from soul_mcp.memory.tidying import Tidying
 from soul_mcp.memory.writing import Addition, Stored, Writing
 from soul_mcp.search import Detail, Found, Hit, Kind, Listing, Page, Problem, Scope, Status, is_one_statement, kind_of
 from soul_mcp.store import layout, privacy
 from soul_mcp.store.dates import localize
+from soul_mcp.store.home import companions
 from soul_mcp.store.outside import REMOVED, RETURNED
 from soul_mcp.store.secrets import masked
 
@@ -92,7 +92,7 @@ class Memory:
         if not home:
             return [soul]
         own = [] if privacy.is_private(home.root, home.relative(soul)) else [soul]
-        return own + [home.root / path for path in identity.companions(home.root).values()]
+        return own + [home.root / path for path in companions(home.root).values()]
 
     def remember(
         self,

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from itertools import combinations
 
-from soul_mcp.memory.place import Place
-from soul_mcp.memory.scopes import covered_projects
+from soul_mcp.memory.place import Place, covered_projects
 from soul_mcp.memory.writing import Addition, Stored, Writing
 from soul_mcp.search import Hit, Scope
 from soul_mcp.store.state import Document

@@ -9,8 +9,8 @@ from functools import partial
 from soul_mcp import limits
 from soul_mcp.exceptions import Busy, Conflict, InvalidArgument, NotFound
 from soul_mcp.memory import duplicates
-from soul_mcp.memory.checks import clean_tags, require_text
 from soul_mcp.memory.place import Place, hit_of, require_one_fact
+from soul_mcp.memory.requests import clean_tags, require_text
 from soul_mcp.search import Hit, Kind, Search, is_fact, kind_in, kind_of, same_words
 from soul_mcp.store import blocks, disk, entries, layout
 from soul_mcp.store.author import current_author

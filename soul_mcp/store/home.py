@@ -8,7 +8,7 @@ from pathlib import Path
 from soul_mcp import limits
 from soul_mcp.config import Config
 from soul_mcp.exceptions import NotFound, SoulError
-from soul_mcp.store import disk, layout
+from soul_mcp.store import disk, layout, privacy
 from soul_mcp.store.author import current_author
 from soul_mcp.store.failing import Failing, Failure, failures
 from soul_mcp.store.log import Log
@@ -19,6 +19,8 @@ from soul_mcp.store.withheld import Withheld, without_private
 from soul_mcp.store.writer import Writer
 
 FORMAT = 1
+# Other agents' workspaces keep the persona and the user in these.
+_COMPANIONS = {"persona": "IDENTITY.md", "user": "USER.md"}
 _ACTIVITY_BYTES = 64 * 1024
 _REASON_CHARS = 500
 _MOST_NAMED_PROJECTS = 50
@@ -115,3 +117,9 @@ class Home:
 
 def _if_missing(starter: bytes, present: bytes | None) -> bytes:
     return starter if present is None else present
+
+
+def companions(root: Path) -> dict[str, str]:
+    """The files that load beside SOUL.md and are not private, by their kind."""
+    present = {kind: path for kind, path in _COMPANIONS.items() if os.path.isfile(root / path)}
+    return {kind: path for kind, path in present.items() if not privacy.is_private(root, path)}

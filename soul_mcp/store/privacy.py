@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 from soul_mcp import limits
 from soul_mcp.exceptions import NotAllowed, SoulError
 from soul_mcp.store import blocks, disk, layout
-from soul_mcp.store.clock import is_past_clock_tick
+from soul_mcp.store.disk import is_past_clock_tick
 from soul_mcp.store.entries import BOM
 from soul_mcp.store.text import ascii_of, read_text
 

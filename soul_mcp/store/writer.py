@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from soul_mcp import limits
 from soul_mcp.exceptions import Conflict, NotAllowed, NotText, SoulError, SoulMemoryError
-from soul_mcp.store import appending, blocks, disk, layout, migration, steps
+from soul_mcp.store import blocks, disk, layout, migration, steps
 from soul_mcp.store.edit_log import EditLog, Seen
 from soul_mcp.store.entries import stable_id
 from soul_mcp.store.entry_files import EntryFiles
@@ -168,8 +168,8 @@ class Writer:
             if seen and before != seen.signature and (size or seen.signature):
                 return None
             limits.check(str(file.path), size + len(block), limits.ENTRY_FILE_BYTES, "bytes")
-            data = appending.continuation(descriptor, size, block)
-            appending.append(descriptor, size, data, file.append_note, file.path)
+            data = steps.continuation(descriptor, size, block)
+            steps.append(descriptor, size, data, file.append_note, file.path)
         if not size:
             disk.sync_folder(file.real.parent)
         disk.flush_soon(file.real.parent)
@@ -309,7 +309,7 @@ class Writer:
                 del held[path]
 
     def _mend(self, file: _File) -> None:
-        appending.undo_if_cut_short(file.real, file.append_note)
+        steps.undo_if_cut_short(file.real, file.append_note)
         for note in self._steps.notes():
             if note.path == file.relative:
                 self._redo(file, note.edits)

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Val
 
 from soul_mcp import limits
 from soul_mcp.memory import requests
-from soul_mcp.memory.checks import require_text
+from soul_mcp.memory.requests import require_text
 
 _TEXT = {"type": "string"}
 

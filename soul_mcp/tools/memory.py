@@ -11,8 +11,8 @@ from soul_mcp import limits
 from soul_mcp.app import Services
 from soul_mcp.limits import GLIMPSE_CHARS
 from soul_mcp.memory import requests
-from soul_mcp.memory.checks import id_list
 from soul_mcp.memory.quoting import shortened
+from soul_mcp.memory.requests import id_list
 from soul_mcp.store import layout
 from soul_mcp.store.state import Json
 from soul_mcp.tools import manuals

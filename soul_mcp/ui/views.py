@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from soul_mcp.app import App, Services
 from soul_mcp.exceptions import NotFound
-from soul_mcp.memory.scopes import ALL_PROJECTS, SHARED_ONLY
+from soul_mcp.memory.place import ALL_PROJECTS, SHARED_ONLY
 from soul_mcp.store import layout
 
 # No project has one of these names, since theirs end in six hex digits.

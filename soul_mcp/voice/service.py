@@ -9,7 +9,7 @@ from soul_mcp.context.service import Context
 from soul_mcp.exceptions import SoulProviderError
 from soul_mcp.jobs.cap import DailyCap
 from soul_mcp.jobs.runner import Runner
-from soul_mcp.memory.checks import require_text
+from soul_mcp.memory.requests import require_text
 from soul_mcp.memory.service import Memory
 from soul_mcp.providers.model import Model, fault
 from soul_mcp.store.home import Home

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from soul_mcp.store import disk
-from soul_mcp.store.clock import is_past_clock_tick
+from soul_mcp.store.disk import is_past_clock_tick
 
 from support.harness import embed, eventually, put, serve
 

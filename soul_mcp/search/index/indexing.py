@@ -15,7 +15,7 @@ from soul_mcp import limits
 from soul_mcp.exceptions import NotText, SoulError, TooLarge
 from soul_mcp.search.index.records import File, Records, Stored, start_of
 from soul_mcp.search.text import passages
-from soul_mcp.store import clock, disk, entries, layout, privacy
+from soul_mcp.store import disk, entries, layout, privacy
 from soul_mcp.store.text import read_bytes, read_entry_file
 from soul_mcp.store.writer import Appended
 
@@ -108,7 +108,7 @@ class Indexer:
                 return True
             data = read_bytes(location, limits.ENTRY_FILE_BYTES if holds_entries else limits.NOTE_BYTES) or b""
             trusted = disk.signature_of(location) == signature
-            trusted &= holds_entries or clock.is_past_clock_tick(signature, started)
+            trusted &= holds_entries or disk.is_past_clock_tick(signature, started)
             if privacy.is_marked_private(data) or layout.is_conflict_copy(path):
                 data, self.dropped_a_file = b"", True
             progress = self._follow(file, data, holds_entries, deadline)
