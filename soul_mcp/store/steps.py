@@ -7,6 +7,7 @@ short is undone instead.
 
 import contextlib
 import json
+import os
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
