@@ -5,20 +5,21 @@ import json
 import tempfile
 from pathlib import Path
 
-from benchmarks import homes, quality, report, speed
+from benchmarks import homes, one_call, quality, report, speed
 
 
 def main():
     parser = argparse.ArgumentParser(prog="make bench ARGS=...", description=__doc__)
     parser.add_argument("sets", nargs="*", type=Path, help="labelled conversations, as JSON")
-    parser.add_argument("--only", choices=["speed", "recall"])
+    parser.add_argument("--only", choices=["speed", "recall", "one-call"])
     parser.add_argument("--homes", default="100,1000,10000,100000,vault", help="numbers of entries, or vault")
     parser.add_argument("--distinct", type=int, default=4000, help="distinct texts in a home; each is embedded once")
     parser.add_argument("--brief", action="store_true", help="time only the server's main calls")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
 
-    if options.only != "recall":
+    sets = [json.loads(path.read_bytes()) for path in options.sets]
+    if options.only in (None, "speed"):
         columns = {}
         for size in options.homes.split(","):
             with tempfile.TemporaryDirectory() as name:
@@ -30,12 +31,14 @@ def main():
                     pool = homes.write_entries(folder / "home", texts, int(size), options.distinct)
                 columns[title] = speed.Bench(folder, texts, pool).run(options.brief)
         report.table("ms", columns)
-    if options.only != "speed":
+    if options.only in (None, "recall"):
         with tempfile.TemporaryDirectory() as name:
-            sets = [json.loads(path.read_bytes()) for path in options.sets]
             shares, rates = quality.measure(Path(name), sets)
         report.table("recall@10", shares)
         report.table("prompt hook", rates)
+    if options.only in (None, "one-call"):
+        with tempfile.TemporaryDirectory() as name:
+            report.table("one call", one_call.measure(Path(name).resolve(), [*sets, quality.LISTS_IN_CHATS]))
 
 
 main()

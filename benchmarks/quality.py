@@ -9,6 +9,7 @@ from dataclasses import replace
 from statistics import mean
 from unittest import mock
 
+from benchmarks import lists
 from soul_mcp.app import App
 from soul_mcp.config import Config
 from soul_mcp.hooks.answer import bearing_on
@@ -23,6 +24,9 @@ LIMIT = 10
 _TUNINGS = (tuning.ENGLISH, tuning.MULTILINGUAL, tuning.NO_MODEL)
 _FACTS, _REMARKS = read_sets("facts")[0], read_sets("remarks")[0]
 _LANGUAGES = read_sets("languages")
+_OTHER_FACTS = [memory["text"] for memory in _FACTS["memories"]]
+_LISTS = lists.home("lists", 1, _OTHER_FACTS, as_chats=False)
+LISTS_IN_CHATS = lists.home("lists in chats", 3, _OTHER_FACTS, as_chats=True)
 # A home changes its model after a few questions in another language.
 _WARM_UP_QUESTIONS = 10
 
@@ -55,7 +59,7 @@ def among_talk(facts, talk):
 def all_sets(given):
     """The given sets and our own. Our facts are also mixed with the first given set that is in English talk."""
     talk = [data for data in given if family(data) == "locomo"][:1]
-    return [*given, _FACTS, _REMARKS, *_LANGUAGES, *(among_talk(_FACTS, data) for data in talk)]
+    return [*given, _FACTS, _REMARKS, *_LANGUAGES, _LISTS, LISTS_IN_CHATS, *(among_talk(_FACTS, data) for data in talk)]
 
 
 def unrelated_prompts(data):

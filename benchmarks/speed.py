@@ -76,6 +76,8 @@ class Bench:
             time.sleep(2)
             self._recalls(server, "recall", 200)
             self._samples["recall, p95"] = quantiles(self._samples["recall"], n=20)[-1:]
+            for _ in range(50):
+                self._time("recall, all", server.act, "memory", "recall", query=self._question(), all=True)
             self._samples["resident MB"].append(server.rss_mb())
             for _ in range(200):
                 self._time("remember", server.act, "memory", "remember", text=self._texts.sentence())

@@ -105,6 +105,9 @@ def _fill(view: View, ranking: Ranking, page: Page, allowed: Array | None) -> di
         # Room that the usual number of hits leaves goes to further turns, since their rows are short.
         if len(rows) >= least and not (size <= room and (page.all or is_clear_turn)):
             break
+        # A page that follow-ups have filled spends no rows on saying them again.
+        if rows and head in shown and room < 0 and not page.limit:
+            break
         shown.add(head)
         room -= size
         rows[passage] = []
