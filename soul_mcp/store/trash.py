@@ -120,6 +120,9 @@ class Trash:
             return []
         # An entry may live on in another file, as when it was moved or its project's folder was renamed.
         others = self._files.paths() if any(entry.by_hand for entry in absent) else self._files.memory_paths()
+        # Only turns come to stand among turns, and years of those take long to read.
+        if not any(layout.holds_turns(entry.path) for entry in absent if entry.by_hand):
+            others = [path for path in others if not layout.holds_turns(path)]
         elsewhere = self._files.written_among({entry.id for entry in absent}, others)
         return [entry for entry in absent if entry.id not in elsewhere]
 

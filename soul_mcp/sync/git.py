@@ -68,6 +68,14 @@ class Repository:
                 if all_are_ours or time.time() - lock.stat().st_mtime > _ABANDONED_SECONDS:
                     disk.delete(lock)
 
+    def start_over_if_half_cloned(self, theirs: str | None) -> None:
+        """A clone that could not store every file has no index. What it lacks must not count as deleted."""
+        head = not (self.folder() / "index").exists() and self.commit_called("HEAD")
+        if head and theirs and self.common_ancestor(head, theirs) == head:
+            self._text("update-ref", "-d", "HEAD")
+        elif head:
+            self._text("read-tree", "HEAD")
+
     def configured(self, name: str, *options: str) -> str | None:
         return self._optional("config", *options, name)
 

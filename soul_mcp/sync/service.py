@@ -85,6 +85,7 @@ class Sync:
                 branch = repository.branch_at(address, self._branch())
                 theirs = self._fetch(address, branch)
                 repository.set_remote(address)
+                repository.start_over_if_half_cloned(theirs)
                 self._require_not_emptied()
                 self._home.start()
                 self._writer.change(self._root / _HOME_MARK, lambda old: old or b"", history=False)

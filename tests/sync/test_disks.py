@@ -102,3 +102,11 @@ def test_a_rename_of_case_keeps_one_file_with_the_other_machines_edit(picky, rem
         synced = sync(picky)
         assert (synced["conflicts"], synced["not_synced"]) == ([], [])
         assert notes_on_disk(picky) == notes_in(remote) == {new: "New"}
+
+
+def test_a_clone_that_git_could_not_check_out_deletes_nothing(picky, remote):
+    notes = {"notes/what?.md": "Why", "notes/plan.md": "Plan"}
+    push_from_elsewhere(remote, notes)
+    git(picky.parent, "clone", "--no-checkout", "--branch", "main", remote, clone := picky.with_name("clone"))
+    assert sync(clone)["not_synced"] == ["notes/what?.md"]
+    assert notes_in(remote) == notes and notes_on_disk(clone) == {"notes/plan.md": "Plan"}
