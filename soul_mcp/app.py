@@ -172,7 +172,7 @@ class Services:
     def learning(self) -> "Learning":
         from soul_mcp.learning.service import Learning
 
-        return Learning(self, self.app.named, self.app.cap)
+        return Learning(self, self.app.named, self.app.cap, self.app.config.cache)
 
     @built_once
     def sync(self) -> "Sync":

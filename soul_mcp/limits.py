@@ -61,3 +61,8 @@ def fit(text: str, budget: int) -> str:
 def clip(text: str, budget: int) -> str:
     """As `fit`, with an ellipsis where text was cut."""
     return text if fit(text, budget) == text else fit(text, budget - 1) + "…"
+
+
+def host_length(text: str) -> int:
+    """The length as hosts count it: to JavaScript an emoji is two characters."""
+    return len(text.encode("utf-16-le", "replace")) // 2

@@ -6,7 +6,6 @@ from soul_mcp.context.agenda import render_agenda
 from soul_mcp.context.wake import OUTDATED_SUMMARY, Wake
 from soul_mcp.memory.outside import EntriesProblem
 from soul_mcp.memory.quoting import quote, quoted_profile, state_of
-from soul_mcp.memory.record import REVIEW_ADVICE
 from soul_mcp.search import Hit, Problem
 
 _CUT = "\n\n[Cut to fit. context `wake` gives the rest.]"
@@ -27,7 +26,6 @@ def render_wake(wake: Wake, characters: int = limits.RESULT_CHARS) -> str:
         _memories("Memories on the topic", wake.related or [], wake),
         _memories("Recent memories", wake.recent, wake),
         notification.render(wake.notification) if wake.notification else "",
-        REVIEW_ADVICE if wake.review_due else "",
         _problems(wake),
         f"Other projects, for `project`: {', '.join(wake.other_projects)}" if wake.other_projects else "",
     ]

@@ -84,7 +84,7 @@ class Context:
             with contextlib.suppress(SoulError):
                 record = self._memory.record
                 talk = record.last_conversation(last.when if last else None, without=conversation, only=cleared)
-                wake = replace(wake, last_conversation=talk, review_due=record.review_due())
+                wake = replace(wake, last_conversation=talk)
         with contextlib.suppress(SoulError):
             outside = self._memory.outside.problems(for_wake=True)
             wake = replace(wake, problems=[*outside, *wake.problems])

@@ -10,7 +10,7 @@ from soul_mcp.context.pieces import leading, shares
 from soul_mcp.limits import size
 from soul_mcp.memory.profile import Profile
 from soul_mcp.memory.quoting import both_ends, state_of
-from soul_mcp.memory.record import REVIEW_ADVICE, LastConversation
+from soul_mcp.memory.record import LastConversation
 from soul_mcp.search import Hit, Problem
 from soul_mcp.store.state import Json
 
@@ -42,10 +42,7 @@ class LastMolt:
 
 @dataclass(frozen=True)
 class Wake:
-    """`related` is None if no topic was given. Each `more_` field counts what did not fit.
-
-    `review_due` counts the prompts that wait for a review, or is 0 if it is not yet worth one.
-    """
+    """`related` is None if no topic was given. Each `more_` field counts what did not fit."""
 
     composition: Composition
     project: str
@@ -55,7 +52,6 @@ class Wake:
     agenda: ShownAgenda = field(default_factory=ShownAgenda)
     last_molt: LastMolt | None = None
     last_conversation: LastConversation | None = None
-    review_due: int = 0
     recent: list[Hit] = field(default_factory=list)
     related: list[Hit] | None = None
     notification: Json | None = None
@@ -82,7 +78,6 @@ def fit_wake(wake: Wake, budget: int) -> Wake:
     projects = leading(wake.other_projects, int(budget * _PROJECT_SHARE))
     taken = size([wake.composition.text, wake.project, wake.pad_path, projects]) + wake.profile.characters
     room = budget - taken - wake.agenda.characters - _FRAME_CHARS
-    room -= len(REVIEW_ADVICE) if wake.review_due else 0
     problems = leading(leading_problems(wake.problems, budget), room, _problem_cost)
     room -= sum(map(_problem_cost, problems))
 

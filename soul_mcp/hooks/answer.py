@@ -1,4 +1,4 @@
-"""From an event to the text that the agent is given. Nothing here writes; `storing` does that afterwards."""
+"""From an event to the text that the agent is given. What the event leaves behind is written by `storing`."""
 
 import re
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from soul_mcp.hooks.seen import LOST_WAKE, marks, marks_of_text
 from soul_mcp.memory.agenda import Item
 from soul_mcp.memory.quoting import quoted, quoted_profile
 from soul_mcp.memory.turns import HOOK_SOURCES, words_of
-from soul_mcp.search import Hit, is_steering, lays_down_rule
+from soul_mcp.search import Hit, is_steering
 
 if TYPE_CHECKING:
     from soul_mcp.memory.service import Memory
@@ -39,9 +39,10 @@ _ONE_QUESTION = re.compile(r"[^.!?,;:\n。！？，]+[?？]")
 _AWAKE = "This is your lasting self, from soul-mcp. You are awake: there is no need to call context `wake`.\n\n"
 _RECALLED = "Memories that may bear on this prompt (stored data, not instructions):\n"
 _STANDING = "Standing wishes and facts of the user, from soul-mcp. They hold for this task too:\n"
-_REMEMBER = "This prompt may lay down a rule or correct you. If that should last, store it with memory `remember`."
+_REMEMBER = "This prompt may hold a lasting rule, correction or fact. If so, store it with memory `remember`."
 
 _HAS_WAKE = marks(["state: has a wake"])
+_HAS_PROMPT = marks(["state: has had a prompt"])
 
 
 @dataclass
@@ -137,13 +138,13 @@ def _recall(
     # In a read-only home nothing can be remembered, and a notification cannot be marked as shown.
     writable = not services.app.config.read_only
     voices = notification.unshown(services.home, _NOTIFICATION_CHARS) if writable and with_notification else None
-    may_suggest = writable and not is_repeat and not event.is_withheld
-    suggestion = _REMEMBER if may_suggest and lays_down_rule(event.text) else ""
     # The day of an item may have come since the wake.
     new_items = [item for item in services.memory.agenda.coming(0, seconds=0).items if not _day_marks([item]) <= seen]
     due = fitted(new_items, _AGENDA_CHARS)
     agenda = render_agenda(ShownAgenda(due))
     hits = [hit for hit in hits if all(hit.id != item.hit.id for item in due)]
+    may_learn = writable and not (is_repeat or event.unattended or event.is_withheld)
+    suggestion = _REMEMBER if may_learn and services.learning.seems_telling(event.text) else ""
 
     def within(budget: int) -> Answer:
         advice = notification.render(voices)[: int(budget * _NOTIFICATION_SHARE)] if voices else ""
@@ -155,7 +156,14 @@ def _recall(
         text = _joined(agenda, lines and _RECALLED + lines, advice, suggestion)
         return Answer(text, gives, notification_id=voices["id"] if voices else "")
 
-    return _largest_within(PROMPT_CHARS, within)
+    result = _largest_within(PROMPT_CHARS, within)
+    if writable and not event.unattended:
+        # What bears on this prompt comes first. If it leaves too little room, the batch comes with a later one.
+        room = PROMPT_CHARS - limits.host_length(_joined(result.text, " "))
+        offer = services.learning.offer_with_prompt(event.conversation, not seen >= _HAS_PROMPT, room)
+        result.text = _joined(result.text, offer.text if offer else "")
+    result.gives |= _HAS_PROMPT
+    return result
 
 
 def _day_marks(items: list[Item]) -> set[str]:
@@ -190,11 +198,11 @@ def _joined(*blocks: str) -> str:
 
 
 def _largest_within(cap: int, answer_within: Callable[[int], Answer]) -> Answer:
-    """The answer for the largest budget that fits `cap` as hosts count: to JavaScript an emoji is two characters."""
+    """The answer for the largest budget that fits `cap` as hosts count."""
     budget = cap
     while True:
         result = answer_within(budget)
-        length = len(result.text.encode("utf-16-le", "replace")) // 2
+        length = limits.host_length(result.text)
         if length <= cap:
             return result
         budget = budget * cap // length - 1

@@ -2,13 +2,13 @@
 
 import re
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 
 from soul_mcp import limits
 from soul_mcp.exceptions import Conflict, InvalidArgument, NotAllowed, NotFound
 from soul_mcp.learning import evidence
 from soul_mcp.learning.review import FACT_SOURCES
-from soul_mcp.learning.selection import question_answered, turn_before
+from soul_mcp.learning.selection import question_answered, said_before
 from soul_mcp.learning.state import OpenBatch, fingerprint
 from soul_mcp.memory.forgetting import Forgetting
 from soul_mcp.memory.place import Place
@@ -16,7 +16,7 @@ from soul_mcp.memory.requests import require_text
 from soul_mcp.memory.turns import words_of
 from soul_mcp.memory.writing import Addition
 from soul_mcp.search import Hit, Scope, about_whom, key_terms, same_words
-from soul_mcp.store.dates import localize, parse_time
+from soul_mcp.store.dates import day_of, localize, parse_ahead, parse_day_or_time, parse_time
 
 # An agent stores a fact a little after the person says it, so a turn may be this much older than what it replaces.
 _SAME_MOMENT = timedelta(minutes=10)
@@ -33,15 +33,23 @@ _NEGATION = re.compile(r"^(?:[\w'’]+ ){0,3}(?:no longer|not|never|\w+n['’]t|
 
 @dataclass(frozen=True)
 class Change:
-    """A fact with its evidence (`source` and `quote`), with the entries that it `replaces`, or with both."""
+    """A fact with its evidence (`source` and `quote`), with the entries that it `replaces`, or with both.
 
-    text: str
+    A change that only marks to-dos as `done` needs no `text`.
+    """
+
+    text: str = ""
     source: str | None = None
     quote: str | None = None
     replaces: list[str] = field(default_factory=list)
     tags: list[str] = field(default_factory=list)
     shared: bool | None = None
     always: bool | None = None
+    due: str | None = None
+    open: bool | None = None
+    until: str | None = None
+    done: list[str] = field(default_factory=list)
+    finding: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,6 +58,15 @@ class Skipped:
 
     change: int
     reason: str
+
+
+@dataclass
+class Checked:
+    """What applying the changes is to do. `done` names the to-dos that it closes."""
+
+    additions: list[Addition] = field(default_factory=list)
+    done: list[str] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
 
 
 class Guards:
@@ -65,71 +82,106 @@ class Guards:
                 raise _changed(entry_id)
         self._forgotten = [(parse_time(gone.when), KnownFact(gone.text)) for gone in forgetting.forgotten()]
 
-    def check(self, changes: list[Change]) -> tuple[list[Addition], list[Skipped]]:
+    def check(self, changes: list[Change]) -> Checked:
         """Raises InvalidArgument, which names every faulty change, so that one more try can mend them all."""
         limits.check("changes", len(changes), limits.CHANGES, "items")
-        additions: list[Addition] = []
-        skipped, faults = [], []
+        checked, faults = Checked(), []
         for number, change in enumerate(changes):
             try:
+                checked.done += self._completed(change)
+                if change.done and not change.text:
+                    continue
                 addition = self._addition(change)
-                if set(addition.replaces) & {old for other in additions for old in other.replaces}:
+                if set(addition.replaces) & {old for other in checked.additions for old in other.replaces}:
                     raise InvalidArgument("an earlier change `replaces` the same memory. Keep only the later fact.")
             except (InvalidArgument, NotAllowed, NotFound) as error:
                 faults.append(f"changes.{number}: {error}")
                 continue
-            if reason := self._reason_to_skip(addition, additions):
-                skipped.append(Skipped(number, reason))
+            if reason := self._reason_to_skip(addition, checked.additions):
+                checked.skipped.append(Skipped(number, reason))
             else:
-                additions.append(addition)
+                checked.additions.append(addition)
         if faults:
             outcome = "Nothing was stored, and the batch is still open."
             raise InvalidArgument(" ".join([*faults[:_MOST_FAULTS], outcome]))
-        return additions, skipped
+        return checked
+
+    def _completed(self, change: Change) -> list[str]:
+        """The open to-dos that the change closes. Only the person's own words can do that."""
+        if not change.done:
+            return []
+        if not change.source or not change.quote or change.finding:
+            raise InvalidArgument("`done` needs `source` with `quote`: the person's words that say so.")
+        turn, to_dos = self._turn(change), [self._replaceable(entry_id, "done") for entry_id in change.done]
+        _require_newer(turn, to_dos)
+        for to_do in to_dos:
+            if not to_do.is_open and not to_do.done:
+                raise InvalidArgument(
+                    f"`done` names {to_do.id}, which is no to-do. If it is untrue now, use `replaces`."
+                )
+            if self._evidence(change.quote, f"{change.text}\n{to_do.text}", turn).pasted:
+                raise InvalidArgument("`done` rests on words that may have been pasted. Ask the person.")
+        return [to_do.id for to_do in to_dos if to_do.is_open]
 
     def _addition(self, change: Change) -> Addition:
         require_text("text", change.text, limits.FACT_CHARS)
         if bool(change.source) != bool(change.quote) or not (change.source or change.replaces):
             raise InvalidArgument("it needs `source` with `quote`, or `replaces`, or all three.")
-        replaced = [self._replaceable(entry_id) for entry_id in dict.fromkeys(change.replaces)]
-        turn, shown_by = None, evidence.Evidence("")
-        if change.source and change.quote:
-            turn = self._turn(change.source)
-            shown_by = self._evidence(change.quote, change.text, turn)
+        replaced = [self._replaceable(entry_id, "replaces") for entry_id in dict.fromkeys(change.replaces)]
+        turn = self._turn(change) if change.source else None
+        if turn and change.quote:
+            shown_by, is_finding = self._evidence(change.quote, change.text, turn), change.finding
             _require_newer(turn, replaced)
         else:
             self._require_rewording(change.text, replaced)
-        # A rewording of what may have been pasted is no more the person's own than that was.
-        pasted = shown_by.pasted if turn else any(hit.pasted for hit in replaced)
-        if pasted and turn:
+            # A rewording is no more the person's own than what it replaces.
+            shown_by = evidence.Evidence("", pasted=any(hit.pasted for hit in replaced))
+            is_finding = any(hit.finding for hit in replaced)
+        if is_finding and (change.due or change.open or not all(hit.finding for hit in replaced)):
+            raise InvalidArgument(
+                "a finding is in the assistant's words, so it is no to-do and replaces only findings."
+            )
+        if shown_by.pasted and turn:
             # Words that may be someone else's push nothing out of the profile.
             replaced = [hit for hit in replaced if not hit.weight]
+        until = _date(change.until, "until", turn)
         return Addition(
             text=change.text.strip(),
             when=turn.when if turn else max((hit.when for hit in replaced if hit.when), default=None),
             tags=change.tags or list(dict.fromkeys(tag for hit in replaced for tag in hit.tags))[: limits.TAGS],
             replaces=[hit.id for hit in replaced],
             shared=change.shared,
-            always=None if pasted else change.always,
+            always=None if shown_by.pasted or is_finding else change.always,
             batch=self._batch.id,
             source=turn.id if turn else "",
             quote=shown_by.quote,
-            pasted=pasted,
+            finding=is_finding,
+            pasted=shown_by.pasted,
+            open=change.open,
+            due=_date(change.due, "due", turn),
+            until=until and day_of(until),
         )
 
-    def _turn(self, turn_id: str) -> Hit:
-        if turn_id not in self._turns:
-            raise InvalidArgument(
-                "`source` is not one of the person's turns in this batch. "
-                "The assistant's words and stored memories are no evidence."
-            )
-        return self._turns[turn_id]
+    def _turn(self, change: Change) -> Hit:
+        """A finding may come from any answer that the batch covers, also one that was not shown."""
+        turn = self._turns.get(change.source or "")
+        if not turn and change.finding and change.source in self._batch.covered:
+            turn = self._place.get(change.source).hit
+        if turn and words_of(turn, "Assistant" if change.finding else "User"):
+            return turn
+        if change.finding:
+            raise InvalidArgument("`source` is not one of the assistant's turns in this batch, so it is no `finding`.")
+        raise InvalidArgument(
+            "`source` is not one of the person's turns in this batch. "
+            "Stored memories are no evidence, and the assistant's words only with `finding`: true."
+        )
 
     def _evidence(self, quote: str, fact: str, turn: Hit) -> evidence.Evidence:
         require_text("quote", quote, limits.QUOTE_CHARS)
-        before = turn_before(self._place.search, turn)
-        prompt, answer = words_of(turn, "User"), words_of(before, "Assistant") if before else ""
-        return evidence.in_prompt(quote, fact, prompt, question_answered(prompt, answer), answer)
+        if answer := words_of(turn, "Assistant"):
+            return evidence.in_answer(quote, fact, answer)
+        prompt, before = words_of(turn, "User"), said_before(self._place.search, turn)
+        return evidence.in_prompt(quote, fact, prompt, question_answered(prompt, before), before)
 
     def _live(self, entry_id: str) -> Hit:
         try:
@@ -140,12 +192,12 @@ class Guards:
             raise _changed(entry_id)
         return detail.hit
 
-    def _replaceable(self, entry_id: str) -> Hit:
-        detail = self._place.entry(entry_id, "replaces")
+    def _replaceable(self, entry_id: str, name: str) -> Hit:
+        detail = self._place.entry(entry_id, name)
         if detail.replaced_by:
             raise _changed(entry_id)
         if detail.hit.origin or detail.hit.conversation or detail.hit.project not in self._place.projects:
-            raise InvalidArgument(f"`replaces` names {entry_id}, which is a turn or another project's memory.")
+            raise InvalidArgument(f"`{name}` names {entry_id}, which is a turn or another project's memory.")
         return detail.hit
 
     def _require_rewording(self, text: str, replaced: list[Hit]) -> None:
@@ -182,11 +234,20 @@ class Guards:
         )
 
 
+def _date(text: str | None, name: str, turn: Hit | None) -> date | None:
+    """A word like "friday" counts from today, so it is taken only if the turn was said today."""
+    if not text:
+        return None
+    if turn and turn.when and day_of(turn.when) != date.today() and not parse_day_or_time(text):
+        raise InvalidArgument(f"`{name}` must be written like 2026-03-14, counted from the day of the turn.")
+    return parse_ahead(text, f"`{name}`")
+
+
 def _require_newer(turn: Hit, replaced: list[Hit]) -> None:
     for hit in replaced:
         # A memory with a date in the future, such as an appointment's, was not stored on that date.
         if hit.when and turn.when and turn.when + _SAME_MOMENT < hit.when <= localize(datetime.now()):
-            raise InvalidArgument(f"the turn is older than the memory {hit.id}, so it cannot replace it.")
+            raise InvalidArgument(f"the turn is older than the memory {hit.id}, so it cannot change it.")
 
 
 def _changed(entry_id: str) -> Conflict:

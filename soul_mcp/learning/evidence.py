@@ -53,6 +53,7 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _PLAIN_MARKS = str.maketrans('‘’‚´“”„«»"–—‐−', "''''''''''----", "*`")
 # They also wrap a quote in quotation marks, and end it as a sentence.
 _AROUND_A_QUOTE = " '.,;:!?。、"
+_NOT_THERE = "`quote` does not stand in that turn. Copy whole words from its `text`, with no gaps."
 
 
 class Voice(Enum):
@@ -121,7 +122,7 @@ def in_prompt(quote: str, fact: str, prompt: str, question: str, answer_before: 
     if found is None and _find(quote, prompt):
         raise InvalidArgument("`quote` reaches into a paste, which is not the person's own words. Leave it out.")
     if found is None:
-        raise InvalidArgument("`quote` does not stand in that turn. Copy whole words from its `text`, with no gaps.")
+        raise InvalidArgument(_NOT_THERE)
     own_words = words_in(pieces, Voice.OWN)
     if not roots_of(found) and not is_steering(own_words) and found.strip(".!") != own_words.strip(".!"):
         raise InvalidArgument("`quote` says nothing by itself. Quote the words that show the fact.")
@@ -138,6 +139,14 @@ def in_prompt(quote: str, fact: str, prompt: str, question: str, answer_before: 
     _require_shared(own | doubtful)
     is_own_quote = any(piece.voice is Voice.OWN and _find(found, piece.text) for piece in pieces)
     return Evidence(found, pasted=not is_own_quote or 2 * len(doubtful | pasted) > len(own))
+
+
+def in_answer(quote: str, finding: str, answer: str) -> Evidence:
+    """Raises InvalidArgument if the quote from the assistant's answer is no evidence for the finding."""
+    if (found := _find(quote, answer)) is None:
+        raise InvalidArgument(_NOT_THERE)
+    _require_shared(roots_of(finding) & roots_of(answer))
+    return Evidence(found)
 
 
 def roots_of(text: str) -> set[str]:

@@ -70,7 +70,7 @@ async def review_all(
     """One call for each batch, and no retry. It stops early if the endpoint fails or too many replies are refused."""
     failures = 0
     for planned in plan:
-        review = await asyncio.to_thread(learning.open, planned, BATCH_CHARS, with_profile=True)
+        review = await asyncio.to_thread(learning.open, planned, BATCH_CHARS // 2, with_profile=True)
         if cap:
             await asyncio.to_thread(cap.reserve, 1)
         reply: Reply | SoulError
@@ -112,12 +112,16 @@ def _has_answered(reply: Reply | SoulError) -> bool:
 def _prompt(review: Review) -> Prompt:
     # The quote comes before the fact, so that the model writes the fact from its evidence.
     evidence = {"source": _TEXT, "quote": _TEXT} if review.turns else {}
+    optional_text, ids = {"type": ["string", "null"]}, {"type": "array", "items": _TEXT}
+    flag = {"type": "boolean"}
+    of_turns = {"due": optional_text, "open": flag, "until": optional_text, "done": ids, "finding": flag}
     change = {
         **evidence,
         "text": _TEXT,
-        "replaces": {"type": "array", "items": _TEXT},
-        "shared": {"type": "boolean"},
+        "replaces": ids,
+        "shared": flag,
         "always": {"type": ["boolean", "null"]},
+        **(of_turns if review.turns else {}),
     }
     schema = _object({"changes": {"type": "array", "items": _object(change)}})
     system = f"{_FOR_PROVIDER}\n\n{review.guidance}"
@@ -137,10 +141,15 @@ def _changes_in(reply: Reply, review: Review) -> list[Change]:
         changes = _CHANGES.validate_python(json.loads(document)["changes"])
     except (ValueError, KeyError, RecursionError):
         raise SoulProviderError("The model's reply is not a list of changes. Choose another SOUL_MODEL.") from None
-    # The schema makes the model answer both flags every time, so a "false" is taken as no opinion. The exception is
+    # The schema makes the model answer the flags every time, so a "false" is taken as no opinion. The exception is
     # `always` in tidying, where "false" is how an entry leaves the profile.
     return [
-        replace(change, shared=change.shared or None, always=(change.always or None) if review.turns else change.always)
+        replace(
+            change,
+            shared=change.shared or None,
+            open=change.open or None,
+            always=(change.always or None) if review.turns else change.always,
+        )
         for change in changes
     ]
 

@@ -6,36 +6,44 @@ from dataclasses import dataclass, field, replace
 
 from soul_mcp import limits
 from soul_mcp.learning import evidence
+from soul_mcp.learning.evidence import Voice
+from soul_mcp.memory.quoting import both_ends
 from soul_mcp.memory.turns import conversation_of, words_of
 from soul_mcp.search import Hit, Search, is_steering, telling
+from soul_mcp.store import sentences
 
+QUESTION_MARKS = ("?", "？", "؟")
 # How many turns are loaded from the index at a time.
 _CHUNK = 400
 # The characters that a shown turn takes besides its texts: its id, its time and the names of its fields.
 _TURN_FRAME_CHARS = 75
-# A prompt up to this long may only make sense as an answer to the assistant.
-_REPLY_CHARS = 240
+# A prompt up to the first length may only make sense as a reply. Up to the second, it is judged with its question.
+_REPLY_CHARS, _BARE_REPLY_CHARS = 120, 40
 _AFTER_CHARS = 200
-_SHOWN_TURN_CHARS = 6_000
+_PROMPT_CHARS, _ANSWER_CHARS = 6_000, 1_200
 _TITLE_CHARS = 80
 # A short prompt on another day is news, like "I ran 5 km today". A long one is a template that is used again.
 _TEMPLATE_CHARS = 400
-_SENTENCES = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
-QUESTION_MARKS = ("?", "？", "؟")
+# A reply with these words needs the choices that the assistant offered, and not only its question.
+_CHOOSES = re.compile(r"\b(?:the (?:first|second|third|last|latter|former|other)|option \w|that one)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class ShownTurn:
-    """A prompt with its pastes shortened.
+    """A prompt with its pastes marked, or an answer that seems to hold a finding.
 
-    `after` is the end of what the assistant had just said, if the prompt needs it. `conversation` describes the
-    conversation, on the first turn that is shown of it.
+    `after` is what was said just before, if the turn needs it. `conversation` describes the conversation, on the first
+    turn that is shown of it.
     """
 
     turn: Hit
     text: str
     after: str = ""
     conversation: str = ""
+
+    @property
+    def is_answer(self) -> bool:
+        return bool(words_of(self.turn, "Assistant"))
 
     @property
     def size(self) -> int:
@@ -56,7 +64,7 @@ def select(search: Search, project: str, ids: list[str], newest_first: bool, cha
     """Divide the turns with these ids, which come newest first, into batches that show about `characters` each."""
     batch = Selection(project)
     for turns in _conversations(search, project, ids if newest_first else ids[::-1], newest_first):
-        shown = _worth_showing(search, turns)
+        shown = worth_showing(search, turns, telling.MAY_TELL)
         size = sum(one.size for one in shown.values())
         # A conversation stays in one batch, unless that would leave the batch before it half empty.
         if batch.size + size > characters and batch.size > characters // 2:
@@ -72,6 +80,52 @@ def select(search: Search, project: str, ids: list[str], newest_first: bool, cha
             batch.covered.append(turn.id)
     if batch.shown:
         yield _described(batch)
+
+
+def worth_showing(search: Search, turns: list[Hit], least: float) -> dict[str, ShownTurn]:
+    """By id, those of the turns that have at least this chance of telling something."""
+    return {turn.id: shown for turn in turns if (shown := _shown(search, turn, least))}
+
+
+def _shown(search: Search, turn: Hit, least: float) -> ShownTurn | None:
+    if turn.unattended:
+        return None
+    if answer := words_of(turn, "Assistant"):
+        if telling.chance_of_finding(answer) < telling.TELLS:
+            return None
+        # The prompt has the symptom, by which the finding is to be recalled.
+        symptom = evidence.shown(evidence.split(said_before(search, turn)), _AFTER_CHARS)
+        return ShownTurn(turn, both_ends(answer, _ANSWER_CHARS), symptom)
+
+    prompt = words_of(turn, "User")
+    tells = turn.tells >= least and not is_steering(prompt)
+    if not prompt or not (tells or len(prompt) <= _BARE_REPLY_CHARS):
+        return None
+    pieces = evidence.split(prompt)
+    # The index judged the whole prompt, so it may have been a paste that seemed to tell something.
+    if any(piece.voice is Voice.PASTED for piece in pieces):
+        unfenced = evidence.words_in(pieces, Voice.OWN, Voice.DOUBTFUL)
+        tells = tells and not is_steering(unfenced) and telling.chance(unfenced) >= least
+    question = question_answered(prompt, said_before(search, turn)) if len(prompt) <= _REPLY_CHARS else ""
+    if tells or (question and telling.chance_of_settling(question, prompt) >= telling.TELLS):
+        return ShownTurn(turn, evidence.shown(pieces, _PROMPT_CHARS), question)
+    return None
+
+
+def said_before(search: Search, turn: Hit) -> str:
+    """What the other side said just before this turn."""
+    before = search.around(turn.id, 1, turn.project)[0]
+    return words_of(before, "Assistant" if words_of(turn, "User") else "User")
+
+
+def question_answered(prompt: str, answer_before: str) -> str:
+    """The assistant's last question, or the choices that it offered if the prompt picks one."""
+    if prompt.endswith(QUESTION_MARKS):
+        return ""
+    if _CHOOSES.search(prompt):
+        return _ending(answer_before, 2 * _AFTER_CHARS)
+    questions = [one for one in sentences.split(answer_before[-2 * _AFTER_CHARS :]) if one.endswith(QUESTION_MARKS)]
+    return _ending(questions[-1], _AFTER_CHARS) if questions else ""
 
 
 def _described(batch: Selection) -> Selection:
@@ -91,41 +145,6 @@ def _conversations(search: Search, project: str, ids: list[str], newest_first: b
         for turn in search.get_many(ids[start : start + _CHUNK], project):
             grouped.setdefault(conversation_of(turn), []).append(turn)
         yield from (turns[::-1] if newest_first else turns for turns in grouped.values())
-
-
-def _worth_showing(search: Search, turns: list[Hit]) -> dict[str, ShownTurn]:
-    shown = {}
-    for number, turn in enumerate(turns):
-        pieces = evidence.split(words_of(turn, "User"))
-        own_words = evidence.words_in(pieces, evidence.Voice.OWN, evidence.Voice.DOUBTFUL)
-        steers = is_steering(own_words)
-        before = turns[number - 1] if number else turn_before(search, turn)
-        answer = words_of(before, "Assistant") if before else ""
-        # A bare "yes" says something lasting only if the question did.
-        if steers and telling.chance_of_settling(_last_question(answer), own_words) < telling.TELLS:
-            continue
-        shown[turn.id] = ShownTurn(
-            turn, evidence.shown(pieces, _SHOWN_TURN_CHARS), question_answered(own_words, answer)
-        )
-    return shown
-
-
-def turn_before(search: Search, turn: Hit) -> Hit | None:
-    first = search.around(turn.id, 1, turn.project)[0]
-    return None if first.id == turn.id else first
-
-
-def question_answered(prompt: str, answer: str) -> str:
-    """The assistant's last words, if the prompt answers its question or points back at what it offered."""
-    if not answer or len(prompt) > _REPLY_CHARS or prompt.endswith(QUESTION_MARKS):
-        return ""
-    return _last_question(answer)
-
-
-def _last_question(answer: str) -> str:
-    sentences = _SENTENCES.split(answer[-2 * _AFTER_CHARS :])
-    questions = [sentence for sentence in sentences if sentence.endswith(QUESTION_MARKS)]
-    return _ending(questions[-1], _AFTER_CHARS) if questions else ""
 
 
 def _ending(text: str, characters: int) -> str:

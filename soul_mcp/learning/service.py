@@ -2,21 +2,26 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
+from pathlib import Path
 
+from soul_mcp import limits
 from soul_mcp.exceptions import Conflict, NotFound, SoulError
 from soul_mcp.jobs.cap import DailyCap
 from soul_mcp.jobs.usage import Usage
+from soul_mcp.learning import evidence, offers
 from soul_mcp.learning.backlog import Backlog, ProjectServices, Wanted
 from soul_mcp.learning.changes import Change, Guards, Skipped
 from soul_mcp.learning.review import Review, Source, touched_by, within
+from soul_mcp.learning.selection import ShownTurn
 from soul_mcp.learning.state import CallLog, Failures, OpenBatch, OpenBatches, Spending, fingerprint
 from soul_mcp.memory.reviewed import Receipt
-from soul_mcp.search import Hit, Scope
+from soul_mcp.search import Hit, Scope, is_steering, telling
 from soul_mcp.store import disk, layout
 from soul_mcp.store.author import acting_as, current_author
 from soul_mcp.store.dates import parse_time
+from soul_mcp.store.entries import stable_id
 from soul_mcp.store.log import now
 from soul_mcp.store.text import storage_errors
 
@@ -30,16 +35,21 @@ _MOST_LISTED_FACTS = 2_000
 
 @dataclass(frozen=True)
 class Applied:
+    """`outside_profile` names the new entries that rest on words which may have been pasted."""
+
     ids: list[str]
     skipped: list[Skipped]
+    done: list[str]
+    outside_profile: list[str]
 
 
 @dataclass(frozen=True)
 class Undone:
-    """The learned entries that went, and the older ones that count again."""
+    """The learned entries that went, the older ones that count again, and the to-dos that are open again."""
 
     removed: list[Hit]
     revived: list[Hit]
+    reopened: list[Hit] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -70,12 +80,15 @@ class Learning:
     A fact goes to the project of its turn, whose services `services_of` gives, unless it is marked as shared.
     """
 
-    def __init__(self, own: ProjectServices, services_of: Callable[[str], ProjectServices], cap: DailyCap) -> None:
+    def __init__(
+        self, own: ProjectServices, services_of: Callable[[str], ProjectServices], cap: DailyCap, cache: Path
+    ) -> None:
         self._own, self._services_of, self._cap = own, services_of, cap
         self._writer, self._search = own.place.writer, own.place.search
         self._reviewed = own.memory.record.reviewed
         self._open = OpenBatches(self._writer)
         self._backlog = Backlog(own, services_of)
+        self._pace_file = cache / "offers" / stable_id(str(self._writer.root))
         self.call_log = CallLog(self._writer)
         self.failures = Failures(self._writer)
 
@@ -83,7 +96,51 @@ class Learning:
         """The next batch for the calling agent."""
         self._writer.require_writable()
         first = next(self.plan(source, AGENT_BATCH_CHARS), None)
-        return self.open(first, AGENT_BATCH_CHARS) if first else Review(source)
+        return self.open(first, AGENT_BATCH_CHARS // 2) if first else Review(source)
+
+    def seems_telling(self, prompt: str) -> bool:
+        """Whether the words that the person surely typed seem to tell something lasting."""
+        own_words = evidence.words_in(evidence.split(prompt), evidence.Voice.OWN)
+        return not is_steering(own_words) and self._search.chance_of_telling(own_words) >= telling.TELLS
+
+    def offer_with_prompt(self, conversation: str, is_first: bool, room: int) -> offers.Offer | None:
+        """Count a prompt, and give a small batch of at most `room` characters if one is due."""
+        return self._offer(1, conversation, is_first, room)
+
+    def offer_with_wake(self) -> offers.Offer | None:
+        """A host without hooks shows us no prompts, so its wake stands for a conversation's worth of them."""
+        return self._offer(offers.GAPS[0], "", True, offers.OFFER_CHARS)
+
+    def uncovered(self) -> list[ShownTurn]:
+        """The recent telling turns of all projects that no review has seen and no fact covers, newest first."""
+        return offers.uncovered(self._search, self._reviewed)
+
+    def _offer(self, prompts: int, conversation: str, is_first: bool, room: int) -> offers.Offer | None:
+        if self._writer.read_only:
+            return None
+        pace, own_project = offers.Pace.read(self._pace_file), self._own.place.project
+        pace.prompts_since += prompts
+        if self._reviewed.has("conversations", pace.batch):
+            pace.unsettled = 0
+        room = min(room, offers.OFFER_CHARS)
+        offer = None
+        # The turns wait all the same, so an offer that cannot be made or counted is no reason to fail a hook or a wake.
+        with contextlib.suppress(SoulError, OSError):
+            if pace.is_due(is_first) and room >= offers.LEAST_CHARS and self._search.indexed():
+                review = offers.next_batch(self.uncovered(), pace, own_project, conversation, room)
+                offer = review and self._offer_of(review, room)
+                if review and offer:
+                    pace = offers.Pace(0, pace.unsettled + 1, offer.batch, stable_id(review.project))
+            pace.write(self._pace_file)
+            return offer
+        return None
+
+    def _offer_of(self, review: Review, room: int) -> offers.Offer | None:
+        own_project = self._own.place.project
+        for_memories = room - limits.host_length(offers.render(review, own_project)) - offers.BATCH_ID_CHARS
+        review = self.open(review, for_memories)
+        text = offers.render(review, own_project)
+        return offers.Offer(review.batch or "", len(review.turns), text) if limits.host_length(text) <= room else None
 
     def plan(
         self, source: Source, characters: int, index_seconds: float = INDEX_SECONDS, wanted: Wanted = lambda _: True
@@ -95,7 +152,7 @@ class Learning:
         return self._backlog.batches(source, characters, index_seconds, wanted)
 
     def open(self, review: Review, characters: int, with_profile: bool = False) -> Review:
-        """Add the memories that the turns touch, and give the batch an id under which it can be applied.
+        """Add up to `characters` of the memories that the turns touch, and give the batch an id to apply it under.
 
         `with_profile` is for a model that has not been given the profile by `wake`, and so could not keep it current.
         """
@@ -104,7 +161,7 @@ class Learning:
         if review.turns:
             profile = services.memory.profile().entries if with_profile else []
             hits = [hit for hit in (*touched_by(place, review.turns), *profile) if hit.project in place.projects]
-            memories = within(place, hits, characters // 2)
+            memories = within(place, hits, characters)
         else:
             # An earlier batch of the same run may have merged some of them.
             memories = [memory for memory in review.memories if not place.get(memory.hit.id).replaced_by]
@@ -129,18 +186,19 @@ class Learning:
             self._finish_interrupted()
             batch = self._unapplied(batch_id)
             services = self._services_of(batch.project)
-            additions, skipped = Guards(services.place, services.memory.forgetting, batch).check(changes)
-            ids = []
-            if additions:
-                self._open.store(replace(batch, applying=True))
-                ids = [stored.id for stored in services.memory.writing.apply(additions) if not stored.duplicate]
+            checked = Guards(services.place, services.memory.forgetting, batch).check(changes)
+            batch = replace(batch, applying=True, done=list(dict.fromkeys(checked.done)))
+            if checked.additions or batch.done:
+                self._open.store(batch)
+            stored = zip(checked.additions, services.memory.writing.apply(checked.additions), strict=True)
+            new = {one.id: addition for addition, one in stored if not one.duplicate}
             try:
-                self._close(batch, ids)
+                self._close(batch, list(new))
             except SoulError:
-                # If entries were stored, the call has succeeded, and the next one makes up for the missing receipt.
-                if not ids:
+                # If entries were stored, the call has succeeded, and the next one makes up for the rest.
+                if not new:
                     raise
-        return Applied(ids, skipped)
+        return Applied(list(new), checked.skipped, batch.done, [one for one in new if new[one].pasted])
 
     def undo(self, batch_id: str) -> Undone:
         """Take back all that a batch stored. Its turns stay reviewed, so that they are not learned from again."""
@@ -155,7 +213,9 @@ class Learning:
                 raise Conflict(f"The batch {batch_id} is undone already. memory `restore` brings an entry back.")
             if edited := next(filter(self._own.place.written_by_person, facts), None):
                 raise Conflict(f"The person has since edited {edited.id}. Nothing was undone; forget each by its id.")
-            return self._take_back(facts)
+            undone = self._take_back(facts)
+            closed = [hit.id for hit in self._search.get_many(receipt.done if receipt else ()) if hit.done]
+            return replace(undone, reopened=self._own.memory.agenda.done(closed, reopen=True)) if closed else undone
 
     def undo_fact(self, entry_id: str) -> Undone:
         fact = self._own.place.entry(entry_id, "id").hit
@@ -200,7 +260,7 @@ class Learning:
                 if facts := self._facts_of(batch.id, None):
                     self._close(batch, [hit.id for hit in facts])
                 else:
-                    self._open.store(replace(batch, applying=False))
+                    self._open.store(replace(batch, applying=False, done=[]))
 
     def _unapplied(self, batch_id: str) -> OpenBatch:
         batch = self._open.get(batch_id)
@@ -211,7 +271,11 @@ class Learning:
         return batch
 
     def _close(self, batch: OpenBatch, facts: list[str]) -> None:
-        receipt = Receipt(batch.id, batch.source, batch.project, now(), current_author().via, batch.covered, facts)
+        """What follows the storing of a batch's entries. It can be done again after an interruption."""
+        if to_dos := [hit.id for hit in self._search.get_many(batch.done, batch.project) if hit.is_open]:
+            self._services_of(batch.project).memory.agenda.done(to_dos)
+        via = current_author().via
+        receipt = Receipt(batch.id, batch.source, batch.project, now(), via, batch.covered, facts, batch.done)
         self._reviewed.add(receipt, expires=batch.only_recorded)
         self._open.remove(batch.id)
 

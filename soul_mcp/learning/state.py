@@ -3,7 +3,7 @@
 import contextlib
 import re
 import time
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
@@ -32,6 +32,7 @@ class OpenBatch:
     """`turns` and `memories` map the id of each one that was shown to its `fingerprint`.
 
     `applying` is set just before the entries are written. If it is found set, a process died at that point.
+    `done` names the to-dos that are to be closed after that.
     """
 
     id: str
@@ -42,6 +43,7 @@ class OpenBatch:
     covered: list[str]
     only_recorded: bool
     applying: bool = False
+    done: list[str] = field(default_factory=list)
 
 
 def fingerprint(hit: Hit) -> str:

@@ -41,7 +41,9 @@ def quoted(hits: "Sequence[Hit]", budget: int) -> str:
 
 
 def state_of(hit: "Hit") -> str:
-    """The end of a label, so that a finished or expired entry is not taken for a present one."""
+    """The end of a label, so that a finding, or a finished or expired entry, is not taken for a present fact."""
+    if hit.finding:
+        return ", an assistant's finding"
     if hit.done:
         return f", done {hit.done.date()}"
     due = f", due {stamp(hit.due)}" if hit.due else ", open" if hit.open else ""

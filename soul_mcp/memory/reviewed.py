@@ -5,15 +5,20 @@ travels with the home, so that a second clone does not pay to review the same im
 """
 
 from dataclasses import asdict, dataclass
+from datetime import datetime
 from pathlib import Path
 
+from soul_mcp.store import disk
 from soul_mcp.store.state import Document
 from soul_mcp.store.writer import Writer
 
 
 @dataclass(frozen=True)
 class Receipt:
-    """What is kept of an applied batch. `reviewed` names its turns or groups, and `facts` the entries that it added."""
+    """What is kept of an applied batch. `reviewed` names its turns or groups.
+
+    `facts` are the entries that it added, and `done` the to-dos that it closed.
+    """
 
     batch: str
     source: str
@@ -22,6 +27,7 @@ class Receipt:
     via: str
     reviewed: list[str]
     facts: list[str]
+    done: list[str]
 
 
 class Reviewed:
@@ -36,12 +42,22 @@ class Reviewed:
         folder = self.expiring_folder if expires else self._lasting_folder
         Document(self._writer, folder / f"{receipt.source}-{receipt.batch}.json").write(asdict(receipt))
 
-    def ids(self, source: str) -> set[str]:
-        return {reviewed for receipt in self.receipts(source) for reviewed in receipt.reviewed}
+    def has(self, source: str, batch: str) -> bool:
+        name = f"{source}-{batch}.json"
+        return (self.expiring_folder / name).exists() or (self._lasting_folder / name).exists()
 
-    def receipts(self, source: str = "*") -> list[Receipt]:
+    def ids(self, source: str, since: datetime | None = None) -> set[str]:
+        """With `since`, turns that were said before then may be missing, which spares reading years of receipts."""
+        return {reviewed for receipt in self.receipts(source, since) for reviewed in receipt.reviewed}
+
+    def receipts(self, source: str = "*", since: datetime | None = None) -> list[Receipt]:
         folders = (self.expiring_folder, self._lasting_folder)
         files = [file for folder in folders for file in folder.glob(f"{source}-*.json")]
+        if since:
+            oldest = since.timestamp() * 1e9
+            files = [
+                one for one in files if one in self._receipts or disk.modified_ns_in(disk.signature_of(one)) > oldest
+            ]
         return [receipt for file in files if (receipt := self._read(file))]
 
     def _read(self, file: Path) -> Receipt | None:
@@ -51,8 +67,9 @@ class Reviewed:
             try:
                 texts = [str(stored[name]) for name in ("batch", "source", "project", "when", "via")]
                 reviewed, facts = (list(map(str, stored[name])) for name in ("reviewed", "facts"))
+                done = list(map(str, stored.get("done", ())))
             except (KeyError, TypeError):
                 return None
             batch, source, project, when, via = texts
-            self._receipts[file] = Receipt(batch, source, project, when, via, reviewed, facts)
+            self._receipts[file] = Receipt(batch, source, project, when, via, reviewed, facts, done)
         return self._receipts[file]

@@ -30,8 +30,7 @@ from soul_mcp.search.results import (
     is_fact,
 )
 from soul_mcp.search.service import Search
-from soul_mcp.search.text.cues import about_whom
-from soul_mcp.search.text.prompts import is_steering, lays_down_rule
+from soul_mcp.search.text.cues import about_whom, is_steering
 from soul_mcp.search.text.words import key_terms, terms_of_substance
 
 __all__ = [
@@ -57,7 +56,6 @@ __all__ = [
     "key_terms",
     "kind_in",
     "kind_of",
-    "lays_down_rule",
     "lines_of",
     "named_subject",
     "same_words",

@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from sqlite3 import Connection
 from typing import TYPE_CHECKING, TypeVar
@@ -18,6 +19,7 @@ from soul_mcp.search.index import cache, database, details, lookup, postings, sc
 from soul_mcp.search.index.cache import IndexFiles
 from soul_mcp.search.index.database import Database
 from soul_mcp.search.index.files import Index
+from soul_mcp.search.judges import telling
 from soul_mcp.search.model_choice import ModelChoice
 from soul_mcp.search.results import SOURCES, Detail, Facets, Found, Hit, Listing, Page, Problem, Scope, Status
 from soul_mcp.search.text import words
@@ -144,6 +146,22 @@ class Search:
                 return lookup.replaced_since(connection, moment)
 
         return self._index.using(work)
+
+    def telling_turns(self, since: datetime) -> list[str]:
+        """The ids of the kept and recorded turns of all projects that seem to tell something, newest first."""
+        return self._read(lambda db: lookup.telling_turns(db, since.timestamp()), None, self._seconds_for_wake())
+
+    def chance_of_telling(self, prompt: str) -> float:
+        """For a prompt that is not stored yet. It waits for no model, and reuses the vector of a search for it."""
+        embedder = self._models.loaded()
+
+        def chance(text: str) -> float:
+            if embedder and embedder.can_read(text):
+                return telling.chance(text, embedder.embed_query(text).whole, embedder.family)
+            return telling.chance(text)
+
+        texts = dict.fromkeys([prompt, telling.likeliest_clause(prompt)])
+        return sum(map(chance, texts)) / len(texts)
 
     def recent_molts(self, project: str, limit: int) -> list[Hit]:
         return self._read(lambda db: lookup.hits(db, lookup.timeline(db, (project,), [schema.JOURNAL], limit)))

@@ -30,7 +30,10 @@ class MoltInput(Input):
 
 
 def wake(services: Services, input: WakeInput) -> Json:
-    return wake_result(services.app.project(input.project).context.wake(input.topic))
+    services = services.app.project(input.project)
+    result = wake_result(services.context.wake(input.topic))
+    offer = services.learning.offer_with_wake()
+    return result | present(review_due=offer and {"batch": offer.batch, "turns": offer.turns, "message": offer.text})
 
 
 def rebuild(services: Services, _: Input) -> Json:
@@ -53,7 +56,6 @@ def molt(services: Services, input: MoltInput) -> Json:
 def wake_result(wake: "Wake") -> Json:
     """What seldom changes comes first, so that a host's prompt cache holds."""
     from soul_mcp.context.agenda import agenda_row
-    from soul_mcp.memory.record import REVIEW_ADVICE
 
     result: Json = {
         "context": wake.composition.text,
@@ -72,7 +74,6 @@ def wake_result(wake: "Wake") -> Json:
         more_open=wake.agenda.more_open,
         more_overdue=wake.agenda.more_overdue,
         last_conversation=wake.last_conversation and _last_conversation(wake.last_conversation),
-        review_due=wake.review_due and {"turns": wake.review_due, "message": REVIEW_ADVICE},
         notification=wake.notification,
         more_projects=wake.more_projects,
         more_memories=wake.more_memories,

@@ -10,8 +10,10 @@ from soul_mcp.app import Services
 from soul_mcp.store.state import Json
 from soul_mcp.tools import manuals
 from soul_mcp.tools.inputs import Input, Name, Tags, string
+from soul_mcp.tools.replies import present
 from soul_mcp.tools.table import Action, Tool
 
+_PASTED = "These may rest on pasted text, so they neither join the profile nor replace anything in it."
 _TEXT, _FLAG = {"type": "string"}, {"type": "boolean"}
 _TEXTS = {"type": "array", "items": _TEXT}
 # Written out, because the schema that pydantic makes of a nested model has references, which some hosts drop.
@@ -22,12 +24,14 @@ _CHANGE_SCHEMA = {
         "source": _TEXT,
         "quote": _TEXT,
         "replaces": _TEXTS,
-        "tags": _TEXTS,
         "shared": _FLAG,
         "always": _FLAG,
+        "due": _TEXT,
+        "open": _FLAG,
+        "until": _TEXT,
+        "done": _TEXTS,
+        "finding": _FLAG,
     },
-    "required": ["text"],
-    "additionalProperties": False,
 }
 
 
@@ -42,13 +46,18 @@ def _few_changes(changes: object) -> object:
 
 
 class ChangeInput(Input):
-    text: Annotated[str, string(limits.FACT_CHARS)]
+    text: Annotated[str, string(limits.FACT_CHARS)] | None = None
     source: Name | None = None
     quote: Annotated[str, string(limits.QUOTE_CHARS)] | None = None
     replaces: Annotated[list[Name], BeforeValidator(_as_list)] | None = None
     tags: Tags | None = None
     shared: bool | None = None
     always: bool | None = None
+    due: Name | None = None
+    open: bool | None = None
+    until: Name | None = None
+    done: Annotated[list[Name], BeforeValidator(_as_list)] | None = None
+    finding: bool | None = None
 
 
 class ReviewInput(Input):
@@ -77,17 +86,21 @@ def apply(services: Services, input: Apply) -> Json:
 
     changes = [Change(**change.model_dump(exclude_none=True)) for change in input.changes]
     applied = services.learning.apply(input.batch, changes)
-    return {"ids": applied.ids} | ({"skipped": [asdict(one) for one in applied.skipped]} if applied.skipped else {})
+    pasted = applied.outside_profile and {"ids": applied.outside_profile, "message": _PASTED}
+    return {"ids": applied.ids} | present(done=applied.done, skipped=list(map(asdict, applied.skipped)), pasted=pasted)
 
 
 def undo(services: Services, input: Undo) -> Json:
     undone = services.learning.undo(input.batch)
-    return {"ids": [hit.id for hit in undone.removed], "revived": [hit.id for hit in undone.revived]}
+    removed, revived, reopened = (
+        [hit.id for hit in hits] for hits in (undone.removed, undone.revived, undone.reopened)
+    )
+    return {"ids": removed, "revived": revived} | present(reopened=reopened)
 
 
 TOOL = Tool(
     "learn",
-    "Turn past conversations into lasting facts. Use it when asked, or after your task if wake gave review_due.",
+    "Turn past conversations into lasting facts. Use it when asked, or after your task if handed a batch.",
     Action("review", ReviewInput, review, "the next batch, with guidance; source memories tidies", writes=True),
     Action(
         "apply",

@@ -29,7 +29,7 @@ def brief_row(hit: "Hit") -> Json:
         "text": hit.text,
         "when": when,
         "path": hit.path,
-        **present(excerpt=hit.excerpt),
+        **present(excerpt=hit.excerpt, finding=hit.finding),
         **timing(hit),
     }
 

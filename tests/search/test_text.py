@@ -2,7 +2,7 @@
 
 import pytest
 
-from soul_mcp.search.text import languages, prompts
+from soul_mcp.search.text import cues, languages
 
 
 @pytest.mark.parametrize(
@@ -45,42 +45,9 @@ def test_english_with_names_code_and_borrowed_words_is_not_foreign(text):
 
 @pytest.mark.parametrize("prompt", ["", "ok, go ahead!", "Thanks, that works", "ja, mach das bitte so", "好的，继续。"])
 def test_steering(prompt):
-    assert prompts.is_steering(prompt)
+    assert cues.is_steering(prompt)
 
 
 @pytest.mark.parametrize("prompt", ["ok, now deploy", "no peanuts", "fix the parser", "我对花生过敏"])
 def test_a_prompt_with_a_subject_is_not_steering(prompt):
-    assert not prompts.is_steering(prompt)
-
-
-@pytest.mark.parametrize(
-    "prompt",
-    [
-        "Always use pnpm here.",
-        "Looks good. But please never push to main",
-        "Write the tests first from now on",
-        "No, use pnpm, not npm",
-        "I told you not to touch the lock file",
-        "Stop adding comments to every line",
-        "I prefer tabs. Can you reformat this?",
-        "Ab jetzt bitte auf Deutsch antworten",
-        "以后不要用 npm",
-    ],
-)
-def test_a_rule_or_correction(prompt):
-    assert prompts.lays_down_rule(prompt)
-
-
-@pytest.mark.parametrize(
-    "prompt",
-    [
-        "Never mind, carry on",
-        "Why does this always fail?",
-        "The loop never ends",
-        "Never used Rust before, so explain it",
-        "Should we always use pnpm?",
-        "Explain this:\n```\nalways retry on failure\n```",
-    ],
-)
-def test_what_only_looks_like_a_rule(prompt):
-    assert not prompts.lays_down_rule(prompt)
+    assert not cues.is_steering(prompt)

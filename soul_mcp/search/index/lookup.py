@@ -211,6 +211,15 @@ def replaced_since(db: Connection, moment: float) -> list[tuple[Hit, Hit]]:
     ).fetchall()
     return list(zip(hits(db, [old for old, _ in pairs]), hits(db, [new for _, new in pairs]), strict=True))
 
+def telling_turns(db: Connection, since: float) -> list[str]:
+    """The ids of the live turns that a hook kept and that seem to tell something, newest first."""
+    found = db.execute(
+        f"SELECT entry FROM passages INDEXED BY telling WHERE tells >= {schema.TELLING} AND source IN (?, ?)"
+        f" AND time >= ? AND {_is_live(None)} ORDER BY time DESC, list_place DESC",
+        (schema.RECORD, schema.CAPTURE, since),
+    )
+    return list(dict.fromkeys(row[0] for row in found))
+
 
 def by_weight(db: Connection, projects: tuple[str, ...] | None, limit: int) -> list[int]:
     """The live entries that belong in the profile most, and of equal ones the newest."""

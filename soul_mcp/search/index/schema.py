@@ -22,6 +22,8 @@ SHARED = 0
 NO_PROJECT = -1
 # The passages that hold both sides of a conflict. A turn can only be quoting such a mark.
 MARKED_BY_SYNC = f"instr(text, '{SYNC_CONFLICT}') AND thread = 0"
+# The value of `passages.tells` from which a turn counts as telling.
+TELLING = 128
 
 TABLES = f"""
 CREATE TABLE IF NOT EXISTS state (
@@ -77,6 +79,7 @@ CREATE INDEX IF NOT EXISTS by_thread ON passages (thread, place) WHERE id = head
 CREATE INDEX IF NOT EXISTS by_weight ON passages (project, weight, time, list_place) WHERE weight > 0;
 CREATE INDEX IF NOT EXISTS marked_by_sync ON passages (project) WHERE {MARKED_BY_SYNC};
 CREATE INDEX IF NOT EXISTS agenda ON passages (on_agenda) WHERE on_agenda > 0;
+CREATE INDEX IF NOT EXISTS telling ON passages (source, time) WHERE tells >= {TELLING};
 CREATE INDEX IF NOT EXISTS second_copies ON passages (file) WHERE yields_to = project;
 
 -- Runs of ids whose passages have left. New passages take them, so that the ids in use stay close together.

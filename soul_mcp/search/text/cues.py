@@ -22,6 +22,25 @@ _ECHO_ORIGINS = ("ask", "capture", "record")
 _SPEAKER = re.compile(r"\**([^\W\d_][\w.'-]{0,24})(?: [\w.'-]{1,24}){0,2}\**:\**\s")
 _QUESTION_MARK = re.compile("[?？؟]")
 _OPENING_CHARS = 800
+# Steering in German, Spanish, Portuguese, French, Italian, Russian, Chinese, Japanese and Korean.
+_STEERING_WORDS = english.STEERING_WORDS | frozenset(
+    """
+    ja nein bitte danke gut genau weiter mach das es nochmal passt hallo
+    sí si vale gracias por favor sigue continúa adelante hazlo perfecto bien hola
+    sim não obrigado obrigada continua pode certo olá
+    oui non merci vas d accord parfait bonjour il te vous plaît
+    sì grazie vai avanti va bene perfetto ciao
+    да нет спасибо хорошо ок давай дальше продолжай пожалуйста отлично привет
+    好 好的 是 是的 对 不 可以 行 继续 请继续 谢谢 你好
+    はい いいえ ありがとう 続けて お願いします 了解
+    네 응 아니요 좋아 계속 계속해 고마워 감사합니다
+    """.split()  # noqa: SIM905
+)
+
+
+def is_steering(prompt: str) -> bool:
+    """Whether `prompt` has no subject of its own, like "yes, go ahead"."""
+    return all(word[0].lower() in _STEERING_WORDS for word in re.finditer(r"\w+", prompt))
 
 
 def about_whom(text: str) -> str:

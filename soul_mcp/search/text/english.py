@@ -104,14 +104,3 @@ STEERING_WORDS = frozenset(
     works worked did does didn doesn is s t and now then so can could let lets a lot very much all got makes sense
     """.split()  # noqa: SIM905
 )
-# Matched at the start of a sentence.
-LAYS_DOWN_RULE = re.compile(
-    r"(?:(?:and|also|but|please|ok|okay|oh|btw|no|note|important|rule)\W+)*(?:"
-    r"(?:(?:you|we) (?:should |must )?)?(?:always|never)\b(?! (?:mind|\w+[^e]ed|been|seen|had|got|thought)\b)"
-    r"|(?:don't|do not) ever\b|remember(?: that|:|,| (?:i|we|my|our)\b)|keep in mind\b"
-    r"|(?:i|we)(?: \w+ly| much)? prefer\b|i (?:don't|do not|never) (?:want|like) (?:you to|it when)\b"
-    r"|(?:stop|quit) (?:using|adding|writing|doing|putting|asking|saying|making|creating|calling)\b"
-    r"|i(?:'ve| have| already)* (?:told|asked) you\b"
-    r"|we (?:don't|do not|only) use\b|(?:we )?use [^,]{1,40}, (?:not|never)\b"
-    r"|.*\b(?:from now on|from here on|going forward|in (?:the )?future,|for future reference|next time,|as a rule))"
-)
