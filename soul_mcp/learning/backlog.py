@@ -11,7 +11,7 @@ from soul_mcp.learning.selection import select
 from soul_mcp.memory.place import Place
 from soul_mcp.memory.service import Memory
 from soul_mcp.memory.turns import HOOK_SOURCES, is_prompt
-from soul_mcp.search import Hit, Scope
+from soul_mcp.search import Hit, Scope, telling
 from soul_mcp.store.home import Home
 
 _ENTRY_SOURCES = {"conversations": HOOK_SOURCES, "imports": ("import",)}
@@ -42,7 +42,7 @@ class Backlog:
         self._search = own.place.search
         self._reviewed = own.memory.record.reviewed
         self._counts: dict[Source, tuple[object, int]] = {}
-        self._is_prompt: dict[str, bool] = {}
+        self._may_tell: dict[str, bool] = {}
 
     def batches(self, source: Source, characters: int, index_seconds: float, wanted: Wanted) -> Iterator[Review]:
         """Batches that show about `characters` each. Each says how many prompts or groups remain after it."""
@@ -71,12 +71,12 @@ class Backlog:
         return count
 
     def _prompts_among(self, ids: list[str]) -> set[str]:
-        """Years of imports take a moment to read, so each turn is looked at only once."""
-        unknown = [turn_id for turn_id in ids if turn_id not in self._is_prompt]
+        """Those that may tell something. Years of imports take a moment to read, so each is looked at only once."""
+        unknown = [turn_id for turn_id in ids if turn_id not in self._may_tell]
         for start in range(0, len(unknown), _CHUNK):
-            turns = self._search.get_many(unknown[start : start + _CHUNK])
-            self._is_prompt.update((turn.id, is_prompt(turn)) for turn in turns)
-        return {turn_id for turn_id in ids if self._is_prompt.get(turn_id)}
+            for turn in self._search.get_many(unknown[start : start + _CHUNK]):
+                self._may_tell[turn.id] = turn.tells >= telling.MAY_TELL and is_prompt(turn) and not turn.unattended
+        return {turn_id for turn_id in ids if self._may_tell.get(turn_id)}
 
     def _projects(self) -> tuple[str, ...]:
         project = self._own.place.project

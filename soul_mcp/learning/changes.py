@@ -163,11 +163,11 @@ class Guards:
         )
 
     def _turn(self, change: Change) -> Hit:
-        """A finding may come from any answer that the batch covers, also one that was not shown."""
+        """Any turn that the batch covers will do, also one that the judge passed over."""
         turn = self._turns.get(change.source or "")
-        if not turn and change.finding and change.source in self._batch.covered:
+        if not turn and change.source and change.source in self._batch.covered:
             turn = self._place.get(change.source).hit
-        if turn and words_of(turn, "Assistant" if change.finding else "User"):
+        if turn and not turn.unattended and words_of(turn, "Assistant" if change.finding else "User"):
             return turn
         if change.finding:
             raise InvalidArgument("`source` is not one of the assistant's turns in this batch, so it is no `finding`.")

@@ -107,7 +107,9 @@ def _shown(search: Search, turn: Hit, least: float) -> ShownTurn | None:
         unfenced = evidence.words_in(pieces, Voice.OWN, Voice.DOUBTFUL)
         tells = tells and not is_steering(unfenced) and telling.chance(unfenced) >= least
     question = question_answered(prompt, said_before(search, turn)) if len(prompt) <= _REPLY_CHARS else ""
-    if tells or (question and telling.chance_of_settling(question, prompt) >= telling.TELLS):
+    # Most bare yeses settle nothing, so a doubt about one counts against it.
+    least = telling.TELLS if is_steering(prompt) else least
+    if tells or (question and telling.chance_of_settling(question, prompt) >= least):
         return ShownTurn(turn, evidence.shown(pieces, _PROMPT_CHARS), question)
     return None
 

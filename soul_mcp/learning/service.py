@@ -128,8 +128,7 @@ class Learning:
         with contextlib.suppress(SoulError, OSError):
             if pace.is_due(is_first) and room >= offers.LEAST_CHARS and self._search.indexed():
                 review = offers.next_batch(self.uncovered(), pace, own_project, conversation, room)
-                offer = review and self._offer_of(review, room)
-                if review and offer:
+                if review and (offer := self._offer_of(review, room)):
                     pace = offers.Pace(0, pace.unsettled + 1, offer.batch, stable_id(review.project))
             pace.write(self._pace_file)
             return offer

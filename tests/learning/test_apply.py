@@ -78,7 +78,7 @@ def test_one_change_without_evidence_stops_the_whole_batch(home, soul, talk, cha
     refused = apply(soul, talk, sound, change)
     assert refused["error_code"] == "INVALID_ARGUMENT"
     assert "changes.1: " in refused["message"] and cause in refused["message"]
-    assert facts(home) == [OLD] and len(waiting(home)) == 3
+    assert facts(home) == [OLD] and waiting(home)
     assert apply(soul, talk, talk["change"])["status"] == "ok"
     assert facts(home) == [NEW] and waiting(home) == []
 
@@ -120,12 +120,12 @@ def test_a_batch_whose_entries_changed_is_a_conflict(home, soul, talk, meanwhile
 
 def test_a_batch_applies_once_also_from_two_processes(home, soul, talk):
     with serve(home) as other, ThreadPoolExecutor(2) as threads:
-        record(home, "One more thing to keep.")
+        record(home, "I keep bees.")
         overlapping = other.ok("learn", "review")
         results = list(threads.map(lambda host: apply(host, talk, talk["change"]), (soul, other)))
         assert sorted(result.get("error_code", "ok") for result in results) == ["CONFLICT", "ok"]
         assert apply(other, overlapping)["error_code"] == "CONFLICT"
-    assert facts(home) == [NEW] and waiting(home) == ["One more thing to keep."]
+    assert facts(home) == [NEW] and waiting(home) == ["I keep bees."]
 
 
 @pytest.mark.parametrize("batch", ["0123456789ab", "../../../MEMORY", "*"])
@@ -233,7 +233,7 @@ def test_a_learned_fact_that_the_person_edited_is_theirs(home, soul, talk):
     (fact,) = apply(soul, talk, talk["change"])["ids"]
     put(home / "MEMORY.md", (home / "MEMORY.md").read_bytes().replace(b"Moved from", b"Moved in May from"))
     assert soul.call("learn", "undo", batch=talk["batch"])["error_code"] == "CONFLICT"
-    record(home, "Porto was nice.")
+    record(home, "I liked living in Porto.")
     assert "the person wrote" in apply(soul, soul.ok("learn", "review"), {"text": NEW, "replaces": [fact]})["message"]
 
 

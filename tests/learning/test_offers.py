@@ -133,7 +133,7 @@ def test_a_finding_is_offered_kept_out_of_the_profile_and_recalled_with_its_symp
         assert due["turns"] == 1 and SYMPTOM in due["message"] and "finding: true" in due["message"]
         change = {"text": text, "source": answer, "quote": "caused by the proxy closing idle connections"}
         for wrong in ({}, {"finding": True, "replaces": [rule]}, {"finding": True, "quote": "It was DNS"}):
-            assert soul.call("learn", "apply", batch=due["batch"], changes=[change | wrong])["status"] == "error"
+            assert soul.call("learn", "apply", batch=due["batch"], changes=[change | wrong])["status"] == "failed"
         soul.ok("learn", "apply", batch=due["batch"], changes=[change | {"finding": True, "always": True}])
         assert text in facts(home) and "ECONNRESET" not in str(soul.ok("context", "wake")["profile"])
         hits = soul.ok("memory", "recall", query="ECONNRESET")["hits"]

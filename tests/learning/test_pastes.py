@@ -109,7 +109,7 @@ def test_a_fact_that_may_be_pasted_waits_for_the_person_outside_the_profile(home
     ],
 )
 def test_a_fact_shares_a_word_of_substance_with_its_turn(home, said, unrelated, related):
-    (turn,) = record(home, said)
+    _, turn = record(home, "I keep bees.", said)
     with embed(home) as soul:
         batch = soul.ok("learn", "review")["batch"]
         refused = soul.call("learn", "apply", batch=batch, changes=[{"text": unrelated, "source": turn, "quote": said}])

@@ -42,12 +42,12 @@ def test_with_nothing_to_review_there_is_no_batch(home):
 def test_a_review_is_economical(home):
     answer = "Assistant: " + "A long explanation. " * 200 + "Which database shall we use?"
     log = "```\n" + "ERROR the worker died\n" * 500 + "```"
-    record(home, "Use pnpm.", "go ahead", answer, "Postgres.", f"Why does it fail?\n{log}", log, "use pnpm.")
+    record(home, "Always use pnpm.", "go ahead", answer, "Postgres.", f"I never use Docker.\n{log}", log, "fix it", "always use pnpm.")
     with embed(home) as soul:
         review = soul.ok("learn", "review")
     reply, paste, repeat = review["turns"]
     assert (reply["text"], reply["after"]) == ("Postgres.", "Which database shall we use?")
-    assert paste["text"].startswith("Why does it fail?\n[paste: ") and repeat["text"] == "use pnpm."
+    assert paste["text"].startswith("I never use Docker.\n[paste: ") and repeat["text"] == "always use pnpm."
     assert len(json.dumps(review["turns"])) < 600
 
 
@@ -172,13 +172,14 @@ def test_the_count_of_waiting_turns_follows_the_record_and_the_reviews(home):
         assert learning.waiting().conversations == 2
 
 
-def test_wake_and_review_count_the_same_prompts(home):
+def test_only_the_prompts_that_may_tell_something_are_shown_and_counted(home):
     for number in range(40):
-        record(home, f"Point {number}. " + "I have more to say. " * 25, "Assistant: I see.", "go on")
+        told = f"I have {number} hives. " + "I keep my bees by the river. " * 15
+        record(home, told, "Assistant: I see.", "go on", f"fix the failing test in file{number}.py")
     with embed(home) as soul:
-        due = soul.ok("context", "wake")["review_due"]["turns"]
         review = soul.ok("learn", "review")
-    assert review["remaining"] > 0 and due == len(review["turns"]) + review["remaining"] == 40
+        assert review["remaining"] > 0 and len(review["turns"]) + review["remaining"] == 40
+        assert "file7.py" in str(soul.ok("memory", "recall", query="failing test in file7.py")["hits"])
 
 
 def test_a_memory_is_shown_whole(home):
@@ -190,8 +191,8 @@ def test_a_memory_is_shown_whole(home):
 
 
 def test_a_conversation_keeps_its_mark_when_its_first_prompt_is_a_repeat(home):
-    record(home, "How is the weather?", "I keep bees.", conversation="first")
-    record(home, "How is the weather?", "I keep goats.", conversation="second")
+    record(home, "I live in Oslo.", "I keep bees.", conversation="first")
+    record(home, "I live in Oslo.", "I keep goats.", conversation="second")
     with embed(home) as soul:
         turns = soul.ok("learn", "review")["turns"]
-    assert [turn["text"] for turn in turns if "conversation" in turn] == ["I keep bees.", "How is the weather?"]
+    assert [turn["text"] for turn in turns if "conversation" in turn] == ["I keep bees.", "I live in Oslo."]
