@@ -115,6 +115,8 @@ class Context:
         voices = self._notification(problems)
         problems += [Problem(f"{one.work}_failed", "", one.message) for one in home.failures() if one.is_recent]
         problems += self._across_machines()
+        with contextlib.suppress(SoulError):
+            problems += self._memory.record.problems()
         return Wake(
             composition,
             project=home.project_name,

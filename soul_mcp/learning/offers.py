@@ -10,7 +10,7 @@ from soul_mcp.learning.evidence import roots_of
 from soul_mcp.learning.review import FACT_SOURCES, Review, ShownMemory
 from soul_mcp.learning.selection import ShownTurn, worth_showing
 from soul_mcp.memory.quoting import both_ends, quote
-from soul_mcp.memory.reviewed import Reviewed
+from soul_mcp.memory.record import Record
 from soul_mcp.memory.turns import HOOK_SOURCES
 from soul_mcp.search import Hit, Search, telling
 from soul_mcp.store import disk
@@ -31,7 +31,7 @@ _OFFERED_FOR = timedelta(days=90)
 # The index knows which prompts tell something. Findings and bare replies are looked for among this many newest turns.
 _NEWEST_TURNS = 100
 _OLDER_TURNS = 100
-_NEWEST_FACTS = 100
+_NEWEST_FACTS = 300
 # An agent that stores a fact itself does so this soon after the turn.
 _STORED_WITHIN = timedelta(minutes=15)
 _TURN_CHARS, _AFTER_CHARS = 360, 120
@@ -81,16 +81,24 @@ class Pace:
         return overdue >= 0 and (starts_conversation or overdue % _LOOK_EVERY == 0)
 
 
-def uncovered(search: Search, reviewed: Reviewed) -> list[ShownTurn]:
+def uncovered(search: Search, record: Record) -> list[ShownTurn]:
     """The telling turns of all projects that no review has seen and no fact covers, newest first."""
     since = localize(datetime.now()) - _OFFERED_FOR
     newest = [turn.id for turn in search.recent(None, _NEWEST_TURNS, sources=HOOK_SOURCES)]
-    seen = reviewed.ids("conversations", since) if newest else set()
+    seen = record.reviewed.ids("conversations", since) if newest else set()
     older = [turn_id for turn_id in search.telling_turns(since) if turn_id not in seen][-_OLDER_TURNS:]
     turns = search.get_many(dict.fromkeys(turn_id for turn_id in (*newest, *older) if turn_id not in seen))
-    facts = search.recent(None, _NEWEST_FACTS, sources=FACT_SOURCES) if turns else []
-    shown = worth_showing(search, turns, telling.TELLS).values()
-    return [one for one in shown if not any(_was_stored(one, fact) for fact in facts)]
+    shown = worth_showing(search, turns, telling.TELLS)
+    facts = search.recent(None, _NEWEST_FACTS, sources=FACT_SOURCES) if shown else []
+    waiting = [one for one in shown.values() if not any(_was_stored(one, fact) for fact in facts)]
+    # What was said just before is quoted too, so it must be as fit for an unasked reply as the turn itself.
+    quoted = {one.turn.id: search.around(one.turn.id, 1, one.turn.project)[0] for one in waiting if one.after}
+    quotable = {turn.id for turn in record.quotable([*(one.turn for one in waiting), *quoted.values()])}
+    return [
+        one if one.after and quoted[one.turn.id].id in quotable else replace(one, after="")
+        for one in waiting
+        if one.turn.id in quotable
+    ]
 
 
 def next_batch(waiting: list[ShownTurn], pace: Pace, own_project: str, conversation: str, room: int) -> Review | None:

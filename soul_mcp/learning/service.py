@@ -113,7 +113,7 @@ class Learning:
 
     def uncovered(self) -> list[ShownTurn]:
         """The recent telling turns of all projects that no review has seen and no fact covers, newest first."""
-        return offers.uncovered(self._search, self._reviewed)
+        return offers.uncovered(self._search, self._own.memory.record)
 
     def _offer(self, prompts: int, conversation: str, is_first: bool, room: int) -> offers.Offer | None:
         if self._writer.read_only:

@@ -4,7 +4,6 @@ A turn is kept either for good, in conversations/, or in .state/ until it expire
 """
 
 import contextlib
-import functools
 import os
 import re
 import time
@@ -30,21 +29,17 @@ from soul_mcp.memory.turns import (
     is_turn,
     words_of,
 )
-from soul_mcp.search import RECORD_DAYS, Hit, Problem, Scope, is_steering, telling
+from soul_mcp.search import RECORD_DAYS, Hit, Problem, Scope, telling
 from soul_mcp.store import blocks, disk, entries, layout
 from soul_mcp.store.author import current_author
 from soul_mcp.store.dates import localize
 from soul_mcp.store.entries import USER, Entry
-from soul_mcp.store.privacy import Exclusions
 from soul_mcp.store.secrets import masked
 from soul_mcp.store.state import Document
-from soul_mcp.store.text import read_entry_file, storage_errors
+from soul_mcp.store.text import storage_errors
 from soul_mcp.store.withheld import Exchange, Withheld, is_turned_off, is_within
 
 KEPT_DAYS = RECORD_DAYS
-REVIEW_ADVICE = (
-    "Earlier conversations may hold facts worth keeping. Once the task at hand is done, call learn `review`."
-)
 
 # Of a longer turn, the record keeps the start and the end.
 _EXPIRING_CHARS, _KEPT_CHARS = 20_000, 200_000
@@ -63,9 +58,6 @@ _MOST_LISTED_TURNS = 5_000
 _LAST_REQUESTS = 3
 _REQUEST_CHARS = 400
 _ANSWER_CHARS = 1_200
-# A review is due when this many prompts wait, or when any has waited this long.
-_DUE_PROMPTS = 10
-_DUE_AFTER = timedelta(days=7)
 
 
 @dataclass(frozen=True)
@@ -210,13 +202,14 @@ class Record:
         """The project and the day, among all projects: those that are seldom opened have the most to lose."""
         self.expire()
         writer, last_day = self._place.writer, date.today() - timedelta(days=KEPT_DAYS - _WARNING_DAYS)
-        days = sorted((_day_of(path), path, version) for path, version in layout.walk_records(writer.root))
-        if not (days := [file for file in days if file[0] <= last_day]):
+        if all(_day_of(path) > last_day for path, _ in layout.walk_records(writer.root)):
             return None
-        exclusions, reviewed = Exclusions(writer.root), self.reviewed.ids("conversations")
-        for day, path, version in days:
-            if not exclusions.excludes(path) and not reviewed.issuperset(_worth_a_review(writer.root / path, version)):
-                return layout.split_project(path)[0], day
+        search, since = self._place.search, localize(datetime.now()) - timedelta(days=KEPT_DAYS + 1)
+        reviewed = self.reviewed.ids("conversations", since)
+        waiting = [turn_id for turn_id in search.telling_turns(since) if turn_id not in reviewed]
+        for turn in search.get_many(waiting[::-1][:_RECENT_TURNS]):
+            if layout.is_record(turn.path) and _day_of(turn.path) <= last_day and is_prompt(turn):
+                return turn.project, _day_of(turn.path)
         return None
 
     def expire(self) -> None:
@@ -266,20 +259,6 @@ class Record:
         turns = self._newest(self.projects, 1)
         return (turns[0].id, self._time_said(turns[0])) if turns else None
 
-    def review_due(self) -> int:
-        """How many prompts wait for a review, or 0 if that is not yet worth one."""
-        if self._place.writer.read_only:
-            return 0
-        turns = self._newest(self.projects, _RECENT_TURNS)
-        reviewed = self.reviewed.ids("conversations") if turns else set()
-        # Reviews go from old to new, so more turns wait only if the oldest of these does.
-        if len(turns) == _RECENT_TURNS and turns[-1].id not in reviewed:
-            turns = self._newest(self.projects, _MOST_LISTED_TURNS)
-        waiting = [turn for turn in turns if turn.id not in reviewed and is_prompt(turn)]
-        long_ago = localize(datetime.now()) - _DUE_AFTER
-        overdue = any(turn.when and turn.when < long_ago for turn in waiting)
-        return len(waiting) if overdue or len(waiting) >= _DUE_PROMPTS else 0
-
     def conversations(self, limit: int = 50) -> list[RecordedConversation]:
         """The recorded conversations that are seen from here, the one that ended last first."""
         grouped: dict[str, list[Hit]] = {}
@@ -315,13 +294,6 @@ def _day_of(path: str) -> date:
         return date.max
 
 
-@functools.lru_cache(512)
-def _worth_a_review(file: Path, _version: disk.Signature) -> list[str]:
-    """The ids of the prompts in a file that may tell something lasting."""
-    turns = (turn for turn in blocks.holding(read_entry_file(file), b"\nUser: ") if not turn.unattended)
-    return [turn.id for turn in turns if telling.chance(entries.split_speaker(turn.text)[1]) >= telling.MAY_TELL]
-
-
 def _repeats_last_turn(file: Path, turn: Entry) -> bool:
     """A repeated event follows the first closely, so only the end of the file is read."""
     if not file.exists():
@@ -349,7 +321,7 @@ def _summary(turns: list[Hit], reviewed: set[str]) -> RecordedConversation:
         turns=len(turns),
         first_request=limits.clip(requests[0][1], _REQUEST_CHARS) if requests else "",
         first_id=first.id,
-        reviewed=all(turn_id in reviewed or is_steering(words) for turn_id, words in requests),
+        reviewed=all(turn.id in reviewed or turn.tells < telling.TELLS or not is_prompt(turn) for turn in turns),
         for_good=not layout.is_record(first.path),
         unattended=first.unattended,
     )

@@ -100,13 +100,13 @@ def undo(services: Services, input: Undo) -> Json:
 
 TOOL = Tool(
     "learn",
-    "Turn past conversations into lasting facts. Use it when asked, or after your task if handed a batch.",
-    Action("review", ReviewInput, review, "the next batch, with guidance; source memories tidies", writes=True),
+    "Keep facts from past conversations, when asked or handed a batch.",
+    Action("review", ReviewInput, review, "the next batch; source memories tidies", writes=True),
     Action(
         "apply",
         Apply,
         apply,
-        "store facts, each {text, source, quote} and/or replaces; call it also with none",
+        "each {text, source, quote} and/or replaces; [] if none",
         writes=True,
     ),
     Action("undo", Undo, undo, "take a batch back", writes=True),

@@ -145,7 +145,7 @@ def test_wake_tells_how_the_last_conversation_ended_until_a_molt_follows(home):
         woken = soul.ok("context", "wake")
         last = woken["last_conversation"]
         assert (last["host"], last["requests"][-1], last["answer"]) == ("codex", "Start on wishlist part 9", "Started.")
-        assert (woken["review_due"]["turns"], woken["recent"]) == (10, [])
+        assert woken["recent"] == []
         soul.ok("context", "molt", summary="Began the wishlist.")
         assert "last_conversation" not in soul.ok("context", "wake")
 

@@ -42,7 +42,17 @@ def test_with_nothing_to_review_there_is_no_batch(home):
 def test_a_review_is_economical(home):
     answer = "Assistant: " + "A long explanation. " * 200 + "Which database shall we use?"
     log = "```\n" + "ERROR the worker died\n" * 500 + "```"
-    record(home, "Always use pnpm.", "go ahead", answer, "Postgres.", f"I never use Docker.\n{log}", log, "fix it", "always use pnpm.")
+    record(
+        home,
+        "Always use pnpm.",
+        "go ahead",
+        answer,
+        "Postgres.",
+        f"I never use Docker.\n{log}",
+        log,
+        "fix it",
+        "always use pnpm.",
+    )
     with embed(home) as soul:
         review = soul.ok("learn", "review")
     reply, paste, repeat = review["turns"]

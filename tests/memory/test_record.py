@@ -86,16 +86,3 @@ def test_wake_gives_the_last_conversation_only_if_it_is_newer_than_the_last_molt
         assert not soul.ok("context", "wake").get("last_conversation")
         record(home, "Start on the wishlist.")
         assert "wishlist" in str(soul.ok("context", "wake")["last_conversation"])
-
-
-def test_a_review_is_due_once_enough_waits_or_has_waited_long(home, recorded):
-    record(home, *(f"Fact number {number}." for number in range(9)), "ok", "go on", "Assistant: Noted.")
-    assert recorded.review_due() == 0
-    record(home, "The tenth fact.")
-    assert recorded.review_due() == 10
-    with embed(home) as soul:
-        assert "review" in str(soul.ok("context", "wake")["review_due"])
-        soul.ok("learn", "apply", batch=soul.ok("learn", "review")["batch"], changes=[])
-        assert not soul.ok("context", "wake").get("review_due")
-    record(home, "An old fact.", days_ago=8)
-    assert recorded.review_due() == 1

@@ -27,6 +27,7 @@ _PASSAGES = (
     "SELECT p.id, head, parts, kind, entry, text, digest, stamp, tags, weight, tells, fields, path"
     " FROM passages p JOIN files ON files.id = file"
 )
+_IS_ATTENDED = "NOT instr(' ' || fields, ' unattended=yes')"
 
 
 class _Passage(NamedTuple):
@@ -182,7 +183,7 @@ def timeline(
     of_one_run = (
         "SELECT time, list_place, project, id FROM passages INDEXED BY by_time"
         f" WHERE id = head AND project = ? AND source = ? AND (thread != 0) = ? AND (time, list_place) {side} (?, ?)"
-        f" AND ({with_unattended} OR NOT instr(' ' || fields, ' unattended=yes'))"
+        f" AND ({with_unattended} OR {_IS_ATTENDED})"
         f" AND {_is_live(projects)} ORDER BY time {order}, list_place {order} LIMIT ?"
     )
     runs = [(key, source, is_turn) for key in keys for source in sources for is_turn in {False, with_turns}]
@@ -211,11 +212,12 @@ def replaced_since(db: Connection, moment: float) -> list[tuple[Hit, Hit]]:
     ).fetchall()
     return list(zip(hits(db, [old for old, _ in pairs]), hits(db, [new for _, new in pairs]), strict=True))
 
+
 def telling_turns(db: Connection, since: float) -> list[str]:
     """The ids of the live turns that a hook kept and that seem to tell something, newest first."""
     found = db.execute(
         f"SELECT entry FROM passages INDEXED BY telling WHERE tells >= {schema.TELLING} AND source IN (?, ?)"
-        f" AND time >= ? AND {_is_live(None)} ORDER BY time DESC, list_place DESC",
+        f" AND time >= ? AND {_is_live(None)} AND {_IS_ATTENDED} ORDER BY time DESC, list_place DESC",
         (schema.RECORD, schema.CAPTURE, since),
     )
     return list(dict.fromkeys(row[0] for row in found))
