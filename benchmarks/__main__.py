@@ -5,13 +5,14 @@ import json
 import tempfile
 from pathlib import Path
 
-from benchmarks import homes, one_call, quality, report, speed
+from benchmarks import homes, learning, one_call, quality, report, speed
 
 
 def main():
     parser = argparse.ArgumentParser(prog="make bench ARGS=...", description=__doc__)
     parser.add_argument("sets", nargs="*", type=Path, help="labelled conversations, as JSON")
-    parser.add_argument("--only", choices=["speed", "recall", "one-call"])
+    parser.add_argument("--only", choices=["speed", "recall", "one-call", "learning"])
+    parser.add_argument("--release", help="the soul-mcp command of another release, to compare its reviews")
     parser.add_argument("--homes", default="100,1000,10000,100000,vault", help="numbers of entries, or vault")
     parser.add_argument("--distinct", type=int, default=4000, help="distinct texts in a home; each is embedded once")
     parser.add_argument("--brief", action="store_true", help="time only the server's main calls")
@@ -39,6 +40,13 @@ def main():
     if options.only in (None, "one-call"):
         with tempfile.TemporaryDirectory() as name:
             report.table("one call", one_call.measure(Path(name).resolve(), [*sets, quality.LISTS_IN_CHATS]))
+    if options.only in (None, "learning"):
+        with tempfile.TemporaryDirectory() as name:
+            report.table("prompts", {"held out": learning.prompts(Path(name).resolve())})
+            report.table("review", learning.reviews(Path(name).resolve(), sets))
+        if options.release:
+            with tempfile.TemporaryDirectory() as name:
+                report.table("other release", learning.reviews(Path(name).resolve(), sets, [options.release]))
 
 
 main()

@@ -1,5 +1,6 @@
 """How much of an answer one `recall` brings from imported chats, and what it costs to read."""
 
+import contextlib
 import json
 import subprocess
 from collections import defaultdict
@@ -38,16 +39,23 @@ def _texts(reply):
         yield from (hit["text"], *hit.get("then", ()), hit.get("later", {}).get("text", ""))
 
 
-def _measure_set(folder, data, samples):
+@contextlib.contextmanager
+def imported(folder, data, soul=SOUL):
+    """A server on a home that holds the set as imported chats, all indexed."""
     folder.mkdir()
     export = folder / "conversations.json"
     export.write_text(json.dumps(list(_export(data["memories"]))), encoding="utf-8")
     where, env = ["--home", str(folder / "home"), "--project", "none"], clean_environment()
     env["SOUL_CACHE"] = str(folder / "cache")
-    subprocess.run([*SOUL, "import", str(export), *where], env=env, check=True, capture_output=True)
-    said = {memory["id"]: split_speaker(memory["text"])[1][:_START_CHARS] for memory in data["memories"]}
-    with Stdio([*SOUL, "serve", *where], env) as server:
+    subprocess.run([*soul, "import", str(export), *where], env=env, check=True, capture_output=True)
+    with Stdio([*soul, "serve", *where], env) as server:
         server.settle()
+        yield server
+
+
+def _measure_set(folder, data, samples):
+    said = {memory["id"]: split_speaker(memory["text"])[1][:_START_CHARS] for memory in data["memories"]}
+    with imported(folder, data) as server:
         for question in data["questions"]:
             for mode, fields in (("plain", {}), ("all", {"all": True})):
                 reply = server.act("memory", "recall", query=question["question"], **fields)

@@ -190,7 +190,7 @@ class Bench:
         server.settle()
 
     def _learn(self, act):
-        said = self._texts.sentence()
+        said = f"From now on, always keep this in mind. {self._texts.sentence()}"
         event = {"hook_event_name": "UserPromptSubmit", "session_id": str(uuid.uuid4()), "prompt": said}
         self._command("hook with a server: prompt, to learn from", "hook", "--record", stdin=json.dumps(event))
         review = act("learn", "review")
