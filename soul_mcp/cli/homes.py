@@ -70,10 +70,10 @@ def join(name: str, home: str | None, project: str | None, as_json: bool) -> Non
     What this project holds is moved there. Your other machines follow at their next sync.
     """
     from soul_mcp.app import App
-    from soul_mcp.store import joining
+    from soul_mcp.store import projects
 
     with App(Config.load(home, project)) as app, acting_as(Author(COMMAND_LINE, "Joined two projects.")):
-        joined = joining.join(app.services.home, name)
+        joined = projects.join(app.services.home, name)
     if as_json:
         emit({"status": "ok", "project": joined})
     else:

@@ -1,4 +1,4 @@
-"""Which project a folder belongs to.
+"""Which project a folder belongs to, and joining two projects that are of one repository.
 
 A project is named after its repository's `origin` address, so that all clones agree. One that is first used without
 an origin is named after its place. An origin can change and a place can be reused, so a project also keeps marks of
@@ -10,13 +10,17 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from soul_mcp.config import Config, absolute
 from soul_mcp.exceptions import InvalidArgument
-from soul_mcp.store import disk, layout
+from soul_mcp.store import blocks, disk, layout, privacy
 from soul_mcp.store.entries import stable_id
 from soul_mcp.store.git import ask
-from soul_mcp.store.text import is_unicode, well_formed
+from soul_mcp.store.text import is_unicode, read_entry_file, well_formed
+
+if TYPE_CHECKING:
+    from soul_mcp.store.home import Home
 
 _MARKS = ".repository"
 # The kinds of mark. NAME is the project's name when the marks were made; they are void once its folder is renamed.
@@ -106,11 +110,51 @@ def relatives_of(home: Path, project: Project) -> list[str]:
     return [name for name, marks in others.items() if repository.has_commit_of(marks, with_files=True)]
 
 
-def hand_over(home: Path, project: Project, to: str) -> None:
-    """From now on, the checkouts of a project belong to the project `to`."""
-    mark_project(home, project)
-    _add_marks(home, to, _marks_of(home, project.name) - {_NAME + project.name} | {_NAME + to})
-    disk.delete(home / "projects" / project.name / _MARKS)
+def join(home: "Home", name: str) -> str:
+    """Move all that a project holds into the project of that name, and give its full name."""
+    home.writer.require_writable()
+    to = home.project_called(name)
+    if not home.project or to == home.project_name:
+        raise InvalidArgument(f"Run this in the checkout that should use {to}, and does not yet.")
+    exclusions = privacy.Exclusions(home.root)
+    for project in (to, home.project_name):
+        privacy.require_public(home.root, layout.memory_path(project))
+    own = [home.relative(file) for file in sorted(home.workdir.rglob("*")) if file.is_file()]
+    moves = {path: layout.in_project(to, layout.split_project(path)[1]) for path in own}
+    moves = {old: new for old, new in moves.items() if not re.search(r"/\.(state|repository)/", old)}
+    recorded = (path for path, _ in layout.walk(home.root, f"{layout.RECORDS}/{home.project_name}"))
+    moves |= {path: path.replace(home.project_name, to, 1) for path in recorded}
+    for old, new in moves.items():
+        if os.path.lexists(home.root / new) and not layout.holds_entries(new):
+            moves[old] = Path(new).with_stem(f"{Path(new).stem} from {home.project_name}").as_posix()
+    hidden = (new for old, new in moves.items() if exclusions.excludes(old) and not exclusions.excludes(new))
+    privacy.keep_private(home.writer, hidden)
+    for old, new in moves.items():
+        _move_file(home, home.root / old, home.root / new)
+    if home.project_name in home.withheld.paused():
+        home.withheld.pause(to)
+    # With its marks, its checkouts go to the other project too.
+    mark_project(home.root, home.project)
+    _add_marks(home.root, to, _marks_of(home.root, home.project_name) - {_NAME + home.project_name} | {_NAME + to})
+    disk.delete(home.workdir / _MARKS)
+    return to
+
+
+def _move_file(home: "Home", old: Path, new: Path) -> None:
+    """If there is a file of entries at the new place, the entries are added to it."""
+    with home.writer.lock_all([old, new]):
+        if not layout.holds_entries(home.relative(new)):
+            disk.make_folder(new.parent)
+            disk.rename(old, new)
+            return
+
+        def with_moved_entries(present: bytes | None) -> bytes:
+            data, there = present or b"", blocks.by_id(present or b"")
+            moved = (lines for key, lines in blocks.by_id(read_entry_file(old)).items() if key not in there)
+            return data + b"".join(blocks.ending(data or b"\n", lines) for lines in moved)
+
+        home.writer.change(new, with_moved_entries if new.exists() else lambda _: read_entry_file(old), False)
+        home.writer.change(old, lambda _: None, history=False)
 
 
 def _add_marks(home: Path, name: str, marks: set[str]) -> None:
