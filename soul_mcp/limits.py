@@ -35,6 +35,8 @@ RESULT_CHARS = 30_000
 # What a handler may fill. The rest is for its other fields and a notification riding along.
 BODY_CHARS = 23_000
 
+_ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":"))
+
 
 def check(what: str, size: int, limit: int, unit: str = "characters") -> None:
     if size > limit:
@@ -42,7 +44,7 @@ def check(what: str, size: int, limit: int, unit: str = "characters") -> None:
 
 
 def to_json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return _ENCODER.encode(value)
 
 
 def size(value: object) -> int:

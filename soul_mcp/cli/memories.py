@@ -257,7 +257,7 @@ def _show(hit: Result, dim: bool = False) -> None:
         say(textwrap.indent(f"Was, from {(version['when'] or 'no date')[:10]}: {version['text']}", "    "), dim=True)
     if later := hit.get("later"):
         say(f"  Perhaps updated by {label(later)}:", fg="yellow")
-        say(textwrap.indent(later["text"], "    "))
+        say(textwrap.indent(later.get("text", "which is among these hits"), "    "))
     say()
 
 

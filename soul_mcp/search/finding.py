@@ -1,6 +1,6 @@
 """The answers that take the arrays or the model. Importing this module loads numpy."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -14,7 +14,7 @@ from soul_mcp.search.index.database import Database
 from soul_mcp.search.index.snapshot import Snapshot, snapshot
 from soul_mcp.search.profile import similar
 from soul_mcp.search.rank import CLEAR, Query, Ranking, rank
-from soul_mcp.search.results import FACTS, Found, Hit, Mode, Page, Scope
+from soul_mcp.search.results import FACTS, Found, Hit, Page, Scope
 from soul_mcp.search.text import cues, words
 
 if TYPE_CHECKING:
@@ -35,29 +35,26 @@ _MUCH_TALK, _ROWS_WITH_NEAR, _NEAR = 2000, 45, 0.33
 _GROUPED_FACTS = 2000
 
 
-def find(
-    db: Database, embedder: "Embedder | None", text: str, also: Sequence[str], scope: Scope, page: Page, unasked: bool
-) -> Found:
-    embedder = embedder if embedder and embedder.can_read(text) else None
-    # The query is embedded before the index is held, so that other threads can read meanwhile.
-    query = Query(text, also, embedder)
-    with snapshot(db, embedder) as now:
-        view = now.view
-        # With `until`, what counts is what was live at that time.
-        allowed = view.visible(scope, scope.until.timestamp() if scope.until else None)
-        if not unasked and (typed := _just_typed(now, text)):
-            allowed = allowed.copy()
-            for head in typed:
-                allowed[head : head + view.parts[head]] = False
-        ranking = rank(now, query, scope, allowed, unasked, page.all)
-        if page.all:
-            _keep_all_matches(view, ranking)
-        rows = _fill(view, ranking, page, None if unasked else allowed)
-        hits = _read(now, ranking, rows, page.offset)
+def find(now: Snapshot, query: Query, scope: Scope, page: Page, unasked: bool) -> Found:
+    view = now.view
+    # With `until`, what counts is what was live at that time.
+    allowed = view.visible(scope, scope.until.timestamp() if scope.until else None)
+    if not unasked and (typed := _just_typed(now, query.phrasings[0].text)):
+        allowed = allowed.copy()
+        for head in typed:
+            allowed[head : head + view.parts[head]] = False
+    ranking = rank(now, query, scope, allowed, unasked, page.all)
+    if page.all:
+        _keep_all_matches(view, ranking)
+    rows = _fill(view, ranking, page, None if unasked else allowed)
     counts = ranking.relevance >= (0 if page.all else CLEAR)
-    more = int(np.count_nonzero(counts[page.offset + len(rows) :]))
-    mode: Mode = "hybrid" if embedder else "lexical"
-    return Found(hits, mode, total=int(np.count_nonzero(counts)), more=more, is_cut=ranking.is_cut)
+    return Found(
+        _read(now, ranking, rows, page.offset),
+        "hybrid" if now.vectors else "lexical",
+        total=int(np.count_nonzero(counts)),
+        more=int(np.count_nonzero(counts[page.offset + len(rows) :])),
+        is_cut=ranking.is_cut,
+    )
 
 
 def _keep_all_matches(view: View, ranking: Ranking) -> None:

@@ -38,8 +38,6 @@ _WAIT_SECONDS = 20.0
 _WAKE_SECONDS = 5.0
 _UNASKED_SECONDS = 2.0
 _REMEMBER_SECONDS = 0.3
-# A search gives this share of its time to reading files, and the rest to listing their terms.
-_READING_SHARE = 0.6
 # Up to this size, indexing a file that changed is quicker than searching its bytes at every remember.
 _SMALL_FILE_BYTES = limits.MIB
 _NOT_RECORDED = tuple(source for source in SOURCES if source not in ("record", "capture"))
@@ -75,29 +73,28 @@ class Search:
     ) -> Found:
         """A page of a query's hits, or so many of the first. With `unasked`, only those that surely bear on it."""
         from soul_mcp.search import finding
+        from soul_mcp.search.index.snapshot import snapshot
+        from soul_mcp.search.rank import Query
 
         seconds = _UNASKED_SECONDS if unasked else _WAIT_SECONDS
         asked = page if isinstance(page, Page) else Page(page)
         _check(scope)
 
-        def search(db: Database) -> Found:
-            deadline = time.monotonic() + seconds
-            complete = self._upkeep.freshen(db, scope.projects, seconds * _READING_SHARE)
-            complete &= self._index.post(db, deadline - time.monotonic())
-            embedder = self._upkeep.model_for_search(db, unasked)
-            found = finding.find(db, embedder, query, also, scope, asked, unasked)
-            with db.read() as connection:
-                problems = self._index.problems(connection, scope.projects)
-            return replace(found, complete=complete, problems=problems)
+        def search(db: Database) -> tuple[Found, bool]:
+            complete, embedder = self._upkeep.before_search(db, scope.projects, seconds, unasked)
+            embedder = embedder if embedder and embedder.can_read(query) else None
+            # The query is embedded before the index is held, so that other threads can read meanwhile.
+            read = Query(query, also, embedder)
+            with snapshot(db, embedder) as now:
+                found = finding.find(now, read, scope, asked, unasked)
+                found = replace(found, complete=complete, problems=self._index.problems(now.db, scope.projects))
+                # The watcher may not yet have told that a hit's file was edited, deleted or made private.
+                paths = {shown.path for hit in found.hits for shown in (hit, *hit.then)}
+                return found, complete and self._index.mark_if_behind(now.db, paths)
 
         def work(db: Database) -> Found:
-            found = search(db)
-            # The watcher may not yet have told that a hit's file was edited, deleted or made private.
-            if found.complete and self._index.mark_if_behind(
-                db, {shown.path for hit in found.hits for shown in (hit, *hit.then)}
-            ):
-                return search(db)
-            return found
+            found, is_behind = search(db)
+            return search(db)[0] if is_behind else found
 
         with self._upkeep.call():
             self._models.note_question(query)

@@ -106,6 +106,8 @@ _PATIENCE_OF_HOOK = _Patience(passages=64, seconds=1.0)
 _PATIENCE_OF_COMMAND = _Patience(passages=2000, seconds=10.0)
 # If more are waiting and no worker will embed them, each search spends this share of that time on them.
 _SHARE_WHEN_MANY = 0.1
+# A search gives this share of its time to reading files, and the rest to listing their terms.
+_READING_SHARE = 0.6
 # How long a command or a script waits for the model to be downloaded.
 _DOWNLOAD_SECONDS = 15.0
 _LONGEST_DOWNLOAD_SECONDS = 3600
@@ -129,6 +131,8 @@ class Upkeep:
         self._worker = Worker(lambda: index.using(self._work), failing)
         self._last_scan = time.monotonic()
         self._scan_wanted = False
+        # The index, its count of changes and the model's key, when a search last found nothing left to do.
+        self._settled: tuple[Database | None, int, int] = (None, 0, 0)
         _open_upkeeps.add(self)
 
     @contextlib.contextmanager
@@ -160,6 +164,25 @@ class Upkeep:
         if not (done := self._index.sync(db, seconds)):
             self.wake()
         return done
+
+    def before_search(
+        self, db: Database, projects: tuple[str, ...] | None, seconds: float, unasked: bool
+    ) -> tuple[bool, "Embedder | None"]:
+        """Do what a search has time for. Gives whether all is indexed, and the model."""
+        deadline = time.monotonic() + seconds
+        complete = self.freshen(db, projects, seconds * _READING_SHARE)
+        with db.read():
+            changes = db.changes
+        # Most searches find the index and the model as the last one left them, with nothing to do.
+        if self._settled[:2] == (db, changes):
+            embedder = self._models.load(download=self._background)
+            if embedder and embedder.key == self._settled[2] and not self._models.downloading:
+                return complete, embedder
+        is_posted = self._index.post(db, deadline - time.monotonic())
+        embedder = self.model_for_search(db, unasked)
+        if is_posted and embedder and self._watcher and not self._count_waiting(db, embedder):
+            self._settled = (db, changes, embedder.key)
+        return complete and is_posted, embedder
 
     def model_for_search(self, db: Database, unasked: bool) -> "Embedder | None":
         """The model, after embedding as many of the passages that wait for it as the caller has time for."""

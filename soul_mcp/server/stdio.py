@@ -12,6 +12,7 @@ import os
 import re
 import threading
 from collections.abc import AsyncIterator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, BinaryIO, Self, cast
 
 import mcp.types as types
@@ -48,7 +49,7 @@ _NOT_JSON = "INVALID_ARGUMENT: the line is not a JSON-RPC 2.0 message. Send one 
 
 def serve(config: Config) -> None:
     """Serve until standard input ends, then end the process."""
-    requests = _take_standard_input()
+    requests, answers = _take_standard_input(), _Output()
     toolbox = Toolbox(config, background=True)
     server = build(toolbox)
     # What has been imported lives for good, so garbage collections need not walk it.
@@ -56,8 +57,9 @@ def serve(config: Config) -> None:
 
     async def exchange(streams: _DrainingStreams) -> None:
         try:
-            # Of its input, the transport only ever asks for the next line.
-            async with stdio_server(stdin=cast(Any, streams.lines(requests))) as (streams.incoming, streams.outgoing):
+            # The transport only ever asks its input for the next line, and has its output write and flush.
+            transport = stdio_server(cast(Any, streams.lines(requests)), cast(Any, answers))
+            async with transport as (streams.incoming, streams.outgoing):
                 await server.run(streams, streams, server.create_initialization_options())
                 await streams.outgoing.aclose()
         except* OSError:
@@ -95,6 +97,30 @@ def _take_standard_input() -> BinaryIO:
         os.dup2(nothing.fileno(), 0)
     rebind_std_handle_to_fd(0)
     return open(private, "rb", closefd=False)
+
+
+class _Output:
+    """The host's pipe, on a private descriptor. Whatever else is printed goes to standard error.
+
+    The SDK's own output makes an answer wait for two visits to a thread, where one will do.
+    """
+
+    def __init__(self) -> None:
+        self._pipe = open(os.dup(1), "wb", closefd=False)  # noqa: SIM115
+        with contextlib.suppress(OSError):
+            os.dup2(2, 1)
+            rebind_std_handle_to_fd(1)
+        self._thread = ThreadPoolExecutor(1, "stdout")
+
+    async def write(self, line: str) -> None:
+        await asyncio.wrap_future(self._thread.submit(self._send, line.encode()))
+
+    async def flush(self) -> None:
+        """`write` has done that."""
+
+    def _send(self, data: bytes) -> None:
+        self._pipe.write(data)
+        self._pipe.flush()
 
 
 class _DrainingStreams:

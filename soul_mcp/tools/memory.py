@@ -18,7 +18,7 @@ from soul_mcp.store.state import Json
 from soul_mcp.tools import manuals
 from soul_mcp.tools.inputs import Ahead, Ids, Input, Name, Offset, Phrasings, Query, Tags, Until, When, count, string
 from soul_mcp.tools.replies import list_page, next_page, present, text_page
-from soul_mcp.tools.rows import brief_row, found_row, full_row, glimpse, timing
+from soul_mcp.tools.rows import brief_row, found_rows, full_row, glimpse, timing
 from soul_mcp.tools.table import Action, Tool
 
 if TYPE_CHECKING:
@@ -159,7 +159,7 @@ def recall(services: Services, input: Recall) -> Json:
     found = services.memory.recall(
         input.query, input.limit, *filters, also=input.also or (), offset=offset, all=bool(input.all)
     )
-    hits = list_page("hits", [found_row(hit, services.home.project_name or "") for hit in found.hits], 0)["hits"]
+    hits = list_page("hits", found_rows(found.hits, services.home.project_name or ""), 0)["hits"]
     cut_off = found.hits[len(hits) :]
     more = found.more + sum(not hit.weak for hit in cut_off)
     reply = {"hits": hits, "total": found.total} if input.all else {"hits": hits}

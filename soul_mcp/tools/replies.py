@@ -32,6 +32,9 @@ def text_page(text: str, offset: int | None, budget: int = limits.BODY_CHARS) ->
 
 def list_page(name: str, items: Sequence[object], offset: int | None, room: int = limits.BODY_CHARS) -> Json:
     start = end = min(offset or 0, len(items))
+    # Most lists fit, and are measured in one go.
+    if len(items) <= limits.HITS and limits.size(items[start:]) <= room:
+        end = len(items)
     while end < len(items):
         room -= limits.size(items[end]) + 1
         if room < 0 and end > start:

@@ -1,5 +1,6 @@
 """An entry or a note as the tools' results show it."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from soul_mcp import limits
@@ -58,17 +59,21 @@ def row(hit: "Hit") -> Json:
     )
 
 
-def found_row(hit: "Hit", project: str) -> Json:
-    """A hit of a search from `project`. A turn leaves out what `get` can tell, since many turns make up one answer."""
-    if not hit.conversation or not split_speaker(hit.text)[0]:
-        return row(hit)
-    return _turn_row(hit) | present(
-        chat=hit.title or hit.conversation,
-        project=hit.project != project and hit.project,
-        weak=hit.weak,
-        then=[limits.clip(split_speaker(turn.text)[1], GLIMPSE_CHARS) for turn in hit.then],
-        later=hit.later and _turn_row(shortened(hit.later, GLIMPSE_CHARS)),
-    )
+def found_rows(hits: "Sequence[Hit]", project: str) -> list[Json]:
+    """The hits of a search from `project`. A turn leaves out what `get` can tell, since an answer may take many."""
+    ids = {hit.id for hit in hits}
+
+    def of_turn(hit: "Hit") -> Json:
+        later = hit.later
+        return _turn_row(hit) | present(
+            chat=hit.title or hit.conversation,
+            project=hit.project != project and hit.project,
+            weak=hit.weak,
+            then=[limits.clip(split_speaker(turn.text)[1], GLIMPSE_CHARS) for turn in hit.then],
+            later=later and ({"id": later.id} if later.id in ids else _turn_row(shortened(later, GLIMPSE_CHARS))),
+        )
+
+    return [of_turn(hit) if hit.conversation and split_speaker(hit.text)[0] else row(hit) for hit in hits]
 
 
 def _turn_row(hit: "Hit") -> Json:

@@ -181,10 +181,11 @@ class Embedder:
         feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         vectors: Floats = self._session.run(self._output, {name: feed[name] for name in self._inputs}, options)[0][0]
         if self._folder.pooling == "mean":
-            whole = vectors.mean(0)
+            # The sum points the same way as the mean.
+            whole = np.ones(len(vectors), np.float32) @ vectors
         else:
             whole = vectors[0 if self._folder.pooling == "first" else -1]
-        return whole / np.linalg.norm(whole), vectors[len(opening) : len(opening) + len(tokens)]
+        return whole / np.sqrt(whole @ whole), vectors[len(opening) : len(opening) + len(tokens)]
 
 
 class _Scripts:

@@ -110,10 +110,9 @@ class Index:
                 self._marked.add(path)
                 self._seen_files[path] = signature
 
-    def mark_if_behind(self, db: Database, paths: Iterable[str]) -> bool:
+    def mark_if_behind(self, connection: sqlite3.Connection, paths: Iterable[str]) -> bool:
         """Mark those of these files that the index does not know as they are. False if there are none."""
-        with db.read() as connection:
-            behind = [path for path in paths if not self.is_current(connection, path)]
+        behind = [path for path in paths if not self.is_current(connection, path)]
         self.mark(behind)
         return bool(behind)
 

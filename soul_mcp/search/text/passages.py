@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from soul_mcp.exceptions import NotText
@@ -55,6 +55,7 @@ def digest(data: bytes) -> int:
     return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest(), signed=True)
 
 
+@lru_cache(1024)
 def name_key(name: str) -> int:
     """A speaker's or project's name as a number that a float holds exactly; 0 for none."""
     return digest(name.encode()) % 2**_EXACT_FLOAT_BITS if name else 0
