@@ -35,7 +35,7 @@ def _filters(since: str | None, until: str | None, tags: Sequence[str], all_proj
 
 @click.command()
 @click.argument("text", nargs=-1)
-@click.option("--when", metavar="DATE", help="When it happened, such as 2026-03-14 or yesterday. Default: now.")
+@click.option("--when", metavar="DATE", help="When it happened or will, such as yesterday. Default: now.")
 @click.option("--due", metavar="DATE", help="Make it a to-do for that day or time, such as friday or 'tomorrow 9am'.")
 @click.option("--open/--no-open", "is_open", default=None, help="Make it a to-do without a date, or no to-do.")
 @click.option("--until", metavar="DATE", help="The last day on which it holds, such as 'in 2 weeks'.")

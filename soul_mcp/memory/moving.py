@@ -10,6 +10,7 @@ from soul_mcp.memory.place import Place, hit_of, hits_of
 from soul_mcp.memory.requests import id_list
 from soul_mcp.search import Hit
 from soul_mcp.store import blocks, layout
+from soul_mcp.store.entries import YES_OR_NO
 from soul_mcp.store.entry_files import Located
 from soul_mcp.store.state import Document
 from soul_mcp.store.writer import require_utf8
@@ -50,7 +51,7 @@ class Moving:
             return _Plan(copies, [_Move(copy, copy.path) for copy in copies])
 
         with self._place.locked_for(make_plan) as plan:
-            mark = partial(blocks.with_always, entry_id=entry_id, always=always)
+            mark = partial(blocks.with_fields, entry_id=entry_id, fields={"always": YES_OR_NO.get(always)})
             self._writer.change_all(dict.fromkeys(plan.paths, mark))
         self._place.log("memory always")
         path, entry = plan.named[0]

@@ -271,7 +271,7 @@ def _with_dates_of(replaced: list[Hit], entry: Entry, addition: Addition) -> Ent
 def _marks_given(addition: Addition, entry: Entry) -> dict[str, str | None]:
     """The fields of a heading that a repeat of an entry sets on that entry."""
     marks = {
-        "always": None if addition.always is None else "yes" if addition.always else "no",
+        "always": entries.YES_OR_NO.get(addition.always),
         "open": "yes" if addition.open else None,
         "due": addition.due and entry.due and stamp(entry.due),
         "until": addition.until and stamp(day_of(addition.until)),

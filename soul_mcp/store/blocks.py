@@ -260,15 +260,6 @@ def with_fields(data: bytes, entry_id: str, fields: Mapping[str, str | None]) ->
     return data
 
 
-def with_always(data: bytes, entry_id: str, always: bool | None) -> bytes:
-    def edit(lines: bytes) -> bytes:
-        entry = parsed(lines)
-        value = {True: "yes", False: "no", None: None}[always]
-        return with_field(lines, "always", value) if entry and entry.always != always else lines
-
-    return change(data, entry_id, edit)
-
-
 def also_replacing(data: bytes, entry_id: str, older_ids: Collection[str]) -> bytes:
     """Make an entry replace these too."""
 

@@ -26,6 +26,7 @@ BOM = b"\xef\xbb\xbf"
 # The tag of an imported entry that an agent had kept as its own memory. It counts as a fact.
 AGENT_MEMORY = "agent-memory"
 USER, ASSISTANT = "User", "Assistant"
+YES_OR_NO: dict[bool | None, str] = {True: "yes", False: "no"}
 
 _ISO_HEADING = r"##[ \t]+\d{4}-\d\d?-\d\d?(?!\d)"
 _CLOSING_LINE = r"<!-- end [\w-]+ -->"
@@ -159,7 +160,7 @@ def other_fields(entry: Entry) -> list[str]:
     """The fields of the entry's heading, as they are written, apart from its id, time and tags."""
     fields = ["replaces=" + ",".join(entry.replaces)] if entry.replaces else []
     if entry.always is not None:
-        fields.append("always=" + ("yes" if entry.always else "no"))
+        fields.append(f"always={YES_OR_NO[entry.always]}")
     fields += [f"{name}=yes" for name in _MARKS if getattr(entry, name)]
     fields += [f"{name}={stamp(value)}" for name in _DATE_FIELDS if (value := getattr(entry, name))]
     return fields + text_fields(entry)
@@ -174,6 +175,8 @@ def read_fields(words: str) -> dict[str, Any]:
     values["always"] = {"yes": True, "no": False}.get(fields.get("always", ""))
     if "due" in fields:
         values["due"] = parse_day_or_time(fields["due"])
+        # A slip in a date that was typed by hand must not close the to-do.
+        values["open"] = values.get("open", False) or not values["due"]
     if "until" in fields:
         values["until"] = parse_day_or_time(fields["until"].partition("T")[0])
     return values | {name: parse_time(fields[name]) for name in ("done", "stored") if name in fields}

@@ -14,6 +14,7 @@ from soul_mcp.memory import requests
 from soul_mcp.memory.quoting import shortened
 from soul_mcp.memory.requests import id_list
 from soul_mcp.store import layout
+from soul_mcp.store.dates import stamp
 from soul_mcp.store.state import Json
 from soul_mcp.tools import manuals
 from soul_mcp.tools.inputs import Ahead, Ids, Input, Name, Offset, Phrasings, Query, Tags, Until, When, count, string
@@ -142,6 +143,7 @@ def remember(services: Services, input: Remember) -> Json:
     return present(
         id=stored.id,
         path=stored.path,
+        when=stored.entry.stored and stored.entry.when and stamp(stored.entry.when),
         **timing(stored.entry),
         still_open=stored.replaced and stored.entry.is_open and not input.due and not input.open and _STILL_OPEN,
         duplicate=stored.duplicate,

@@ -41,7 +41,8 @@ def test_wake_gives_what_is_overdue_and_the_next_seven_days(soul):
     store(soul, "Dentist.", when=f"{day(1)}T09:30")
     store(soul, "Return the ladder.", due=day(-400))
     store(soul, "Call Ana.", due="today")
-    store(soul, "A wedding.", when=day(30)), store(soul, "It rained.", when=day(0)), store(soul, "I must call Bo.")
+    assert soul.ok("memory", "remember", text="A wedding.", when="in 30 days")["when"].startswith(day(30))
+    store(soul, "It rained.", when=day(0)), store(soul, "I must call Bo.")
     wake = soul.ok("context", "wake")
     assert [(row["text"], row.get("overdue", False), row["day"]) for row in wake["agenda"]] == [
         ("Return the ladder.", True, "400 days ago"),
@@ -180,6 +181,12 @@ def test_a_hit_has_its_three_latest_versions_and_no_corrected_one(soul, home):
     assert "20 mg" not in json.dumps(soul.ok("context", "wake", topic="dose")) + Conversation(home).prompt("My dose?")
     replaced = soul.ok("memory", "list", since="2024-04-01", until="2024-05-31")["replaced"]
     assert replaced["count"] == 2 and [row["text"][12:14] for row in replaced["entries"]] == ["52", "20"]
+
+
+def test_a_query_that_fits_only_an_earlier_version_finds_its_successor(soul):
+    old = store(soul, "The queue is RabbitMQ, which drops messages under load.", when="2024-01-01")
+    new = store(soul, "Jobs go through NATS.", replaces=old)
+    assert hit(soul, "why did we leave rabbitmq")["id"] == new
 
 
 def test_a_change_within_the_minute_is_no_correction(soul):

@@ -208,4 +208,4 @@ def test_dates_and_marks_are_read_back_as_they_were_written(due):
 
 def test_a_date_field_that_cannot_be_read_costs_only_that_field():
     (entry,) = entries.parse(b"## 2024-05-01 12:00 <!-- id=a due=soon until=2024-06-01 -->\nPay.\n")
-    assert (entry.text, entry.due, entry.until) == ("Pay.", None, date(2024, 6, 1))
+    assert (entry.text, entry.is_open, entry.due, entry.until) == ("Pay.", True, None, date(2024, 6, 1))

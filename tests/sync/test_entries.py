@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import shutil
+from datetime import date
 
 import pytest
 
@@ -218,3 +219,21 @@ def test_fields_without_a_value_outlast_two_changes_of_a_heading(home, other, ga
     edit(home, " tz=", " open tz="), edit(other, " tz=", " always=yes tz=")
     both_ways(home, other)
     assert [(entry.open, entry.always) for _, entry in stored(home)] == [(True, True)]
+
+
+def test_done_and_a_changed_date_merge_field_by_field(home, other, gates):
+    paint, oil, move = gates("abc")
+    day = date(2030, 3, 14)
+    with memory_of(home) as one, memory_of(other) as two:
+        one.agenda.done([paint, move], "Two coats")
+        one.agenda.set_due(oil, None)
+        two.agenda.set_due(paint, day), two.agenda.set_until(oil, day), two.forgetting.move(move, SHOP)
+        assert not both_ways(home, other)
+        for memory in (one, two):
+            painted, oiled, moved = (memory.get(key).hit for key in (paint, oil, move))
+            assert (painted.due, painted.done_note, painted.is_open) == (day, "Two coats", False)
+            assert (oiled.until, oiled.is_open) == (day, True) and (moved.project, moved.done_note) == (
+                SHOP,
+                "Two coats",
+            )
+            assert not memory.outside.problems()

@@ -3,8 +3,7 @@
 ISO dates are read by the standard library. dateutil is imported only when another form turns up.
 """
 
-from soul_mcp.store.dates.ahead import parse_ahead
-from soul_mcp.store.dates.options import parse_when
+from soul_mcp.store.dates.options import parse_ahead, parse_when
 from soul_mcp.store.dates.phrases import Days, days_named
 from soul_mcp.store.dates.written import (
     WrittenDate,
