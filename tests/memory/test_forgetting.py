@@ -235,7 +235,7 @@ def test_set_always_keeps_a_hand_written_entrys_id_and_text(shared, home, text):
     for value in (True, False, None):
         shared.memory.forgetting.set_always(cat.id, value)
         hit = shared.memory.get(cat.id).hit
-        assert (hit.text, hit.always, len(live(shared))) == (cat.text, value, 2)
+        assert (hit.text, hit.always, shared.memory.list().total) == (cat.text, value, 2)
 
 
 def test_a_move_takes_older_versions_along_and_can_be_undone(shared, garden, kitchen, home):

@@ -80,6 +80,10 @@ class Memories(RuleBasedStateMachine):
         seen = {key: row for key, row in self.rows.items() if row.scope in (SHARED, scope)}
         return {key: row for key, row in seen.items() if not self.replacements(key, scope)}
 
+    def any_version_has(self, key, word):
+        row = self.rows.get(key)
+        return bool(row) and (word in row.text or any(self.any_version_has(old, word) for old in row.replaces))
+
     def new_row(self, parts, scope, replaces=()):
         self.clock += timedelta(hours=5)
         return Row(f"{parts[0]} {self.clock:%j%H}{parts[1]}", self.clock, scope, set(replaces))
@@ -263,8 +267,9 @@ class Memories(RuleBasedStateMachine):
             assert [hit.id for hit in memory.recent(100)] == sorted(live, key=lambda key: live[key].when)[::-1]
             assert memory.status().entries == len(live)
             for word in WORDS:
-                found = memory.recall(word, 100).hits
-                assert {hit.id for hit in found} == {key for key, row in live.items() if word in row.text}
+                found = {hit.id for hit in memory.recall(word, 100).hits}
+                assert {key for key, row in live.items() if word in row.text} <= found
+                assert found <= {key for key in live if self.any_version_has(key, word)}
 
     @invariant()
     def the_files_hold_every_entry(self):
