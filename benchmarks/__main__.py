@@ -5,13 +5,14 @@ import json
 import tempfile
 from pathlib import Path
 
-from benchmarks import homes, learning, one_call, quality, report, speed
+from benchmarks import homes, learning, one_call, quality, report, speed, years
 
 
 def main():
     parser = argparse.ArgumentParser(prog="make bench ARGS=...", description=__doc__)
     parser.add_argument("sets", nargs="*", type=Path, help="labelled conversations, as JSON")
-    parser.add_argument("--only", choices=["speed", "recall", "one-call", "learning"])
+    parser.add_argument("--only", choices=["speed", "recall", "one-call", "learning", "years"])
+    parser.add_argument("--keep", type=Path, help="a folder for the homes of `years`, to use them again")
     parser.add_argument("--release", help="the soul-mcp command of another release, to compare its reviews")
     parser.add_argument("--homes", default="100,1000,10000,100000,vault", help="numbers of entries, or vault")
     parser.add_argument("--distinct", type=int, default=4000, help="distinct texts in a home; each is embedded once")
@@ -47,6 +48,10 @@ def main():
         if options.release:
             with tempfile.TemporaryDirectory() as name:
                 report.table("other release", learning.reviews(Path(name).resolve(), sets, [options.release]))
+    if options.only in (None, "years"):
+        with tempfile.TemporaryDirectory() as name:
+            folder = (options.keep or Path(name)).resolve()
+            report.table("ms", years.measure(folder, options.seed, options.distinct))
 
 
 main()

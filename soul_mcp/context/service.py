@@ -133,7 +133,7 @@ class Context:
 
     def _across_machines(self) -> list[Problem]:
         """What two machines or two clones have come to hold apart, and the person should bring together."""
-        advice = "If this repository has only moved, run `soul-mcp join {0}` here to get the memories of {0}."
+        advice = "If the user says that this repository has only moved, `soul-mcp join {0}` gives it its memories."
         problems = [Problem("related_project", "", advice.format(name)) for name in self._home.relatives()[:1]]
         with contextlib.suppress(SoulError):
             problems += self._memory.sync_conflicts()
