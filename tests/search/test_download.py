@@ -14,7 +14,7 @@ from socketserver import BaseRequestHandler, ThreadingTCPServer
 
 import pytest
 
-from support.harness import PATIENCE, embed, eventually, serve
+from support.harness import PATIENCE, UNDER_WINE, embed, eventually, serve
 from support.searching import english_model, entry, put_entries
 
 FACT = "My dog is called Biscuit."
@@ -80,14 +80,16 @@ def hub(home, tmp_path, monkeypatch):
     with running(Hub, files=files, trouble=None) as server:
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_address[1]}")
         monkeypatch.setenv("HF_HOME", str(tmp_path / "models"))
-        monkeypatch.setenv("HF_HUB_ETAG_TIMEOUT", "1")
+        # Wine claims to make a link, but makes none.
+        monkeypatch.setenv("HF_HUB_DISABLE_SYMLINKS", str(UNDER_WINE))
         monkeypatch.setenv("SOUL_EMBEDDING_MODEL", "some/model")
         monkeypatch.setenv("SOUL_HOME", str(home))
         yield server
 
 
-def command(*arguments, before=""):
+def command(*arguments, before="", wait=PATIENCE):
     """The result and the messages of a command, in a process of its own."""
+    before += f"\nimport soul_mcp.search.upkeep as upkeep; upkeep._DOWNLOAD_SECONDS = {wait}"
     program = f"{before}\nfrom soul_mcp.__main__ import main; main()"
     line = [sys.executable, "-c", program, *arguments, "--json"]
     done = subprocess.run(line, capture_output=True, encoding="utf-8", timeout=PATIENCE)
@@ -111,10 +113,11 @@ def test_the_download_goes_on_past_a_plain_404_and_through_a_socks_proxy(hub, mo
 @pytest.mark.parametrize(
     ("trouble", "cause"), [("429", "429"), ("stall", "timed out"), ("stall on GET", "not arrived")]
 )
-def test_a_hub_in_trouble_is_waited_for_once_and_with_a_message(hub, home, trouble, cause):
+def test_a_hub_in_trouble_is_waited_for_once_and_with_a_message(hub, home, monkeypatch, trouble, cause):
     hub.trouble = trouble
-    impatient = "import soul_mcp.search.upkeep as upkeep; upkeep._DOWNLOAD_SECONDS = 3" * (trouble == "stall on GET")
-    found, said = command("recall", "dog", before=impatient)
+    with monkeypatch.context() as impatient:
+        impatient.setenv("HF_HUB_ETAG_TIMEOUT", "1" if trouble == "stall" else "100")
+        found, said = command("recall", "dog", wait=3 if trouble == "stall on GET" else PATIENCE)
     assert (found["mode"], found["hits"][0]["text"]) == ("lexical", FACT) and cause in said
     hub.seen.clear()
     assert cause in command("recall", "dog")[1]
