@@ -102,6 +102,13 @@ def test_only_app_builds_the_services_of_a_home(modules):
     assert next(module for module in modules if module.name == "app.py").calls() >= {"Memory", "Context", "Voice"}
 
 
+def test_files_are_renamed_and_deleted_in_one_place(modules):
+    """`store/disk.py` waits for a file that another program has open, as Windows requires."""
+    unguarded = ("os.replace", "os.rename", "os.remove", ".unlink", "shutil.rmtree", "shutil.move")
+    found = {module.name for module in modules if any(call.endswith(unguarded) for call in module.calls())}
+    assert found == {"store/disk.py"}
+
+
 def test_only_config_reads_the_environment(modules):
     def reads(tree):
         return any(isinstance(node, ast.Attribute) and node.attr in ("environ", "getenv") for node in ast.walk(tree))

@@ -12,6 +12,7 @@ from soul_mcp import limits
 from soul_mcp.jobs.cap import stored_number
 from soul_mcp.jobs.usage import Usage
 from soul_mcp.search import Hit
+from soul_mcp.store import disk
 from soul_mcp.store.dates import parse_time
 from soul_mcp.store.entries import new_id, stable_id
 from soul_mcp.store.log import Log
@@ -83,7 +84,7 @@ class OpenBatches:
 
     def remove(self, batch_id: str) -> None:
         with contextlib.suppress(OSError):
-            self._file(batch_id).unlink()
+            disk.delete(self._file(batch_id))
 
     def _file(self, batch_id: str) -> Path:
         return self._folder / f"{batch_id}.json"
@@ -92,7 +93,7 @@ class OpenBatches:
         for file in self._folder.glob("*.json"):
             with contextlib.suppress(OSError):
                 if time.time() - file.stat().st_mtime > _KEPT_SECONDS:
-                    file.unlink()
+                    disk.delete(file)
 
 
 class Failures:
