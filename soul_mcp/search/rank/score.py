@@ -55,7 +55,7 @@ class Scored:
     is_sure: Array
 
 
-def score(context: Context, ids: Array) -> Scored:
+def score(context: Context, ids: Array, unasked: bool) -> Scored:
     """Greetings and acknowledgements are left out."""
     view, vectors = context.view, context.vectors
     signals, has_word = _signals(context, ids)
@@ -66,6 +66,11 @@ def score(context: Context, ids: Array) -> Scored:
         scales *= len(meaning.tokens) > 0
         stand_in = context.matches.share(has_word[:, 0]) * (scales == 0) / 2
         signals["meaning"] = values @ context.direction * scales + stand_in
+        if unasked:
+            # The meaning of the reply and of a question just before pays only where very few hits are shown.
+            before = view.previous[ids]
+            turns = np.concatenate([view.next[ids], before * (view.traits[before] & cues.QUESTION > 0)])
+            signals["neighbours"] = vectors.cosines(turns, context.direction[None]).reshape(2, -1).sum(0)
         signals["tokens"] = _TOKENS_FROM_MEANING * signals["meaning"] + _TOKENS_FROM_WORDS * signals["words"]
     table = np.array(list(signals.values()), np.float32)
     order = (_weights(context, signals) @ table).argsort(kind="stable")[::-1]
@@ -219,6 +224,9 @@ def _word_sizes(context: Context) -> Array:
 def _match_cues(signals: Signals, total: Array, share: Array, best_evidence: float) -> Signals:
     """What says that a passage matches: the best hit bears on the query, and this one is of its kind."""
     one = np.ones(len(total), np.float32)
+    if "feedback" in signals:
+        # The multilingual model finds most texts alike, so only the difference from the best says much.
+        signals = signals | {"feedback gap": signals["feedback"] - signals["feedback"].max()}
     return signals | {"base": one, "best": one * best_evidence, "gap": total - total.max(), "share": share}
 
 

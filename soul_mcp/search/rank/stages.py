@@ -76,7 +76,7 @@ def _rank(context: Context, depths: tuple[int, ...], allowed: Array, unasked: bo
         ids = context.gather(depth)
         if not len(ids):
             return Ranking(ids, np.zeros(0))
-        scored = score(context, ids)
+        scored = score(context, ids, unasked)
         is_crowded = not unasked and int(np.count_nonzero(scored.relevance >= CLEAR)) >= depth * _CROWDED_SHARE
         if not is_crowded:
             break

@@ -117,6 +117,7 @@ ENGLISH = Tuning(
         "tokens": Weight(8.0, 3.0),
         "feedback": Weight(2.7, 1.5),
         "conversation": Weight(1.5, 1.5),
+        "neighbours": Weight(1.7, 0),
         "date": Weight(2.6, 2.6),
         "speaker": Weight(1.1, 1.1),
         "assistant": Weight(-3.4, -3.4),
@@ -144,8 +145,19 @@ ENGLISH = Tuning(
 )
 
 MULTILINGUAL = Tuning(
-    weights=ENGLISH.weights | {"words": Weight(3.2, 0.2), "tokens": Weight(6.5, 3.5)},
-    match=ENGLISH.match,
+    weights=ENGLISH.weights
+    | {"words": Weight(3.4, 0.4), "tokens": Weight(6.5, 3.6), "feedback": Weight(3.4, 2.0), "tells": Weight(0.8, 0.8)},
+    match={
+        "base": -1.1,
+        "best": 0.6,
+        "gap": 0.4,
+        "feedback gap": 10,
+        "meaning": 2.5,
+        "share": 3.2,
+        "tells": 3.0,
+        "fact": 0.9,
+        "assistant": -2.9,
+    },
     floor=Floor(base=-29.7, cosine=37.2, tokens=13, word_count=1.1, query_length=0.6, rule=0.7, crowd=1.35, talk=1.9),
     likeness=Likeness(
         restated=0.88, changed=0.8, changed_and_found=0.76, same_state=0.04, crowd=0.01, both_changed=0.1, step=0.04
