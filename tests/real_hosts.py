@@ -1,7 +1,7 @@
 """The real host programs against what `install` and the bundle give them. Run by `make hosts`, not by default.
 
-Needs claude, codex, gemini, mcpb, conformance, node and uv on PATH. Each host gets a temporary HOME, an empty
-environment and a loopback model. Only uv reaches a package index.
+Needs claude, codex, gemini, copilot, mcpb, conformance, node and uv on PATH. Each host gets a temporary HOME, an
+empty environment and a loopback model. Only uv reaches a package index.
 """
 
 import contextlib
@@ -21,10 +21,11 @@ import pytest
 from mcp import StdioServerParameters
 
 from support.harness import ROOT, command, connect, embed, put
-from support.hooks import QUESTION, recorded, remember_long_ago, run_hook
-from support.real_hosts import ClaudeCode, Codex, Gemini, bare_environment, run
+from support.hooks import QUESTION, recorded, remember, remember_long_ago, run_hook
+from support.real_hosts import ClaudeCode, Codex, Copilot, Gemini, bare_environment, run
 
 FACT = "The staging database listens on port 6543."
+RULE = "Never end an answer with a summary in bullet points."
 SCENARIOS = ("server-initialize", "ping", "tools-list", "server-sse-multiple-streams", "dns-rebinding-protection")
 
 
@@ -49,9 +50,16 @@ def bare(endpoint):
     return bare_environment(endpoint)
 
 
+def kept(home):
+    """The turns that are kept for good."""
+    files = sorted(file for file in home.rglob("*.md") if not {".state", ".history", "journal"} & set(file.parts))
+    lines = "".join(file.read_text("utf-8") for file in files).splitlines()
+    return [line for line in lines if line.startswith(("User: ", "Assistant: "))]
+
+
 def set_up(kind, endpoint, home, *options):
     host = kind(endpoint)
-    install(host.name, "--home", home, *options)
+    install(host.name, "--home", home, "--scope", "user", *options)
     host.approve_hooks()
     return host
 
@@ -88,7 +96,7 @@ def test_codex_reads_the_entry_and_doctor_sees_the_approval_of_its_hooks(endpoin
 def test_a_whole_turn_with_wake_recall_a_tool_call_and_the_record(kind, endpoint, home):
     remember_long_ago(home, FACT)
     put(home / "SOUL.md", "I am Wren.\n" + "A line of my identity.\n" * 200 + "That is all I am.\n")
-    host = set_up(kind, endpoint, home, "--approve")
+    host = set_up(kind, endpoint, home, "--approve", "--record")
     # Every host asks about the files tool unless it is approved.
     write = {"action": "write", "input": {"path": "boat.md", "text": "It is Petrel."}, "reasoning": "Keep a note."}
     first, _ = host.ask(QUESTION, answer="It is 6543.", first_call=("files", write))
@@ -102,10 +110,61 @@ def test_a_whole_turn_with_wake_recall_a_tool_call_and_the_record(kind, endpoint
     assert recorded(home)[2:] == ["User: And where is the jam?", "Assistant: On the shelves."]
 
 
+def test_copilot_gets_the_wake_and_a_recalled_memory_and_its_subagent_the_rules(endpoint, home):
+    remember_long_ago(home, FACT)
+    remember(home, RULE)
+    put(home / "SOUL.md", "I am Wren.")
+    copilot = set_up(Copilot, endpoint, home)
+    endpoint.script(copilot.delegates("Look up the port."), copilot.says("The file says 6543."))
+    first, subagents, _ = copilot.ask(QUESTION, answer="It is 6543.")
+    assert first.count("I am Wren.") == first.count(FACT) == subagents.count(RULE) == 1
+    copilot.ask("And where is the jam?", answer="On the shelves.", resume=True)
+    said = [QUESTION, "It is 6543.", "And where is the jam?", "On the shelves."]
+    assert [turn.partition(": ")[2] for turn in kept(home)] == said
+
+
+def converse(host, home, prompt, answer):
+    """One turn in a terminal. Gives the request that holds the prompt."""
+    host.endpoint.requests.clear()
+    host.endpoint.default = host.says(answer)
+    with host.in_terminal(prompt) as terminal:
+        terminal.wait(lambda: f"Assistant: {answer}" in kept(home))
+    return next(text for text in main_requests(host.endpoint) if prompt in text)
+
+
+def main_requests(endpoint):
+    """In a terminal, a host also asks the model for such things as a title, and offers it no tools then."""
+    return [json.dumps(request.body, ensure_ascii=False) for request in endpoint.requests if request.body.get("tools")]
+
+
+def test_a_script_is_kept_but_is_never_the_last_conversation(endpoint, home):
+    codex, claude = (set_up(kind, endpoint, home) for kind in (Codex, ClaudeCode))
+    converse(codex, home, "Start on the wishlist.", "The wishlist has a table now.")
+    for host in (claude, codex, claude):
+        (request,) = host.ask("Check the links.", answer=f"No dead link, says {host.name}.")
+        assert "The wishlist has a table now." in request and '- You: \\"No dead link' not in request
+    assert len(kept(home)) == 8
+
+
+def test_after_a_clear_claude_code_gets_its_own_conversation_and_not_another_windows(endpoint, home):
+    claude = set_up(ClaudeCode, endpoint, home)
+    endpoint.default = claude.says("The fence is green.")
+    with claude.in_terminal("Paint the fence.") as terminal:
+        terminal.wait(lambda: len(kept(home)) == 2)
+        converse(claude, home, "Mend the roof.", "The roof is tight.")
+        endpoint.default = claude.says("Morning.")
+        terminal.type("/clear")
+        terminal.wait(seconds=3)
+        terminal.type("Good morning.")
+        terminal.wait(lambda: len(kept(home)) == 6)
+    request = next(text for text in main_requests(endpoint) if "Good morning." in text)
+    assert "The fence is green." in request and "The roof is tight." not in request
+
+
 def test_what_is_told_in_one_host_reaches_the_others_with_no_tool_call(endpoint, home):
     codex, claude, gemini = (set_up(kind, endpoint, home) for kind in (Codex, ClaudeCode, Gemini))
-    codex.ask(FACT, answer="Noted.")
-    (request,) = claude.ask("Drop the gift cards, and start on the wishlist.", answer="The wishlist has a table now.")
+    converse(codex, home, FACT, "Noted.")
+    request = converse(claude, home, "Drop the gift cards, and start on the wishlist.", "The wishlist has a table now.")
     assert FACT in request
     (request,) = claude.ask("Good morning.", answer="Morning.")
     assert "start on the wishlist" in request and "The wishlist has a table now." in request and FACT not in request
@@ -123,8 +182,7 @@ def test_claude_code_gets_the_tools_as_they_are_and_molts_on_a_compaction(endpoi
         for tool in soul.run("list_tools").tools:
             assert sent[f"mcp__soul__{tool.name}"]["input_schema"] == tool.input_schema
             assert sent[f"mcp__soul__{tool.name}"]["description"] == tool.description
-    memory = (home / "MEMORY.md").read_text("utf-8")
-    assert f"User: {QUESTION}" in memory and "Assistant: It is 6543." in memory
+    assert kept(home) == [f"User: {QUESTION}", "Assistant: It is 6543."]
 
     claude.ask("/compact", answer="<analysis>Notes.</analysis>\n<summary>We found the port.</summary>", resume=True)
     (entry,) = (home / "journal").iterdir()
@@ -165,7 +223,7 @@ def test_the_plugin_is_valid_and_brings_the_server_and_the_hooks(kind, endpoint)
     assert re.search(r"soul.*Connected", host.run("mcp", "list"))
     (request,) = host.ask(QUESTION, answer="I do not know.")
     assert "I am Wren." in request
-    assert recorded(home) == [f"User: {QUESTION}", "Assistant: I do not know."]
+    assert kept(home) == [f"User: {QUESTION}", "Assistant: I do not know."]
 
 
 @pytest.fixture(scope="module")

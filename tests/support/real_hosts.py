@@ -1,9 +1,14 @@
-"""Claude Code, Codex and Gemini CLI as real programs, each talking to a scripted model in its own format."""
+"""Claude Code, Codex, Gemini CLI and Copilot as real programs, each talking to a scripted model in its own format."""
 
+import contextlib
 import json
 import os
+import re
+import select
 import shutil
+import signal
 import subprocess
+import time
 from pathlib import Path
 
 from support.harness import ROOT, Answer, put
@@ -35,6 +40,34 @@ def streamed(*events):
     return Answer(headers={"Content-Type": "text/event-stream"}, body=body.encode())
 
 
+class Terminal:
+    """A host as a person uses it. Without a terminal, hosts mark a run as unattended."""
+
+    def __init__(self, descriptor):
+        self._descriptor = descriptor
+        self._shown = b""
+
+    @property
+    def screen(self):
+        """All that was ever shown, without colours, movements or spaces."""
+        return re.sub(r"\x1b\[[\d;?<>= ]*[a-zA-Z]|\s", "", self._shown.decode(errors="replace"))
+
+    def type(self, line):
+        os.write(self._descriptor, line.encode())
+        # A line end that comes with the text would be taken for a part of a paste.
+        self.wait(seconds=1)
+        os.write(self._descriptor, b"\r")
+
+    def wait(self, until=None, seconds=25):
+        give_up = time.monotonic() + seconds
+        while not (until and until()) and time.monotonic() < give_up:
+            if select.select([self._descriptor], [], [], 0.05)[0]:
+                self._shown += (new := os.read(self._descriptor, 65536))
+                if b"\x1b[6n" in new:
+                    os.write(self._descriptor, b"\x1b[1;1R")
+        assert until is None or until(), re.sub(r"[^ -~]", "", self.screen)[-1500:]
+
+
 class RealHost:
     def __init__(self, endpoint):
         self.endpoint = endpoint
@@ -52,16 +85,35 @@ class RealHost:
         self.run(*self.turn(prompt, resume))
         return [json.dumps(request.body, ensure_ascii=False) for request in self.endpoint.requests]
 
+    @contextlib.contextmanager
+    def in_terminal(self, prompt):
+        import pty
+        import termios
+
+        ours, theirs = pty.openpty()
+        termios.tcsetwinsize(theirs, (50, 200))
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+        line, env = [shutil.which(self.program), *self.terminal_options, prompt], self.env | {"TERM": "xterm-256color"}
+        with subprocess.Popen(line, env=env, start_new_session=True, **pipes) as process:
+            try:
+                yield Terminal(ours)
+            finally:
+                os.killpg(process.pid, signal.SIGKILL)
+                os.close(ours)
+                os.close(theirs)
+
     def approve_hooks(self):
         """Only Codex asks for this."""
 
 
 class ClaudeCode(RealHost):
     name, program = "claude-code", "claude"
+    terminal_options = ("--permission-mode", "default")
 
     def __init__(self, endpoint):
         super().__init__(endpoint)
-        put(Path.home() / ".claude.json", {"projects": {str(Path.cwd()): {"hasTrustDialogAccepted": True}}})
+        answers = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": ["scripted-key"]}}
+        put(Path.home() / ".claude.json", answers | {"projects": {str(Path.cwd()): {"hasTrustDialogAccepted": True}}})
         self.env |= {
             "ANTHROPIC_BASE_URL": endpoint.url,
             "ANTHROPIC_API_KEY": "scripted-key",
@@ -81,7 +133,14 @@ class ClaudeCode(RealHost):
         return self._message({"type": "text", "text": ""}, {"type": "text_delta", "text": text}, "end_turn")
 
     def calls(self, tool, arguments):
-        block = {"type": "tool_use", "id": "toolu_1", "name": f"mcp__soul__{tool}", "input": {}}
+        return self._uses(f"mcp__soul__{tool}", arguments)
+
+    def delegates(self, task):
+        arguments = {"description": "A task", "prompt": task, "subagent_type": "general-purpose"}
+        return self._uses("Agent", arguments | {"run_in_background": False})
+
+    def _uses(self, tool, arguments):
+        block = {"type": "tool_use", "id": "toolu_1", "name": tool, "input": {}}
         return self._message(block, {"type": "input_json_delta", "partial_json": json.dumps(arguments)}, "tool_use")
 
     def _message(self, block, delta, stop_reason):
@@ -99,6 +158,7 @@ class ClaudeCode(RealHost):
 
 class Codex(RealHost):
     name = program = "codex"
+    terminal_options = ("--no-daemon",)
     # What the model reports. A number near its window makes Codex compact before the next turn.
     tokens_used = 10
 
@@ -108,7 +168,9 @@ class Codex(RealHost):
             Path.home() / ".codex" / "config.toml",
             'model = "gpt-5.5"\nmodel_provider = "scripted"\ncheck_for_update_on_startup = false\n'
             "[analytics]\nenabled = false\n[features]\nplugins = false\n"
-            f'[model_providers.scripted]\nname = "scripted"\nbase_url = "{endpoint.url}/v1"\nwire_api = "responses"\n',
+            '[notice.model_migrations]\n"gpt-5.5" = "gpt-6-sol"\n'
+            f'[model_providers.scripted]\nname = "scripted"\nbase_url = "{endpoint.url}/v1"\nwire_api = "responses"\n'
+            f'[projects.{json.dumps(str(Path.cwd()))}]\ntrust_level = "trusted"\n',
         )
 
     def turn(self, prompt, resume):
@@ -145,6 +207,10 @@ class Codex(RealHost):
             return self._response(call | {"arguments": json.dumps(arguments)})
 
         return call_if_offered
+
+    def delegates(self, task):
+        call = {"type": "function_call", "call_id": "call_1", "namespace": "multi_agent_v1", "name": "spawn_agent"}
+        return self._response(call | {"arguments": json.dumps({"message": task})})
 
     def _response(self, item):
         response = {"id": f"resp_{os.urandom(6).hex()}"}
@@ -197,7 +263,7 @@ class Gemini(RealHost):
 class Copilot(RealHost):
     """Copilot's command line, which runs the hooks that `install vscode --scope user` writes."""
 
-    name, program, scope = "vscode", "copilot", "user"
+    name, program = "vscode", "copilot"
 
     def __init__(self, endpoint):
         super().__init__(endpoint)

@@ -28,8 +28,8 @@ _AGENT_MEMORY = re.compile(
     r"|memories/memory_summary\.md|memory-tool/memories/[^/]+)$"
 )
 # Hermes and others put this on a line between two facts.
-_SEPARATOR = re.compile(r"^[ \t]*§[ \t]*$", re.MULTILINE)
-_BULLET = r"(?:[-*+]|\d+[.)])[ \t]+"
+_SEPARATOR = re.compile(r"^[^\S\n]*§[^\S\n]*$", re.MULTILINE)
+_BULLET = r"(?:[-*+]|\d+[.)])[^\S\n]+"
 # A line of an index, whose facts are in the file that it links to.
 _LINK_TO_NOTE = re.compile(r"\W*\[[^\]\n]*\]\([^):\n]*\.md\).*")
 
