@@ -52,8 +52,7 @@ def bare(endpoint):
 
 def kept(home):
     """The turns that are kept for good."""
-    files = sorted(file for file in home.rglob("*.md") if not {".state", ".history", "journal"} & set(file.parts))
-    lines = "".join(file.read_text("utf-8") for file in files).splitlines()
+    lines = "".join(file.read_text("utf-8") for file in sorted(home.glob("conversations/*/*.md"))).splitlines()
     return [line for line in lines if line.startswith(("User: ", "Assistant: "))]
 
 
@@ -123,18 +122,66 @@ def test_copilot_gets_the_wake_and_a_recalled_memory_and_its_subagent_the_rules(
     assert [turn.partition(": ")[2] for turn in kept(home)] == said
 
 
-def converse(host, home, prompt, answer):
-    """One turn in a terminal. Gives the request that holds the prompt."""
-    host.endpoint.requests.clear()
-    host.endpoint.default = host.says(answer)
+def converse(host, home, prompt, answer, first=None, until=""):
+    """One turn in a terminal. Gives the request that holds the prompt, to which `first` may be the model's reply.
+
+    It lasts `until` some other request than the conversation's own holds that text.
+    """
+    endpoint, waiting = host.endpoint, [first] if first else []
+
+    def model(request):
+        return reply_to(request, waiting.pop() if waiting and is_main(request) else host.says(answer))
+
+    def has_ended():
+        others = [text for text in main_requests(endpoint) if prompt not in text]
+        return f"Assistant: {answer}" in kept(home) and until in "".join(others)
+
+    endpoint.requests.clear()
+    endpoint.default = model
     with host.in_terminal(prompt) as terminal:
-        terminal.wait(lambda: f"Assistant: {answer}" in kept(home))
-    return next(text for text in main_requests(host.endpoint) if prompt in text)
+        terminal.wait(has_ended)
+        terminal.wait(seconds=2)
+    assert not re.search(r"hook(says|reported|error|failed)", terminal.screen, re.IGNORECASE)
+    return next(text for text in main_requests(endpoint) if prompt in text)
+
+
+def reply_to(request, reply):
+    return reply(request) if callable(reply) else reply
+
+
+def is_main(request):
+    """In a terminal, a host also asks the model for such things as a title, and offers it next to no tools then."""
+    return len(request.body.get("tools") or ()) > 1
 
 
 def main_requests(endpoint):
-    """In a terminal, a host also asks the model for such things as a title, and offers it no tools then."""
-    return [json.dumps(request.body, ensure_ascii=False) for request in endpoint.requests if request.body.get("tools")]
+    return [json.dumps(request.body, ensure_ascii=False) for request in endpoint.requests if is_main(request)]
+
+
+@pytest.mark.parametrize("kind", [ClaudeCode, Codex])
+def test_a_correction_is_offered_applied_in_one_call_and_reaches_the_next_conversation(kind, endpoint, home):
+    correction = "ugh, stop with the bullet point summaries. I never want those"
+    host = set_up(kind, endpoint, home, "--approve")
+    converse(host, home, correction, "Understood.")
+
+    def settle(request):
+        sent = json.dumps(request.body)
+        batch, turn = re.search(r'batch \\"(\w+)', sent)[1], re.search(r"- user (\w+), [^\n]{,40}ugh, stop", sent)[1]
+        change = {"text": RULE, "source": turn, "quote": "stop with the bullet point summaries"}
+        arguments = {"action": "apply", "input": {"batch": batch, "changes": [change]}, "reasoning": "Keep a rule."}
+        return reply_to(request, host.calls("learn", arguments))
+
+    converse(host, home, "Rename the helper function.", "It is renamed.", first=settle)
+    # One request led to the call, and one to the answer. A second reply would need a third.
+    assert len(main_requests(endpoint)) == 2
+    assert kept(home)[2:] == ["User: Rename the helper function.", "Assistant: It is renamed."]
+
+    task = "List the dead links."
+    request = converse(host, home, "Check the site.", "Checked.", first=host.delegates(task), until=task)
+    assert RULE in request.partition("# Profile")[2].partition("\\n\\n#")[0]
+    subagents = next(text for text in main_requests(endpoint) if task in text and "Check the site." not in text)
+    assert subagents.count(RULE) == 1
+    assert f"User: {task}" not in kept(home)
 
 
 def test_a_script_is_kept_but_is_never_the_last_conversation(endpoint, home):

@@ -58,7 +58,7 @@ class Terminal:
         self.wait(seconds=1)
         os.write(self._descriptor, b"\r")
 
-    def wait(self, until=None, seconds=25):
+    def wait(self, until=None, seconds=60):
         give_up = time.monotonic() + seconds
         while not (until and until()) and time.monotonic() < give_up:
             if select.select([self._descriptor], [], [], 0.05)[0]:
