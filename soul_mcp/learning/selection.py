@@ -91,7 +91,7 @@ def _shown(search: Search, turn: Hit, least: float) -> ShownTurn | None:
     if turn.unattended:
         return None
     if answer := words_of(turn, "Assistant"):
-        if telling.chance_of_finding(answer) < telling.TELLS:
+        if telling.chance_of_finding(answer) < telling.MAY_HOLD_FINDING:
             return None
         # The prompt has the symptom, by which the finding is to be recalled.
         symptom = evidence.shown(evidence.split(said_before(search, turn)), _AFTER_CHARS)

@@ -101,7 +101,7 @@ class Learning:
     def seems_telling(self, prompt: str) -> bool:
         """Whether the words that the person surely typed seem to tell something lasting."""
         own_words = evidence.words_in(evidence.split(prompt), evidence.Voice.OWN)
-        return not is_steering(own_words) and self._search.chance_of_telling(own_words) >= telling.TELLS
+        return not is_steering(own_words) and self._search.chance_of_telling(own_words) >= telling.CLEARLY_TELLS
 
     def offer_with_prompt(self, conversation: str, is_first: bool, room: int) -> offers.Offer | None:
         """Count a prompt, and give a small batch of at most `room` characters if one is due."""

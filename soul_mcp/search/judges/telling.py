@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 
 # From this chance on a turn counts as telling. A review that was asked for also shows those that only may be.
 TELLS, MAY_TELL = 0.5, 0.15
+# A suggestion to remember interrupts the work at hand, so it takes more.
+CLEARLY_TELLS = 0.6
+# Few answers hold a finding, so even this chance makes one worth a look.
+MAY_HOLD_FINDING = 0.3
 # The labels of the prompts that tell nothing.
 PASSED_OVER = ("task", "chat")
 # A person speaks before or after whatever they paste, so only this much of each end of a text is read.
