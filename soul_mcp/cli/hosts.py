@@ -11,8 +11,7 @@ from soul_mcp import config
 from soul_mcp.cli.common import emit, home_option, json_option, project_option, say
 from soul_mcp.exceptions import InvalidArgument, SoulError
 from soul_mcp.install.choices import Choices
-from soul_mcp.install.host import Host
-from soul_mcp.install.hosts import HOSTS
+from soul_mcp.install.hosts import HOSTS, Host
 from soul_mcp.wording import counted
 
 if TYPE_CHECKING:
@@ -83,7 +82,7 @@ def install(
     """
     if (model or base_url or key is not None) and provider in (None, "none"):
         raise InvalidArgument("--model, --base-url, --key and --no-key belong to a provider. Add --provider.")
-    if (record or capture) and (hooks is False or (name and not HOSTS[name].hooks)):
+    if (record or capture) and (hooks is False or (name and not HOSTS[name].events)):
         raise InvalidArgument("--record and --capture work through hooks, and there are none here. Leave them out.")
     chosen_home = config.given(home) or config.env("SOUL_HOME")
     choices = Choices(

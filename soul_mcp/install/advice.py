@@ -1,12 +1,13 @@
 """What `install` tells the person: what is stored and where, and what is left for them to do."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from soul_mcp.config import VENDOR_KEYS
 from soul_mcp.install import server_entry
 from soul_mcp.install.choices import Choices
-from soul_mcp.install.host import Host, Variables
 from soul_mcp.install.hostfile import Json
+from soul_mcp.install.hosts import Host, Variables
 from soul_mcp.install.keys import KEY_FILE
 
 
@@ -30,35 +31,33 @@ def about_the_model(host: Host, server: server_entry.Merged, choices: Choices) -
             yield f"No API key is stored. Set {names} in the environment that {host.title} starts in."
 
 
-def about_kept_turns(server: Json, hook_line: list[str] | None) -> str:
+def about_kept_turns(host: Host, home: Path, hook_line: list[str] | None) -> Iterator[str]:
     from soul_mcp.memory.record import KEPT_DAYS
 
-    if hook_line is None:
-        return "There are no hooks, so memories come only when the agent asks for them. --hooks adds them."
-    home = server_entry.home_of(server)
     turns = "Each prompt that you type and each final answer, with credentials masked and without tool output,"
     keeping_out = "Text in <private>…</private> is never kept, nor anything after `soul-mcp pause`."
-    if "--capture" in hook_line:
-        return (
-            f"{turns} is kept for good as markdown in {home / 'conversations'}, or in a project's own such folder. "
-            f"It goes wherever you sync or copy that home. {keeping_out} "
-            f"--record keeps it only for {KEPT_DAYS} days on this machine, and --no-record keeps nothing."
-        )
-    if "--record" in hook_line:
-        return (
-            f"{turns} is recorded for {KEPT_DAYS} days in {home / '.state' / 'record'}, which stays out of git. "
-            f"{keeping_out} --capture keeps it for good, and --no-record keeps nothing."
-        )
-    return "Your prompts and the answers are not kept. --capture keeps them."
+    if not host.events:
+        return
+    if hook_line is None:
+        yield "There are no hooks, so memories come only when the agent asks for them. --hooks adds them."
+    elif "--capture" in hook_line:
+        yield f"{turns} is kept for good in {home / 'conversations'}, or in a project's own such folder."
+        yield f"That goes wherever you sync or copy the home. {keeping_out}"
+        yield f"--record keeps turns only for {KEPT_DAYS} days on this machine, and --no-record keeps none."
+    elif "--record" in hook_line:
+        yield f"{turns} is recorded for {KEPT_DAYS} days in {home / '.state' / 'record'}, which stays out of git."
+        yield f"{keeping_out} --capture keeps turns for good, and --no-record keeps none."
+    else:
+        yield "Your prompts and the answers are not kept. --capture keeps them."
 
 
-def about_approval(host: Host, scope: str, tools_approved: bool, hooks_need_approval: bool) -> Iterator[str]:
+def about_approval(host: Host, scope: str, server: Json, has_rule: bool, hooks_need_approval: bool) -> Iterator[str]:
     left = []
     if scope == "project":
         left.append(f"{host.title} uses a project's settings only once you trust them.")
-    if not tools_approved:
+    if not (has_rule or (host.approval_fields and server.items() >= host.approval_fields.items())):
         left.append(host.approval_advice)
-    if host.hooks and host.hooks.approval_advice and hooks_need_approval:
-        left.append(host.hooks.approval_advice)
+    if host.hooks_approval_advice and hooks_need_approval:
+        left.append(host.hooks_approval_advice)
     for advice in left:
         yield f"Left for you to approve: {advice}"

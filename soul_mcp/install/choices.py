@@ -33,14 +33,6 @@ class Choices:
     # Variables that set up the index, on which the server and the hooks must agree.
     index: dict[str, str] = field(default_factory=dict)
 
-    def keep(self, earlier: Keep) -> Keep:
-        """Only --capture and --record can widen what was kept before."""
-        if self.capture:
-            return "capture"
-        if self.record is not None:
-            return "record" if self.record else "nothing"
-        return "record" if earlier == "capture" and self.capture is False else earlier
-
 
 @dataclass(frozen=True)
 class Remembered:
@@ -58,6 +50,14 @@ class Remembered:
             found = cls(**json.loads(read_bytes(_file_for(host_file)) or b"{}"))
             return found if found.keep in get_args(Keep) else replace(found, keep="nothing")
         return cls(keep="nothing")
+
+    def updated_by(self, choices: Choices) -> "Remembered":
+        """Only --capture and --record can widen what is kept."""
+        keep: Keep = "record" if self.keep == "capture" and choices.capture is False else self.keep
+        if choices.capture or choices.record is not None:
+            keep = "capture" if choices.capture else "record" if choices.record else "nothing"
+        hooks = bool(self.hooks or choices.record or choices.capture) if choices.hooks is None else choices.hooks
+        return replace(self, hooks=hooks, keep=keep, store_key=bool(choices.store_key))
 
     def save(self, host_file: Path) -> None:
         """The defaults need no file."""

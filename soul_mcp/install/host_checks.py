@@ -13,8 +13,8 @@ from soul_mcp.hooks.options import VARIABLE_OF, Options
 from soul_mcp.install import commands, hook_entries, keys, server_entry
 from soul_mcp.install.choices import Remembered
 from soul_mcp.install.findings import Result
-from soul_mcp.install.host import HookSettings, Host, Variables
 from soul_mcp.install.hostfile import HostFile, Json, in_repository
+from soul_mcp.install.hosts import Host, Variables
 from soul_mcp.providers.model import fault
 
 _START_SECONDS = 60
@@ -39,8 +39,8 @@ class HostCheck:
                 yield "fault", f"{self._path}: {message}"
             if not faults:
                 yield "ok", f"{self._path}: {_summary(server)}"
-        if self.host.hooks:
-            yield from self._check_hooks(self.host.hooks, server)
+        if self.host.events:
+            yield from self._check_hooks(self.host, server)
 
     def _program_faults(self, server: Json) -> Iterator[str]:
         line = commands.line_of(server)
@@ -80,32 +80,29 @@ class HostCheck:
     def _can_have_key(self, server: Json) -> bool:
         return server_entry.has_key(server) or self.host.variables is not Variables.NEVER
 
-    def _check_hooks(self, hooks: HookSettings, server: Json) -> Iterator[Result]:
-        file = HostFile(hooks.file(self._scope))
+    def _check_hooks(self, host: Host, server: Json) -> Iterator[Result]:
+        file = HostFile(host.hooks_file(self._scope))
         follow = Remembered.read(self._path).hooks
-        lines = hook_entries.OurHooks(file, hooks, [server_entry.home_of(server)], follow).lines
+        lines = hook_entries.OurHooks(file, host, [server_entry.home_of(server)], follow).lines
         if not lines:
             if server:
-                yield (
-                    "note",
-                    f"There are no hooks, so memories come only when asked for. Run {self._install} with --hooks.",
-                )
+                yield "note", f"With no hooks, memories come only when asked for. Run {self._install} with --hooks."
             return
-        mendable = [fault for line in lines.values() for fault in _hook_faults(hooks, line, server)]
-        wanted = {event for line in lines.values() for event in hook_entries.wanted_events(hooks, line)}
+        mendable = [fault for line in lines.values() for fault in _hook_faults(host, line, server)]
+        wanted = {event for line in lines.values() for event in hook_entries.wanted_events(host, line)}
         # Earlier versions wrote no hooks for these, and theirs still work.
-        newer = {event for event, kind in hooks.protocol.events.items() if kind in (Kind.SUBAGENT, Kind.CLEAR)}
+        newer = {event for event, kind in host.events.items() if kind in (Kind.SUBAGENT, Kind.CLEAR)}
         if missing := sorted(wanted - lines.keys() - newer):
             mendable.append(f"there is no hook for {', '.join(missing)}.")
-        faults = [*hooks.faults(file.value), *(f"{fault} Run {self._install}." for fault in mendable[:1])]
+        faults = [*host.hook_faults(file.value), *(f"{fault} Run {self._install}." for fault in mendable[:1])]
         for message in faults:
             yield "fault", f"{file.path}: {message}"
         if not faults:
             yield "ok", f"{file.path}: hooks for {', '.join(lines)}"
         if missing := sorted((newer & wanted) - lines.keys()):
             yield "note", f"There is no hook for {' or '.join(missing)} yet. {self._install} adds what is missing."
-        if hooks.await_approval(self._scope):
-            yield "note", hooks.approval_advice
+        if host.hooks_await_approval(self._scope):
+            yield "note", host.hooks_approval_advice
 
 
 def _summary(server: Json) -> str:
@@ -115,7 +112,7 @@ def _summary(server: Json) -> str:
     return f"{summary}, embedding model {embedding_model} as the entry sets" if embedding_model else summary
 
 
-def _hook_faults(hooks: HookSettings, line: list[str], server: Json) -> Iterator[str]:
+def _hook_faults(host: Host, line: list[str], server: Json) -> Iterator[str]:
     if not which(line[0]):
         yield f"the hooks' program {line[0]} does not exist."
     try:
@@ -123,7 +120,7 @@ def _hook_faults(hooks: HookSettings, line: list[str], server: Json) -> Iterator
     except InvalidArgument as error:
         yield str(error)
         return
-    if options.host != hooks.protocol.name:
+    if options.host != host.name:
         yield f"the hooks expect the events of {options.host}."
     if not server:
         return

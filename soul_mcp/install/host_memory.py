@@ -10,7 +10,7 @@ from soul_mcp.config import Config
 from soul_mcp.exceptions import SoulError
 from soul_mcp.importers.service import NothingToImport, import_path
 from soul_mcp.install.choices import Remembered
-from soul_mcp.install.host import Host
+from soul_mcp.install.hosts import Host
 from soul_mcp.store.author import COMMAND_LINE, Author, acting_as
 from soul_mcp.wording import counted
 
@@ -24,7 +24,7 @@ def offer(host: Host, scope: str, home: Path, wanted: bool | None, ask: Ask | No
     """Import it if that is `wanted`, or if the person agrees. Gives what they should be told."""
     file = host.servers_file(scope)
     remembered = Remembered.read(file)
-    places = [place for place in host.memory_places() if place.exists()]
+    places = [place for name in host.memory_places if (place := host.settings_folder() / name).exists()]
     notes: list[str] = []
     if places and (remembered.offer_import if wanted is None else wanted):
         with App(Config.load(str(home), "none")) as app, acting_as(Author(COMMAND_LINE)):

@@ -7,8 +7,8 @@ from soul_mcp import config
 from soul_mcp.exceptions import Conflict
 from soul_mcp.install import commands, keys
 from soul_mcp.install.choices import Choices
-from soul_mcp.install.host import SERVER_NAME, Host, Variables
 from soul_mcp.install.hostfile import HostFile, Json
+from soul_mcp.install.hosts import SERVER_NAME, Host, Variables
 from soul_mcp.install.keys import KEY, KEY_FILE, KeyFiles
 from soul_mcp.store.secrets import masked
 

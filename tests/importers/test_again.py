@@ -144,3 +144,12 @@ def test_a_rule_that_cannot_be_read_forgets_no_import(home, tmp_path):
     with pytest.raises(SoulError, match="cannot be read"):
         bring(home, vault)
     assert live(home) == ["birds\n\nOwls hunt."]
+
+
+def test_a_turn_is_not_doubled_when_more_of_it_is_masked_than_at_its_first_import(home, tmp_path):
+    said = "Use DB_PASSWORD={}, and the password for the router is hunter2x"
+    source = put(tmp_path / "chats.json", [chatgpt_chat("a", said.format("swordfish"))])
+    early = f"User: {said.format(MASK)}"
+    turn = Entry(stable_id("chatgpt", "a 1", early), early, datetime.fromtimestamp(MARCH, UTC), conversation="a")
+    put(home / "imports" / "chats" / "00001-chatgpt.md", entries.render(turn))
+    assert bring(home, source).imported == 0

@@ -188,6 +188,6 @@ def test_on_windows_the_whole_line_is_the_command_since_vs_code_drops_args(monke
     line = [python, "-m", "soul_mcp", "hook"]
     with monkeypatch.context() as patch:
         patch.setattr(sys, "platform", "win32")
-        (hook,) = hook_entries.with_hooks({}, HOSTS["claude-code"].hooks, line)["hooks"]["SessionStart"][0]["hooks"]
+        (hook,) = hook_entries.with_hooks({}, HOSTS["claude-code"], line)["hooks"]["SessionStart"][0]["hooks"]
     assert hook["command"] == command and hook.get("shell") == shell and "args" not in hook
     assert commands.from_shell(command) == (line if shell else command.split())

@@ -110,3 +110,10 @@ def test_a_linked_dotfile_stays_a_link_with_its_permissions_and_gets_no_key(tmp_
     assert file_of("cursor").is_symlink() and stat.S_IMODE(real.stat().st_mode) == 0o664
     assert holders(tmp_path) == [key_file("cursor")]
     assert list(files_under(tmp_path / "dotfiles")) == [real]
+
+
+def test_the_choice_to_store_no_key_sticks(monkeypatch):
+    monkeypatch.setenv("SOUL_API_KEY", KEY)
+    for options, is_stored in ((["--no-key"], False), (["--model", "other"], False), (["--key"], True)):
+        run("install", "cursor", "--provider", "openai", *options)
+        assert ("SOUL_API_KEY_FILE" in server_of("cursor")["env"]) == is_stored

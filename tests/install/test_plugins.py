@@ -23,7 +23,7 @@ def read(path):
 @pytest.mark.parametrize("name", ["claude-code", "gemini"])
 def test_a_plugin_has_the_hooks_that_install_writes(name):
     line = ["soul-mcp", "hook", "--host", name, "--capture", "--plugin"]
-    assert read(f"plugins/{name}/hooks/hooks.json") == hook_entries.with_hooks({}, HOSTS[name].hooks, line)
+    assert read(f"plugins/{name}/hooks/hooks.json") == hook_entries.with_hooks({}, HOSTS[name], line)
 
 
 @pytest.mark.parametrize("path", MANIFESTS)

@@ -9,7 +9,7 @@ from soul_mcp.install.hostfile import HostFile
 from soul_mcp.install.hosts import HOSTS
 
 KEY = "made-up-" + "key-0123456789"
-WITH_HOOKS = [name for name, host in HOSTS.items() if host.hooks]
+WITH_HOOKS = [name for name, host in HOSTS.items() if host.events]
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions, links or shell")
 
 
@@ -22,12 +22,12 @@ def server_of(name, scope=None):
 
 
 def hooks_file(name="claude-code", scope=None):
-    return HOSTS[name].hooks.file(scope or HOSTS[name].default_scope)
+    return HOSTS[name].hooks_file(scope or HOSTS[name].default_scope)
 
 
 def hook_lines(name):
     """Our command line for each event."""
-    return hook_entries.OurHooks(HostFile(hooks_file(name)), HOSTS[name].hooks, [], follow=True).lines
+    return hook_entries.OurHooks(HostFile(hooks_file(name)), HOSTS[name], [], follow=True).lines
 
 
 def files_under(folder):

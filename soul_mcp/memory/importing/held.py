@@ -62,8 +62,8 @@ class Held:
         self._note_replacements(data)
         if unkeyed := {entry_id for entry_id, fields in headings.items() if b" conversation=" not in fields}:
             self.unkeyed[path] = unkeyed
-            for entry in blocks.holding(data, MASK.encode()):
-                self._masked[format_of(path), entry.text.partition(MASK)[0][:_OPENING_CHARS]].append(entry)
+        for entry in blocks.holding(data, MASK.encode()):
+            self._masked[format_of(path), entry.text.partition(MASK)[0][:_OPENING_CHARS]].append(entry)
 
     def _note_replacements(self, data: bytes) -> None:
         for newer, replaced in _REPLACES.findall(data) if b"replaces=" in data else ():
