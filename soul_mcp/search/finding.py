@@ -51,6 +51,8 @@ def find(now: Snapshot, query: Query, scope: Scope, page: Page, unasked: bool) -
     return Found(
         _read(now, ranking, rows, page.offset),
         "hybrid" if now.vectors else "lexical",
+        # What has yet to be embedded is found by its words alone, which is not enough for `all`.
+        complete=not (page.all and now.vectors and len(now.vectors.waiting)),
         total=int(np.count_nonzero(counts)),
         more=int(np.count_nonzero(counts[page.offset + len(rows) :])),
         is_cut=ranking.is_cut,

@@ -87,7 +87,8 @@ class Search:
             read = Query(query, also, embedder)
             with snapshot(db, embedder) as now:
                 found = finding.find(now, read, scope, asked, unasked)
-                found = replace(found, complete=complete, problems=self._index.problems(now.db, scope.projects))
+                problems = self._index.problems(now.db, scope.projects)
+                found = replace(found, complete=complete and found.complete, problems=problems)
                 # The watcher may not yet have told that a hit's file was edited, deleted or made private.
                 paths = {shown.path for hit in found.hits for shown in (hit, *hit.then)}
                 return found, complete and self._index.mark_if_behind(now.db, paths)

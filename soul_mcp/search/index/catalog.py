@@ -47,10 +47,14 @@ _COLUMNS = {
     "via": np.int32,
     "tags": np.int32,
 }
-# What follows from those columns, and is worked out for each row as it is loaded.
+# What follows from those columns. It is worked out as a row is loaded, so that a new turn costs a large home little.
 _DERIVED = {
     # Whether a passage opens its record.
     "first": np.bool_,
+    # The number that `Catalog` gives to its project, which is quicker to compare than the key. 0 for a free id.
+    "project": np.uint16,
+    # Whether it is replaced or a second copy, as few are.
+    "may_be_hidden": np.bool_,
     # Who said it, if that is someone who takes turns in a conversation.
     "speaker": np.int64,
     # The heads of the turns before and after it.
@@ -78,6 +82,7 @@ _ROWS_AT_ONCE = 4096
 # A label that opens fewer entries than this is a title, not someone's name.
 _FEWEST_TURNS = 3
 _MOST_RESULTS_KEPT = 32
+_SAMPLED_SIZES = 10_000
 
 
 def grown(array: Array, size: int) -> Array:
@@ -168,17 +173,17 @@ class View:
         self.first, self.speaker, self.conversation = derived["first"], derived["speaker"], derived["conversation"]
         self.previous, self.next, self.is_fact = derived["previous"], derived["next"], derived["is_fact"]
         self.tells, self.news, self.standing = derived["tells"], derived["news"], derived["standing"]
-        self.speakers = catalog.speakers
+        self.speakers, self.has_long_records = catalog.speakers, catalog.has_long_records
+        # The passages that have changed since the vectors last looked. They clear it.
+        self.changed = catalog.changed[: self.count]
+        self._derived, self._projects = derived, catalog.projects
         self._overridden = overridden
         self._kept: dict[Hashable, object] = {}
 
     @cached_property
     def mean_size(self) -> float:
-        return max(int(self.size.sum()), 1) / max(int(np.count_nonzero(self.head)), 1)
-
-    @cached_property
-    def has_long_records(self) -> bool:
-        return bool(self.parts.max() > 1)
+        sample = self.size[:: self.count // _SAMPLED_SIZES | 1]
+        return max(int(sample.sum()), 1) / max(int(np.count_nonzero(sample)), 1)
 
     @cached_property
     def days(self) -> tuple[int, int]:
@@ -205,10 +210,11 @@ class View:
 
     def within(self, projects: tuple[str, ...] | None) -> Array:
         """Whether a passage belongs to one of these projects. The caller must not change the array."""
+        column = self._derived["project"]
         if projects is None:
-            return self.kept("everywhere", lambda: self.head > 0)
-        keys = [name_key(project) for project in projects]
-        return self.kept(("within", projects), lambda: (self.head > 0) & _is_one_of(self.project, keys))
+            return self.kept("everywhere", lambda: column > 0)
+        numbers = filter(None, (self._projects.get(name_key(project)) for project in projects))
+        return self.kept(("within", projects), lambda: _is_one_of(column, numbers))
 
     def visible(self, scope: Scope, moment: float | None = None) -> Array:
         """Whether a passage is in scope, and was live at `moment` or is now. The caller must not change the array."""
@@ -234,12 +240,10 @@ class View:
 
     def _live(self, projects: tuple[str, ...] | None, moment: float) -> Array:
         """The rule of `lookup._is_live`, applied to the arrays."""
-        live: Array = self.within(projects) & (self.ended > moment)
-        if projects is None:
-            live &= self.columns["yields_to"] == schema.NO_PROJECT
-            return live
-        keys = {name_key(project) for project in projects}
-        live &= ~_is_one_of(self.columns["yields_to"], keys)
+        live, ids = self.within(projects).copy(), self._derived["may_be_hidden"].nonzero()[0]
+        keys, yields_to = {name_key(project) for project in projects or ()}, self.columns["yields_to"][ids]
+        is_copy = yields_to != schema.NO_PROJECT if projects is None else _is_one_of(yields_to, keys)
+        live[ids[is_copy | (self.ended[ids] <= moment)]] = False
         for head, project, time in self._overridden:
             if project in keys and time <= moment:
                 live[head : head + self.parts[head]] = False
@@ -291,6 +295,9 @@ class Catalog:
         # How many entries each label opens, and those labels that are someone's name.
         self._labels: Counter[int] = Counter()
         self.speakers: set[int] = set()
+        self.projects: dict[int, int] = {}
+        self.has_long_records = False
+        self.changed: Array = np.zeros(1, bool)
         self._last_touch: int | None = None
         self._view = View(self, [])
 
@@ -301,6 +308,7 @@ class Catalog:
             if count > len(self.columns["head"]):
                 self.columns = {name: grown(column, count) for name, column in self.columns.items()}
                 self.derived = {name: grown(column, count) for name, column in self.derived.items()}
+                self.changed = grown(self.changed, count)
             changed = np.arange(self.count, count)
             if self._last_touch not in (None, last_touch):
                 touched = "SELECT passage FROM touched WHERE number > ? AND +passage < ?"
@@ -326,6 +334,12 @@ class Catalog:
 
     def _derive(self, ids: Array) -> None:
         columns, derived = self.columns, self.derived
+        self.changed[ids] = True
+        self.has_long_records |= bool(columns["parts"][ids].max(initial=0) > 1)
+        numbers = [self.projects.setdefault(key, len(self.projects) + 1) for key in columns["project"][ids].tolist()]
+        derived["project"][ids] = (columns["head"][ids] > 0) * numbers
+        is_replaced, is_copy = columns["ended"][ids] < math.inf, columns["yields_to"][ids] != schema.NO_PROJECT
+        derived["may_be_hidden"][ids] = is_replaced | is_copy
         derived["first"][ids] = first = columns["head"][ids] == ids
         self._labels.update(columns["speaker"][ids[first]].tolist())
         speakers = {label for label, turns in self._labels.items() if label and turns >= _FEWEST_TURNS}
@@ -333,7 +347,7 @@ class Catalog:
             self.speakers, ids = speakers, np.arange(1, self.count)
 
         label, traits, head = columns["speaker"][ids], columns["traits"][ids], columns["head"][ids]
-        is_turn = np.isin(label, list(speakers)) | ((label != 0) & (columns["conversation"][ids] != 0))
+        is_turn = np.isin(label, list(speakers), kind="sort") | ((label != 0) & (columns["conversation"][ids] != 0))
         derived["speaker"][ids] = label * is_turn
         derived["is_fact"][ids] = is_fact = ~is_turn & (traits & cues.ECHO == 0)
         derived["conversation"][ids] = opener = np.where(is_turn, columns["opener"][ids], head)

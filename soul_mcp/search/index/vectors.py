@@ -23,6 +23,8 @@ _COMPARED_EXACTLY = 200
 # Beyond this many passages, the first third of their signs picks those that are compared by all signs.
 _COMPARED_BY_ALL_SIGNS = 8192
 _SAMPLE_STEP = 61
+# What a scan works out for this many passages stays in the processor's cache.
+_SCANNED_AT_ONCE = 32_768
 # At most about this many vectors are held in memory. Others are read from the index when they are needed.
 _MOST_HELD = 65_536
 
@@ -37,8 +39,8 @@ class Vectors:
         self.row: Array = np.zeros(1, np.int32)
         # The passages that have yet to be embedded.
         self.waiting: Array = np.zeros(0, np.intp)
-        # Whether the model has seen the passage. One that it cannot read has been seen and has no vector.
-        self._seen: Array = np.zeros(1, bool)
+        # Whether each passage waits. One that the model cannot read no longer does, and has no vector.
+        self._waits: Array = np.zeros(1, bool)
         self._digests: Array = np.zeros(1, np.int64)
         # For each passage, its place in `_values` and `_scales`. Place 0 holds zeros, for those that are not held.
         self._places: Array = np.zeros(1, np.int32)
@@ -69,31 +71,33 @@ class Vectors:
             new_passages = f"{select} passages p CROSS JOIN vectors v USING (digest) WHERE model = ? AND p.id IN {EACH}"
             self._load(db.execute(new_passages, (model, json.dumps(changed))))
         self._view, self._last_row = view, max(last_row, self._last_row)
-        unseen = np.flatnonzero(~self._seen[: view.count])
-        self.waiting = unseen[view.traits[unseen] & cues.EMBEDDED > 0]
+        self.waiting = self._waits[: view.count].nonzero()[0]
 
     def _forget_changed(self, view: View) -> list[int]:
         """Clear the passages whose text is not what it was, and give their ids."""
-        arrays = (self.row, self._seen, self._digests, self._places, *self._signs)
-        self.row, self._seen, self._digests, self._places, *self._signs = (grown(array, view.count) for array in arrays)
-        digests = view.columns["digest"]
-        changed = np.flatnonzero(self._digests[: view.count] != digests)
+        arrays = (self.row, self._waits, self._digests, self._places, *self._signs)
+        self.row, self._waits, self._digests, self._places, *self._signs = (
+            grown(array, view.count) for array in arrays
+        )
+        digests, changed = view.columns["digest"], view.changed.nonzero()[0] if self._view else np.arange(view.count)
+        view.changed[changed] = False
+        changed = changed[self._digests[changed] != digests[changed]]
         self._clear(changed)
+        self._waits[changed] = view.traits[changed] & cues.EMBEDDED > 0
         self._digests[changed] = digests[changed]
-        return list(changed.tolist())
+        return list(changed.tolist()) if self._view else []
 
     def _clear(self, ids: Array) -> None:
         if (places := self._places[ids]).any():
             places = places[places > 0]
             self._sum -= self._scales[places] @ self._values[places]
             self._summed -= len(places)
-        self._seen[ids] = self.row[ids] = self._places[ids] = 0
+        self._waits[ids] = self.row[ids] = self._places[ids] = 0
 
     def _load(self, cursor: Cursor) -> None:
         while rows := cursor.fetchmany(_ROWS_AT_ONCE):
             seen = np.array([passage for passage, _row, _vector in rows])
             self._clear(seen)
-            self._seen[seen] = True
             if not (readable := [(passage, row, vector) for passage, row, vector in rows if vector]):
                 continue
             passages, numbers, vectors = zip(*readable, strict=True)
@@ -146,14 +150,16 @@ class Vectors:
         `bonus` counts as so many more signs for each passage.
         """
         total, wanted = len(allowed), ~signs(direction[None])[0]
-        usable = allowed & self._seen[:total]
+        usable = allowed
         if total > (kept := max(_COMPARED_BY_ALL_SIGNS, 4 * count)):
             leading = max(min(len(wanted) // 3, 3), 1)
             rough = np.zeros(total, np.uint8) if bonus is None else bonus // 3
-            for column, bits in zip(self._signs[:leading], wanted, strict=False):
-                rough += np.bitwise_count(column[:total] ^ bits)
-            rough *= usable
-            sample = np.sort(rough[::_SAMPLE_STEP])
+            for start in range(0, total, _SCANNED_AT_ONCE):
+                some = slice(start, min(start + _SCANNED_AT_ONCE, total))
+                for column, bits in zip(self._signs[:leading], wanted, strict=False):
+                    rough[some] += np.bitwise_count(column[some] ^ bits)
+            rough *= allowed
+            sample = np.sort(rough[::_SAMPLE_STEP], kind="stable")
             usable = rough >= max(sample[-kept // _SAMPLE_STEP], 1)
         ids = usable.nonzero()[0]
         ids = ids[self.row[ids] > 0]
