@@ -96,8 +96,8 @@ def test_entries_of_one_minute_keep_the_order_of_their_file(home, search):
 def test_neighbours_never_come_from_another_chat_of_the_same_hour(home, search):
     today = date.today()
     turns = [entry(f"{chat}{n}", f"User: {n}", n, conversation=chat) for n in range(4) for chat in "xy"]
-    put_entries(home / layout.record_path("", today - timedelta(days=1)), *turns[:4])
-    put_entries(home / layout.record_path("", today), *turns[4:])
+    put_entries(home / layout.turns_path("", today - timedelta(days=1), False, home), *turns[:4])
+    put_entries(home / layout.turns_path("", today, False, home), *turns[4:])
     assert ids(search.around("x2", 1)) == ["x1", "x2", "x3"]
     assert ids(search.around("y0", 9)) == ["y0", "y1", "y2", "y3"]
     detail = search.get("y1", "")
@@ -176,7 +176,7 @@ def test_the_real_file_wins_over_its_copy(home, search, name, code):
 def test_recorded_turns_are_found_until_they_expire_and_never_join_the_profile(home, search):
     for name, age in [("fresh", 30), ("expired", 31)]:
         turn = entry(name, "User: Always use pnpm.", origin="record", conversation=name)
-        put_entries(home / layout.record_path(SHOP, date.today() - timedelta(days=age)), turn)
+        put_entries(home / layout.turns_path(SHOP, date.today() - timedelta(days=age), False, home), turn)
     assert listed(search) == found(search, "pnpm", projects=("", SHOP)) == ["fresh"]
     assert found(search, "pnpm", projects=("", BLOG)) == ids(search.recent(("", SHOP), 9)) == []
     assert ids(search.recent(("", SHOP), 9, sources=("record",))) == ["fresh"]
