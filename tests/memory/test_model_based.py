@@ -144,6 +144,7 @@ class Memories(RuleBasedStateMachine):
     def restore(self, pick):
         step = self.steps.pop(pick % len(self.steps))
         self.rows |= step
+        self.deleted_by_hand -= step.keys()
         outcome = self.memory().forgetting.restore(picked(step, pick))
         assert {hit.id for hit in outcome.entries} == step.keys()
         # A restore may link rival corrections, and does nothing else to the entries that were there.
@@ -163,7 +164,12 @@ class Memories(RuleBasedStateMachine):
     @rule()
     def purge(self):
         gone = {key for step in self.steps for key in step}
-        assert self.memory().forgetting.purge() == len(gone)
+        assert self.memory().forgetting.purge() == len(gone - self.deleted_by_hand)
+        purging = self.memory().forgetting.purging()
+        offered = {row.key: row.id for row in purging.find().rows if row.kind == "removed"}
+        assert set(offered.values()) == gone & self.deleted_by_hand
+        purging.carry_out(offered)
+        self.deleted_by_hand.clear()
         for key in gone:
             with pytest.raises(NotFound):
                 self.memory().forgetting.restore(key)
