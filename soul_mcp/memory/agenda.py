@@ -3,6 +3,7 @@
 Days are those of this machine's time zone, which is the person's. Only a caller's word opens, closes or dates an entry.
 """
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
@@ -32,8 +33,10 @@ class Item:
     def of(cls, hit: Hit) -> "Item":
         at = hit.due if hit.is_open else hit.when
         if isinstance(at, datetime):
-            # An event that was given only a day is stored at that day's midnight.
-            at = at.date() if not hit.due and at.time() == time.min else at.astimezone()
+            # An event that was given only a day is stored at that day's midnight. A time that is too far off for the
+            # system's clock keeps its own zone.
+            with contextlib.suppress(OSError, OverflowError, ValueError):
+                at = at.date() if not hit.due and at.time() == time.min else at.astimezone()
         return cls(hit, at)
 
     @property

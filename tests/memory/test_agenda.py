@@ -148,6 +148,12 @@ def test_a_time_is_shown_in_the_persons_zone(soul):
     assert soul.ok("context", "wake")["agenda"][0]["due"] == due.isoformat(timespec="minutes")
 
 
+def test_dates_at_the_ends_of_the_calendar_do_not_break_a_wake(soul):
+    store(soul, "First.", due="0001-01-01T00:00+14:00"), store(soul, "Last.", due="9999-12-31T23:59-12:00")
+    store(soul, "Far.", when="9999-12-31T23:59-12:00")
+    assert agenda(soul) == ["First."]
+
+
 def test_a_conversation_that_runs_into_an_items_day_is_told_once(soul, home):
     store(soul, "Send the invoice.", due=day(1)), store(soul, "Return the ladder.", due=day(-1))
     talk = Conversation(home)
@@ -164,6 +170,7 @@ def test_an_expired_entry_is_found_only_when_asked_for(soul, home):
     assert "Miramar" in json.dumps(soul.ok("context", "wake")["profile"]) and "expired" not in hit(soul, "hotel")
     edit(home / "MEMORY.md", f"until={day(0)}", f"until={day(-1)}")
     assert "Miramar" not in json.dumps(soul.ok("context", "wake", topic=text))
+    assert not soul.ok("memory", "list", always=True)["entries"]
     assert not Conversation(home).prompt("Which hotel am I staying at in Rome?")
     assert hit(soul, "hotel").items() >= {"until": day(-1), "expired": True}.items()
     assert "until" not in soul.ok("memory", "remember", text="I am home again.", replaces=stay)
