@@ -18,7 +18,7 @@ from hypothesis import is_hypothesis_test
 _TESTS = str(Path(__file__).parents[1])
 # Code with one of these names starts a process, loads a model or waits.
 _SLOW_NAMES = {"subprocess", "multiprocessing", "stdio_client", "webdriver", "ModelSource", "default_settings", "sleep"}
-_USUAL_SECONDS = 0.1
+_USUAL_SECONDS = 0.12
 _CACHE_KEY = "soul-mcp/seconds"
 
 _measured = Counter()
