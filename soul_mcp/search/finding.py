@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from soul_mcp.search.embedding.embedder import Embedder
 
 # A page without a limit is filled up to about this many characters, of which a row takes so many besides its text.
-_ROOM, _ROOM_FOR_ALL, _ROW_CHARS = 2900, 21_000, 80
+_ROOM, _ROOM_FOR_ALL, _ROW_CHARS = 2950, 23_000, 80
 # Follow-ups may take this much more.
 _ROOM_FOR_FOLLOW_UPS = 1500
 # Follow-ups end at a pause this long, or when more than so many of the person's turns in a row tell nothing.
@@ -29,8 +29,9 @@ _PAUSE_SECONDS, _MOST_PASSED_OVER = 1800, 1
 _MOST_TURNS_FOLLOWED = 30
 _JUST_NOW_SECONDS = 1800
 _SURELY_NOT_TELLING = TELLING // 10
-# Among this many turns, `all` fills up to so many rows with telling turns that have at least this relevance.
-_MUCH_TALK, _ROWS_WITH_NEAR, _NEAR = 2000, 45, 0.33
+# Among this many turns, `all` adds telling turns that have at least this relevance. They add a quarter to the clear
+# matches, within these numbers of rows. The larger is about what one reply holds.
+_MUCH_TALK, _NEAR, _FEWEST_WITH_NEAR, _MOST_WITH_NEAR = 2000, 0.33, 45, 115
 # Groups are looked for among this many of the newest facts.
 _GROUPED_FACTS = 2000
 
@@ -64,7 +65,8 @@ def _keep_all_matches(view: View, ranking: Ranking) -> None:
     is_kept = ranking.relevance >= CLEAR
     if is_kept.any() and view.records - view.counts(None)[1] >= _MUCH_TALK:
         near = np.flatnonzero(~is_kept & (view.tells[ranking.ids] >= TELLING) & (ranking.relevance >= _NEAR))
-        room = max(_ROWS_WITH_NEAR - int(np.count_nonzero(is_kept)), 0)
+        clear = int(np.count_nonzero(is_kept))
+        room = max(min(max(_FEWEST_WITH_NEAR, clear + clear // 4), _MOST_WITH_NEAR) - clear, 0)
         is_kept[near[np.argsort(-ranking.relevance[near], kind="stable")[:room]]] = True
     ids = ranking.ids[is_kept]
     ranking.keep(np.flatnonzero(is_kept)[np.lexsort((view.place[ids], view.time[ids]))])

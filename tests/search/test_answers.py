@@ -91,6 +91,15 @@ def test_a_turn_comes_with_what_the_person_went_on_to_tell(home):
         assert "9,000" not in json.dumps(soul.ok("memory", "recall", query="Lisbon offsite"))
 
 
+def test_the_answer_to_a_question_that_matches_is_a_clear_match(home):
+    write_chats(
+        home, chat("why", 0, "Why should billing use SQLite?", "It needs no server, and one file is easy to copy.")
+    )
+    with embed(home) as soul:
+        hits = soul.ok("memory", "recall", query="billing SQLite", all=True)["hits"]
+        assert [hit["id"] for hit in hits] == ["why-2", "why-3"]
+
+
 def test_a_fact_and_its_source_count_once(home):
     write_chats(home, chat("a", 0, "I paid $12 for a taxi to the dentist.", "Noted."), chat("b", 1, TAXIS[0], "Noted."))
     put_entries(home / "MEMORY.md", entry("fact", "Paid $12 for a taxi.", batch="one", source="a-2"))

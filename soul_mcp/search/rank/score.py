@@ -101,32 +101,26 @@ def score(context: Context, ids: Array, unasked: bool) -> Scored:
     if vectors:
         feedback = values @ vectors.distinctive(np.exp(so_far[top]) @ units) * scales + stand_in
         signals["feedback"] = feedback[order]
-    total = weigh(context, signals, ids)
+    total = _weights(context, signals) @ np.array(list(signals.values()), np.float32)
 
     best_evidence = min(max(evidence.max(), by_words.max(), _LEAST_EVIDENCE), _MOST_EVIDENCE)
     odds = judge(context, _match_cues(signals, total, share, best_evidence), ids)
-    # What has every word of the query, or is of the period that is all it names, matches whatever else is known.
-    is_certain = share > _WHOLE_SHARE if context.phrasing.words else signals["date"] > 0
-    if not vectors and (matched := _word_sizes(context) @ has_own).any():
-        # Words are all there is to go by, so facts and telling turns that have the most of them are not doubted.
-        is_certain |= (matched == matched.max()) & (signals["fact"] + signals["tells"] >= telling.TELLS)
     is_sure = np.zeros(len(ids), bool)
     is_sure[top] = evidence >= 0
-    np.maximum(odds, 0, out=odds, where=is_certain | (is_sure & (signals["fact"] > 0)))
+    is_certain = _is_certain(context, signals, has_own, share) | (is_sure & (signals["fact"] > 0))
+    np.maximum(odds, 0, out=odds, where=is_certain)
+    # The assistant's answer to a question or a request matches if that does.
+    if len(asked := ids[(odds >= 0) & (signals["tells"] > 0) & (signals["tells"] < telling.TELLS)]):
+        is_answer = np.isin(view.head[ids], view.next[view.head[asked]]) & (signals["assistant"] != 0)
+        np.maximum(odds, 0, out=odds, where=is_answer)
 
     best = np.lexsort((view.place[ids], view.time[ids], total))[::-1]
     best = best[~_is_idle(context, ids, signals, has_word, (odds < 0) & (share < _PASSING_SHARE))[best]]
     return Scored(ids[best], total[best], 1 / (1 + np.exp(odds[best] / -_RELEVANCE_SCALE)), is_sure[best])
 
 
-def weigh(context: Context, signals: Signals, ids: Array) -> Array:
-    """The score of each of `ids`. Fitting listens in here and at `judge`."""
-    total: Array = _weights(context, signals) @ np.array(list(signals.values()), np.float32)
-    return total
-
-
 def judge(context: Context, match_cues: Signals, ids: Array) -> Array:
-    """The log-odds that each of `ids` is a clear match."""
+    """The log-odds that each of `ids` is a clear match. Fitting listens in here."""
     weights = context.tuning.match
     odds: Array = np.array(list(weights.values()), np.float32) @ np.array([match_cues[name] for name in weights])
     return odds
@@ -228,6 +222,15 @@ def _match_cues(signals: Signals, total: Array, share: Array, best_evidence: flo
         # The multilingual model finds most texts alike, so only the difference from the best says much.
         signals = signals | {"feedback gap": signals["feedback"] - signals["feedback"].max()}
     return signals | {"base": one, "best": one * best_evidence, "gap": total - total.max(), "share": share}
+
+
+def _is_certain(context: Context, signals: Signals, has_word: Array, share: Array) -> Array:
+    """What has every word of the query, or is of the period that is all it names, matches whatever else is known."""
+    is_certain: Array = share > _WHOLE_SHARE if context.phrasing.words else signals["date"] > 0
+    if not context.vectors and (matched := _word_sizes(context) @ has_word).any():
+        # Words are all there is to go by, so facts and telling turns that have the most of them are not doubted.
+        is_certain |= (matched == matched.max()) & (signals["fact"] + signals["tells"] >= telling.TELLS)
+    return is_certain
 
 
 def _is_idle(context: Context, ids: Array, signals: Signals, has_word: Array, is_unrelated: Array) -> Array:
