@@ -37,6 +37,8 @@ def brief_row(hit: "Hit") -> Json:
 
 def timing(entry: "Entry") -> Json:
     """Whether it is open, done or expired, with the dates."""
+    if not (entry.due or entry.open or entry.done or entry.until):
+        return {}
     due, done, until = (when and stamp(when) for when in (entry.due, entry.done, entry.until))
     return present(due=due, open=entry.is_open, done=done, note=entry.done_note, until=until, expired=entry.is_expired)
 

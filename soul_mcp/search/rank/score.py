@@ -110,8 +110,9 @@ def score(context: Context, ids: Array, unasked: bool) -> Scored:
     is_certain = _is_certain(context, signals, has_own, share) | (is_sure & (signals["fact"] > 0))
     np.maximum(odds, 0, out=odds, where=is_certain)
     # The assistant's answer to a question or a request matches if that does.
-    if len(asked := ids[(odds >= 0) & (signals["tells"] > 0) & (signals["tells"] < telling.TELLS)]):
-        is_answer = np.isin(view.head[ids], view.next[view.head[asked]]) & (signals["assistant"] != 0)
+    if signals["assistant"].any():
+        asked = ids[(odds >= 0) & (signals["tells"] > 0) & (signals["tells"] < telling.TELLS)]
+        is_answer = np.isin(view.head[ids], view.next[view.head[asked]], kind="sort") & (signals["assistant"] != 0)
         np.maximum(odds, 0, out=odds, where=is_answer)
 
     best = np.lexsort((view.place[ids], view.time[ids], total))[::-1]
