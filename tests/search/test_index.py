@@ -15,7 +15,7 @@ from soul_mcp.config import Config
 from soul_mcp.search.index.watcher import Watcher
 from soul_mcp.store import entries, layout
 
-from support.harness import embed, eventually, put, serve
+from support.harness import UNDER_WINE, embed, eventually, put, serve
 
 posix = pytest.mark.skipif(os.name == "nt", reason="Windows protects open files, and links need a privilege")
 
@@ -43,6 +43,7 @@ def watching(monkeypatch):
     return lambda soul: eventually(lambda: (paths(soul, "any"), watchers[-1].watching)[1])
 
 
+@pytest.mark.skipif(UNDER_WINE, reason="Wine reports changes in a renamed folder under its old name")
 def test_recall_follows_an_editor(home, watching):
     note = home / "knowledge" / "birds.md"
     put(note, "Owls hunt.")
