@@ -47,7 +47,7 @@ def test_a_failing_flow_is_told_with_its_cause_and_cost_until_it_succeeds(home, 
 def test_failing_learning_is_told(home, endpoint, monkeypatch, is_a_bug):
     monkeypatch.setattr("soul_mcp.voice.settings.LEAST_DELAY", 0.1)
     if is_a_bug:
-        monkeypatch.setattr("soul_mcp.learning.job.LearningJob.work", lambda _: 1 / 0)
+        monkeypatch.setattr("soul_mcp.learning.runs.LearningJob.work", lambda _: 1 / 0)
     endpoint.default = Answer(status=500)
     record(home, "I keep bees, and I am allergic to their stings.")
     App(Config.load(str(home))).services.home.settings.write({"delay_seconds": 0.1})
