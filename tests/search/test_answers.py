@@ -1,6 +1,7 @@
 """What one recall brings from conversations: whole answers, in short rows, with a way to the rest."""
 
 import json
+import random
 from datetime import timedelta
 
 import pytest
@@ -8,7 +9,9 @@ import pytest
 from soul_mcp import SoulAgent
 from soul_mcp.app import App
 from soul_mcp.config import Config
+from soul_mcp.search import Scope
 from soul_mcp.search.index import vectors
+from soul_mcp.search.index.catalog import Catalog
 
 from support.harness import embed
 from support.hooks import soul_mcp
@@ -145,3 +148,20 @@ def test_a_home_too_large_to_hold_or_compare_whole_gives_the_same_answer(home, m
         app.services.memory.catch_up()
         for _ in range(2):
             assert app.services.memory.recall("what scares the puppy").hits[0].id == "dog"
+
+
+def test_arrays_that_follow_edits_equal_those_that_are_loaded_anew(home):
+    chance, turns = random.Random(1), []
+    with App(Config.load(str(home), "none")) as app:
+        for step in range(60):
+            if turns and chance.random() < 0.4:
+                del turns[chance.randrange(len(turns))]
+            else:
+                text = chance.choice(["User: ", "Assistant: ", "Guide: ", ""]) + "word " * chance.choice([3, 300])
+                turn = entry(f"e{step}", text, conversation=chance.choice(["", "one", "two"]))
+                turns.insert(chance.randint(0, len(turns)), turn)
+            put_entries(home / "MEMORY.md", *turns)
+            followed, anew = app.search._read_arrays(lambda now: (now.view, Catalog().view(now.db)), Scope())
+            for name in ("first", "speaker", "previous", "next", "conversation", "is_fact", "tells", "standing"):
+                assert (getattr(followed, name) == getattr(anew, name)).all(), (step, name)
+            assert (followed.visible(Scope()) == anew.visible(Scope())).all()
