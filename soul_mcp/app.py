@@ -4,6 +4,7 @@ Each service is imported and built on first use, which keeps a server's start an
 """
 
 import threading
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -42,19 +43,20 @@ class App:
         self._background = background
         self._opened: dict[Project | None, Services] = {}
         self._opening = threading.Lock()
+        # A way in sets this if it runs beside the person's browser.
+        self.open_page: Callable[[], None] | None = None
         # The services of the project that this process was started in.
         self.services = self._services_of(find_project(config))
 
     def for_remote_client(self, read_only: bool) -> "App":
-        """This home for a client on the web, with services of its own on our index. It is closed with this one.
+        """This home for a client on the web. It reaches no file outside the home, and starts outside any project."""
+        return self.twin(replace(self.config, project="none", allow=(), read_only=read_only or self.config.read_only))
 
-        It reaches no file outside the home, and starts outside any project.
-        """
-        read_only = read_only or self.config.read_only
-        config = replace(self.config, project="none", allow=(), read_only=read_only)
-        remote = App(config, writer=None if read_only else self.writer)
-        vars(remote).update(search=self.search, model=self.model)
-        return remote
+    def twin(self, config: Config) -> "App":
+        """This home with services of its own on our index. It is closed with this one."""
+        twin = App(config, writer=None if config.read_only else self.writer)
+        vars(twin).update(search=self.search, model=self.model)
+        return twin
 
     def project(self, name: str | None) -> "Services":
         """The services of a project that a caller names. None is this process's own, and "" is no project."""

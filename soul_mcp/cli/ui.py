@@ -28,20 +28,21 @@ def ui(
     as_json: bool,
 ) -> None:
     """See and correct what the agent knows, on a local page."""
-    from soul_mcp.ui.opening import private_redirect
+    from soul_mcp.app import App
     from soul_mcp.ui.server import PageServer
 
     # Exiting by an exception lets the file that holds the link be removed.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     with contextlib.ExitStack() as stack:
-        server = stack.enter_context(PageServer(Config.load(home, project, allow, read_only), port))
-        if launch:
-            click.launch(stack.enter_context(private_redirect(server.link)))
+        app = stack.enter_context(App(Config.load(home, project, allow, read_only), background=True))
+        server = stack.enter_context(PageServer(app, port))
         if as_json:
             emit({"status": "ok", "url": server.link})
         else:
             say(server.link, bold=True)
             say("Open this link, and keep it to yourself. It works until you press Ctrl+C.", dim=True, err=True)
+        if launch and not server.open_in_browser():
+            say("No browser could be started. Open the link yourself.", err=True)
         server.run()
 
 

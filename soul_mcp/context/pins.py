@@ -54,6 +54,14 @@ def list_pins(home: Home) -> Iterator[Pin | Problem]:
                 yield pin
 
 
+def spelling_of(home: Home, path: str) -> str:
+    """How the project's own list must name a file of the home, so that no file of the checkout is taken for it."""
+    is_plain = not home.project or home.checkout or layout.split_project(path)[0]
+    if is_plain and _locate(home, path, home.project_name) == Path(os.path.realpath(home.root / path)):
+        return path
+    return Path(os.path.relpath(home.root / path, home.workdir)).as_posix()
+
+
 def _load_list(home: Home, listed_in: str) -> tuple[list[str], list[Problem]]:
     try:
         paths, faults = split_pins(read_text(home.root / listed_in, limits.PIN_BYTES))

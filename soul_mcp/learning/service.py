@@ -216,11 +216,10 @@ class Learning:
             closed = [hit.id for hit in self._search.get_many(receipt.done if receipt else ()) if hit.done]
             return replace(undone, reopened=self._own.memory.agenda.done(closed, reopen=True)) if closed else undone
 
-    def undo_fact(self, entry_id: str) -> Undone:
-        fact = self._own.place.entry(entry_id, "id").hit
-        if not fact.batch:
-            raise NotFound(f"The memory {entry_id} was not learned, so there is nothing to undo. Forget it instead.")
-        return self._take_back([fact])
+    def undo_facts(self, ids: list[str]) -> Undone:
+        """Take back those of these learned entries that are still stored and that nothing has replaced."""
+        facts = [fact for fact in self._search.get_many(ids) if fact.batch]
+        return self._take_back([fact for fact in facts if not self._search.get(fact.id, fact.project).replaced_by])
 
     def batches(self) -> list[AppliedBatch]:
         """The applied batches that are seen from here, newest first."""

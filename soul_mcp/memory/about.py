@@ -4,8 +4,9 @@ import contextlib
 import re
 import sys
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from datetime import date
-from functools import partial
+from functools import cached_property, partial
 
 from soul_mcp.exceptions import NotFound
 from soul_mcp.memory.moving import Moving
@@ -34,50 +35,107 @@ _FOREIGN_QUESTION = (
 )
 
 
+@dataclass(frozen=True)
+class Standing:
+    """The profile of each project, as its wake gives it. The project "" stands for conversations outside any."""
+
+    profiles: dict[str, Profile]
+
+    @cached_property
+    def loads_in(self) -> dict[str, list[str]]:
+        """For the key of each row that loads anywhere, the projects in which it does."""
+        places: dict[str, list[str]] = {}
+        for project, profile in self.profiles.items():
+            for row in profile.rows:
+                if not row.why_not:
+                    places.setdefault(row.key, []).append(project)
+        return places
+
+    def rows(self, project: str | None = None) -> list[Row]:
+        """The rows of one profile, or else of all. Then a row has a reason against it only if it loads nowhere."""
+        found: dict[str, Row] = {}
+        for profile in self.profiles.values() if project is None else [self.profiles[project]]:
+            for row in profile.rows:
+                if row.key not in found or not row.why_not:
+                    found[row.key] = row
+        return list(found.values())
+
+    def lost_since(self, before: "Standing") -> list[Row]:
+        """The rows that no longer load in some project, where no newer version or repeat of them loads instead."""
+        lost: dict[str, Row] = {}
+        for project, earlier in before.profiles.items():
+            now = self.profiles.get(project, earlier)
+            said = {key for row in now.rows if not row.why_not for key in (row.key, *row.hit.replaces)} | now.repeats
+            lost |= {row.key: row for row in earlier.rows if not row.why_not and row.key not in said}
+        return list(lost.values())
+
+
 class About:
     def __init__(self, place: Place) -> None:
         self._place, self._search = place, place.search
         # The profile seldom changes between two wakes, and making it is most of a wake's work.
-        self._last: tuple[object, Profile] = None, Profile()
+        self._last: dict[str, tuple[object, Profile]] = {}
 
-    def profile(self, budget: int = PROFILE_CHARS) -> Profile:
-        """What loads here, in at most `budget` characters, with the rows that came near to it."""
-        inputs = self._candidates(), budget, *self._identity_texts()
-        if (last := self._last)[0] != (inputs, date.today()):
-            last = self._last = (inputs, date.today()), make_profile(*inputs)
+    def profile(self, budget: int = PROFILE_CHARS, project: str | None = None) -> Profile:
+        """What loads here or in `project`, in at most `budget` characters, with the rows that came near to it."""
+        project = self._place.project if project is None else project
+        inputs = self._candidates(project), budget, *self._identity_texts()
+        if not (last := self._last.get(project)) or last[0] != (inputs, date.today()):
+            last = self._last[project] = (inputs, date.today()), make_profile(*inputs)
         return last[1]
+
+    def standing(self) -> Standing:
+        self._place.recover()
+        projects = dict.fromkeys([*self._place.projects, *other_projects(self._place)])
+        return Standing({project: self.profile(project=project) for project in projects})
 
     def profile_of(self, projects: tuple[str, ...] | None, most: int = _CANDIDATES) -> Profile:
         """The profile of these projects, or of all, as it would be with room for `most` entries."""
         hits = self._search.profile_candidates(projects, most)
         return make_profile(hits, sys.maxsize, *self._identity_texts())
 
-    def rows(self) -> list[Row]:
-        """The rows of `profile`, and after them those of every other fact that is seen here."""
-        self._place.recover()
-        rows = self.profile().rows
-        known = {row.hit.id for row in rows}
-        ids = [one for one in self._search.ids(Scope(self._place.projects, sources=FACTS)) if one not in known]
+    def rows_for(self, ids: Sequence[str], known: Sequence[Row]) -> list[Row]:
+        """The rows of these entries, in their order. An entry that has none among `known` came near to no profile."""
+        near = {row.hit.id for row in known}
+        hits = self._search.get_many([one for one in ids if one not in near], self._place.project)
         # With no room for them, these are judged like any others and displace none.
-        return rows + make_profile(self._search.get_many(ids, self._place.project), 0, *self._identity_texts()).rows
+        rows = [*known, *make_profile(hits, 0, *self._identity_texts()).rows]
+        order = {one: at for at, one in enumerate(ids)}
+        return sorted((row for row in rows if row.hit.id in order), key=lambda row: order[row.hit.id])
+
+    def left_out(
+        self, known: Sequence[Row], projects: tuple[str, ...] | None, limit: int, offset: int
+    ) -> tuple[list[Row], int]:
+        """A page of the facts that do not load, and their number. Those that came nearest to it are first."""
+        near, ids = [row for row in known if row.why_not], {row.hit.id for row in known}
+        rows = near[offset : offset + limit]
+        # Unless there are too many of them, the facts that have a weight are all among `known`.
+        scope = Scope(projects, sources=FACTS, always=False if len(ids) < _CANDIDATES else None)
+        rest = self._search.list(scope, limit - len(rows), max(offset - len(near), 0))
+        return rows + self.rows_for([hit.id for hit in rest.entries if hit.id not in ids], []), len(near) + rest.total
 
     def set_always(self, keys: Collection[str], always: bool | None) -> list[Row]:
-        """Put rows in, take them out, or with None leave them to the judge. Gives the rows that this pushes out.
+        """Put rows in, take them out, or with None leave them to the judge. Gives the rows that changed, as they were.
 
         The rows that say the same change too, or one of them would take the place of a row that was taken out.
         """
-        before = self.rows()
-        if unknown := set(keys) - {row.key for row in before}:
-            raise NotFound(f"The row {min(unknown)} has changed or gone. Reload the page.")
-        changed = [row for row in before if row.key in keys or (row.repeats in keys and not always)]
+        near = [row for profile in self.standing().profiles.values() for row in profile.rows]
+        rows = near + self.rows_for(list(keys), near)
+        if set(keys) - {row.key for row in rows}:
+            # The key of a line does not tell which entry it is in.
+            rows += self.rows_for(self._search.ids(Scope(sources=FACTS)), near)
+        if set(keys) - {row.key for row in rows}:
+            raise NotFound("That row has changed or gone. Reload the page.")
+        changed = list(
+            {row.key: row for row in rows if row.key in keys or (row.repeats in keys and not always)}.values()
+        )
         for entry_id in dict.fromkeys(row.hit.id for row in changed):
             own = [row for row in changed if row.hit.id == entry_id]
             if own[0].line:
                 self._mark_lines(own, always)
             else:
                 Moving(self._place).set_always(entry_id, always)
-        loaded = {row.key for row in before if not row.why_not} - set(keys)
-        return [row for row in self.profile().rows if row.key in loaded and row.why_not]
+        return changed
 
     def _mark_lines(self, rows: Sequence[Row], always: bool | None) -> None:
         """The rows are lines of one entry."""
@@ -88,10 +146,10 @@ class About:
         self._place.writer.change_all({rows[0].hit.path: partial(blocks.change, entry_id=rows[0].hit.id, edit=edit)})
         self._place.log("memory always")
 
-    def _candidates(self) -> list[Hit]:
+    def _candidates(self, project: str) -> list[Hit]:
         """Outside any project, that includes what a project holds about the person's health and identity."""
-        hits = self._search.profile_candidates(self._place.projects, _CANDIDATES)
-        if not self._place.project and (others := other_projects(self._place)):
+        hits = self._search.profile_candidates(tuple(dict.fromkeys(("", project))), _CANDIDATES)
+        if not project and (others := {self._place.project, *other_projects(self._place)} - {""}):
             elsewhere = self._search.profile_candidates(tuple(others), _CANDIDATES)
             hits += [hit for hit in elsewhere if any(row.is_personal for row in rows_of(hit))]
         return hits

@@ -68,6 +68,15 @@ class Outcome:
         return self.entries[0]
 
 
+@dataclass(frozen=True)
+class ForgottenMemory:
+    """Restoring `latest` brings its `earlier` versions back as replaced. A `correction` of it was forgotten apart."""
+
+    latest: Forgotten
+    earlier: list[Forgotten]
+    correction: Forgotten | None
+
+
 class Forgetting:
     def __init__(self, place: Place) -> None:
         self._place, self._writer, self._trash = place, place.writer, place.writer.trash
@@ -99,6 +108,20 @@ class Forgetting:
         self._place.recover()
         forgotten = self._trash.forgotten() if private_too else self._place.public_forgotten()
         return [gone for gone in forgotten if not layout.is_conflict_copy(gone.path)]
+
+    def forgotten_memories(self) -> list[ForgottenMemory]:
+        """As `forgotten`, with the versions that went in one step as one memory."""
+        everything = {gone.id: gone for gone in reversed(self.forgotten())}
+        newer = {old: gone for gone in everything.values() for old in gone.entry.replaces}
+        memories: dict[str, ForgottenMemory] = {}
+        for gone in reversed(everything.values()):
+            chain = [gone]
+            while (later := newer.get(chain[-1].id)) and later.step == gone.step and later not in chain:
+                chain.append(later)
+            memory = memories.setdefault(chain[-1].id, ForgottenMemory(chain[-1], [], later))
+            if len(chain) > 1:
+                memory.earlier.append(gone)
+        return list(memories.values())
 
     def was_forgotten(self, text: str = "", source: str = "") -> bool:
         """Whether an entry with these words, or one learned from this turn, was forgotten, purged or erased."""

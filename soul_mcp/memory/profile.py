@@ -64,12 +64,6 @@ class Row:
         """No project changes the person's health or identity, so these also load outside any project."""
         return self.kind >= Kind.IDENTITY and not self.line
 
-    @property
-    def where(self) -> str:
-        if not self.hit.project:
-            return "In every conversation."
-        return "In its project" + (", and outside any project." if self.is_personal else ".")
-
 
 @dataclass(frozen=True)
 class Profile:

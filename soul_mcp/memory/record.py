@@ -29,7 +29,7 @@ from soul_mcp.memory.turns import (
     is_turn,
     words_of,
 )
-from soul_mcp.search import RECORD_DAYS, Hit, Problem, Scope, telling
+from soul_mcp.search import RECORD_DAYS, Hit, Problem, Scope
 from soul_mcp.store import blocks, disk, entries, layout
 from soul_mcp.store.author import current_author
 from soul_mcp.store.dates import localize
@@ -54,7 +54,7 @@ _COMPARED_TURNS = 8
 # How many of the newest turns `wake` looks at.
 _RECENT_TURNS = 60
 _QUOTED_TURNS = 24
-_MOST_LISTED_TURNS = 5_000
+_MOST_LISTED_TURNS = 500
 _LAST_REQUESTS = 3
 _REQUEST_CHARS = 400
 _ANSWER_CHARS = 1_200
@@ -73,17 +73,15 @@ class LastConversation:
 
 @dataclass(frozen=True)
 class RecordedConversation:
-    key: str
-    project: str
-    via: str
-    started: datetime | None
+    first: Hit
     ended: datetime | None
     turns: int
-    first_request: str
-    first_id: str
-    reviewed: bool
-    for_good: bool
-    unattended: bool
+
+    @property
+    def kept_until(self) -> date | None:
+        """None if it is kept for good."""
+        path = self.first.path
+        return _day_of(path) + timedelta(KEPT_DAYS) if layout.is_record(path) and _day_of(path) < date.max else None
 
 
 class Record:
@@ -259,13 +257,27 @@ class Record:
         turns = self._newest(self.projects, 1)
         return (turns[0].id, self._time_said(turns[0])) if turns else None
 
-    def conversations(self, limit: int = 50) -> list[RecordedConversation]:
-        """The recorded conversations that are seen from here, the one that ended last first."""
-        grouped: dict[str, list[Hit]] = {}
-        for turn in self._newest(self.projects, _MOST_LISTED_TURNS, with_unattended=True):
-            grouped.setdefault(conversation_of(turn), []).append(turn)
-        reviewed = self.reviewed.ids("conversations")
-        return [_summary(turns[::-1], reviewed) for turns in list(grouped.values())[:limit]]
+    def conversations(
+        self, projects: tuple[str, ...] | None = None, limit: int = 50, start: int = 0
+    ) -> tuple[list[RecordedConversation], int | None]:
+        """Conversations, the one that ended last first, and the `start` of the next ones if there may be more."""
+        self.expire()
+        search, scope = self._place.search, Scope(projects, sources=HOOK_SOURCES)
+        listing = search.list(scope, _MOST_LISTED_TURNS, start)
+        grouped: dict[str, list[str]] = {}
+        for turn in listing.entries:
+            if conversation_of(turn) not in grouped and len(grouped) == limit:
+                break
+            grouped.setdefault(conversation_of(turn), []).append(turn.id)
+            start += 1
+        found = []
+        for key, seen in grouped.items():
+            ids = search.ids(Scope(projects, sources=HOOK_SOURCES, conversation=key)) or seen
+            # One that ended after these turns was listed with the earlier ones.
+            if ids[0] in seen:
+                first, last = search.get_many([ids[-1], ids[0]])
+                found.append(RecordedConversation(first, last.when, len(ids)))
+        return found, start if start < listing.total else None
 
     @property
     def projects(self) -> tuple[str, ...] | None:
@@ -307,21 +319,3 @@ def _repeats_last_turn(file: Path, turn: Entry) -> bool:
     last_turns = blocks.holding(tail[tail.rfind(b"\n", 0, start) + 1 :], field)
     own = [earlier.text for earlier in last_turns if earlier.conversation == turn.conversation]
     return own[-1:] == [turn.text]
-
-
-def _summary(turns: list[Hit], reviewed: set[str]) -> RecordedConversation:
-    first = turns[0]
-    requests = [(turn.id, words) for turn in turns if (words := words_of(turn, "User"))]
-    return RecordedConversation(
-        key=first.conversation,
-        project=first.project,
-        via=first.via,
-        started=first.when,
-        ended=turns[-1].when,
-        turns=len(turns),
-        first_request=limits.clip(requests[0][1], _REQUEST_CHARS) if requests else "",
-        first_id=first.id,
-        reviewed=all(turn.id in reviewed or turn.tells < telling.TELLS or not is_prompt(turn) for turn in turns),
-        for_good=not layout.is_record(first.path),
-        unattended=first.unattended,
-    )

@@ -244,18 +244,21 @@ class Search:
             return *listing.counts(now.view, projects), problems
 
         entries, notes, problems = self._read_arrays(read, Scope(projects))
-        ready = self._index.using(self._upkeep.is_ready)
         return Status(
             entries=entries,
             notes=notes,
             mode="hybrid" if self._models.loaded() else "lexical",
-            index_ready=ready,
+            index_ready=self.is_ready(),
             model_problem=self._models.problem(),
             problems=problems + self._index.linked_folders(projects),
             index_path=self._index.files.database,
             model=self._models.name(),
             model_reason=self._models.explanation(),
         )
+
+    def is_ready(self) -> bool:
+        """Whether every file is indexed, and embedded if there is a model."""
+        return self._index.using(self._upkeep.is_ready)
 
     def indexed(self) -> bool:
         """False while a large home is first being read, when counting its entries would wait for that."""

@@ -210,8 +210,12 @@ class History:
         folder, snapshots = self._folder_of(path), self._snapshots(path)
         if not snapshots:
             disk.replace(folder / "path", path.encode())
+        time_ns = time.time_ns()
+        if via is None and snapshots:
+            # An edit by hand is dated when it was made, and not now that we find it.
+            time_ns = min(time_ns, disk.modified_ns_in(disk.signature_of(self._root / path)))
         # Each delta depends on the order of the names, which a clock that is set back must not change.
-        time_ns = max(time.time_ns(), snapshots[0].time_ns + _MICROSECOND if snapshots else 0)
+        time_ns = max(time_ns, snapshots[0].time_ns + _MICROSECOND if snapshots else 0)
         disk.replace(folder / Snapshot(time_ns, _version_or_missing(data), False, via).name, data or b"")
 
     def _compact(self, path: str) -> None:

@@ -7,6 +7,7 @@ its repository, as empty files in its `.repository` folder.
 
 import contextlib
 import os
+import posixpath
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 _MARKS = ".repository"
 # The kinds of mark. NAME is the project's name when the marks were made; they are void once its folder is renamed.
 _NAME, _COPY, _ORIGIN, _FIRST_COMMIT = "name-", "copy-", "origin-", "commit-"
+# This mark is only for people, to tell apart two projects of one name.
+_OWNER = "owner-"
 _LABEL_CHARS = 40
 _GIT_SECONDS = 5
 _USERS_FOLDER = r"(?i)(?:[a-z]:)?(?:/root|/(?:home|users)/[^/]+)?"
@@ -85,7 +88,7 @@ def mark_project(home: Path, project: Project) -> None:
     if not repository.git.is_dir():
         return
     known = _marks_of(home, project.name)
-    marks = {_NAME + project.name, *repository.copy_marks, *repository.origin_marks}
+    marks = {_NAME + project.name, _OWNER + repository.owner, *repository.copy_marks, *repository.origin_marks}
     # A cloned repository can be so large that git gives no answer in time, so it is asked only once.
     if not _of_kind(known, _FIRST_COMMIT) and (marks - known or not repository.origin_name):
         marks.update(_FIRST_COMMIT + commit for commit in repository.ask_git("--max-parents=0", "HEAD"))
@@ -157,6 +160,15 @@ def _move_file(home: "Home", old: Path, new: Path) -> None:
         home.writer.change(old, lambda _: None, history=False)
 
 
+def labels_of(home: Path, names: list[str]) -> dict[str, str]:
+    """What a person calls each project. Two of one name are told apart by their owner or folder, or else their ids."""
+    labels = {name: name.rpartition("-")[0] for name in names}
+    for name in [name for name in names if list(labels.values()).count(labels[name]) > 1]:
+        if owner := max(_of_kind(_marks_of(home, name), _OWNER), default="").removeprefix(_OWNER):
+            labels[name] = f"{owner}/{labels[name]}"
+    return {name: label if list(labels.values()).count(label) == 1 else name for name, label in labels.items()}
+
+
 def _add_marks(home: Path, name: str, marks: set[str]) -> None:
     folder = home / "projects" / name / _MARKS
     # The name comes last, as it makes the others count.
@@ -194,11 +206,12 @@ class _Repository:
         self.copy_name = _name(place.name, f"{place.as_posix()} {made}")
         self.copy_marks = {_COPY + stable_id(str(part), str(made)) for part in (place.as_posix(), inode) if part}
 
-        self.origin_name, self.origin_marks = "", set[str]()
+        self.origin_name, self.origin_marks, self.owner = "", set[str](), _slug(place.parent.name)
         origin = re.search(r'^\[remote "origin"\][^\[]*?^\s*url *= *(.+)', _read(self.git / "config") or "", re.M)
         if origin and not origin[1].startswith("."):
             self.origin_name = _origin_name(origin[1])
             self.origin_marks = {_ORIGIN + self.origin_name}
+            self.owner = _slug(posixpath.basename(posixpath.dirname(_address(origin[1]))))
             # Without that file, the next repository at this place would have the same marks.
             self.copy_marks = self.copy_marks if made else set()
 
@@ -256,15 +269,21 @@ def _of_kind(marks: set[str], kind: str) -> list[str]:
     return [mark for mark in marks if mark.startswith(kind)]
 
 
-def _origin_name(origin: str) -> str:
+def _address(origin: str) -> str:
     """The same for every spelling of an address, whatever its protocol, user, case and ending."""
-    address = re.sub(r"^(\w+://)?([^/]*@)?|(\.git)?/*$", "", origin.strip()).replace(":", "/").lower()
-    return _name(address.rpartition("/")[2], address)
+    return re.sub(r"^(\w+://)?([^/]*@)?|(\.git)?/*$", "", origin.strip()).replace(":", "/").lower()
+
+
+def _origin_name(origin: str) -> str:
+    return _name(_address(origin).rpartition("/")[2], _address(origin))
 
 
 def _name(label: str, identity: str) -> str:
-    slug = re.sub(r"[\W_]+", "-", label.lower()).strip("-")[:_LABEL_CHARS] or "project"
-    return f"{slug}-{stable_id(identity)[:6]}"
+    return f"{_slug(label) or 'project'}-{stable_id(identity)[:6]}"
+
+
+def _slug(label: str) -> str:
+    return re.sub(r"[\W_]+", "-", label.lower()).strip("-")[:_LABEL_CHARS]
 
 
 def _names_in(folder: Path) -> set[str]:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from soul_mcp import limits
 from soul_mcp.app import Services
+from soul_mcp.exceptions import NotAllowed
 from soul_mcp.store.state import Json
 from soul_mcp.tools import manuals
 from soul_mcp.tools.inputs import Input, Name, string
@@ -51,6 +52,13 @@ def rebuild(services: Services, _: Input) -> Json:
 def molt(services: Services, input: MoltInput) -> Json:
     molted = services.app.project(input.project).context.molt(input.summary)
     return {"journal": molted.journal, **present(secrets_masked=molted.secrets_masked), **wake_result(molted.wake)}
+
+
+def page(services: Services, _: Input) -> Json:
+    if not services.app.open_page:
+        raise NotAllowed("The page opens only from a server on stdio. The user can run `soul-mcp ui --open` instead.")
+    services.app.open_page()
+    return {"message": "The page is opening in the user's browser. It works until this server stops."}
 
 
 def wake_result(wake: "Wake") -> Json:
@@ -113,5 +121,6 @@ TOOL = Tool(
         writes=True,
         prose=_PROSE,
     ),
+    Action("page", Input, page, "show the user their memory in a browser"),
     manuals.action("manuals/context/manual.md"),
 )

@@ -1,9 +1,8 @@
 """From a request to a page. A form posts to the page that it is on, and names its action in the field `do`."""
 
 import secrets
-import threading
-from collections import OrderedDict
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from importlib.resources import files
 from typing import NamedTuple
@@ -20,10 +19,9 @@ from soul_mcp.app import App
 from soul_mcp.exceptions import InvalidArgument, NotAllowed, NotFound, SoulError
 from soul_mcp.store.author import PAGE, Author, acting_as
 from soul_mcp.store.text import plain_newlines, storage_errors
-from soul_mcp.ui import about, changing, context, editor, erasing, history, learned, pins, reading, timeline, voice
+from soul_mcp.ui import about, agenda, changing, context, forgotten, history, learned, reading, timeline, voice
 from soul_mcp.ui.rendering import environment
-from soul_mcp.ui.views import View, project_names
-from soul_mcp.ui.visits import Done, Link, Page, Visit
+from soul_mcp.ui.visits import Done, Link, Page, View, Visit, project_names
 
 
 class _Shown(NamedTuple):
@@ -36,38 +34,48 @@ class _Shown(NamedTuple):
 _PAGES = {
     "about": _Shown("about", about.profile),
     "memory": _Shown("memory", timeline.memories),
+    "agenda": _Shown("memory", agenda.overview),
     "entry": _Shown("memory", reading.entry),
     "conversations": _Shown("memory", reading.conversations),
-    "forgotten": _Shown("memory", history.forgotten),
-    "erase": _Shown("memory", erasing.form),
+    "forgotten": _Shown("memory", forgotten.memories),
+    "erase": _Shown("memory", forgotten.erase_form),
+    "purge": _Shown("memory", forgotten.purge_list),
     "learned": _Shown("learned", learned.overview),
     "context": _Shown("context", context.overview),
-    "edit": _Shown("context", editor.show),
-    "pins": _Shown("context", pins.choices),
+    "edit": _Shown("context", context.editor),
+    "pins": _Shown("context", context.pins),
     "voice": _Shown("voice", voice.consultations),
     "journal": _Shown("voice", voice.journal),
     "molt": _Shown("voice", voice.molt),
     "history": _Shown("history", history.changes),
     "version": _Shown("history", history.version),
 }
-_ACTIONS: dict[str, Callable[[Visit], Done | Page]] = {
+# These can change what the agent knows in every conversation, so their notices also say what it has lost.
+_MEMORY_ACTIONS: dict[str, Callable[[Visit], Done]] = {
     "add": changing.add,
     "correct": changing.correct,
     "forget": changing.forget,
     "take-back": changing.take_back,
-    "restore": changing.restore,
     "move": changing.move,
     "move-back": changing.move_back,
+    "restore": forgotten.restore,
+    "outside": forgotten.settle_outside_edit,
     "always": about.set_always,
-    "undo-fact": learned.undo_fact,
-    "undo-batch": learned.undo_batch,
+    "date": agenda.set_date,
+    "undo-facts": learned.undo_facts,
     "keep-one": learned.keep_one,
+}
+_ACTIONS: dict[str, Callable[[Visit], Done | Page | Link]] = {
+    **{name: partial(about.naming_losses, action) for name, action in _MEMORY_ACTIONS.items()},
+    "done": agenda.done,
+    "pause": reading.pause,
     "keep-all": learned.keep_all,
-    "find-copies": erasing.preview,
-    "erase": erasing.erase,
-    "save": editor.save,
-    "pin": pins.pin,
-    "unpin": pins.unpin,
+    "find-copies": forgotten.erase_list,
+    "erase": forgotten.carry_out,
+    "save": context.save,
+    "discard": context.discard,
+    "pin": context.pin,
+    "unpin": context.unpin,
     "revert": history.revert,
 }
 _STATUS = {
@@ -80,14 +88,18 @@ _STATUS = {
 }
 # The types are not guessed from the names, because the Windows registry may call a script plain text.
 _STATIC = {"page.css": "text/css", "page.js": "text/javascript", "icon.svg": "image/svg+xml"}
-_FORM_FIELDS = 1_000
-_KEPT_NOTICES = 100
+# A list of what is to be erased has a box on each row.
+_FORM_FIELDS = 100_000
 _AUTHOR = Author(PAGE, "The person did this themselves, in soul-mcp ui.")
 
 
-def build(app: App, root: str) -> Starlette:
-    """`root` is the path that every address starts with."""
+def build(app: App, root: str, on_arrival: Callable[[], None]) -> Starlette:
+    """`root` is the path that every address starts with. `on_arrival` is called when the link itself is opened."""
     site = _Site(app, root)
+
+    def first_page(_: Request) -> Response:
+        on_arrival()
+        return RedirectResponse(site.address(View.at_start(app).name, "about"), 303)
 
     async def visit(request: Request) -> Response:
         body = await request.body() if request.method == "POST" else None
@@ -99,7 +111,7 @@ def build(app: App, root: str) -> Starlette:
 
     return Starlette(
         routes=[
-            Route(f"{root}/", site.first_page),
+            Route(f"{root}/", first_page),
             *(Route(f"{root}/{name}", partial(static, name)) for name in _STATIC),
             Route(root + "/{view}/{page}", visit, methods=["GET", "POST"]),
         ]
@@ -110,20 +122,17 @@ class _Site:
     def __init__(self, app: App, root: str) -> None:
         self._app, self._root = app, root
         self._templates = environment()
-        # A form is answered with a redirect, whose address holds the key of its notice.
-        self._notices: OrderedDict[str, Done] = OrderedDict()
-        self._notices_lock = threading.Lock()
-
-    def first_page(self, _: Request) -> Response:
-        view = View.at_start(self._app)
-        return RedirectResponse(self._address(view.name, "about" if about.has_content(view) else "memory"), 303)
+        # A form is answered with a redirect, whose address holds the key of its notice. That is shown only once,
+        # so going back to the address offers no old Undo.
+        self._notices: dict[str, Done] = {}
+        self._drafts: dict[str, str] = {}
 
     def answer(self, view_name: str, page: str, query: dict[str, str], body: bytes | None) -> Response:
-        notice = self._notices.get(query.pop("notice", ""))
-        visit = Visit(View.at_start(self._app), page, query, ImmutableMultiDict())
+        notice = self._notices.pop(query.pop("notice", ""), None)
+        visit = Visit(View.at_start(self._app), page, query, ImmutableMultiDict(), self._drafts)
         try:
-            visit = Visit(visit.view, page, query, _read_form(body or b""))
-            visit = Visit(View.named(self._app, view_name), page, query, visit.form)
+            visit = replace(visit, form=_read_form(body or b""))
+            visit = replace(visit, view=View.named(self._app, view_name))
             if page not in _PAGES:
                 raise NotFound("There is no such page. Choose one from the tabs above.")
             with storage_errors("use", visit.services.home.root):
@@ -131,22 +140,15 @@ class _Site:
         except SoulError as error:
             reply = Page("error.html", {"error": error, "form": visit.form}, _STATUS.get(error.code, 500))
         if isinstance(reply, Done):
-            target = reply.then or Link(page, query)
-            reply = Link(target.page, {**target.query, "notice": self._keep_notice(reply)})
+            target, key = reply.then or Link(page, query), secrets.token_urlsafe(6)
+            self._notices[key] = reply
+            reply = Link(target.page, {**target.query, "notice": key})
         if isinstance(reply, Link):
-            return RedirectResponse(self._address(view_name, reply.page, **reply.query), 303)
+            return RedirectResponse(self.address(view_name, reply.page, **reply.query), 303)
         return self._render(visit, reply, notice if body is None else None)
 
-    def _keep_notice(self, done: Done) -> str:
-        key = secrets.token_urlsafe(6)
-        with self._notices_lock:
-            self._notices[key] = done
-            if len(self._notices) > _KEPT_NOTICES:
-                self._notices.popitem(last=False)
-        return key
-
     def _render(self, visit: Visit, reply: Page, notice: Done | None) -> Response:
-        url = partial(self._address, visit.view.name)
+        url = partial(self.address, visit.view.name)
         html = self._templates.get_template(reply.template).render(
             reply.values,
             root=self._root,
@@ -158,13 +160,14 @@ class _Site:
             query=visit.query,
             notice=notice,
             writable=not self._app.config.read_only,
-            address=self._address,
+            address=self.address,
             url=url,
+            where=partial(about.where, visit.view),
             here=lambda **changes: url(visit.page, **{**visit.query, **changes}),
         )
         return Response(html.encode(errors="replace"), reply.status, media_type="text/html")
 
-    def _address(self, view_name: str, page: str, /, **query: object) -> str:
+    def address(self, view_name: str, page: str, /, **query: object) -> str:
         path = f"{self._root}/{quote(view_name, safe='')}/{quote(page, safe='')}"
         given: Mapping[str, object] = {name: value for name, value in query.items() if value not in (None, "")}
         return f"{path}?{urlencode(given, errors='replace')}" if given else path
@@ -179,7 +182,7 @@ def _read_form(body: bytes) -> ImmutableMultiDict[str, str]:
     return ImmutableMultiDict([(name, plain_newlines(value)) for name, value in fields])
 
 
-def _act(visit: Visit) -> Done | Page:
+def _act(visit: Visit) -> Done | Page | Link:
     action = _ACTIONS.get(visit.form.get("do", ""))
     if action is None:
         raise InvalidArgument("The form does not say what to do. Reload the page and send it again.")

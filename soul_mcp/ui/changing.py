@@ -1,25 +1,29 @@
-"""The forms that add, correct, forget, restore and move memories."""
-
-from collections.abc import Sequence
+"""The forms that add, correct, forget and move memories."""
 
 from soul_mcp import limits
-from soul_mcp.exceptions import InvalidArgument, NotFound
+from soul_mcp.exceptions import InvalidArgument
 from soul_mcp.search import Hit
 from soul_mcp.store import layout
+from soul_mcp.store.entries import split_speaker
+from soul_mcp.ui.about import where_now
+from soul_mcp.ui.agenda import date_in_form
 from soul_mcp.ui.reading import TURNS_AROUND, current_entry, link_to_day
-from soul_mcp.ui.views import SHARED, View, label
-from soul_mcp.ui.visits import Done, Link, Refusal, Visit, masked_note
+from soul_mcp.ui.visits import SHARED, Done, Link, View, Visit, masked_note, quoted
 from soul_mcp.wording import counted
 
 
 def add(visit: Visit) -> Done:
     form = visit.form
     services = View.named(visit.services.app, form.get("to") or visit.view.name).services
-    always = True if "always" in form else None
-    stored = services.memory.remember(_text(visit), tags=_tags(visit), shared="shared" in form, always=always)
+    text, always, due = _text(visit), "always" in form or None, date_in_form(visit)
+    stored = services.memory.remember(
+        text, tags=_tags(visit), shared="shared" in form, always=always, open="open" in form or None, due=due
+    )
+    about = f"{quoted([stored.entry.text])}.{masked_note(stored.secrets_masked)}"
+    about += f" {where_now(visit, [stored.id])}" if always else ""
     if stored.duplicate:
-        return Done("That is remembered already.", fresh=[stored.id])
-    message = f"Remembered {_for_whom(layout.split_project(stored.path)[0])}.{masked_note(stored.secrets_masked)}"
+        return Done(f"Remembered already: {about}", fresh=[stored.id])
+    message = f"Remembered {_for_whom(visit, layout.split_project(stored.path)[0])}: {about}"
     # A search, a filter or an earlier day might hide the new memory.
     newest = Link("memory") if visit.page == "memory" else None
     return Done(message, {"do": "take-back", "id": stored.id}, [stored.id], newest)
@@ -30,11 +34,11 @@ def correct(visit: Visit) -> Done:
     text = _text(visit)
     # A tag may hold a comma, so tags that were left alone are not split again.
     tags = old.tags if visit.form.get("tags") in (None, ", ".join(old.tags)) else _tags(visit)
-    if (text, tags) == (old.text.strip(), old.tags):
+    if (text, tags) == ((split_speaker(old.text)[1] if old.conversation else old.text).strip(), old.tags):
         return Done("Nothing was changed.")
     stored = visit.services.memory.tidying.correct(old.id, text, tags)
     then = Link("entry", {"id": stored.id}) if _entry_on_show(visit) == old.id else None
-    message = f"Corrected.{masked_note(stored.secrets_masked)}"
+    message = f"Corrected to {quoted([stored.entry.text])}.{masked_note(stored.secrets_masked)}"
     return Done(message, {"do": "take-back", "id": stored.id}, [stored.id], then)
 
 
@@ -42,11 +46,11 @@ def forget(visit: Visit) -> Done:
     chosen = _chosen(visit)
     then = _page_after_forgetting(visit, chosen)
     outcome = visit.services.memory.forgetting.forget([hit.id for hit in chosen])
-    message = "Forgotten" if len(chosen) == 1 else f"{_memories(chosen)} forgotten"
+    message = f"Forgotten: {_named(chosen)}"
     if (earlier := len({hit.id for hit in outcome.entries}) - len(chosen)) > 0:
         message += f", with {counted(earlier, 'earlier version')}"
     if outcome.revived:
-        message += ". The shared memory that it stood in for counts again"
+        message += f". {_named(outcome.revived)} counts again"
     return Done(f"{message}.", {"do": "restore", "id": chosen[0].id, "whole_step": ""}, then=then)
 
 
@@ -57,36 +61,26 @@ def take_back(visit: Visit) -> Done:
     then = None
     if _entry_on_show(visit) == hit.id:
         then = Link("entry", {"id": revived[0].id}) if revived else link_to_day(hit)
-    message = "Undone. The earlier text counts again." if revived else "Undone."
+    message = f"Taken back: {_named([hit])}." + (f" {_named(revived)} counts again." if revived else "")
     return Done(message, fresh=[older.id for older in revived], then=then)
-
-
-def restore(visit: Visit) -> Done:
-    try:
-        outcome = visit.services.memory.forgetting.restore(visit.form.get("id", ""), "whole_step" not in visit.form)
-    except NotFound:
-        message = "There is nothing to restore. The memory is back already, or was erased for good."
-        raise Refusal(NotFound.code, message, "See what is forgotten", Link("forgotten")) from None
-    message = "Restored." if len(outcome.entries) == 1 else f"{_memories(outcome.entries)} restored."
-    if outcome.replaced:
-        message += " It takes the place of a correction that was made in the meantime."
-    return Done(message, fresh=[hit.id for hit in outcome.entries])
 
 
 def move(visit: Visit) -> Done:
     chosen = _chosen(visit)
     project = View.named(visit.services.app, visit.form.get("to") or SHARED).services.home.project_name
-    ids = [hit.id for hit in chosen if hit.project != project]
-    if not ids:
+    moving = [hit for hit in chosen if hit.project != project]
+    if not moving:
         return Done("Nothing had to move.")
+    ids = [hit.id for hit in moving]
     visit.services.memory.forgetting.move(ids, project)
-    return Done(f"{_memories(ids)} now kept {_for_whom(project)}.", {"do": "move-back", "id": ids}, ids)
+    chat = ", with the whole conversation" if any(hit.conversation for hit in moving) else ""
+    return Done(f"Now kept {_for_whom(visit, project)}: {_named(moving)}{chat}.", {"do": "move-back", "id": ids}, ids)
 
 
 def move_back(visit: Visit) -> Done:
-    ids = [hit.id for hit in _chosen(visit)]
-    visit.services.memory.forgetting.undo_move(ids)
-    return Done(f"{_memories(ids)} moved back.", fresh=ids)
+    chosen = _chosen(visit)
+    visit.services.memory.forgetting.undo_move([hit.id for hit in chosen])
+    return Done(f"Moved back: {_named(chosen)}.", fresh=[hit.id for hit in chosen])
 
 
 def _chosen(visit: Visit) -> list[Hit]:
@@ -124,9 +118,9 @@ def _tags(visit: Visit) -> tuple[str, ...]:
     return tuple(tag.strip() for tag in visit.form.get("tags", "").split(",") if tag.strip())
 
 
-def _for_whom(project: str) -> str:
-    return f"for {label(project)}" if project else "for every project"
+def _for_whom(visit: Visit, project: str) -> str:
+    return f"for {visit.view.labels[project]}" if project else "for every project"
 
 
-def _memories(items: Sequence[object]) -> str:
-    return counted(len(items), "memory", "memories")
+def _named(hits: list[Hit]) -> str:
+    return quoted([hit.text for hit in hits])

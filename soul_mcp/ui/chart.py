@@ -16,6 +16,8 @@ class Bar:
     first_day: date
     last_day: date
     count: int
+    # The latest of its days that has a memory.
+    newest: date | None
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,13 @@ def chart(days: Mapping[date, int], today: date) -> Chart | None:
     counts: Counter[int] = Counter()
     for day, count in days.items():
         counts[(day.toordinal() - start) // length] += count
+    newest = {(day.toordinal() - start) // length: day for day in sorted(days)}
     bars = []
     for number in range(BARS):
         first = start + number * length
-        bars.append(Bar(date.fromordinal(first), date.fromordinal(first + length - 1), counts[number]))
+        bars.append(
+            Bar(date.fromordinal(first), date.fromordinal(first + length - 1), counts[number], newest.get(number))
+        )
     peak = max(bar.count for bar in bars)
     return Chart(_UNITS[length], bars, peak) if peak else None
 

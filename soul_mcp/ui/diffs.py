@@ -1,15 +1,14 @@
-"""The lines and words that differ between two texts."""
+"""The lines and words that differ between two texts, and the highlighted pieces of a text."""
 
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from diff_match_patch import diff_match_patch
 
 from soul_mcp import limits
-from soul_mcp.ui.marks import Piece, pieces
 from soul_mcp.wording import counted
 
 COMPARED_CHARS = 2 * limits.MIB
@@ -24,6 +23,12 @@ _PIECE_CHARS = 1_000
 _WORD = re.compile(r"[^\W\u2e80-\U0010ffff]+|\S")
 
 Kind = Literal["same", "removed", "added", "gap"]
+
+
+@dataclass(frozen=True)
+class Piece:
+    text: str
+    marked: bool
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,22 @@ class _Change:
 
     old: range
     new: range
+
+
+def pieces(text: str, spans: Iterable[range]) -> list[Piece]:
+    """Spans that overlap, or have only spaces between them, become one marked piece."""
+    joined: list[range] = []
+    for span in sorted(spans, key=lambda span: span.start):
+        if joined and not text[joined[-1].stop : span.start].strip(" "):
+            joined[-1] = range(joined[-1].start, max(joined[-1].stop, span.stop))
+        else:
+            joined.append(span)
+    found, end = [], 0
+    for span in joined:
+        found += [Piece(text[end : span.start], marked=False), Piece(text[span.start : span.stop], marked=True)]
+        end = span.stop
+    found.append(Piece(text[end:], marked=False))
+    return [piece for piece in found if piece.text]
 
 
 def difference(before: str, after: str) -> Difference | None:

@@ -5,17 +5,18 @@ from datetime import UTC, datetime
 from itertools import groupby
 
 from soul_mcp.exceptions import Conflict, NotFound, SoulError
-from soul_mcp.store import disk
+from soul_mcp.store import disk, layout
 from soul_mcp.store.dates import parse_time
 from soul_mcp.store.history import Version, version_of
+from soul_mcp.store.pins import parse_pins
 from soul_mcp.store.privacy import Exclusions
 from soul_mcp.store.text import decode
 from soul_mcp.store.trash import Forgotten
 from soul_mcp.ui.diffs import COMPARED_CHARS, Difference, difference
 from soul_mcp.ui.visits import Done, Link, Page, Refusal, Visit, paged
+from soul_mcp.wording import named
 
 _PAGE_SIZE = 15
-_FORGOTTEN_PAGE_SIZE = 25
 _NOT_KEPT = "That text is no longer kept. History lists those that are."
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
 
@@ -48,7 +49,7 @@ class _FileChange:
 def changes(visit: Visit) -> Page:
     history = visit.services.home.writer.history
     versions = [saved for path in _paths_with_history(visit) for saved in history.changes(path)]
-    gone = _forgotten_here(visit)
+    gone = [entry for entry in visit.services.memory.forgetting.forgotten() if visit.view.sees(entry.path)]
     files = sorted({*(saved.path for saved in versions), *(entry.path for entry in gone)})
     if chosen := visit.query.get("file"):
         versions = [saved for saved in versions if saved.path == chosen]
@@ -59,20 +60,17 @@ def changes(visit: Visit) -> Page:
     return Page("history.html", {"page": page, "rows": rows, "files": files})
 
 
-def forgotten(visit: Visit) -> Page:
-    words = visit.searched.casefold().split()
-    gone = [entry for entry in _forgotten_here(visit) if all(word in entry.text.casefold() for word in words)]
-    return Page("forgotten.html", {"page": paged(gone, visit, _FORGOTTEN_PAGE_SIZE)})
-
-
 def version(visit: Visit) -> Page:
     """An earlier text, with what restoring it would do to the file as it is now."""
     path, history = visit.query.get("path", ""), visit.services.home.writer.history
     versions = history.changes(path) if path in _paths_with_history(visit) else []
-    wanted = visit.query.get("version")
-    position = next((at for at, saved in enumerate(versions) if saved.version == wanted and not saved.missing), None)
-    if position is None:
+    alike = [
+        at for at, saved in enumerate(versions) if saved.version == visit.query.get("version") and not saved.missing
+    ]
+    if not alike:
         raise NotFound(_NOT_KEPT)
+    # A file can have had the same text several times.
+    position = next((at for at in alike if versions[at].when.isoformat() == visit.query.get("until")), alike[0])
     saved, now = versions[position], history.current(path) or b""
     text = decode(saved.read(), path)
     values: dict[str, object] = {"saved": saved, "text": text, "later_changes": position}
@@ -91,17 +89,14 @@ def revert(visit: Visit) -> Done:
         raise Refusal(Conflict.code, message, "See what restoring would change", preview) from None
     except NotFound:
         raise NotFound(_NOT_KEPT) from None
-    return Done("Restored. History keeps what it replaced.", then=None if visit.page == "history" else Link("history"))
+    then = None if visit.page == "history" else Link("history")
+    return Done(f"Restored {path}. History keeps what it replaced.", then=then)
 
 
 def _paths_with_history(visit: Visit) -> list[str]:
     home = visit.services.home
     exclusions = Exclusions(home.root)
     return [path for path in home.writer.history.paths() if visit.view.sees(path) and not exclusions.is_private(path)]
-
-
-def _forgotten_here(visit: Visit) -> list[Forgotten]:
-    return [entry for entry in visit.services.memory.forgetting.forgotten() if visit.view.sees(entry.path)]
 
 
 def _steps(gone: list[Forgotten]) -> list[_Forgetting]:
@@ -117,15 +112,23 @@ def _file_change(visit: Visit, saved: Version, versions: list[Version]) -> _File
         if disk.size_in(disk.signature_of(visit.services.home.root / saved.path)) > COMPARED_CHARS:
             return _FileChange(saved, restorable=restorable)
         before, after = b"" if saved.missing else saved.read(), saved.read_next()
-        changed = difference(decode(before, saved.path), decode(after or b"", saved.path))
+        texts = decode(before, saved.path), decode(after or b"", saved.path)
     except SoulError as error:
         return _FileChange(saved, fault=str(error))
-    earlier = {other.version for other in own if other.when < saved.when}
-    if after is None:
-        verb = "deleted"
-    elif after and version_of(after) in earlier:
-        verb = "restored"
-    else:
-        verb = "created" if saved.missing else "changed"
+    verb = "deleted" if after is None else "changed"
+    if after is not None and saved.missing:
+        was_there = any(other.version == version_of(after) for other in own if other.when < saved.when)
+        verb = "restored" if was_there else "created"
+    if layout.split_project(saved.path)[1] == layout.PINS:
+        verb = _pin_change(*texts) or verb
     current = version_of(after or b"") if saved is own[0] else ""
-    return _FileChange(saved, verb, changed, "", restorable, current)
+    return _FileChange(saved, verb, difference(*texts), "", restorable, current)
+
+
+def _pin_change(before: str, after: str) -> str:
+    try:
+        old, new = set(parse_pins(before)), set(parse_pins(after))
+    except SoulError:
+        return ""
+    changed = {"pinned": new - old, "unpinned": old - new}
+    return "; ".join(f"{verb} {named(sorted(paths))}" for verb, paths in changed.items() if paths)

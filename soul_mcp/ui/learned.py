@@ -1,13 +1,13 @@
 """Learned: the facts that were drawn from conversations, and the memories that seem to contradict each other."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from soul_mcp.exceptions import Conflict, InvalidArgument, NotFound
-from soul_mcp.learning.service import AppliedBatch, Undone
+from soul_mcp.exceptions import InvalidArgument
+from soul_mcp.learning.service import AppliedBatch
 from soul_mcp.search import Hit
+from soul_mcp.store import layout
 from soul_mcp.ui.reading import current_entry
-from soul_mcp.ui.visits import Done, Link, Page, Refusal, Visit, paged
-from soul_mcp.wording import counted
+from soul_mcp.ui.visits import Done, Page, Visit, paged, quoted
 
 _BATCHES_PER_PAGE = 8
 # More groups come up as these are settled.
@@ -26,17 +26,25 @@ class _Fact:
 
 def overview(visit: Visit) -> Page:
     learning = visit.services.learning
-    batches = [batch for batch in learning.batches() if visit.view.sees_project(batch.project)]
+    # A fact that was learned in one project may be shared, so each fact is asked whether it is seen here.
+    batches = [
+        replace(batch, facts=[fact for fact in batch.facts if _is_shown(visit, fact)])
+        for batch in visit.services.app.named("").learning.batches()
+        if batch.facts or ("findings" not in visit.query and visit.view.sees(layout.memory_path(batch.project)))
+    ]
     page = paged([batch for batch in batches if batch.facts or batch.undone], visit, _BATCHES_PER_PAGE)
     values = {
         "page": page,
         "batches": [(batch, _facts(visit, batch)) for batch in page.rows],
-        "without_facts": sum(not batch.facts and not batch.undone for batch in batches),
         "waiting": learning.waiting(),
         "spending": learning.spending(),
         "groups": [] if page.previous else visit.services.memory.tidying.groups(_GROUPS, visit.view.project),
     }
     return Page("learned.html", values)
+
+
+def _is_shown(visit: Visit, fact: Hit) -> bool:
+    return visit.view.sees(fact.path) and (fact.finding or "findings" not in visit.query)
 
 
 def _facts(visit: Visit, batch: AppliedBatch) -> list[_Fact]:
@@ -46,37 +54,36 @@ def _facts(visit: Visit, batch: AppliedBatch) -> list[_Fact]:
     return [_Fact(one.hit, one.replaces, turns.get(one.hit.source), not one.replaced_by) for one in details]
 
 
-def undo_fact(visit: Visit) -> Done:
-    fact = current_entry(visit, visit.form.get("id", ""))
-    return _undone(visit.services.learning.undo_fact(fact.id))
-
-
-def undo_batch(visit: Visit) -> Done:
-    try:
-        return _undone(visit.services.learning.undo(visit.form.get("batch", "")))
-    except (Conflict, NotFound) as error:
-        message = "Nothing was undone, because these facts have been corrected or undone since this page was opened."
-        raise Refusal(error.code, message, "See them as they are now", Link("learned")) from None
-
-
-def _undone(undone: Undone) -> Done:
-    if not undone.removed:
-        return Done("There was nothing to undo.")
-    message = f"{counted(len(undone.removed), 'fact')} taken back."
+def undo_facts(visit: Visit) -> Done:
+    ids = visit.form.getlist("id")
+    undone = visit.services.learning.undo_facts(ids)
+    message = (
+        f"Taken back: {quoted([hit.text for hit in undone.removed])}." if undone.removed else "Nothing was undone."
+    )
     if undone.revived:
-        message += f" {counted(len(undone.revived), 'earlier memory counts', 'earlier memories count')} again."
-    return Done(message, {"do": "restore", "id": undone.removed[0].id, "whole_step": ""})
+        message += f" {quoted([hit.text for hit in undone.revived])} counts again."
+    if left := visit.services.app.search.get_many(ids):
+        message += f" Corrected since, and so not taken back: {quoted([hit.text for hit in left])}."
+    return Done(message, {"do": "restore", "id": undone.removed[0].id, "whole_step": ""} if undone.removed else None)
 
 
 def keep_one(visit: Visit) -> Done:
-    kept = current_entry(visit, visit.form.get("keep", ""))
-    stored = visit.services.memory.tidying.keep_one(kept.id, _group(visit))
-    return Done("Settled. Only that one counts now.", {"do": "take-back", "id": stored.id})
+    kept, tidying = current_entry(visit, visit.form.get("keep", "")), visit.services.memory.tidying
+    if "undo" in visit.form:
+        tidying.keep_one(kept.id, visit.form.getlist("id"), undo=True)
+        return Done(f"Undone. The others count again beside {quoted([kept.text])}.")
+    tidying.keep_one(kept.id, ids := _group(visit))
+    where = f" in {visit.view.labels[kept.project]}" if kept.project else ""
+    undo: dict[str, str | list[str]] = {"do": "keep-one", "keep": kept.id, "id": ids, "undo": ""}
+    return Done(f"Only {quoted([kept.text])} counts now{where}.", undo)
 
 
 def keep_all(visit: Visit) -> Done:
-    visit.services.memory.tidying.mark_distinct(_group(visit))
-    return Done("They all stay, and will not be shown together again.")
+    visit.services.memory.tidying.mark_distinct(ids := _group(visit), "undo" in visit.form)
+    names = quoted([hit.text for hit in visit.services.app.search.get_many(ids)])
+    if "undo" in visit.form:
+        return Done(f"Undone. {names} wait to be settled.")
+    return Done(f"{names} all stay, and are not shown together again.", {"do": "keep-all", "id": ids, "undo": ""})
 
 
 def _group(visit: Visit) -> list[str]:

@@ -1,12 +1,12 @@
 """Reading one entry whole, or a turn within its conversation."""
 
 from soul_mcp.exceptions import Conflict, NotAllowed, NotFound
-from soul_mcp.search import RECORD_DAYS, Detail, Hit
+from soul_mcp.memory import requests
+from soul_mcp.search import Detail, Hit
 from soul_mcp.ui.rendering import local
-from soul_mcp.ui.visits import Link, Page, Refusal, Visit, paged
+from soul_mcp.ui.visits import SHARED, Done, Link, Page, Refusal, View, Visit
 
 TURNS_AROUND = 30
-_CONVERSATIONS = 1_000
 _PAGE_SIZE = 25
 
 
@@ -16,11 +16,13 @@ def entry(visit: Visit) -> Page:
     newest = _newest_version(visit, detail)
     if hit.conversation and not newest:
         return _conversation(visit, hit)
-    profile = services.context.profile()
+    standing = services.memory.about.standing()
     values = {
         "detail": detail,
         "newest": newest,
-        "in_profile": hit.always or any(other.id == hit.id for other in (*profile.entries, *profile.cut)),
+        "earlier": _earlier_versions(visit, hit),
+        "profile_rows": services.memory.about.rows_for([hit.id], standing.rows()) if hit.kind == "entry" else [],
+        "standing": standing,
         "source": next(iter(services.app.search.get_many([hit.source])), None) if hit.source else None,
     }
     return Page("entry.html", values)
@@ -37,9 +39,21 @@ def _conversation(visit: Visit, hit: Hit) -> Page:
 
 
 def conversations(visit: Visit) -> Page:
-    recorded = visit.services.memory.record.conversations(_CONVERSATIONS)
-    seen = [one for one in recorded if visit.view.sees_project(one.project)]
-    return Page("conversations.html", {"page": paged(seen, visit, _PAGE_SIZE), "kept_days": RECORD_DAYS})
+    """The address's `page` counts the turns that earlier pages have passed, from 1."""
+    start = min(max(visit.page_number - 1, 0), requests.LARGEST)
+    found, following = visit.services.memory.record.conversations(visit.view.projects, _PAGE_SIZE, start)
+    paused = visit.services.home.withheld.paused()
+    return Page("conversations.html", {"found": found, "following": following, "paused": paused})
+
+
+def pause(visit: Visit) -> Done:
+    project = View.named(visit.services.app, visit.form.get("of") or SHARED).services.home.project_name
+    withheld, where = visit.services.home.withheld, f" in {visit.view.labels[project]}" if project else ""
+    if "resume" not in visit.form:
+        withheld.pause(project)
+        return Done(f"Paused. What is said{where} on this machine is not kept until you resume.")
+    withheld.resume(project)
+    return Done(f"The pause{where} has ended." + (" Another pause goes on." if withheld.paused() else ""))
 
 
 def look_up(visit: Visit, entry_id: str) -> Detail:
@@ -63,6 +77,16 @@ def current_entry(visit: Visit, entry_id: str) -> Hit:
 
 def link_to_day(hit: Hit) -> Link:
     return Link("memory", {"on": local(hit.when).date().isoformat()} if hit.when else {})
+
+
+def _earlier_versions(visit: Visit, hit: Hit) -> list[Hit]:
+    """All that the entry replaces, directly or in turn, with the latest first."""
+    versions = [hit]
+    # The list grows while it is walked.
+    for version in versions:
+        known = {other.id for other in versions}
+        versions += visit.services.app.search.get_many(set(version.replaces) - known, hit.project)
+    return versions[1:]
 
 
 def _newest_version(visit: Visit, detail: Detail) -> Hit | None:

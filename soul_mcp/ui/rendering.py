@@ -4,17 +4,17 @@ import re
 from collections.abc import Iterable
 from datetime import date, datetime
 
-from jinja2 import Environment, PackageLoader
+from jinja2 import Environment, PackageLoader, pass_context
 from markupsafe import Markup, escape
 
+from soul_mcp.memory.agenda import Item
 from soul_mcp.memory.place import is_hand_written_list
 from soul_mcp.search import word_spans
 from soul_mcp.store import layout
 from soul_mcp.store.author import Author
 from soul_mcp.store.dates import parse_time
 from soul_mcp.store.entries import split_speaker
-from soul_mcp.ui.marks import Piece, pieces
-from soul_mcp.ui.views import label
+from soul_mcp.ui.diffs import Piece, pieces
 from soul_mcp.wording import counted
 
 _HEADING = re.compile(r"^(#{1,6} )(.+)", re.MULTILINE)
@@ -24,17 +24,18 @@ def environment() -> Environment:
     templates = Environment(
         loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True, auto_reload=False
     )
+    templates.globals.update(agenda_item=Item.of)
     templates.filters.update(
         author=_author,
         clock=_clock,
         counted=counted,
-        day=_day,
+        day=day_name,
         highlighted=_highlighted,
         inside=lambda path: layout.split_project(path)[1],
-        label=label,
+        label=pass_context(lambda context, name: context["view"].labels.get(name, name)),
         local=local,
         marked=_marked,
-        moment=_moment,
+        moment=moment,
         project=lambda path: layout.split_project(path)[0],
         prose=_prose,
         speaker=split_speaker,
@@ -53,12 +54,12 @@ def local(when: datetime) -> datetime:
         return when
 
 
-def _day(when: date | None) -> str:
+def day_name(when: date | None) -> str:
     if when is None:
         return "Undated"
     day = local(when).date() if isinstance(when, datetime) else when
     today = date.today()
-    if near := {0: "Today", 1: "Yesterday"}.get((today - day).days):
+    if near := {-1: "Tomorrow", 0: "Today", 1: "Yesterday"}.get((today - day).days):
         return near
     return f"{day.day} {day:%b}" if day.year == today.year else f"{day.day} {day:%b} {day.year}"
 
@@ -67,8 +68,8 @@ def _clock(when: datetime | None) -> str:
     return f"{local(when):%H:%M}" if when else "Undated"
 
 
-def _moment(when: datetime | None) -> str:
-    return f"{_day(when)}, {_clock(when)}" if when else "Undated"
+def moment(when: date | None) -> str:
+    return f"{day_name(when)}, {_clock(when)}" if isinstance(when, datetime) else day_name(when)
 
 
 def _author(via: str) -> str:

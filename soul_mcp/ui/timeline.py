@@ -1,19 +1,23 @@
 """The Memory page: the timeline from any day, or the hits of a search, under the same filters."""
 
 import re
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from functools import partial
 from itertools import groupby
 from typing import TypedDict
 
 from soul_mcp import limits
 from soul_mcp.exceptions import InvalidArgument
+from soul_mcp.memory.turns import HOOK_SOURCES
 from soul_mcp.search import Facets, Hit, word_spans
 from soul_mcp.store.dates import parse_when
 from soul_mcp.ui.chart import chart, months_by_year
+from soul_mcp.ui.reading import look_up
 from soul_mcp.ui.rendering import local
-from soul_mcp.ui.visits import Page, Paged, Visit, paged
+from soul_mcp.ui.visits import Link, Page, Paged, Visit
 
 SOURCES = {
     "memory": "Remembered",
@@ -22,9 +26,10 @@ SOURCES = {
     "capture": "Kept conversations",
     "record": "Recent conversations",
 }
-# Recorded turns have a page of their own. They join the timeline only when they are asked for.
-_LASTING_SOURCES = tuple(source for source in SOURCES if source != "record")
+# The turns that the hooks keep have a page of their own. They join the timeline only when a filter asks for them.
+_USUAL_SOURCES = ("memory", "learned", "import")
 _PAGE_SIZE = 25
+_LAST_SEARCH_PAGE = 1_000
 _SUGGESTED_TAGS = 100
 _LAST_WORD = re.compile(r"\b[^\W_]{2,64}\Z")
 
@@ -47,7 +52,9 @@ class _Filters(TypedDict):
     since: datetime | None
 
 
-def memories(visit: Visit) -> Page:
+def memories(visit: Visit) -> Page | Link:
+    if "at" in visit.query:
+        return _link_to(visit, look_up(visit, visit.query["at"]).hit)
     filters = _filters(visit)
     # While a large home is first being read, counting its entries would wait for that to end.
     indexed = visit.services.app.search.indexed()
@@ -56,6 +63,19 @@ def memories(visit: Visit) -> Page:
     if not indexed:
         return Page("indexing.html", {})
     return Page("timeline.html", _timeline(visit, filters) | _filter_menus(visit, filters, indexed))
+
+
+def _link_to(visit: Visit, hit: Hit) -> Link:
+    """The page of the timeline that has this entry. If none has, its own page says why."""
+    if hit.when:
+        day, ahead = local(hit.when).date().isoformat(), "1" if hit.when.timestamp() > time.time() + 60 else ""
+        source = hit.origin if hit.origin in HOOK_SOURCES else ""
+        period = parse_when(day, "on"), parse_when(day, "on", end=True)
+        scope = visit.services.memory.scope(visit.view.project, *period, sources=[source] if source else _USUAL_SOURCES)
+        if hit.id in (ids := visit.services.app.search.ids(scope)):
+            page = str(ids.index(hit.id) // _PAGE_SIZE + 1)
+            return Link("memory", {"on": day, "page": page, "source": source, "ahead": ahead})
+    return Link("entry", {"id": hit.id})
 
 
 def _filters(visit: Visit) -> _Filters:
@@ -84,7 +104,8 @@ def _filter_menus(visit: Visit, filters: _Filters, indexed: bool) -> dict[str, o
 
 def _timeline(visit: Visit, chosen_filters: _Filters) -> dict[str, object]:
     memory, search = visit.services.memory, visit.services.app.search
-    past: _Filters = {**chosen_filters, "sources": chosen_filters["sources"] or _LASTING_SOURCES}
+    is_usual = not (chosen_filters["sources"] or chosen_filters["via"] or chosen_filters["tags"])
+    past: _Filters = {**chosen_filters, "sources": _USUAL_SOURCES} if is_usual else chosen_filters
     # Entries that are dated in the future do not count yet, so they are a list of their own.
     next_minute = datetime.now().replace(second=0, microsecond=0) + timedelta(minutes=1)
     ahead: _Filters = {**past, "since": next_minute}
@@ -102,6 +123,8 @@ def _timeline(visit: Visit, chosen_filters: _Filters) -> dict[str, object]:
         "total": total,
         "ahead": memory.list(**ahead, limit=1).total,
         "chosen": chosen,
+        "is_empty": chosen
+        and not any(parse_when(visit.query["on"], "on").date() <= day <= chosen.date() for day in days),
         "status": search.status(scope.projects),
         "chart": chart(days, date.today()),
         "months": months_by_year(days),
@@ -141,19 +164,15 @@ def _by_day(hits: Sequence[Hit]) -> list[_Day]:
 
 
 def _search(visit: Visit, filters: _Filters) -> dict[str, object]:
-    text = visit.searched
-    found = visit.services.memory.recall(text, limits.HITS, **filters)
+    text, search = visit.searched, visit.services.app.search
+    number = max(min(visit.page_number, _LAST_SEARCH_PAGE), 1)
+    recall = partial(visit.services.memory.recall, limit=_PAGE_SIZE, offset=(number - 1) * _PAGE_SIZE, **filters)
+    found = recall(text)
     # If the last word matches nothing, it may still be being typed.
     last = _LAST_WORD.search(text)
-    unmatched = last[0] if last and not any(word_spans(hit.text, last[0]) for hit in found.hits[:_PAGE_SIZE]) else ""
-    if endings := visit.services.app.search.completions(unmatched):
+    unmatched = last[0] if last and not any(word_spans(hit.text, last[0]) for hit in found.hits) else ""
+    if endings := search.completions(unmatched):
         text = " ".join([text, *endings])[: limits.QUERY_CHARS]
-        found = visit.services.memory.recall(text, limits.HITS, **filters)
-    strong, weak = [hit for hit in found.hits if not hit.weak], [hit for hit in found.hits if hit.weak]
-    return {
-        "found": found,
-        "matches": len(strong),
-        "capped": len(strong) == limits.HITS,
-        "page": paged([*strong, *weak], visit, _PAGE_SIZE),
-        "searched": text,
-    }
+        found = recall(text)
+    page = Paged(found.hits, number - 1 or None, number + 1 if found.more else None)
+    return {"found": found, "page": page, "searched": text, "is_indexing": not (found.complete and search.is_ready())}

@@ -17,7 +17,17 @@ def consultations(visit: Visit) -> Page:
     found.sort(key=lambda pair: pair[1].when, reverse=True)
     spent = Usage.total(consultation.usage for _, consultation in found)
     some_unknown = any(voice.text and voice.usage.input_tokens is None for _, one in found for voice in one.voices)
-    values = {"page": paged(found, visit, _PAGE_SIZE), "count": len(found), "spent": spent, "at_least": some_unknown}
+    page = paged(found, visit, _PAGE_SIZE)
+    past_selves = {voice.past_self for _, one in page.rows for voice in one.voices if voice.past_self}
+    values = {
+        "page": page,
+        "count": len(found),
+        # The log keeps only its newest part, so the sums start with its oldest consultation.
+        "since": found[-1][1].when if found else None,
+        "spent": spent,
+        "at_least": some_unknown,
+        "molt_times": {path: _molt_or_its_fault(visit, path).when for path in past_selves},
+    }
     return Page("voice.html", values)
 
 

@@ -186,7 +186,7 @@ def test_one_fact_can_be_undone_and_a_corrected_one_holds_its_batch_back(home, s
     second = {"text": "Knows Lisbon.", "source": talk["moved"], "quote": "to Lisbon"}
     moved, knows = apply(soul, talk, talk["change"], second)["ids"]
     with App(Config.load(str(home))) as app:
-        app.services.learning.undo_fact(moved)
+        app.services.learning.undo_facts([moved])
         assert facts(home) == ["Knows Lisbon.", OLD]
         (batch,) = app.services.learning.batches()
         assert ([fact.id for fact in batch.facts], batch.undone) == ([knows], False)

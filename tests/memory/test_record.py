@@ -75,7 +75,10 @@ def test_the_last_conversation_has_its_last_requests_and_its_answer(home, record
     assert last.answer.endswith("Next: the wishlist.") and len(last.answer) <= 1_200
     earlier = recorded.last_conversation(without="chat")
     assert (earlier.requests, earlier.answer) == (["Ship gift cards."], None)
-    assert [(one.key, one.turns) for one in recorded.conversations() if not one.project] == [("chat", 7), ("old", 1)]
+    assert [(one.first.conversation, one.turns) for one in recorded.conversations(("",))[0]] == [
+        ("chat", 7),
+        ("old", 1),
+    ]
 
 
 def test_wake_gives_the_last_conversation_only_if_it_is_newer_than_the_last_molt(home):

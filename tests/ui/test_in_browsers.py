@@ -5,9 +5,9 @@ import functools
 
 import pytest
 from selenium.webdriver import Keys
+from soul_mcp.ui.opening import private_redirect
 
 from soul_mcp.store.writer import Writer
-from soul_mcp.ui.opening import private_redirect
 
 from support.browser import BROWSERS, started
 from support.harness import put

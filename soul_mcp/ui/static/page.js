@@ -32,25 +32,29 @@ function keepDraft(form) {
   else if (isOpen(form)) one("#unsaved").append(form.closest(".memory") ?? holder);
 }
 
+const pageOf = ({ pathname, search }) => pathname + search;
+let shownPage = pageOf(location);
+
 // Replaces a part of this page with the same part of a reply. `answered` is a form that the reply supersedes.
 function show(selector, { page, url }, answered) {
   const part = one(selector);
   const focused = document.activeElement;
   const kept = [...drafts(part), ...drafts(one("#unsaved"))].filter((form) => form !== answered);
-  const ticked = all(".pick:checked", part).map((box) => box.id);
   const searchForm = one(".search", part);
 
   one("#unsaved").replaceChildren();
   part.replaceChildren(...one(selector, page).childNodes);
   one("#notice").replaceChildren(...one("#notice", page).childNodes);
-  history.replaceState(null, "", url);
+  // The editor's address holds the version that its text is based on, so it stays in the history as it is.
+  if (answered?.matches(".editor")) history.pushState(null, "", url);
+  else history.replaceState(null, "", url);
+  shownPage = pageOf(location);
   document.title = page.title;
 
   kept.forEach(keepDraft);
-  for (const id of ticked) document.getElementById(id)?.click();
   if (searchForm?.contains(focused)) one(".search")?.replaceWith(searchForm);
   if (focused.isConnected) focused.focus({ preventScroll: true });
-  countTicked();
+  showTicks();
 }
 
 // Requests
@@ -62,7 +66,7 @@ async function load(url, options) {
     text = await response.text();
   } catch (error) {
     if (error.name === "AbortError") throw error;
-    throw new Error("No answer. Is soul-mcp ui still running? What you typed is still here.");
+    throw new Error("No answer. The page ends with the program that opened it. What you typed is still here.");
   }
   const page = new DOMParser().parseFromString(text, "text/html");
   const refusal = one("#error", page);
@@ -71,17 +75,21 @@ async function load(url, options) {
   return { page, url: response.url, redirected: response.redirected };
 }
 
-function complain(error) {
+// A refusal of what was typed stands in its form, where it is seen and covers nothing.
+function complain(error, form) {
   if (error.name === "AbortError") return;
-  const toast = Object.assign(document.createElement("p"), { className: "toast failed" });
+  const toast = Object.assign(document.createElement("p"), { className: "toast failed", role: "alert" });
   toast.append(...(error.nodes ?? [error.message]));
-  one("#notice").replaceChildren(toast);
+  one(".failed")?.remove();
+  if (form?.matches(".compose") && form.isConnected) form.append(toast);
+  else one("#notice").replaceChildren(toast);
+  toast.scrollIntoView({ block: "nearest" });
 }
 
 // Requests run one after another, so a click during a slow one is neither dropped nor overtaken.
 let queue = Promise.resolve();
-function enqueue(request) {
-  queue = queue.then(request).catch(complain);
+function enqueue(request, form) {
+  queue = queue.then(request).catch((error) => complain(error, form));
 }
 
 let searchTimer, searching;
@@ -110,6 +118,10 @@ function setBusy(form, busy) {
 
 function send(form, button) {
   const body = fieldsOf(form, button);
+  if (form.matches("#many")) {
+    body.delete("id");
+    for (const id of ticks()) body.append("id", id);
+  }
   const key = String(body);
   if (waiting.has(key)) return;
   waiting.add(key);
@@ -122,47 +134,52 @@ function send(form, button) {
       waiting.delete(key);
       setBusy(form, false);
     }
-    if (reply.redirected && form.matches(".editor")) leave(reply.url);
-    else showOutcome(form, reply);
-  });
+    if (!form.matches(".compose")) tick(body.getAll("id"), false);
+    showOutcome(form, reply);
+  }, form);
 }
 
 function showOutcome(form, reply) {
-  const position = all(".memory").indexOf(form.closest(".memory"));
+  const position = all(".memory").indexOf((form.matches("#many") ? lastBox : form)?.closest(".memory"));
   const samePage = reply.redirected && new URL(reply.url).pathname === location.pathname;
   form.reset();
   show("main", reply, form);
   if (!samePage) scrollTo(0, 0);
   if (document.activeElement !== document.body) return;
-  const fresh = one(".fresh");
-  fresh?.scrollIntoView({ block: "nearest" });
-  const next = fresh ?? all(".memory")[position];
+  // After a change to a row or a selection the person stays where they were, even if the row has gone elsewhere.
+  const stays = samePage && (position >= 0 || form.matches("#many"));
+  const next = stays ? all(".memory")[position] : one(".fresh");
+  if (!stays) next?.scrollIntoView({ block: "nearest" });
   ((next && one(".actions :is(a, button)", next)) ?? one("main")).focus({ preventScroll: true });
-}
-
-let leaving = false;
-
-function leave(url) {
-  leaving = true;
-  location.assign(url);
 }
 
 // Selecting many
 
-function countTicked() {
-  const count = one("#ticked");
-  if (count) count.textContent = `${all(".pick:checked").length} selected`;
+// The ticks are kept with the browser's tab, so they outlast a search and a new page.
+const ticks = () => JSON.parse(sessionStorage.getItem(one("#many")?.dataset.selection)) ?? [];
+let lastBox;
+
+function tick(ids, ticked) {
+  const others = ticks().filter((id) => !ids.includes(id));
+  sessionStorage.setItem(one("#many").dataset.selection, JSON.stringify(ticked ? [...others, ...ids] : others));
+  showTicks();
 }
 
-function tickAll(ticked) {
-  for (const box of all(".pick")) box.checked = ticked;
-  countTicked();
+function showTicks() {
+  if (!one("#many")) return;
+  const ids = ticks();
+  for (const box of all(".pick")) box.checked = ids.includes(box.value);
+  const unseen = ids.length - all(".pick:checked").length;
+  one("#ticked").textContent = `${ids.length} selected${unseen ? `, ${unseen} of them not on this page` : ""}`;
+  one("#many").classList.toggle("in-use", ids.length > 0 && Boolean(one(".pick, .search[role=search]")));
 }
 
 // Events
 
 addEventListener("input", ({ target }) => {
-  if (target.matches(".pick")) countTicked();
+  if (target.matches(".pick")) tick([(lastBox = target).value], target.checked);
+  // A list of copies is for the words that it was made with.
+  if (target.matches("#words")) one("#sweep")?.toggleAttribute("hidden", target.value.trim() !== target.defaultValue);
   if (!target.closest(".search")) return;
   stopSearching();
   searchTimer = setTimeout(search, SEARCH_DELAY_MS, target.form);
@@ -178,20 +195,23 @@ addEventListener("submit", (event) => {
 
 addEventListener("click", (event) => {
   const { target } = event;
-  leaving = Boolean(target.closest(".discard"));
   // The second half of a double click would land on the next memory.
   if (event.detail > 1 && target.closest("button")) event.preventDefault();
   if (!target.closest(".switcher")) one(".switcher").open = false;
-  if (target.closest("[data-tick]")) tickAll(target.dataset.tick === "all");
+  if (target.dataset.tick === "all") tick(all(".memory:not(.weak) .pick").map((box) => box.value), true);
+  if (target.dataset.tick === "none") {
+    tick(ticks(), false);
+    lastBox?.focus();
+  }
   if (target.matches(".dismiss, .failed")) {
     event.preventDefault();
-    one("#notice").replaceChildren();
+    target.closest(".toast").remove();
   }
   const details = target.closest("summary")?.parentElement;
-  if (details && !details.open && one("textarea", details)) {
+  if (details?.matches(".add, .correct") && !details.open) {
     event.preventDefault();
     details.open = true;
-    one("textarea", details).focus();
+    one("textarea, input:not([type=hidden])", details).focus();
   }
 });
 
@@ -199,7 +219,12 @@ addEventListener("keydown", (event) => {
   const { key, target } = event;
   const command = event.ctrlKey || event.metaKey;
   if (event.isComposing) return;
-  if (key === "Enter" && command && target.closest("form.compose")) target.form.requestSubmit();
+  if (key === "Enter" && command && target.closest("form.compose")) target.form.requestSubmit(one("button", target.form));
+  if (key === "Enter" && target.matches(".pick")) {
+    lastBox = target;
+    one("#ticked").focus();
+  }
+  if (key === "Escape" && target.closest("#many")) lastBox?.focus();
   if (key === "Escape" && target.closest("details[open]")) {
     const details = target.closest("details");
     details.open = false;
@@ -214,12 +239,17 @@ addEventListener("keydown", (event) => {
 });
 
 addEventListener("beforeunload", (event) => {
-  if (!leaving && (waiting.size || drafts(document).some(isOpen))) event.preventDefault();
+  if (waiting.size || drafts(document).some(isOpen)) event.preventDefault();
 });
 
-addEventListener("pageshow", () => {
-  leaving = false;
-  countTicked();
+addEventListener("pageshow", ({ persisted }) => {
+  // A notice is used once, also if the browser has kept the whole page for Back.
+  if (persisted) one("#notice").replaceChildren();
+  showTicks();
+});
+
+addEventListener("popstate", () => {
+  if (pageOf(location) !== shownPage) location.reload();
 });
 
 document.documentElement.classList.add("scripted");
