@@ -43,8 +43,8 @@ class App:
         self._background = background
         self._opened: dict[Project | None, Services] = {}
         self._opening = threading.Lock()
-        # A way in sets this if it runs beside the person's browser.
-        self.open_page: Callable[[], None] | None = None
+        # A way in sets this if it runs beside the person's browser. It answers whether a browser could be started.
+        self.open_page: Callable[[], bool] | None = None
         # The services of the project that this process was started in.
         self.services = self._services_of(find_project(config))
 

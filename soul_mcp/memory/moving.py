@@ -1,6 +1,6 @@
 """Changing where entries are seen: in which project, and whether in every conversation. Their ids stay."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,7 +10,7 @@ from soul_mcp.memory.place import Place, hit_of, hits_of
 from soul_mcp.memory.requests import id_list
 from soul_mcp.search import Hit
 from soul_mcp.store import blocks, layout
-from soul_mcp.store.entries import YES_OR_NO
+from soul_mcp.store.entries import YES_OR_NO, encoded
 from soul_mcp.store.entry_files import Located
 from soul_mcp.store.state import Document
 from soul_mcp.store.writer import require_utf8
@@ -58,15 +58,19 @@ class Moving:
         return hit_of(Located(path, replace(entry, always=always)))
 
     def move(self, ids: str | Sequence[str], project: str) -> list[Hit]:
-        """Move entries to a project, or to the shared files for "", in one step. Their other versions go along."""
+        """Move entries to a project, or to the shared files for "", in one step.
+
+        Their earlier versions go along, and so do the other turns of a turn's conversation.
+        """
         wanted, home = id_list("id", ids), self._place.home
         project = home.project_called(project) if project and home else ""
 
         def make_plan(paths: list[str]) -> _Plan:
             named = self._place.located(wanted, paths, "id")
-            lineage = Lineage(self._writer.entry_files, paths, named)
+            whole = [*named, *self._turns_beside(named, paths)]
+            lineage = Lineage(self._writer.entry_files, paths, whole)
             # An older version that stayed behind would count again there.
-            moving = lineage.with_older(named, lambda newer, older: newer.project == older.project)
+            moving = lineage.with_older(whole, lambda newer, older: newer.project == older.project)
             copies = [copy for key in moving for copy in lineage.copies[key] if not layout.is_conflict_copy(copy.path)]
             return _Plan(named, [_Move(copy, _path_in(project, copy)) for copy in copies if copy.project != project])
 
@@ -74,6 +78,12 @@ class Moving:
         if way_back:
             self._log.write({"moves": [*self._undoable(), way_back][-_UNDOABLE_MOVES:]})
         return hits
+
+    def _turns_beside(self, named: list[Located], paths: list[str]) -> Iterator[Located]:
+        for project, key in {(copy.project, copy.entry.conversation) for copy in named if copy.entry.conversation}:
+            for path in (path for path in paths if layout.split_project(path)[0] == project):
+                turns = blocks.holding(self._writer.entry_files.read(path), f" conversation={encoded(key)}".encode())
+                yield from (Located(path, turn) for turn in turns if turn.conversation == key)
 
     def undo_move(self, ids: str | Sequence[str]) -> list[Hit]:
         """Undo the latest move in which the first of these entries took part."""
@@ -127,8 +137,8 @@ def _position(move: _Move, data: bytes) -> int:
 
 
 def _path_in(project: str, copy: Located) -> str:
-    """The file in `project` that the entry moves to: MEMORY.md, or for an imported entry the same import file."""
-    if layout.holds_turns(copy.path):
-        raise NotAllowed("A recorded turn stays with its conversation. Store what it says as a memory instead.")
-    inside = layout.split_project(copy.path)[1]
-    return layout.in_project(project, inside) if layout.is_import(copy.path) else layout.memory_path(project)
+    """The file in `project` that the entry moves to: MEMORY.md, or an import or conversation of the same name."""
+    if layout.is_record(copy.path):
+        raise NotAllowed("A conversation that is kept for only 30 days cannot move. Store what it says as a memory.")
+    keeps_name = layout.is_import(copy.path) or layout.is_kept(copy.path)
+    return layout.in_project(project, layout.split_project(copy.path)[1]) if keeps_name else layout.memory_path(project)

@@ -6,6 +6,7 @@ under way when input ends.
 
 import asyncio
 import contextlib
+import functools
 import gc
 import json
 import os
@@ -13,7 +14,7 @@ import re
 import threading
 from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, BinaryIO, Self, cast
+from typing import TYPE_CHECKING, Any, BinaryIO, Self, cast
 
 import mcp.types as types
 import pydantic_core
@@ -22,10 +23,14 @@ from mcp.server.stdio import stdio_server
 from mcp.shared.message import SessionMessage
 
 from soul_mcp import limits
+from soul_mcp.app import App
 from soul_mcp.config import Config
 from soul_mcp.hooks.listener import listening
 from soul_mcp.server.app import build
 from soul_mcp.tools.toolbox import Toolbox
+
+if TYPE_CHECKING:
+    from soul_mcp.ui.server import PageServer
 
 # Once input ends, these add up to less than the two seconds after which hosts kill a server.
 _CALL_SECONDS = 0.7
@@ -71,7 +76,7 @@ def serve(config: Config) -> None:
     async def run() -> None:
         streams = _DrainingStreams(toolbox)
         exchanging = asyncio.create_task(exchange(streams))
-        with listening(toolbox.app):
+        with listening(toolbox.app), _page_on_request(toolbox.app):
             await streams.drained.wait()
         # The last answer cannot leave if the host has stopped reading.
         await asyncio.wait([exchanging], timeout=_FLUSH_SECONDS)
@@ -84,6 +89,24 @@ def serve(config: Config) -> None:
         os._exit(0)
 
     asyncio.run(run())
+
+
+@contextlib.contextmanager
+def _page_on_request(app: App) -> Iterator[None]:
+    """Let the agent open the page. It is served by a thread, which starts at the first call and ends with us."""
+
+    @functools.cache
+    def page() -> "PageServer":
+        from soul_mcp.ui.server import PageServer
+
+        # With services of its own, looking at the page changes nothing in the agent's context.
+        server = stack.enter_context(PageServer(app.twin(app.config), 0))
+        threading.Thread(target=server.run, name="soul-page", daemon=True).start()
+        return server
+
+    app.open_page = lambda: page().open_in_browser()
+    with contextlib.ExitStack() as stack:
+        yield
 
 
 def _take_standard_input() -> BinaryIO:

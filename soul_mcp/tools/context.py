@@ -57,7 +57,8 @@ def molt(services: Services, input: MoltInput) -> Json:
 def page(services: Services, _: Input) -> Json:
     if not services.app.open_page:
         raise NotAllowed("The page opens only from a server on stdio. The user can run `soul-mcp ui --open` instead.")
-    services.app.open_page()
+    if not services.app.open_page():
+        raise NotAllowed("No browser could be started here. The user can run `soul-mcp ui`, which prints a link.")
     return {"message": "The page is opening in the user's browser. It works until this server stops."}
 
 

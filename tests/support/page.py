@@ -12,6 +12,7 @@ from urllib.parse import urlencode
 import httpx
 from click.testing import CliRunner
 
+from soul_mcp.app import App
 from soul_mcp.cli.main import cli
 from soul_mcp.config import Config
 from soul_mcp.store import entries
@@ -23,9 +24,11 @@ from support.harness import PATIENCE, put
 PAGES = (
     "about",
     "memory",
+    "agenda",
     "conversations",
     "forgotten",
     "erase",
+    "purge",
     "learned",
     "context",
     "edit?file=pad",
@@ -48,7 +51,7 @@ class Reply:
     def words(self):
         """What a person reads in the page's main part."""
         main = self.text.partition("<main")[2].partition("</main>")[0]
-        return _plain(re.sub(r"<textarea.*?</textarea>", "", f"<main{main}", flags=re.S))
+        return _plain(re.sub(r'<textarea.*?</textarea>|<form id="many".*?</form>', "", f"<main{main}", flags=re.S))
 
     @property
     def notice(self):
@@ -82,8 +85,8 @@ class Reply:
         return next(map(html.unescape, found), None)
 
     def forms(self, button):
-        """The hidden fields of each form that has a button with these words."""
-        forms = re.findall(r"<form .*?</form>", self.text, re.S)
+        """The hidden fields and ticked boxes of each form that has a button with these words."""
+        forms = re.findall(r'<form (?!id="many").*?</form>', self.text, re.S)
         return [_hidden_fields(form) for form in forms if re.search(f"<button[^>]*>{re.escape(button)}</button>", form)]
 
 
@@ -93,7 +96,9 @@ def _plain(markup):
 
 def _hidden_fields(form):
     fields = {}
-    for name, value in re.findall(r'<input type="hidden" name="([^"]*)" value="([^"]*)"', form):
+    for name, value in re.findall(
+        r'<input type="(?:hidden|checkbox(?=[^>]* checked))" name="([^"]*)" value="([^"]*)"', form
+    ):
         fields.setdefault(name, []).append(html.unescape(value))
     return fields
 
@@ -138,7 +143,7 @@ def visiting(link):
 @contextlib.contextmanager
 def opened(home, **flags):
     """The page's real server, in a thread. `flags` are `project`, `allow` and `read_only`."""
-    with PageServer(Config.load(str(home), **flags), 0) as server:
+    with App(Config.load(str(home), **flags), background=True) as app, PageServer(app, 0) as server:
         thread = threading.Thread(target=server.run)
         thread.start()
 
@@ -148,7 +153,7 @@ def opened(home, **flags):
 
         try:
             with visiting(server.link) as site:
-                site.stop = stop
+                site.stop, site.server = stop, server
                 yield site
         finally:
             stop()

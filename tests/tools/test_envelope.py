@@ -17,7 +17,7 @@ from support.harness import ERAS, Answer, Endpoint, embed, envelope
 ACTIONS = {
     "soul": ["inquiry", "flow", "config", "voice", "dismiss", "settings", "manual"],
     "psyche": ["pad", "identity", "knowledge", "skills", "manual"],
-    "context": ["wake", "rebuild", "molt", "manual"],
+    "context": ["wake", "rebuild", "molt", "page", "manual"],
     "memory": ["remember", "recall", "list", "done", "get", "forget", "restore", "ask", "reset", "stats", "manual"],
     "learn": ["review", "apply", "undo", "manual"],
     "files": ["list", "read", "write", "replace", "delete", "history", "restore"],

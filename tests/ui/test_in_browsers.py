@@ -5,7 +5,6 @@ import functools
 
 import pytest
 from selenium.webdriver import Keys
-from soul_mcp.ui.opening import private_redirect
 
 from soul_mcp.store.writer import Writer
 
@@ -207,8 +206,8 @@ def test_a_hit_opens_its_own_chat_though_another_overlaps_it(home, browse, tmp_p
 def test_the_file_that_open_gives_leads_to_the_page(home, launch):
     fill(home, "Behind the secret.")
     browser = launch(True)
-    with opened(home) as site, private_redirect(site.link) as address:
-        browser.driver.get(address)
+    with opened(home) as site:
+        browser.driver.get(site.server.private_redirect())
         browser.expect(TEXTS, "Behind the secret.")
 
 
