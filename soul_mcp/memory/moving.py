@@ -118,7 +118,7 @@ class Moving:
                 source, entry_id = move.copy.path, move.copy.entry.id
                 require_utf8(writer.root / move.to, new[move.to])
                 new[source], lines, after = blocks.take(new[source], entry_id, is_under_git)
-                anchors = [] if move.after is None else [move.after]
+                anchors = [] if move.after is None or not new[move.to] else [move.after]
                 new[move.to] = blocks.put(new[move.to], entry_id, lines.strip(b"\r\n"), anchors)
                 way_back[entry_id] = [source, after]
             if plan.moves:

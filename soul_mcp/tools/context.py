@@ -105,23 +105,23 @@ def _last_conversation(last: "LastConversation") -> Json:
 
 TOOL = Tool(
     "context",
-    "Call wake first in every conversation, unasked: it tells you who you are, who the user is and where you left off.",
+    "Call wake first in every conversation, unasked: it says who you and the user are and where you left off.",
     Action(
         "wake",
         WakeInput,
         wake,
-        "identity, Pad, the user's profile (keep to it), last summary. To work on one of other_projects, name it",
+        "identity, Pad, profile (keep to it), last summary. Name one of other_projects to work there",
         prose=_PROSE,
     ),
-    Action("rebuild", Input, rebuild, "reload edited files now; rarely needed", prose=_PROSE),
+    Action("rebuild", Input, rebuild, "reload edits; rarely needed", prose=_PROSE),
     Action(
         "molt",
         MoltInput,
         molt,
-        "when work ends or context runs short, hand over to your next self",
+        "when work ends or context runs short, hand over",
         writes=True,
         prose=_PROSE,
     ),
-    Action("page", Input, page, "show the user their memory in a browser"),
+    Action("page", Input, page, "show the user their memory"),
     manuals.action("manuals/context/manual.md"),
 )

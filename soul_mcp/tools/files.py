@@ -114,13 +114,13 @@ def _saved(services: Services, path: str, saved: Saved) -> Json:
 
 TOOL = Tool(
     "files",
-    "Edit your home's markdown, such as SOUL.md, your Pad and knowledge/. Paths are relative to the home.",
+    "Edit your home's markdown (SOUL.md, Pad, knowledge/) by relative paths.",
     Action("list", Folder, list_files),
     Action("read", Page, read),
     Action("write", Write, write, "to overwrite, give the version from read", writes=True),
     Action("replace", Replace, replace, "old must occur exactly once", writes=True),
     Action("delete", File, delete, writes=True),
     Action("history", Page, history),
-    Action("restore", Restore, restore, "undo, with a version from history", writes=True),
+    Action("restore", Restore, restore, "undo, by history's version", writes=True),
     destructive=True,
 )

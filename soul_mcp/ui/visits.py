@@ -147,7 +147,7 @@ class Refusal(SoulError):
 
 def quoted(texts: Sequence[str]) -> str:
     """How a notice names the memories that it is about."""
-    lines = [" ".join(text.split()) for text in texts[:_MOST_QUOTED]]
+    lines = [" ".join(text.split()).removesuffix(".") for text in texts[:_MOST_QUOTED]]
     starts = [f"“{line[:_QUOTED_CHARS]}{'…' if len(line) > _QUOTED_CHARS else ''}”" for line in lines]
     return ", ".join(starts) + (f" and {len(texts) - len(lines):,} more" if len(texts) > len(lines) else "")
 

@@ -238,7 +238,7 @@ def test_set_always_keeps_a_hand_written_entrys_id_and_text(shared, home, text):
         assert (hit.text, hit.always, shared.memory.list().total) == (cat.text, value, 2)
 
 
-def test_a_move_takes_older_versions_along_and_can_be_undone(shared, garden, kitchen, home):
+def test_a_move_takes_older_versions_and_a_whole_chat_along_and_can_be_undone(shared, garden, kitchen, home):
     put_chat(home)
     garden.memory.remember("Bats roost.")
     _, ten = chain(shared, "Standup at 9.", "Standup at 10.")
@@ -246,7 +246,7 @@ def test_a_move_takes_older_versions_along_and_can_be_undone(shared, garden, kit
     before = contents(home)
     moved = shared.memory.forgetting.move([ten, "turn1"], "garden")
     assert {hit.project for hit in moved} == {garden.home.project_name}
-    assert set(live(garden)) - set(live(kitchen)) == {"Bats roost.", "Standup at 10.", TURNS[1]}
+    assert set(live(garden)) - set(live(kitchen)) == {"Bats roost.", "Standup at 10.", *TURNS}
     assert "Standup at 9." not in live(kitchen) and not shared.memory.forgetting.forgotten()
     shared.memory.forgetting.undo_move([ten])
     assert {file: data for file, data in contents(home).items() if file in before} == before

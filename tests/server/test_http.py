@@ -32,6 +32,7 @@ def test_clients_of_both_eras_share_one_home(home):
                 assert (soul.client.protocol_version >= "2026") == (era == "modern")
                 soul.ok("memory", "remember", text=f"A heron seen by the {era} client.")
                 assert len(soul.ok("memory", "recall", query="heron")["hits"]) == count
+                assert soul.call("context", "page")["error_code"] == "NOT_ALLOWED"
                 # Past the SDK's default limit on a body.
                 soul.ok("files", "write", path=f"{era}.md", text=" " * 5_000_000)
 

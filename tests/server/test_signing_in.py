@@ -195,6 +195,7 @@ def test_each_client_has_its_own_conversation_and_only_the_home(home, tmp_path):
         assert "takeover" in own.ok("context", "wake")["context"]
         assert "takeover" in own.resource("soul://context")
         assert "takeover" not in json.dumps(one.ok("context", "wake")) + one.resource("soul://context")
+        assert {client.call("context", "page")["error_code"] for client in (one, own)} == {"NOT_ALLOWED"}
         one.ok("soul", "inquiry", inquiry="What is planned?")
         assert "takeover" not in model.requests[-1].text
 

@@ -61,6 +61,10 @@ class Reply:
     def error(self):
         return _plain(re.search(r'id="error"[^>]*>(.*?)</p>', self.text, re.S)[1])
 
+    def row(self, key):
+        """The words of one row of a list."""
+        return _plain(re.search(rf'id="[ma]-{key}">(.*?)</article>', self.text, re.S)[1])
+
     def turn_numbers(self, topic):
         """Which turns of a chat from `import_overlapping_chats` are shown, in order."""
         return [int(number) for number in re.findall(rf"(?:You|Assistant) {topic} (\d+)", self.words)]

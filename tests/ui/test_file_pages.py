@@ -2,9 +2,13 @@
 
 import html
 import json
+import re
 import sys
 
 import pytest
+
+from soul_mcp import limits
+from soul_mcp.store.history import History
 
 from support.harness import Answer, Endpoint, embed, eventually, put
 from support.page import opened
@@ -49,8 +53,10 @@ def test_context_is_what_wake_gives_and_faults_are_named(home):
     put(home / "system/pad_append.json", '["knowledge/plan.md", "gone.md"]')
     put(home / "knowledge/plan.md", "# Plan\nShip it.\n")
     with embed(home) as soul:
+        soul.ok("memory", "remember", text="I am allergic to peanuts.", always=True)
         wake = soul.ok("context", "wake")
     with opened(home) as site:
+        assert f"{limits.size(wake):,} characters" in site.get("context").words
         page = html.unescape(site.get("context").text)
         assert wake["context"].strip() in page
         assert wake["problems"][0]["message"] in page and "See the pins" in page
@@ -65,17 +71,6 @@ def test_context_is_what_wake_gives_and_faults_are_named(home):
         page = site.get("memory").words
         assert "UTF-8" in page and "No memories yet" not in page
         assert "1 consultation" in site.get("voice").words
-
-
-def test_a_repair_is_told_without_ids_and_is_left_for_the_agent_too(home):
-    with embed(home) as soul, opened(home) as site:
-        soul.ok("memory", "remember", text="The gate code is on the fridge.")
-        in_the_editor = (home / "MEMORY.md").read_bytes()
-        dropped = soul.ok("memory", "remember", text="The boiler was serviced.")["id"]
-        put(home / "MEMORY.md", in_the_editor.replace(b"fridge", b"door"))
-        shown = site.get("context").words.partition("All of it as one text")[0]
-        assert "An editor saved an older copy" in shown and dropped not in shown
-        assert [problem["code"] for problem in soul.ok("context", "wake")["problems"]] == ["stale_save_repaired"]
 
 
 def test_a_pin_list_that_would_not_load_is_refused(home):
@@ -98,8 +93,9 @@ def test_pins_are_picked_from_a_list_with_sizes(home):
         assert "knowledge/plan.md2.5 kB" in listed and "diary" not in listed and "secret" not in listed
         pinned = site.press(site.get("pins?q=PLAN"), "Pin")
         assert json.loads((home / "system/pad_append.json").read_bytes()) == ["knowledge/plan.md"]
-        assert "2.5 kB" in pinned.words
+        assert "Loads: 2,553 characters" in pinned.words
         site.press(pinned, "Unpin")
+        assert "unpinned knowledge/plan.md" in site.get("history").words
         assert json.loads((home / "system/pad_append.json").read_bytes()) == []
 
 
@@ -179,6 +175,7 @@ def test_each_voice_is_beside_what_it_was_given(home, tmp_path):
         given = ("need a backfill", "half done", "sent by barge", "careful accountant", "The Pad of that day.")
         assert all(shown in page for shown in ("What about the invoices?", "33 tokens in, 21 tokens out", *given))
         assert not any(never_given in page for never_given in ("drone", "reckless", "The very start"))
+        assert "consultations since Today" in page and "Past self of Today" in page
         assert "Mind the backfill." in site.get(f"../{journal.split('/')[1]}/context").words
         assert "half done" in site.get("journal").words
         assert "The Pad of that day." in site.get(f"molt?path={journal}").words
@@ -200,3 +197,54 @@ def test_a_failure_is_no_advice_and_unknown_usage_is_no_zero(home):
         assert "Rest." in voice and "It failed to answer." in voice
         assert "tokens unknown" in voice and "0 tokens" not in voice
         assert "A past self failed to answer." in site.get("context").words
+
+
+def test_a_text_in_conflict_waits_and_discarding_it_can_be_undone(home):
+    put(home / "system/pad.md", "first\n")
+    with opened(home) as site:
+        editor = site.get("edit?file=pad")
+        put(home / "system/pad.md", "theirs\n")
+        clash = site.post(editor.url, do="save", file="pad", version=editor.field("version"), text="mine")
+        assert site.send("GET", editor.url).draft() == site.get("edit?file=pad").draft() == "mine"
+        discarded = site.post(clash.url, do="discard", file="pad", version=clash.field("version"), text="mine too")
+        assert site.get("edit?file=pad").draft() == "theirs\n"
+        assert site.press(discarded, "Undo").draft() == "mine too"
+    assert (home / "system/pad.md").read_bytes() == b"theirs\n"
+
+
+def test_saving_and_pinning_say_what_the_next_wake_gives(home, tmp_path):
+    checkout = put(tmp_path / "ledger/README.md", "Of the checkout.").parent
+    put(checkout / "scan.pdf", b"%PDF\xff\xfe\0")
+    put(checkout / "src/main.py", "pass")
+    put(home / "README.md", "Of the home.")
+    with opened(home, project=str(checkout)) as site, embed(home, project=str(checkout)) as soul:
+        assert "next wakes in ledger" in save(site, "pad", "Here.").notice
+        shared = site.get("../shared/edit?file=pad")
+        saved = site.post(shared.url, do="save", file="pad", version=shared.field("version"), text="Elsewhere.")
+        assert "outside any project" in saved.notice
+
+        assert "The agent gets it" in site.press(site.get("pins?q=readme"), "Pin").notice
+        context = soul.ok("context", "wake")["context"]
+        assert "Of the home." in context and "Of the checkout." not in context and "Elsewhere." not in context
+        for path in ("scan.pdf", "src"):
+            assert "does not get it" in site.post("pins", do="pin", path=path).notice
+        assert site.get("pins").words.count("Does not load") == 2
+        save(site, "pad", "A long Pad. " * 3_000)
+        assert "There is no room for it" in site.get("pins").words
+
+
+def test_history_previews_the_right_change_and_keeps_the_time_of_a_hand_edit(home):
+    with opened(home) as site:
+        for text in ("One.", "Two.", "One.", "Three."):
+            save(site, "pad", text)
+        links = re.findall(r'href="([^"]+)">Read earlier text', site.get("history?file=system/pad.md").text)
+        assert "later change" not in site.get(html.unescape(links[0])).words
+        assert "2 later changes" in site.get(html.unescape(links[2])).words
+
+        def time_by_hand():
+            return next(change.when for change in History(home).changes("system/pad.md") if change.by_hand)
+
+        put(home / "system/pad.md", "By hand.")
+        before = time_by_hand()
+        save(site, "pad", "Four.")
+        assert time_by_hand() == before

@@ -2,15 +2,17 @@
 
 import contextlib
 import functools
+from datetime import datetime
 
 import pytest
 from selenium.webdriver import Keys
 
+from soul_mcp.store.entries import Entry
 from soul_mcp.store.writer import Writer
 
 from support.browser import BROWSERS, started
 from support.harness import put
-from support.page import HOSTILE, PAGES, fill, import_overlapping_chats, opened, stored
+from support.page import HOSTILE, PAGES, fill, import_overlapping_chats, opened, stored, write_entries
 
 TEXTS = "main .memory .text"
 
@@ -69,7 +71,7 @@ def test_memory_changes_in_place_and_by_keyboard(home, browse):
 
     browser.fill("#new-tags", "x" * 120)
     browser.click("Remember")
-    browser.expect_words("#notice", "the limit is 100")
+    browser.expect_words("#add .failed", "the limit is 100")
     assert browser.value("#new") == "half a thought"
     assert browser.run("return window.samePage")
 
@@ -127,7 +129,7 @@ def test_the_editors_text_outlives_the_server(browse):
     browser.fill("#editor", "An hour of work.")
     browser.site.stop()
     browser.click("Save")
-    browser.expect_words("#notice", "No answer")
+    browser.expect_words(".failed", "No answer")
     assert browser.value("#editor") == "An hour of work."
     assert browser.would_ask_before_leaving()
 
@@ -144,7 +146,7 @@ def test_a_correction_outlives_a_search_for_something_else(home, browse):
         assert browser.value("#text-e0") == "Staging runs Postgres 16."
     assert browser.would_ask_before_leaving()
     browser.click("Save correction", "#unsaved")
-    browser.expect_words("#notice", "Corrected.")
+    browser.expect_words("#notice", "Corrected to")
     assert stored(home)[1].text == "Staging runs Postgres 16."
     assert not browser.texts("#unsaved *") and not browser.would_ask_before_leaving()
 
@@ -161,7 +163,7 @@ def test_a_tick_outlives_another_change(home, browse, tmp_path):
     assert browser.find("#pick-e1").is_selected()
     browser.fill("#new", "For all of them.")
     browser.click("Remember")
-    browser.expect_words("#notice", "Remembered for every project.")
+    browser.expect_words("#notice", "Remembered for every project")
     assert stored(home)[-1].text == "For all of them."
 
 
@@ -224,4 +226,70 @@ def test_awkward_text_neither_runs_nor_widens_a_phone(home, browse):
         for name in PAGES:
             browser.open(browser.site.base.join(name))
             assert browser.driver.title.endswith("soul")
-            assert browser.run("return [innerWidth, document.documentElement.scrollWidth <= innerWidth]") == [340, True]
+            browser.run("document.documentElement.style.fontSize = '24px'")
+            assert browser.run("return [innerWidth, document.documentElement.scrollWidth <= innerWidth]") == [
+                340,
+                True,
+            ], name
+
+
+def test_back_brings_no_old_undo_and_a_notice_covers_no_form(home, browse):
+    fill(home, "Staging runs Postgres 15.")
+    browser = browse()
+    browser.click("Correct")
+    browser.fill("#text-e0", "Staging runs Postgres 16.")
+    browser.click("Save correction")
+    browser.expect_words("#notice", "Postgres 16")
+    with browser.narrowed(340):
+        browser.click("Correct")
+        assert browser.run("return getComputedStyle(document.querySelector('#notice')).position") == "static"
+    browser.click("Versions")
+    browser.expect("h1", "One memory")
+    browser.driver.back()
+    browser.expect("h1", "Memory")
+    browser.expect("#undo")
+
+
+def test_ticks_outlast_a_search_and_a_page_and_enter_is_harmless(home, browse):
+    fill(home, "The staging database runs Postgres 16.", "The staging of the play.", *(f"Note {n}" for n in range(30)))
+    browser = browse()
+    browser.find("#pick-e31").send_keys(Keys.SPACE, Keys.ENTER)
+    assert browser.run("return document.activeElement.id") == "ticked"
+    browser.type(Keys.ESCAPE)
+    assert browser.run("return document.activeElement.id") == "pick-e31"
+    browser.click("Older →")
+    browser.expect("#ticked", "1 selected, 1 of them not on this page")
+    browser.fill("#q", "which Postgres version does the staging database run")
+    browser.expect(TEXTS, "The staging database runs Postgres 16.", "The staging of the play.")
+    browser.click("All", "#many")
+    assert len(stored(home)) == 32
+    browser.click("Forget selected")
+    browser.expect_words("#notice", "Forgotten")
+    assert {f"e{n}" for n in range(32)} - {entry.id for entry in stored(home)} == {"e0", "e31"}
+    assert not browser.find("#many").is_displayed()
+
+
+def test_taking_rows_out_keeps_ones_place(home, browse):
+    write_entries(home / "MEMORY.md", *(Entry(f"r{n}", f"Rule {n}.", datetime.now(), always=True) for n in range(40)))
+    browser = browse("about")
+    browser.click("Take out", "#m-r39")
+    browser.expect_words("#cut", "Rule 39.")
+    assert browser.run("return [scrollY < 500, document.activeElement.closest('.memory').id]") == [True, "m-r38"]
+    for key in ("r38", "r37"):
+        browser.find(f"#pick-{key}").click()
+    browser.click("Take out", "#many")
+    browser.expect("#cut .text", "Rule 39.", "Rule 38.", "Rule 37.")
+
+
+def test_erase_takes_the_ticked_rows_of_the_words_that_it_names(home, browse):
+    fill(home, "Ingrid likes tea.", "Ingrid owes me a book.", "Olaf sails.")
+    browser = browse("erase")
+    browser.fill("#words", "Ingrid")
+    browser.click("Find every copy")
+    browser.find("#sweep [name=key]").send_keys(Keys.SPACE, Keys.ENTER)
+    browser.find("#words").send_keys("x")
+    assert not browser.find("#sweep").is_displayed()
+    browser.type(Keys.BACKSPACE)
+    browser.click("Erase “Ingrid” from the ticked rows")
+    browser.expect_words("#notice", "erased for good")
+    assert [entry.text for entry in stored(home)] == ["Ingrid likes tea.", "Olaf sails."]

@@ -5,6 +5,8 @@ from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 
+from soul_mcp.app import App
+from soul_mcp.config import Config
 from soul_mcp.store.entries import Entry
 
 from support.harness import TOKEN, embed, put
@@ -40,7 +42,7 @@ def test_add_correct_forget_and_their_undo(home):
         assert site.get("memory").ids() == [new.id]
 
         forgotten = site.post("memory", do="forget", id=new.id)
-        assert (forgotten.ids(), forgotten.notice) == ([], "Forgotten, with 1 earlier version.")
+        assert not forgotten.ids() and forgotten.notice == "Forgotten: “Backups run on Friday”, with 1 earlier version."
         assert site.press(forgotten, "Undo").ids() == [new.id]
 
         assert "1 credential masked" in site.post("memory", do="add", text=f"The key is {TOKEN}").notice
@@ -73,7 +75,7 @@ def test_messages_name_no_field_tool_or_id(home):
             site.post("memory", do="forget", id=note),
             site.post("memory", do="forget", id="0123456789ab"),
             site.post("memory", do="restore", id="0123456789ab"),
-            site.post("memory", do="undo-batch", batch="0123456789ab"),
+            site.post("memory", do="always", id="0123456789ab", always="no"),
             site.post("memory", do="add", text=" "),
             site.post("memory", do="add", text="x", tags="x" * 200),
             site.post("memory", do="add", text="x", tags=",".join(map(str, range(40)))),
@@ -107,10 +109,10 @@ def test_paging_and_search(home):
         assert "long " * 900 + "ending</textarea>" in whole and '<details class="correct" open>' in whole
 
 
-def test_a_cap_is_not_shown_as_a_count(home):
+def test_every_match_is_counted(home):
     fill(home, *(f"build {n} passed" for n in range(120)))
     with opened(home) as site:
-        assert "The best 100 matches" in site.get("memory?q=build").words
+        assert "120 matches" in site.get("memory?q=build").words
 
 
 def test_any_day_is_one_step_away_and_pages_go_both_ways(home):
@@ -128,6 +130,8 @@ def test_any_day_is_one_step_away_and_pages_go_both_ways(home):
 
         bar = site.get(timeline.link("memories"))
         assert "d0101" in bar.ids() + site.get(bar.link("Older") or bar.url).ids()
+        assert "Nothing here is dated 2025-03-01" in site.get("memory?on=2025-03-01").words
+        assert "Nothing here is dated" not in february.words + bar.words
         hit = site.get("memory?q=July+14")
         assert site.get(hit.link("14 Jul 2024")).ids()[0] == "d0714"
 
@@ -155,7 +159,7 @@ def test_filters_narrow_the_timeline_and_the_search(home):
         Entry("b", "Deploys go out on Tuesday.", now, via="claude-code"),
         Entry("c", "Deploys are dull.", now, batch="b1", source="gone", quote="so dull"),
     )
-    [turn] = record(home, "When do deploys go out?")
+    [turn] = record(home, "When do deploys go out?", days_ago=1, host="gemini")
     with opened(home) as site:
         assert site.get("memory").ids() == ["c", "b", "a"]
         for narrowed, wanted in (
@@ -163,6 +167,7 @@ def test_filters_narrow_the_timeline_and_the_search(home):
             ("host=codex", "a"),
             ("source=learned", "c"),
             ("source=record", turn),
+            ("host=gemini", turn),
         ):
             assert site.get(f"memory?{narrowed}").ids() == [wanted]
             assert site.get(f"memory?q=deploys&{narrowed}").ids() == [wanted]
@@ -175,9 +180,9 @@ def test_projects_are_apart_and_also_seen_together(home, tmp_path):
     put(home / "projects/a b#c-abcdef/MEMORY.md", "## 2024-01-01 10:00\nelsewhere\n")
     put(home / "projects/a b#c-abcdef/system/pad_append.json", '["src/api.py"]')
     with opened(home, project=str(checkout)) as site:
-        assert site.post("memory", do="add", text="only here").notice == "Remembered for my-app."
+        assert site.post("memory", do="add", text="only here").notice == "Remembered for my-app: “only here”."
         page = site.post("memory", do="add", text="for all", shared="on")
-        assert page.notice == "Remembered for every project." and texts_in(home) == ["for all"]
+        assert page.notice == "Remembered for every project: “for all”." and texts_in(home) == ["for all"]
         assert "only here" in page.words and "elsewhere" not in page.words
         other = page.link("a b#c").removesuffix("memory")
         there = site.get(other + "memory").words
@@ -190,7 +195,7 @@ def test_projects_are_apart_and_also_seen_together(home, tmp_path):
         assert all(text in site.get("memory").words for text in ("only here", "for all", "elsewhere", "my-app"))
         assert "a slip" in site.get("history").words and "a slip" in site.get("forgotten").words
         assert len(site.get("../shared/memory").ids()) == 1
-        assert site.post("memory", do="add", text="sent", to="a b#c-abcdef").notice == "Remembered for a b#c."
+        assert site.post("memory", do="add", text="sent", to="a b#c-abcdef").notice.startswith("Remembered for a b#c:")
 
 
 def test_many_are_forgotten_or_moved_in_one_step(home):
@@ -198,12 +203,12 @@ def test_many_are_forgotten_or_moved_in_one_step(home):
     write_entries(home / "projects" / PROJECT / "MEMORY.md", Entry("p", "four", datetime.now()))
     with opened(home) as site:
         forgotten = site.post("memory", do="forget", id=["e0", "e2", "p"])
-        assert (forgotten.ids(), forgotten.notice) == (["e1"], "3 memories forgotten.")
+        assert (forgotten.ids(), forgotten.notice) == (["e1"], "Forgotten: “one”, “three”, “four”.")
         assert len(site.get("history").forms("Restore")) == 1
         assert site.press(forgotten, "Undo").ids() == ["p", "e2", "e1", "e0"]
 
         moved = site.post("memory", do="move", id=["e0", "e1", "p"], to=PROJECT)
-        assert moved.notice == "2 memories now kept for ledger."
+        assert moved.notice == "Now kept for ledger: “one”, “two”."
         assert (texts_in(home), sorted(texts_in(home / "projects" / PROJECT))) == (["three"], ["four", "one", "two"])
         site.press(moved, "Undo")
         assert (texts_in(home), texts_in(home / "projects" / PROJECT)) == (["one", "two", "three"], ["four"])
@@ -235,7 +240,8 @@ def test_a_conversation_is_read_in_order_and_alone(home, tmp_path):
         end = site.get(middle.link("Later in"))
         assert end.turn_numbers("Bread") == list(range(41, 80)) and not end.link("Later in")
 
-        corrected = site.post(middle.url, do="correct", id=hit, text="User: Bread 40, but rye.")
+        corrected = site.post(middle.url, do="correct", id=hit, text="Bread 40, but rye.")
+        assert "Imported from chatgpt" in corrected.words
         assert corrected.turn_numbers("Bread") == list(range(10, 71)) and "but rye" in corrected.words
         after = site.post(corrected.url, do="forget", id=corrected.ids()[30])
         assert 40 not in after.turn_numbers("Bread") and 41 in after.turn_numbers("Bread")
@@ -289,10 +295,105 @@ def test_erase_shows_every_copy_and_then_leaves_none(home):
         assert "marmot" not in preview.url and holders()
 
         put(home / "knowledge/new.md", "Also marmot-4471\n")
-        assert "1 copy stayed" in site.press(preview, "Erase for good").notice
+        assert "1 row stayed" in site.press(preview, "Erase “marmot-4471” from the ticked rows").notice
         assert holders() == [home / "knowledge/new.md"]
 
         again = site.post("erase", do="find-copies", text="marmot-4471")
-        assert "erased for good" in site.press(again, "Erase for good").notice
+        assert "erased for good" in site.press(again, "Erase “marmot-4471” from the ticked rows").notice
         assert not holders()
         assert "Opens at six." in (home / "knowledge/gym.md").read_text(encoding="utf-8")
+
+
+def test_a_date_leads_to_its_entry_or_says_why_not(home):
+    noon = datetime(2024, 3, 5, 12)
+    crowd = [Entry(f"e{n}", f"Step {n}.", noon + timedelta(minutes=n)) for n in range(80)]
+    ahead = Entry("ahead", "The wedding.", datetime.now() + timedelta(days=40))
+    write_entries(home / "MEMORY.md", *crowd, ahead, Entry("new", "Step two.", datetime.now(), replaces=("e2",)))
+    [turn] = record(home, "Plan the trip.", days_ago=3)
+    with opened(home) as site:
+        for wanted in ("e0", "e40", "e79", "ahead", turn):
+            page = site.get(f"memory?at={wanted}")
+            assert "/memory?" in page.url and wanted in page.ids()
+        assert "This is out of date" in site.get("memory?at=e2").words
+
+
+def test_a_search_without_a_clear_match_leads_on(home, tmp_path):
+    (checkout := tmp_path / "ledger").mkdir()
+    fill(home, "The staging of the school play is next week.", "Tea is best green.", "A run in the park.")
+    with opened(home, project=str(checkout)) as site:
+        page = site.get("memory?q=which+Postgres+version+does+the+staging+database+run&source=memory")
+    assert "No clear match" in page.words and "e0" in page.ids()
+    assert page.link("drop the filters") and page.link("search all projects") and "forgotten?q=" in page.text
+
+
+def test_a_fact_shows_its_earlier_versions_and_is_forgotten_and_restored_with_them(home):
+    doses = [
+        Entry(f"d{n}", f"Takes {n}0 mg of lisinopril.", datetime(2024, n, 1), replaces=(f"d{n - 1}",) * (n > 1))
+        for n in (1, 2, 3)
+    ]
+    write_entries(home / "MEMORY.md", *doses, Entry("tent", "Owns a tent.", datetime(2024, 5, 1)))
+    with opened(home) as site:
+        assert "Earlier, 1 Feb 2024: Takes 20 mg" in site.get("memory?q=lisinopril").row("d3")
+        assert site.get(site.get("memory").link("Versions")).ids() == ["d3", "d2", "d1"]
+        site.post("memory", do="forget", id=["d3", "tent"])
+        forgotten = site.get("forgotten")
+        assert sorted(form["id"] for form in forgotten.forms("Restore")) == [["d3"], ["tent"]]
+        assert "It replaced Takes 10 mg" in forgotten.words
+        assert [form["id"] for form in site.get("forgotten?q=10+mg").forms("Restore")] == [["d3"]]
+        restored = site.post("forgotten", do="restore", id=["d3", "tent"])
+        assert "30 mg" in restored.notice and "20 mg" not in restored.notice
+        assert site.get("memory").ids() == ["tent", "d3"]
+
+
+def test_a_purge_takes_only_the_ticked_rows(home):
+    fill(home, "A kayak.", "A tent.")
+    with opened(home) as site:
+        site.post("memory", do="forget", id=["e0", "e1"])
+        listed = site.get(site.get("forgotten").link("purge them"))
+        [form] = listed.forms("Purge the ticked rows")
+        assert listed.words.index("A kayak.") < listed.words.index("A tent.")
+        assert site.post(listed.url, do="erase").status == 400
+        after = site.post(listed.url, do="erase", key=form["key"][0])
+        assert "A tent." in after.words and "kayak" not in after.words
+
+
+def test_kept_conversations_are_paged_paused_and_moved_whole(home):
+    put(home / "projects" / PROJECT / "MEMORY.md", "")
+    start = datetime.now() - timedelta(days=100)
+    with App(Config.load(str(home))) as app:
+
+        def say(chat, text, minutes):
+            return app.services.memory.record.add(chat, "User", text, start + timedelta(minutes=minutes), for_good=True)
+
+        first = say("long", "The long one begins.", 0)
+        for n in range(30):
+            say(f"chat{n}", f"Short {n}.", n + 1)
+        say("long", "The long one ends.", 50)
+        with opened(home) as site:
+            newest = site.get("conversations")
+            older = site.get(newest.link("Older"))
+            assert "The long one begins. 2 turns" in newest.words and "Kept for good" in newest.words
+            assert "long one" not in older.words and (newest.words + older.words).count("Short ") == 30
+            assert not site.get("memory").ids()
+
+            site.post("memory", do="move", id=first, to=PROJECT)
+            assert "long one" not in site.get("../shared/conversations").words
+            assert "The long one begins. 2 turns" in site.get(f"../{PROJECT}/conversations").words
+
+            paused = site.press(newest, "Pause everywhere")
+            assert say("new", "Not for keeping.", 60) is None and "not being kept" in site.get("about").words
+            site.press(paused, "Resume")
+            assert say("newer", "For keeping.", 61)
+
+
+def test_checkouts_of_one_name_are_told_apart(home, tmp_path):
+    for place in ("work", "hobby"):
+        (checkout := tmp_path / place / "api").mkdir(parents=True)
+        put(checkout / ".git/description", place)
+        if place == "work":
+            put(checkout / ".git/config", '[remote "origin"]\n url = git@example.org:acme/api.git\n')
+        with embed(home, project=str(checkout)) as soul:
+            soul.ok("memory", "remember", text=f"The {place} one.")
+    with opened(home) as site:
+        page = site.get("memory")
+    assert page.link("acme/api") and page.link("hobby/api")

@@ -3,11 +3,13 @@
 import contextlib
 import json
 import os
+import re
 import socket
 import stat
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import urlencode, urlsplit
 from urllib.request import url2pathname
 
@@ -15,7 +17,7 @@ import pytest
 
 from soul_mcp import limits
 
-from support.harness import Endpoint, embed, eventually, put
+from support.harness import Endpoint, embed, eventually, put, serve
 from support.learning import record
 from support.page import HOSTILE, PAGES, command, fill, opened, visiting
 
@@ -49,30 +51,61 @@ def test_only_the_link_opens_it(home):
         assert again.root != site.root
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="Windows opens a link without a program on PATH")
-def test_open_keeps_the_secret_off_the_command_line(home, tmp_path):
-    fill(home, "a private matter")
+@pytest.fixture
+def browser(tmp_path):
+    """A stand-in for the program that opens addresses. It has the `env` that puts it on PATH, and gives the `link`."""
+    if sys.platform == "win32":
+        pytest.skip("Windows opens a link without a program on PATH")
     given = tmp_path / "given"
     for opener in ("xdg-open", "open"):
-        put(tmp_path / "bin" / opener, f'#!/bin/sh\necho "$@" > "{given}.part"\nmv "{given}.part" "{given}"\n').chmod(
-            0o755
-        )
-    env = os.environ | {"PATH": f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}"}
-    with contextlib.ExitStack() as stack:
-        process = stack.enter_context(subprocess.Popen(command(home, "--open"), stdout=subprocess.PIPE, env=env))
-        stack.callback(process.kill)
-        link = process.stdout.readline().decode().strip()
+        script = f'#!/bin/sh\necho noise\necho "$@" > "{given}.part"\nmv "{given}.part" "{given}"\n'
+        put(tmp_path / "bin" / opener, script).chmod(0o755)
+
+    def link():
         eventually(given.exists)
         argument = given.read_text(encoding="utf-8").strip()
-        assert urlsplit(link).path.strip("/") not in argument
-        file = Path(url2pathname(urlsplit(argument).path))
+        browser.file = file = Path(url2pathname(urlsplit(argument).path))
         assert [stat.S_IMODE(path.stat().st_mode) for path in (file, file.parent)] == [0o600, 0o700]
-        assert f"url={link}" in file.read_text(encoding="utf-8")
-        with visiting(link) as site:
+        found = re.search('url=(.*?)"', file.read_text(encoding="utf-8"))[1]
+        assert urlsplit(found).path.strip("/") not in argument
+        return found
+
+    browser = SimpleNamespace(env={"PATH": f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}"}, link=link)
+    return browser
+
+
+def test_open_keeps_the_secret_off_the_command_line(home, browser):
+    fill(home, "a private matter")
+    with contextlib.ExitStack() as stack:
+        started = subprocess.Popen(command(home, "--open"), stdout=subprocess.PIPE, env=os.environ | browser.env)
+        stack.callback(stack.enter_context(started).kill)
+        assert started.stdout.readline().decode().strip() == browser.link()
+        with visiting(browser.link()) as site:
             assert "a private matter" in site.get("memory").words
-        process.terminate()
-        process.wait()
-        assert not file.parent.exists()
+        assert not browser.file.parent.exists()
+
+
+def test_the_agent_opens_the_page_without_learning_its_link(home, browser):
+    fill(home, "a private matter")
+    with serve(home, env=browser.env) as soul:
+        result = soul.ok("context", "page")
+        link = browser.link()
+        assert urlsplit(link).path.strip("/") not in str(result) and str(urlsplit(link).port) not in str(result)
+        with visiting(link) as site:
+            site.post("memory", do="add", text="Typed on the page.")
+        assert "Typed on the page." in str(soul.ok("context", "wake"))
+        soul.ok("context", "page")
+        assert browser.link() == link
+    assert not browser.file.parent.exists()
+    with pytest.raises(ConnectionError):
+        socket.create_connection(("127.0.0.1", urlsplit(link).port))
+
+
+def test_the_agent_is_told_when_no_browser_starts(home, browser, tmp_path):
+    for opener in (tmp_path / "bin").iterdir():
+        put(opener, "#!/bin/sh\nexit 3\n")
+    with serve(home, env=browser.env) as soul:
+        assert "No browser" in soul.call("context", "page")["message"]
 
 
 def test_a_taken_port_is_named(home):
@@ -108,6 +141,7 @@ def test_stored_text_stays_text(home):
         batch = soul.ok("learn", "review")["batch"]
         soul.ok("learn", "apply", batch=batch, changes=[{"text": f"Said {HOSTILE}", "source": turn, "quote": HOSTILE}])
         kept = soul.ok("memory", "remember", text=HOSTILE, tags=['"><img>'], always=True)["id"]
+        soul.ok("memory", "remember", text=f"Do {HOSTILE}", due="today")
         soul.ok("memory", "forget", id=soul.ok("memory", "remember", text=f"{HOSTILE} again")["id"])
         soul.ok("files", "write", path="system/pad.md", text=f"# {HOSTILE}")
         soul.ok("files", "replace", path="system/pad.md", old="quoted", new="cited")
@@ -141,6 +175,18 @@ def test_read_only_offers_and_makes_no_change(home):
             assert "Read-only" in text and 'method="post"' not in text, page
             assert "/edit?" not in text and "Restore…" not in text, page
         assert site.send("GET", "edit?file=pad").status == 403
-        for action in ("add", "correct", "forget", "restore", "save", "revert", "move", "always", "pin", "erase"):
+        for action in (
+            "add",
+            "correct",
+            "forget",
+            "restore",
+            "save",
+            "revert",
+            "move",
+            "always",
+            "pin",
+            "erase",
+            "done",
+        ):
             assert site.post("memory", do=action, id="e0", text="x", file="pad", path="SOUL.md").status == 403
     assert files() == before
