@@ -243,6 +243,7 @@ def test_back_brings_no_old_undo_and_a_notice_covers_no_form(home, browse):
     with browser.narrowed(340):
         browser.click("Correct")
         assert browser.run("return getComputedStyle(document.querySelector('#notice')).position") == "static"
+    browser.click("Cancel")
     browser.click("Versions")
     browser.expect("h1", "One memory")
     browser.driver.back()

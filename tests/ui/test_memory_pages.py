@@ -319,9 +319,9 @@ def test_a_date_leads_to_its_entry_or_says_why_not(home):
 
 def test_a_search_without_a_clear_match_leads_on(home, tmp_path):
     (checkout := tmp_path / "ledger").mkdir()
-    fill(home, "The staging of the school play is next week.", "Tea is best green.", "A run in the park.")
+    fill(home, "The staging of the school play is next week.", *(f"Tea number {n} is green." for n in range(30)))
     with opened(home, project=str(checkout)) as site:
-        page = site.get("memory?q=which+Postgres+version+does+the+staging+database+run&source=memory")
+        page = site.get("memory?q=staging+database+Postgres+version+upgrade+replica&source=memory")
     assert "No clear match" in page.words and "e0" in page.ids()
     assert page.link("drop the filters") and page.link("search all projects") and "forgotten?q=" in page.text
 
