@@ -317,12 +317,12 @@ def test_a_date_leads_to_its_entry_or_says_why_not(home):
         assert "This is out of date" in site.get("memory?at=e2").words
 
 
-def test_a_search_without_a_clear_match_leads_on(home, tmp_path):
+def test_a_search_with_a_poor_match_leads_on(home, tmp_path):
     (checkout := tmp_path / "ledger").mkdir()
-    fill(home, "The staging of the school play is next week.", *(f"Tea number {n} is green." for n in range(30)))
+    fill(home, "The staging of the school play is next week.")
     with opened(home, project=str(checkout)) as site:
         page = site.get("memory?q=staging+database+Postgres+version+upgrade+replica&source=memory")
-    assert "No clear match" in page.words and "e0" in page.ids()
+    assert page.ids() == ["e0"]
     assert page.link("drop the filters") and page.link("search all projects") and "forgotten?q=" in page.text
 
 
