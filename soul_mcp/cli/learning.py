@@ -57,10 +57,10 @@ def _undo(services: "Services", batch: str, as_json: bool) -> None:
     with acting_as(Author(COMMAND_LINE, "Undid a batch of learning.")):
         undone = services.learning.undo(batch)
     if as_json:
-        emit({"status": "ok", "ids": [hit.id for hit in undone.removed], "revived": [hit.id for hit in undone.revived]})
+        emit({"status": "ok", **undone.result()})
         return
     say(f"Took back {counted(len(undone.removed), 'fact')}.", fg="green")
-    for label, hits in (("Gone", undone.removed), ("Counts again", undone.revived)):
+    for label, hits in (("Gone", undone.removed), ("Counts again", undone.revived), ("Open again", undone.reopened)):
         for hit in hits:
             say(f"  {label}: {hit.text}")
 

@@ -160,7 +160,7 @@ def _recall(
     if writable and not event.unattended:
         # What bears on this prompt comes first. If it leaves too little room, the batch comes with a later one.
         room = PROMPT_CHARS - limits.host_length(_joined(result.text, " "))
-        offer = services.learning.offer_with_prompt(event.conversation, not seen >= _HAS_PROMPT, room)
+        offer = services.learning.offers.with_prompt(event.conversation, not seen >= _HAS_PROMPT, room)
         result.text = _joined(result.text, offer.text if offer else "")
     result.gives |= _HAS_PROMPT
     return result

@@ -10,14 +10,12 @@ from soul_mcp.learning.review import Review, Source, group_key, of_groups
 from soul_mcp.learning.selection import select
 from soul_mcp.memory.place import Place
 from soul_mcp.memory.service import Memory
-from soul_mcp.memory.turns import HOOK_SOURCES, is_prompt
+from soul_mcp.memory.turns import HOOK_SOURCES
 from soul_mcp.search import Hit, Scope, telling
 from soul_mcp.store.home import Home
 
 _ENTRY_SOURCES = {"conversations": HOOK_SOURCES, "imports": ("import",)}
 _MOST_GROUPS = 100
-# How many turns are loaded from the index at a time.
-_CHUNK = 2_000
 
 # Says whether the turn or the group with this id is to be planned.
 Wanted = Callable[[str], bool]
@@ -42,7 +40,6 @@ class Backlog:
         self._search = own.place.search
         self._reviewed = own.memory.record.reviewed
         self._counts: dict[Source, tuple[object, int]] = {}
-        self._may_tell: dict[str, bool] = {}
 
     def batches(self, source: Source, characters: int, index_seconds: float, wanted: Wanted) -> Iterator[Review]:
         """Batches that show about `characters` each. Each says how many prompts or groups remain after it."""
@@ -54,7 +51,7 @@ class Backlog:
             ]
             return _counting_down(iter(tidying), {group for review in tidying for group in review.covered})
         waiting = {project: list(filter(wanted, ids)) for project, ids in self._waiting_turns(source).items()}
-        prompts = self._prompts_among([turn_id for ids in waiting.values() for turn_id in ids])
+        prompts = {turn_id for ids in waiting.values() for turn_id in ids}.intersection(self._may_tell(source))
         return _counting_down(self._of_turns(source, waiting, characters), prompts)
 
     def count_turns(self, source: Source) -> int:
@@ -70,13 +67,9 @@ class Backlog:
             self._counts[source] = (state, count)
         return count
 
-    def _prompts_among(self, ids: list[str]) -> set[str]:
-        """Those that may tell something. Years of imports take a moment to read, so each is looked at only once."""
-        unknown = [turn_id for turn_id in ids if turn_id not in self._may_tell]
-        for start in range(0, len(unknown), _CHUNK):
-            for turn in self._search.get_many(unknown[start : start + _CHUNK]):
-                self._may_tell[turn.id] = turn.tells >= telling.MAY_TELL and is_prompt(turn) and not turn.unattended
-        return {turn_id for turn_id in ids if self._may_tell.get(turn_id)}
+    def _may_tell(self, source: Source) -> list[str]:
+        """The ids of the prompts that may tell something, reviewed or not."""
+        return self._search.ids(replace(_turns_of(source, self._projects()), least_tells=telling.MAY_TELL))
 
     def _projects(self) -> tuple[str, ...]:
         project = self._own.place.project

@@ -1,8 +1,10 @@
 """Choosing the turns of a review, and showing no more of them than a model needs."""
 
+import itertools
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from soul_mcp import limits
 from soul_mcp.learning import evidence
@@ -47,47 +49,38 @@ class ShownTurn:
 
     @property
     def size(self) -> int:
-        return _TURN_FRAME_CHARS + limits.size(self.text + self.after + self.conversation)
+        return _TURN_FRAME_CHARS + limits.size(self.text + self.after + self.turn.title[:_TITLE_CHARS])
 
 
-@dataclass
-class Selection:
+class Selection(NamedTuple):
     """The turns of one batch, all of one project. `covered` also names those that were not worth showing."""
 
-    project: str
-    shown: list[ShownTurn] = field(default_factory=list)
-    covered: list[str] = field(default_factory=list)
-    size: int = 0
+    shown: list[ShownTurn]
+    covered: list[str]
 
 
 def select(search: Search, project: str, ids: list[str], newest_first: bool, characters: int) -> Iterator[Selection]:
     """Divide the turns with these ids, which come newest first, into batches that show about `characters` each."""
-    batch = Selection(project)
-    for turns in _conversations(search, project, ids if newest_first else ids[::-1], newest_first):
-        shown = worth_showing(search, turns, telling.MAY_TELL)
-        size = sum(one.size for one in shown.values())
-        # A conversation stays in one batch, unless that would leave the batch before it half empty.
-        if batch.size + size > characters and batch.size > characters // 2:
-            yield _described(batch)
-            batch = Selection(project)
-        batch.size += len(_description(turns[0])) if shown else 0
-        for turn in turns:
-            if one := shown.get(turn.id):
-                if batch.shown and batch.size + one.size > characters:
-                    yield _described(batch)
-                    batch = Selection(project)
-                _add(batch, one)
-            batch.covered.append(turn.id)
-    if batch.shown:
-        yield _described(batch)
+    shown: dict[object, ShownTurn] = {}
+    covered: list[str] = []
+    size = 0
+    for turn in _by_conversation(search, project, ids if newest_first else ids[::-1], newest_first):
+        if one := worth_showing(search, turn, telling.MAY_TELL):
+            if shown and size + one.size > characters:
+                yield Selection(_described(shown.values()), covered)
+                shown, covered, size = {}, [], 0
+            # Of a prompt that is repeated, the later is shown, since what was said in between may contradict it.
+            key = _repeat_key(one)
+            size += 0 if key in shown else one.size
+            earlier = shown.pop(key, one)
+            shown[key] = earlier if newest_first else one
+        covered.append(turn.id)
+    if shown:
+        yield Selection(_described(shown.values()), covered)
 
 
-def worth_showing(search: Search, turns: list[Hit], least: float) -> dict[str, ShownTurn]:
-    """By id, those of the turns that have at least this chance of telling something."""
-    return {turn.id: shown for turn in turns if (shown := _shown(search, turn, least))}
-
-
-def _shown(search: Search, turn: Hit, least: float) -> ShownTurn | None:
+def worth_showing(search: Search, turn: Hit, least: float) -> ShownTurn | None:
+    """None for a prompt with less than this chance of telling something, and for an answer without a finding."""
     if turn.unattended:
         return None
     if answer := words_of(turn, "Assistant"):
@@ -130,50 +123,29 @@ def question_answered(prompt: str, answer_before: str) -> str:
     return _ending(questions[-1], _AFTER_CHARS) if questions else ""
 
 
-def _described(batch: Selection) -> Selection:
-    """Mark where each conversation starts. This comes last, since a first turn may have gone as a repeat."""
-    previous = None
-    for number, shown in enumerate(batch.shown):
-        if (conversation := conversation_of(shown.turn)) != previous:
-            batch.shown[number] = replace(shown, conversation=_description(shown.turn))
-        previous = conversation
-    return batch
-
-
-def _conversations(search: Search, project: str, ids: list[str], newest_first: bool) -> Iterator[list[Hit]]:
-    """The turns of each conversation, in the order in which they were said."""
+def _by_conversation(search: Search, project: str, ids: list[str], newest_first: bool) -> Iterator[Hit]:
+    """The turns of each conversation together, in the order in which they were said."""
     for start in range(0, len(ids), _CHUNK):
         grouped: dict[str, list[Hit]] = {}
         for turn in search.get_many(ids[start : start + _CHUNK], project):
             grouped.setdefault(conversation_of(turn), []).append(turn)
-        yield from (turns[::-1] if newest_first else turns for turns in grouped.values())
+        for turns in grouped.values():
+            yield from turns[::-1] if newest_first else turns
+
+
+def _repeat_key(shown: ShownTurn) -> object:
+    is_template = len(shown.text) > _TEMPLATE_CHARS
+    return shown.text.casefold(), shown.after, not is_template and shown.turn.when and shown.turn.when.date()
+
+
+def _described(turns: Iterable[ShownTurn]) -> list[ShownTurn]:
+    """Mark where each conversation starts. The weekday lets a model turn "next Friday" into a date."""
+    described: list[ShownTurn] = []
+    for _, (first, *rest) in itertools.groupby(turns, lambda shown: conversation_of(shown.turn)):
+        parts = (f"{first.turn.when:%A}" if first.turn.when else "", limits.clip(first.turn.title, _TITLE_CHARS))
+        described += [replace(first, conversation=", ".join(filter(None, parts))), *rest]
+    return described
 
 
 def _ending(text: str, characters: int) -> str:
     return text if len(text) <= characters else "…" + text[-characters:]
-
-
-def _add(batch: Selection, new: ShownTurn) -> None:
-    """Of a prompt that is repeated, the later is shown, since what was said in between may have contradicted it."""
-    for old in batch.shown:
-        if _repeats(old, new):
-            if old.turn.when and new.turn.when and old.turn.when > new.turn.when:
-                return
-            batch.shown.remove(old)
-            batch.size -= old.size
-            break
-    batch.shown.append(new)
-    batch.size += new.size
-
-
-def _repeats(one: ShownTurn, other: ShownTurn) -> bool:
-    if len(one.text) != len(other.text) or one.text.casefold() != other.text.casefold() or one.after != other.after:
-        return False
-    first_day, second_day = (shown.turn.when and shown.turn.when.date() for shown in (one, other))
-    return first_day == second_day or len(one.text) > _TEMPLATE_CHARS
-
-
-def _description(turn: Hit) -> str:
-    """The weekday lets a model turn "next Friday" into a date."""
-    weekday = f"{turn.when:%A}" if turn.when else ""
-    return ", ".join(filter(None, (weekday, limits.clip(turn.title, _TITLE_CHARS))))

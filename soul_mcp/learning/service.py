@@ -6,22 +6,20 @@ from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from pathlib import Path
 
-from soul_mcp import limits
 from soul_mcp.exceptions import Conflict, NotFound, SoulError
 from soul_mcp.jobs.cap import DailyCap
 from soul_mcp.jobs.usage import Usage
-from soul_mcp.learning import evidence, offers
+from soul_mcp.learning import evidence
 from soul_mcp.learning.backlog import Backlog, ProjectServices, Wanted
 from soul_mcp.learning.changes import Change, Guards, Skipped
+from soul_mcp.learning.offers import Offers
 from soul_mcp.learning.review import Review, Source, touched_by, within
-from soul_mcp.learning.selection import ShownTurn
 from soul_mcp.learning.state import CallLog, Failures, OpenBatch, OpenBatches, Spending, fingerprint
 from soul_mcp.memory.reviewed import Receipt
 from soul_mcp.search import Hit, Scope, is_steering, telling
 from soul_mcp.store import disk, layout
 from soul_mcp.store.author import acting_as, current_author
 from soul_mcp.store.dates import parse_time
-from soul_mcp.store.entries import stable_id
 from soul_mcp.store.log import now
 from soul_mcp.store.text import storage_errors
 
@@ -50,6 +48,10 @@ class Undone:
     removed: list[Hit]
     revived: list[Hit]
     reopened: list[Hit] = field(default_factory=list)
+
+    def result(self) -> dict[str, list[str]]:
+        hits = {"ids": self.removed, "revived": self.revived} | ({"reopened": self.reopened} if self.reopened else {})
+        return {name: [hit.id for hit in some] for name, some in hits.items()}
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ class Learning:
         self._reviewed = own.memory.record.reviewed
         self._open = OpenBatches(self._writer)
         self._backlog = Backlog(own, services_of)
-        self._pace_file = cache / "offers" / stable_id(str(self._writer.root))
+        self.offers = Offers(own, self.open, cache)
         self.call_log = CallLog(self._writer)
         self.failures = Failures(self._writer)
 
@@ -102,44 +104,6 @@ class Learning:
         """Whether the words that the person surely typed seem to tell something lasting."""
         own_words = evidence.words_in(evidence.split(prompt), evidence.Voice.OWN)
         return not is_steering(own_words) and self._search.chance_of_telling(own_words) >= telling.CLEARLY_TELLS
-
-    def offer_with_prompt(self, conversation: str, is_first: bool, room: int) -> offers.Offer | None:
-        """Count a prompt, and give a small batch of at most `room` characters if one is due."""
-        return self._offer(1, conversation, is_first, room)
-
-    def offer_with_wake(self) -> offers.Offer | None:
-        """A host without hooks shows us no prompts, so its wake stands for a conversation's worth of them."""
-        return self._offer(offers.GAPS[0], "", True, offers.OFFER_CHARS)
-
-    def uncovered(self) -> list[ShownTurn]:
-        """The recent telling turns of all projects that no review has seen and no fact covers, newest first."""
-        return offers.uncovered(self._search, self._own.memory.record)
-
-    def _offer(self, prompts: int, conversation: str, is_first: bool, room: int) -> offers.Offer | None:
-        if self._writer.read_only:
-            return None
-        pace, own_project = offers.Pace.read(self._pace_file), self._own.place.project
-        pace.prompts_since += prompts
-        if self._reviewed.has("conversations", pace.batch):
-            pace.unsettled = 0
-        room = min(room, offers.OFFER_CHARS)
-        offer = None
-        # The turns wait all the same, so an offer that cannot be made or counted is no reason to fail a hook or a wake.
-        with contextlib.suppress(SoulError, OSError):
-            if pace.is_due(is_first) and room >= offers.LEAST_CHARS and self._search.indexed():
-                review = offers.next_batch(self.uncovered(), pace, own_project, conversation, room)
-                if review and (offer := self._offer_of(review, room)):
-                    pace = offers.Pace(0, pace.unsettled + 1, offer.batch, stable_id(review.project))
-            pace.write(self._pace_file)
-            return offer
-        return None
-
-    def _offer_of(self, review: Review, room: int) -> offers.Offer | None:
-        own_project = self._own.place.project
-        for_memories = room - limits.host_length(offers.render(review, own_project)) - offers.BATCH_ID_CHARS
-        review = self.open(review, for_memories)
-        text = offers.render(review, own_project)
-        return offers.Offer(review.batch or "", len(review.turns), text) if limits.host_length(text) <= room else None
 
     def plan(
         self, source: Source, characters: int, index_seconds: float = INDEX_SECONDS, wanted: Wanted = lambda _: True

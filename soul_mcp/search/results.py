@@ -45,6 +45,8 @@ class Scope:
     sources: tuple[str, ...] = ()
     # Only entries that name a conversation or open with who speaks.
     only_turns: bool = False
+    # Only turns of the person's with at least this chance of telling something.
+    least_tells: float = 0.0
     conversation: str = ""
     without_conversation: str = ""
     batch: str = ""

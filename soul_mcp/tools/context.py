@@ -33,7 +33,7 @@ class MoltInput(Input):
 def wake(services: Services, input: WakeInput) -> Json:
     services = services.app.project(input.project)
     result = wake_result(services.context.wake(input.topic))
-    offer = services.learning.offer_with_wake()
+    offer = services.learning.offers.with_wake()
     return result | present(review_due=offer and {"batch": offer.batch, "turns": offer.turns, "message": offer.text})
 
 

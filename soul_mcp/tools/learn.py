@@ -91,11 +91,7 @@ def apply(services: Services, input: Apply) -> Json:
 
 
 def undo(services: Services, input: Undo) -> Json:
-    undone = services.learning.undo(input.batch)
-    removed, revived, reopened = (
-        [hit.id for hit in hits] for hits in (undone.removed, undone.revived, undone.reopened)
-    )
-    return {"ids": removed, "revived": revived} | present(reopened=reopened)
+    return services.learning.undo(input.batch).result()
 
 
 TOOL = Tool(

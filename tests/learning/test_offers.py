@@ -2,11 +2,16 @@
 
 import re
 from datetime import date, timedelta
+from statistics import mean
 
 import pytest
 
+from soul_mcp.app import App
+from soul_mcp.config import Config
+
 from support.harness import embed, put
 from support.hooks import Conversation
+from support.labelled import sections
 from support.learning import facts, record
 
 RULE = "stop with the bullet point summaries"
@@ -139,3 +144,20 @@ def test_a_finding_is_offered_kept_out_of_the_profile_and_recalled_with_its_symp
         hits = soul.ok("memory", "recall", query="ECONNRESET")["hits"]
         assert [hit["text"] for hit in hits if hit.get("finding")] == [text]
     assert "keepalive" in Conversation(home, key="later").prompt("getting ECONNRESET in the upload again")
+
+
+@pytest.mark.parametrize("filler", ["<b>", "🐝", '"\n'])
+def test_a_long_turn_is_cut_to_fit_and_stays_on_its_line(home, filler):
+    record(home, f"I always wrap my bee names in tags, like {filler * 40} and I never want that changed.")
+    offer = Conversation(home).prompt("run the tests")
+    assert len(offer.splitlines()) == 2 and "<" not in offer and len(offer.encode("utf-16-le")) <= 2 * 1_500
+
+
+def test_the_suggestion_comes_for_what_tells_and_seldom_otherwise(home):
+    with App(Config.load(str(home))) as app:
+        app.services.memory.remember("The spare key is with the caretaker.")
+        app.services.memory.catch_up()
+        seems_telling = app.services.learning.seems_telling
+        shares = {label: mean(map(seems_telling, texts)) for label, texts in sections("telling-held-out").items()}
+        assert not seems_telling(f"Summarise this:\n{'I am vegan, and I always pay in cash. ' * 8}")
+    assert shares["tells"] >= 0.8 and shares["others"] < 0.07

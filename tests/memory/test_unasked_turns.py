@@ -20,7 +20,7 @@ def unasked(home, question, endpoint=None):
     """All that is told without a recall."""
     told = [Conversation(home, key="start").start(), Conversation(home, key="prompt").prompt(question)]
     with App(Config.load(str(home), "none")) as app:
-        told.append(" ".join(shown.text + shown.after for shown in app.services.learning.uncovered()))
+        told.append(" ".join(shown.text + shown.after for shown in app.services.learning.offers.uncovered()))
     with embed(home, env=endpoint and endpoint.env()) as soul:
         told.append(json.dumps(soul.ok("context", "wake", topic=question)))
         if endpoint:

@@ -265,6 +265,8 @@ class View:
             allowed &= _is_one_of(self.source, map(SOURCES.index, scope.sources))
         if scope.only_turns:
             allowed &= columns["thread"]
+        if scope.least_tells:
+            allowed &= columns["tells"] >= scope.least_tells * 255
         if scope.conversation:
             allowed &= columns["conversation"] == name_key(scope.conversation)
         if scope.without_conversation:
