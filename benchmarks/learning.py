@@ -14,8 +14,8 @@ from tests.support.labelled import sections
 
 _CHARS_PER_TOKEN = 4
 _PROMPTS_IN_A_CONVERSATION = 10
-# A turn counts as shown if this much of its start is.
-_START_CHARS = 40
+# A turn counts as shown if this many letters at its start are.
+_START_CHARS = 80
 
 
 def prompts(folder):
@@ -51,6 +51,10 @@ def reviews(folder, sets, soul=SOUL):
     return {data["name"]: _review(folder / data["name"], data, soul) for data in labelled}
 
 
+def _start_of(text):
+    return re.sub(r"\[may be pasted:|\W", "", text)[:_START_CHARS]
+
+
 def _review(folder, data, soul):
     characters, calls, shown = 0, 0, set()
     with imported(folder, data, soul) as server:
@@ -60,8 +64,8 @@ def _review(folder, data, soul):
             if not batch["batch"]:
                 break
             characters, calls = characters + len(text_of(reply)), calls + 1
-            shown |= {turn["text"][:_START_CHARS] for turn in batch["turns"]}
+            shown |= {_start_of(turn["text"]) for turn in batch["turns"]}
             server.act("learn", "apply", batch=batch["batch"], changes=[])
     turns = (split_speaker(turn["text"]) for turn in data["memories"] if turn.get("keep"))
-    kept = [words[:_START_CHARS] in shown for speaker, words in turns if speaker == "User"]
+    kept = [_start_of(words) in shown for speaker, words in turns if speaker == "User"]
     return {"characters read": characters, "reviews": calls, "`keep` turns shown": float(mean(kept))}

@@ -77,6 +77,8 @@ class Offers:
     def __init__(self, own: ProjectServices, open_batch: Callable[[Review, int], Review], cache: Path) -> None:
         self._place, self._record, self._open_batch = own.place, own.memory.record, open_batch
         self._pace_file = cache / "offers" / stable_id(str(own.home.root))
+        # The newest turns that need no second look, with the chance that each had. It changes when a turn is embedded.
+        self._passed_over: dict[str, float] = {}
 
     def with_prompt(self, conversation: str, is_first: bool, room: int) -> Offer | None:
         """Count a prompt, and give a batch of at most `room` characters if one is due."""
@@ -89,11 +91,14 @@ class Offers:
     def uncovered(self) -> list[ShownTurn]:
         """The recent telling turns of all projects that no review has seen and no fact covers, newest first."""
         search, since = self._place.search, localize(datetime.now()) - _OFFERED_FOR
-        newest = [turn.id for turn in search.recent(None, _NEWEST_TURNS, HOOK_SOURCES)]
-        seen = self._record.reviewed.ids("conversations", since) if newest else set()
+        recent = {turn.id: turn.tells for turn in search.recent(None, _NEWEST_TURNS, HOOK_SOURCES)}
+        newest = [turn_id for turn_id, tells in recent.items() if self._passed_over.get(turn_id) != tells]
+        seen = self._record.reviewed.ids("conversations", since) if recent else set()
         older = [turn_id for turn_id in search.telling_turns(since) if turn_id not in seen][-_OLDER_TURNS:]
         turns = search.get_many(dict.fromkeys(turn_id for turn_id in (*newest, *older) if turn_id not in seen))
         shown = [one for turn in turns if (one := worth_showing(search, turn, telling.TELLS))]
+        shown_ids = {one.turn.id for one in shown}
+        self._passed_over = {turn_id: tells for turn_id, tells in recent.items() if turn_id not in shown_ids}
         facts = search.recent(None, _NEWEST_FACTS, FACT_SOURCES) if shown else []
         waiting = {one.turn.id: one for one in shown if not any(_was_stored(one, fact) for fact in facts)}
         return [waiting[turn.id] for turn in self._record.quotable([one.turn for one in waiting.values()])]
@@ -169,13 +174,19 @@ def _within(text: str, room: int) -> str:
 
 
 def _turn_line(shown: ShownTurn) -> str:
-    day = f", {shown.turn.when:%a %Y-%m-%d}" if shown.turn.when else ""
     after = f", after {quote(shown.after)}" if shown.after else ""
-    return f"- {'assistant' if shown.is_answer else 'user'} {shown.turn.id}{day}{after}: {quote(shown.text)}"
+    return (
+        f"- {'assistant' if shown.is_answer else 'user'} {shown.turn.id}{_day(shown.turn)}{after}: {quote(shown.text)}"
+    )
 
 
 def _memory_line(memory: ShownMemory) -> str:
-    return f"- {'open to-do' if memory.hit.is_open else 'memory'} {memory.hit.id}: {quote(memory.hit.text)}"
+    hit = memory.hit
+    return f"- {'open to-do' if hit.is_open else 'memory'} {hit.id}{_day(hit)}: {quote(hit.text)}"
+
+
+def _day(hit: Hit) -> str:
+    return f", {hit.when:%a %Y-%m-%d}" if hit.when else ""
 
 
 def _was_stored(shown: ShownTurn, fact: Hit) -> bool:

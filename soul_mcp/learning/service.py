@@ -16,7 +16,7 @@ from soul_mcp.learning.offers import Offers
 from soul_mcp.learning.review import Review, Source, touched_by, within
 from soul_mcp.learning.state import CallLog, Failures, OpenBatch, OpenBatches, Spending, fingerprint
 from soul_mcp.memory.reviewed import Receipt
-from soul_mcp.search import Hit, Scope, is_steering, telling
+from soul_mcp.search import Hit, Scope, is_steering
 from soul_mcp.store import disk, layout
 from soul_mcp.store.author import acting_as, current_author
 from soul_mcp.store.dates import parse_time
@@ -103,7 +103,7 @@ class Learning:
     def seems_telling(self, prompt: str) -> bool:
         """Whether the words that the person surely typed seem to tell something lasting."""
         own_words = evidence.words_in(evidence.split(prompt), evidence.Voice.OWN)
-        return not is_steering(own_words) and self._search.chance_of_telling(own_words) >= telling.CLEARLY_TELLS
+        return not is_steering(own_words) and self._search.clearly_tells(own_words)
 
     def plan(
         self, source: Source, characters: int, index_seconds: float = INDEX_SECONDS, wanted: Wanted = lambda _: True

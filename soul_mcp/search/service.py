@@ -149,7 +149,7 @@ class Search:
         """The ids of the kept and recorded turns of all projects that seem to tell something, newest first."""
         return self._read(lambda db: lookup.telling_turns(db, since.timestamp()), None, self._seconds_for_wake())
 
-    def chance_of_telling(self, prompt: str) -> float:
+    def clearly_tells(self, prompt: str) -> bool:
         """For a prompt that is not stored yet. It waits for no model, and reuses the vector of a search for it."""
         embedder = self._models.loaded()
 
@@ -158,8 +158,9 @@ class Search:
                 return telling.chance(text, embedder.embed_query(text).whole, embedder.family)
             return telling.chance(text)
 
-        texts = dict.fromkeys([prompt, telling.likeliest_clause(prompt)])
-        return sum(map(chance, texts)) / len(texts)
+        # The whole and its likeliest clause count alike, so the clause is embedded only if it could make up the rest.
+        missing = 2 * telling.CLEARLY_TELLS - chance(prompt)
+        return missing <= 1 and chance(telling.likeliest_clause(prompt)) >= missing
 
     def recent_molts(self, project: str, limit: int) -> list[Hit]:
         return self._read(lambda db: lookup.hits(db, lookup.timeline(db, (project,), [schema.JOURNAL], limit)))
