@@ -4,6 +4,7 @@ A batch of recorded turns is noted in .state/, and expires as they do. Any other
 travels with the home, so that a second clone does not pay to review the same imports.
 """
 
+import time
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from pathlib import Path
@@ -37,6 +38,7 @@ class Reviewed:
         self._lasting_folder = writer.root / ".reviewed"
         # A receipt never changes, so each is read once.
         self._receipts: dict[Path, Receipt] = {}
+        self._listings: dict[Path, tuple[disk.Signature | None, list[tuple[float, str]]]] = {}
 
     def add(self, receipt: Receipt, expires: bool) -> None:
         folder = self.expiring_folder if expires else self._lasting_folder
@@ -51,14 +53,23 @@ class Reviewed:
         return {reviewed for receipt in self.receipts(source, since) for reviewed in receipt.reviewed}
 
     def receipts(self, source: str = "*", since: datetime | None = None) -> list[Receipt]:
-        folders = (self.expiring_folder, self._lasting_folder)
-        files = [file for folder in folders for file in folder.glob(f"{source}-*.json")]
-        if since:
-            oldest = since.timestamp() * 1e9
-            files = [
-                one for one in files if one in self._receipts or disk.modified_ns_in(disk.signature_of(one)) > oldest
-            ]
+        oldest = since.timestamp() if since else 0
+        files = [
+            folder / name
+            for folder in (self.expiring_folder, self._lasting_folder)
+            for written, name in self._listing(folder)
+            if written > oldest and source in ("*", name.partition("-")[0])
+        ]
         return [receipt for file in files if (receipt := self._read(file))]
+
+    def _listing(self, folder: Path) -> list[tuple[float, str]]:
+        """Each receipt with the time of its file. Years leave thousands, so a folder is listed only once it changes."""
+        now, signature = time.time_ns(), disk.signature_of(folder)
+        if folder not in self._listings or self._listings[folder][0] != signature:
+            names = (name for name in disk.names_in(folder) if name.endswith(".json"))
+            found = [(disk.modified_ns_in(disk.signature_of(f"{folder}/{name}")) / 1e9, name) for name in names]
+            self._listings[folder] = (signature if disk.is_past_clock_tick(signature, now) else None, found)
+        return self._listings[folder][1]
 
     def _read(self, file: Path) -> Receipt | None:
         """None for a damaged file, whose turns then come up for review again."""

@@ -92,8 +92,9 @@ class Exclusions:
         self._rules: dict[str, list[Rule]] = {}
         self._excluded_folders: dict[str, bool] = {"": False}
         self._signatures: dict[str, disk.Signature | None] = {}
-        # The files that others are as private as, each with whether it is private.
+        # The files that others are as private as, each with whether it is private, and whether by its front matter.
         self._followed: dict[str, bool] = {}
+        self._marked: dict[str, bool] = {}
         self.faults: dict[str, str] = {}
 
     def is_private(self, path: str) -> bool:
@@ -148,17 +149,17 @@ class Exclusions:
         """Whether the root's rules, or any others that were read, have changed since. This costs a few stat calls."""
         if any(_signature(self._root / name) != known for name, known in list(self._signatures.items())):
             return True
-        return any(self._is_private_now(path) != was for path, was in list(self._followed.items()))
+        return any(self._is_marked(path) != was for path, was in list(self._marked.items()))
 
     def _is_followed_and_private(self, path: str) -> bool:
         if path not in self._followed:
-            self._followed[path] = self._is_private_now(path)
+            self._marked[path] = self._is_marked(path)
+            self._followed[path] = self._marked[path] or self.excludes(path)
         return self._followed[path]
 
-    def _is_private_now(self, path: str) -> bool:
-        file = os.path.join(self._root, path)
-        signature = _signature(file)
-        return self.excludes(path) or bool(signature and _version_starts_private(file, signature))
+    def _is_marked(self, path: str) -> bool:
+        signature = _signature(file := f"{self._root}/{path}")
+        return bool(signature and _version_starts_private(file, signature))
 
     def _rules_of(self, folder: str) -> list[Rule]:
         if folder not in self._rules:

@@ -23,6 +23,8 @@ _SCRUB_SECONDS = 30.0
 _LONGEST_READ_SECONDS = 2.0
 _RETRY_SECONDS = 0.002
 _LONGEST_WAIT_SECONDS = 3600
+# Only a large index has this table of `snapshot`. It holds tags and the signs of vectors, so it goes when text does.
+FORGET_ARRAYS = "DROP TABLE IF EXISTS arrays"
 _LOG_BYTES = 8_000_000
 _FAULTS_OF_THE_FILE = {
     sqlite3.SQLITE_CANTOPEN,

@@ -196,6 +196,7 @@ class Index:
                 raise database.busy()
             with db.write(_SCRUB_SECONDS) as connection:
                 connection.execute(_UNUSED_VECTORS)
+                connection.execute(database.FORGET_ARRAYS)
             with contextlib.suppress(Stalled):
                 db.scrub()
                 return db.path
@@ -333,6 +334,8 @@ class Index:
             # Only now, so that text which moved to another file keeps its vector.
             with db.write(deadline - time.monotonic()) as connection:
                 connection.executemany(f"{_UNUSED_VECTORS} AND digest = ?", zip(self._removed_texts))
+                if dropped_a_file:
+                    connection.execute(database.FORGET_ARRAYS)
             self._removed_texts.clear()
             if dropped_a_file:
                 db.empty_log()
