@@ -131,7 +131,7 @@ class Bench:
             ("prompt", {"hook_event_name": "UserPromptSubmit", "prompt": self._question()}),
         ):
             event["session_id"] = str(uuid.uuid4())
-            self._command(f"hook {how}: {name}", "hook", "--record", stdin=json.dumps(event))
+            self._command(f"hook {how}: {name}", "hook", "--capture", stdin=json.dumps(event))
 
     def _signed_in(self):
         """The same recalls, in turn, with the bearer token and as a client that has signed in."""

@@ -22,6 +22,8 @@ LOST_WAKE = "lost-wake"
 _UNATTENDED = "unattended"
 # These marks are counted: the subagents that have started, and the prompts that were their tasks.
 _SUBAGENT, _TASK = "subagent:", "task:"
+# A task comes at once. If its subagent was cancelled, it never does, and the next prompt is the person's.
+_TASK_SECONDS = 20
 
 
 def marks(things: Iterable[str]) -> set[str]:
@@ -67,6 +69,8 @@ class Seen:
             new.add(_SUBAGENT + stable_id(event.stamp))
         elif self._is_a_subagents_task():
             new.add(self._task())
+        elif event.may_come_twice and event.kind in (Kind.PROMPT, Kind.ANSWER):
+            new |= {f"{_TASK}{number}" for number in self._missing_tasks()}
         if event.kind is Kind.COMPACTION:
             # A host may report a compaction before or after the start that follows it, so that start is kept.
             _write(self._file, _read(self._file).partition("\n")[0], os.O_TRUNC)
@@ -81,10 +85,17 @@ class Seen:
             _write(self._window, "", os.O_TRUNC)
 
     def _is_a_subagents_task(self) -> bool:
-        if self._event.kind is not Kind.PROMPT:
+        if self._event.kind is not Kind.PROMPT or not self._event.may_come_twice:
             return False
+        with contextlib.suppress(OSError):
+            if self._file and self._missing_tasks() and time.time() - self._file.stat().st_mtime < _TASK_SECONDS:
+                return True
+        return self._task() in self.marks
+
+    def _missing_tasks(self) -> range:
+        """The numbers of the subagents whose task has not come."""
         subagents, tasks = (sum(mark.startswith(start) for mark in self.marks) for start in (_SUBAGENT, _TASK))
-        return subagents > tasks or self._task() in self.marks
+        return range(tasks, subagents)
 
     def _task(self) -> str:
         return _TASK + stable_id(self._event.stamp, self._event.text)

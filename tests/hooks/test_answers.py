@@ -1,6 +1,8 @@
 """What each host's events are answered with, and what they leave in the home."""
 
 import json
+import os
+import time
 
 import pytest
 
@@ -306,6 +308,16 @@ def test_the_tasks_of_vs_codes_subagents_are_not_taken_for_the_persons_words(hom
     assert recorded(home) == ["User: Review both services.", "User: Now merge them."]
 
 
+def test_a_subagent_that_never_got_its_task_costs_no_prompt(home, tmp_path):
+    talk = Conversation(home, "--record", host="vscode")
+    talk.send("SubagentStart", agent_id="cancelled")
+    for file in (tmp_path / "cache" / "conversations").iterdir():
+        os.utime(file, (time.time() - 60,) * 2)
+    talk.prompt("Paint the fence.")
+    talk.prompt("Mend the roof.")
+    assert recorded(home) == ["User: Paint the fence.", "User: Mend the roof."]
+
+
 @pytest.mark.parametrize("code_page", ["cp1252", "cp932", "ascii"])
 def test_cursors_prompt_is_recorded_as_typed_whatever_powershell_made_of_it(home, tmp_path, monkeypatch, code_page):
     monkeypatch.setenv("TEMP", str(tmp_path))
@@ -352,3 +364,19 @@ def test_a_compactions_summary_is_no_handover_once_its_conversation_has_gone_on(
     assert "tile the roof" in Conversation(home, key="three").start()
     talk.prompt("The roof is done, so sweep the yard.")
     assert "tile the roof" not in Conversation(home, key="four").start()
+
+
+@pytest.mark.parametrize("host", ["claude-code", "codex", "cursor"])
+def test_a_run_that_its_host_marks_as_unattended_is_kept_but_is_not_the_last_conversation(home, monkeypatch, host):
+    Conversation(home, "--record", key="person").prompt("Paint the fence.")
+    script = Conversation(home, "--record", host=host)
+    if host == "claude-code":
+        monkeypatch.setenv("CLAUDE_CODE_SESSION_ATTENDED", "0")
+    elif host == "codex":
+        put(script.transcript, {"type": "session_meta", "payload": {"source": "exec"}})
+    else:
+        script.send("sessionStart", is_background_agent=True)
+        script.send("preCompact")
+    script.prompt("Check the links.")
+    start = Conversation(home, host="gemini", key="next").start()
+    assert "User: Check the links." in recorded(home) and "Paint the fence." in start and "links" not in start
