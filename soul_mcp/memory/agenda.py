@@ -91,7 +91,7 @@ class Agenda:
         if note:
             require_text("note", note, limits.QUOTE_CHARS)
         changes = {}
-        for hit in map(self._latest, id_list("id", ids)):
+        for hit in map(self._place.latest, id_list("id", ids)):
             fields: dict[str, str | None] = {"done": None, "done_note": None, "open": None if hit.due else "yes"}
             if not reopen:
                 fields = {"done": stamp(hit.done or localize(datetime.now()))}
@@ -103,19 +103,12 @@ class Agenda:
         """Give an entry another date. With None it stays a to-do, without a date."""
         due = localize(due) if isinstance(due, datetime) else due
         fields = {"due": stamp(due) if due else None, "open": None if due else "yes"}
-        return self._change({self._latest(entry_id): fields}, "memory due")[0]
+        return self._change({self._place.latest(entry_id): fields}, "memory due")[0]
 
     def set_until(self, entry_id: str, until: date | None) -> Hit:
         return self._change(
-            {self._latest(entry_id): {"until": stamp(day_of(until)) if until else None}}, "memory until"
+            {self._place.latest(entry_id): {"until": stamp(day_of(until)) if until else None}}, "memory until"
         )[0]
-
-    def _latest(self, entry_id: str) -> Hit:
-        detail, passed = self._place.entry(entry_id, "id"), {entry_id}
-        while detail.replaced_by and detail.replaced_by not in passed:
-            passed.add(detail.replaced_by)
-            detail = self._place.entry(detail.replaced_by, "id")
-        return detail.hit
 
     def _change(self, changes: Mapping[Hit, Mapping[str, str | None]], action: str) -> list[Hit]:
         """Set fields in the headings of these entries, and give the entries as they are then."""

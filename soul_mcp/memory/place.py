@@ -164,6 +164,14 @@ class Place:
             raise NotAllowed(f"{field} {entry_id} is in the note {detail.hit.path}. Edit that with the files tool.")
         return detail
 
+    def latest(self, entry_id: str) -> Hit:
+        """The newest version of an entry. Entries that were edited by hand can replace each other in a circle."""
+        detail, passed = self.entry(entry_id, "id"), {entry_id}
+        while detail.replaced_by and detail.replaced_by not in passed:
+            passed.add(detail.replaced_by)
+            detail = self.entry(detail.replaced_by, "id")
+        return detail.hit
+
     def hit(self, entry_id: str, field: str) -> Hit:
         """As `entry`, but from the files if the index is busy or behind."""
         try:

@@ -53,7 +53,7 @@ FATES: dict[Kind, str] = {
     "logs": "Logs that are cleared whole, as they may say it in other words",
 }
 # The fields of an entry that only a program wrote. Every other text in an entry is something that was said.
-_BOOKKEEPING = {"id", "origin", "via", "batch", "source"}
+_BOOKKEEPING = {"id", "origin", "via", "batch", "source", "profile"}
 _LOGS = ("activity.jsonl", "voice.jsonl")
 _NOTIFICATION = "notification.json"
 # A temporary file that is younger than this may belong to a write that is under way.

@@ -7,7 +7,7 @@ from functools import partial
 from soul_mcp.exceptions import InvalidArgument
 from soul_mcp.memory.about import Standing
 from soul_mcp.memory.profile import Row
-from soul_mcp.search import FACTS, word_spans
+from soul_mcp.search import FACTS, Hit, word_spans
 from soul_mcp.ui.reading import current_entry
 from soul_mcp.ui.visits import ALL, Done, Page, View, Visit, fetched, paged, quoted
 from soul_mcp.wording import named
@@ -70,17 +70,17 @@ def where_now(visit: Visit, keys: Sequence[str]) -> str:
     about = visit.services.memory.about
     standing = about.standing()
     rows = [row for row in standing.rows() if row.line and row.key in keys] + about.rows_for(keys, standing.rows())
-    texts: dict[str, list[str]] = {}
+    texts: dict[str, list[Hit]] = {}
     for row in rows:
-        texts.setdefault(where(visit.view, standing, row), []).append(row.hit.text)
-    return " ".join(sentence if len(texts) == 1 else f"{quoted(own)}: {sentence}" for sentence, own in texts.items())
+        texts.setdefault(where(visit.view, standing, row), []).append(row.hit)
+    return " ".join(sentence if len(texts) == 1 else f"{quoted(*own)}: {sentence}" for sentence, own in texts.items())
 
 
 def naming_losses(action: Callable[[Visit], Done], visit: Visit) -> Done:
     about = visit.services.memory.about
     before = about.standing()
     done = action(visit)
-    lost = [row.hit.text for row in about.standing().lost_since(before) if quoted([row.hit.text]) not in done.message]
+    lost = [row.hit for row in about.standing().lost_since(before) if quoted(row.hit) not in done.message]
     return replace(done, lost=lost)
 
 
@@ -95,7 +95,7 @@ def set_always(visit: Visit) -> Done:
     for word in dict.fromkeys(words):
         own = keys if len(words) == 1 else [key for key, given in zip(keys, words, strict=True) if given == word]
         changed += visit.services.memory.about.set_always(own, _ALWAYS[word])
-    names = quoted(list(dict.fromkeys(row.hit.text for row in changed)))
+    names = quoted(*(row.hit for row in changed))
     if "undo" in visit.form:
         return Done(f"Undone for {names}. {where_now(visit, keys)}", fresh=keys)
     message = f"Put in: {names}. {where_now(visit, keys)}" if words[0] == "yes" else f"Taken out: {names}."

@@ -21,7 +21,7 @@ def done(visit: Visit) -> Done:
     hit, reopen = current_entry(visit, visit.form.get("id", "")), "reopen" in visit.form
     visit.services.memory.agenda.done(hit.id, reopen=reopen)
     undo = {"do": "done", "id": hit.id} | ({} if reopen else {"reopen": ""})
-    return Done(f"{'Open again' if reopen else 'Done'}: {quoted([hit.text])}.", undo, [hit.id])
+    return Done(f"{'Open again' if reopen else 'Done'}: {quoted(hit)}.", undo, [hit.id])
 
 
 def set_date(visit: Visit) -> Done:
@@ -32,13 +32,13 @@ def set_date(visit: Visit) -> Done:
         when = new if isinstance(new, datetime) else datetime.combine(new, time.min)
         moved = memory.remember(hit.text, when, hit.tags, hit.id).id
         then = Link("entry", {"id": moved}) if visit.page == "entry" else None
-        return Done(f"Moved to {moment(new)}: {quoted([hit.text])}.", {"do": "take-back", "id": moved}, [moved], then)
+        return Done(f"Moved to {moment(new)}: {quoted(hit)}.", {"do": "take-back", "id": moved}, [moved], then)
     if field not in ("due", "until"):
         raise InvalidArgument("An event needs a day. If it is not to happen, forget it.")
     (memory.agenda.set_due if field == "due" else memory.agenda.set_until)(hit.id, new)
     old, outcome = getattr(hit, field), f"{field.title()} {moment(new)}" if new else "No date"
     undo = {"do": "date", "id": hit.id, "field": field, "day": stamp(old) if old else ""}
-    return Done(f"{outcome}: {quoted([hit.text])}.", undo, [hit.id])
+    return Done(f"{outcome}: {quoted(hit)}.", undo, [hit.id])
 
 
 def date_in_form(visit: Visit) -> date | None:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from importlib.resources import files
-from typing import NamedTuple
 from urllib.parse import parse_qsl, quote, urlencode
 
 from starlette.applications import Starlette
@@ -23,33 +22,24 @@ from soul_mcp.ui import about, agenda, changing, context, forgotten, history, le
 from soul_mcp.ui.rendering import environment
 from soul_mcp.ui.visits import Done, Link, Page, View, Visit, project_names
 
-
-class _Shown(NamedTuple):
-    """`tab` is the page whose tab is highlighted. `show` may answer with a link to go to instead."""
-
-    tab: str
-    show: Callable[[Visit], Page | Link]
-
-
-_PAGES = {
-    "about": _Shown("about", about.profile),
-    "memory": _Shown("memory", timeline.memories),
-    "agenda": _Shown("memory", agenda.overview),
-    "entry": _Shown("memory", reading.entry),
-    "conversations": _Shown("memory", reading.conversations),
-    "forgotten": _Shown("memory", forgotten.memories),
-    "erase": _Shown("memory", forgotten.erase_form),
-    "purge": _Shown("memory", forgotten.purge_list),
-    "learned": _Shown("learned", learned.overview),
-    "context": _Shown("context", context.overview),
-    "edit": _Shown("context", context.editor),
-    "pins": _Shown("context", context.pins),
-    "voice": _Shown("voice", voice.consultations),
-    "journal": _Shown("voice", voice.journal),
-    "molt": _Shown("voice", voice.molt),
-    "history": _Shown("history", history.changes),
-    "version": _Shown("history", history.version),
+# The pages of each tab. A page may answer with a link to go to instead.
+_TABS: dict[str, dict[str, Callable[[Visit], Page | Link]]] = {
+    "about": {"about": about.profile},
+    "memory": {
+        "memory": timeline.memories,
+        "agenda": agenda.overview,
+        "entry": reading.entry,
+        "conversations": reading.conversations,
+        "forgotten": forgotten.memories,
+        "erase": lambda _: Page("erase.html", {"words": ""}),
+        "purge": forgotten.purge_list,
+    },
+    "learned": {"learned": learned.overview},
+    "context": {"context": context.overview, "edit": context.editor, "pins": context.pins},
+    "voice": {"voice": voice.consultations, "journal": voice.journal, "molt": voice.molt},
+    "history": {"history": history.changes, "version": history.version},
 }
+_TAB_OF = {page: tab for tab, pages in _TABS.items() for page in pages}
 # These can change what the agent knows in every conversation, so their notices also say what it has lost.
 _MEMORY_ACTIONS: dict[str, Callable[[Visit], Done]] = {
     "add": changing.add,
@@ -75,7 +65,7 @@ _ACTIONS: dict[str, Callable[[Visit], Done | Page | Link]] = {
     "save": context.save,
     "discard": context.discard,
     "pin": context.pin,
-    "unpin": context.unpin,
+    "unpin": context.pin,
     "revert": history.revert,
 }
 _STATUS = {
@@ -133,10 +123,10 @@ class _Site:
         try:
             visit = replace(visit, form=_read_form(body or b""))
             visit = replace(visit, view=View.named(self._app, view_name))
-            if page not in _PAGES:
+            if page not in _TAB_OF:
                 raise NotFound("There is no such page. Choose one from the tabs above.")
             with storage_errors("use", visit.services.home.root):
-                reply = _PAGES[page].show(visit) if body is None else _act(visit)
+                reply = _TABS[_TAB_OF[page]][page](visit) if body is None else _act(visit)
         except SoulError as error:
             reply = Page("error.html", {"error": error, "form": visit.form}, _STATUS.get(error.code, 500))
         if isinstance(reply, Done):
@@ -156,7 +146,7 @@ class _Site:
             home=visit.services.home,
             projects=project_names(self._app),
             current_page=visit.page,
-            tab=_PAGES[visit.page].tab if visit.page in _PAGES else "memory",
+            tab=_TAB_OF.get(visit.page, "memory"),
             query=visit.query,
             notice=notice,
             writable=not self._app.config.read_only,

@@ -19,7 +19,7 @@ def add(visit: Visit) -> Done:
     stored = services.memory.remember(
         text, tags=_tags(visit), shared="shared" in form, always=always, open="open" in form or None, due=due
     )
-    about = f"{quoted([stored.entry.text])}.{masked_note(stored.secrets_masked)}"
+    about = f"{quoted(stored.entry)}.{masked_note(stored.secrets_masked)}"
     about += f" {where_now(visit, [stored.id])}" if always else ""
     if stored.duplicate:
         return Done(f"Remembered already: {about}", fresh=[stored.id])
@@ -38,7 +38,7 @@ def correct(visit: Visit) -> Done:
         return Done("Nothing was changed.")
     stored = visit.services.memory.tidying.correct(old.id, text, tags)
     then = Link("entry", {"id": stored.id}) if _entry_on_show(visit) == old.id else None
-    message = f"Corrected to {quoted([stored.entry.text])}.{masked_note(stored.secrets_masked)}"
+    message = f"Corrected to {quoted(stored.entry)}.{masked_note(stored.secrets_masked)}"
     return Done(message, {"do": "take-back", "id": stored.id}, [stored.id], then)
 
 
@@ -46,11 +46,11 @@ def forget(visit: Visit) -> Done:
     chosen = _chosen(visit)
     then = _page_after_forgetting(visit, chosen)
     outcome = visit.services.memory.forgetting.forget([hit.id for hit in chosen])
-    message = f"Forgotten: {_named(chosen)}"
+    message = f"Forgotten: {quoted(*chosen)}"
     if (earlier := len({hit.id for hit in outcome.entries}) - len(chosen)) > 0:
         message += f", with {counted(earlier, 'earlier version')}"
     if outcome.revived:
-        message += f". {_named(outcome.revived)} counts again"
+        message += f". {quoted(*outcome.revived)} counts again"
     return Done(f"{message}.", {"do": "restore", "id": chosen[0].id, "whole_step": ""}, then=then)
 
 
@@ -61,7 +61,7 @@ def take_back(visit: Visit) -> Done:
     then = None
     if _entry_on_show(visit) == hit.id:
         then = Link("entry", {"id": revived[0].id}) if revived else link_to_day(hit)
-    message = f"Taken back: {_named([hit])}." + (f" {_named(revived)} counts again." if revived else "")
+    message = f"Taken back: {quoted(hit)}." + (f" {quoted(*revived)} counts again." if revived else "")
     return Done(message, fresh=[older.id for older in revived], then=then)
 
 
@@ -74,13 +74,13 @@ def move(visit: Visit) -> Done:
     ids = [hit.id for hit in moving]
     visit.services.memory.forgetting.move(ids, project)
     chat = ", with the whole conversation" if any(hit.conversation for hit in moving) else ""
-    return Done(f"Now kept {_for_whom(visit, project)}: {_named(moving)}{chat}.", {"do": "move-back", "id": ids}, ids)
+    return Done(f"Now kept {_for_whom(visit, project)}: {quoted(*moving)}{chat}.", {"do": "move-back", "id": ids}, ids)
 
 
 def move_back(visit: Visit) -> Done:
     chosen = _chosen(visit)
     visit.services.memory.forgetting.undo_move([hit.id for hit in chosen])
-    return Done(f"Moved back: {_named(chosen)}.", fresh=[hit.id for hit in chosen])
+    return Done(f"Moved back: {quoted(*chosen)}.", fresh=[hit.id for hit in chosen])
 
 
 def _chosen(visit: Visit) -> list[Hit]:
@@ -120,7 +120,3 @@ def _tags(visit: Visit) -> tuple[str, ...]:
 
 def _for_whom(visit: Visit, project: str) -> str:
     return f"for {visit.view.labels[project]}" if project else "for every project"
-
-
-def _named(hits: list[Hit]) -> str:
-    return quoted([hit.text for hit in hits])

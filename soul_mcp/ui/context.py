@@ -3,7 +3,7 @@
 from collections import Counter
 
 from soul_mcp import limits
-from soul_mcp.context.compose import Composition, self_paths
+from soul_mcp.context.compose import self_paths
 from soul_mcp.context.pins import Pin, list_pins, spelling_of
 from soul_mcp.context.render import render_wake
 from soul_mcp.exceptions import Conflict, InvalidArgument, NotAllowed, NotFound
@@ -26,16 +26,9 @@ def overview(visit: Visit) -> Page:
     for part in wake.composition.parts:
         costs[part.kind] += limits.size(part.markdown)
     costs.update({name: limits.size(value) for name, value in result.items() if value and name != "context"})
-    values = {
-        "wake": wake,
-        "costs": costs,
-        "total": limits.size(result),
-        "whole": render_wake(wake),
-        "editable": {
-            kind for kind, path in self_paths(services.home).items() if not services.notes.why_not_writable(path)
-        },
-    }
-    return Page("context.html", values)
+    editable = {kind for kind, path in self_paths(services.home).items() if not services.notes.why_not_writable(path)}
+    values = {"wake": wake, "costs": costs, "total": limits.size(result), "whole": render_wake(wake)}
+    return Page("context.html", values | {"editable": editable})
 
 
 def editor(visit: Visit) -> Page | Link:
@@ -91,7 +84,7 @@ def discard(visit: Visit) -> Done | Link:
 
 
 def pins(visit: Visit) -> Page:
-    home, own_list, composition = visit.services.home, _path_of(visit, "pin"), _composition(visit)
+    home, own_list = visit.services.home, _path_of(visit, "pin")
     listed = list(list_pins(home))
     pinned = [pin for pin in listed if isinstance(pin, Pin)]
     faults = [fault for fault in listed if isinstance(fault, Problem)]
@@ -100,8 +93,7 @@ def pins(visit: Visit) -> Page:
     page = paged(_unpinned_notes(visit, exclusions, pinned), visit, _PAGE_SIZE)
     values = {
         "pins": pinned,
-        "carried": {part.path: part for part in composition.parts},
-        "problems": {problem.path: problem for problem in composition.problems},
+        "composition": visit.services.context.wake(preview=True).composition,
         "faults": faults,
         "own_list": own_list,
         "obstacle": obstacle,
@@ -115,22 +107,22 @@ def pins(visit: Visit) -> Page:
 
 
 def pin(visit: Visit) -> Done:
-    path = _change_list(visit, pinned=True)
-    return Done(f"Pinned {path}. {_fate(visit, path)}", {"do": "unpin", "path": path})
-
-
-def unpin(visit: Visit) -> Done:
-    path = _change_list(visit, pinned=False)
+    """Add the form's path to the list as it is now, or take it out."""
+    path, is_pinning = visit.form.get("path", ""), visit.form["do"] == "pin"
+    if not path.strip():
+        raise InvalidArgument("Give the path of the file to pin.")
+    notes, own_list = visit.services.notes, _path_of(visit, "pin")
+    text, version = notes.read(own_list)
+    others = [other for other in parse_pins(text) if other != path]
+    notes.write(own_list, render_pins([*others, path] if is_pinning else others), version)
+    if is_pinning:
+        return Done(f"Pinned {path}. {_fate(visit, path)}", {"do": "unpin", "path": path})
     return Done(f"Unpinned {path}.", {"do": "pin", "path": path})
-
-
-def _composition(visit: Visit) -> Composition:
-    return visit.services.context.wake(preview=True).composition
 
 
 def _fate(visit: Visit, path: str) -> str:
     """What the next wake makes of a file."""
-    composition = _composition(visit)
+    composition = visit.services.context.wake(preview=True).composition
     problem = next((problem.message for problem in composition.problems if problem.path == path), "")
     if all(part.path != path for part in composition.parts):
         return f"The agent does not get it. {problem or 'It is pinned under another name already.'}"
@@ -147,18 +139,6 @@ def _path_of(visit: Visit, kind: str) -> str:
     if kind not in paths:
         raise NotFound("Only the Identity, the Pad and the pins are edited here. Choose one under Context.")
     return paths[kind]
-
-
-def _change_list(visit: Visit, pinned: bool) -> str:
-    """Add the form's path to the list as it is now, or take it out, and give that path."""
-    path = visit.form.get("path", "")
-    if not path.strip():
-        raise InvalidArgument("Give the path of the file to pin.")
-    notes, own_list = visit.services.notes, _path_of(visit, "pin")
-    text, version = notes.read(own_list)
-    others = [other for other in parse_pins(text) if other != path]
-    notes.write(own_list, render_pins([*others, path] if pinned else others), version)
-    return path
 
 
 def _unpinned_notes(visit: Visit, exclusions: Exclusions, pins: list[Pin]) -> list[tuple[str, int]]:

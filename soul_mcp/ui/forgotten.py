@@ -30,9 +30,9 @@ def restore(visit: Visit) -> Done:
         message = "Nothing was restored. A chosen memory is back already, or was erased for good."
         raise Refusal(NotFound.code, message, "See what is forgotten", Link("forgotten")) from None
     older = {old for hit in outcome.entries for old in hit.replaces}
-    message = f"Restored: {quoted([hit.text for hit in outcome.entries if hit.id not in older])}."
+    message = f"Restored: {quoted(*(hit for hit in outcome.entries if hit.id not in older))}."
     if outcome.replaced:
-        message += f" It takes the place of {quoted([hit.text for hit in outcome.replaced])}."
+        message += f" It takes the place of {quoted(*outcome.replaced)}."
     return Done(message, fresh=[hit.id for hit in outcome.entries])
 
 
@@ -43,14 +43,10 @@ def settle_outside_edit(visit: Visit) -> Done:
     if "accept" in visit.form:
         outside.accept(ids)
         return Done("They stay out, and can be restored under Forgotten." if code == REMOVED else "They stay.")
-    names = quoted([hit.text for hit in outside.reverse(code).entries])
+    names = quoted(*outside.reverse(code).entries)
     if code == REMOVED:
         return Done(f"Restored: {names}.", fresh=ids)
     return Done(f"Forgotten again: {names}.", {"do": "restore", "id": ids[0], "whole_step": ""})
-
-
-def erase_form(_: Visit) -> Page:
-    return Page("erase.html", {"words": ""})
 
 
 def erase_list(visit: Visit) -> Page:

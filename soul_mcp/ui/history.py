@@ -22,16 +22,6 @@ _LONG_AGO = datetime.min.replace(tzinfo=UTC)
 
 
 @dataclass(frozen=True)
-class _Forgetting:
-    """The memories that were forgotten in one step."""
-
-    entries: list[Forgotten]
-    when: datetime
-    via: str
-    by_hand: bool
-
-
-@dataclass(frozen=True)
 class _FileChange:
     """`verb` says what happened to the file, and `fault` why that cannot be shown.
 
@@ -54,9 +44,13 @@ def changes(visit: Visit) -> Page:
     if chosen := visit.query.get("file"):
         versions = [saved for saved in versions if saved.path == chosen]
         gone = [entry for entry in gone if entry.path == chosen]
-    events: list[Version | _Forgetting] = [*versions, *_steps(gone)]
-    page = paged(sorted(events, key=lambda event: event.when, reverse=True), visit, _PAGE_SIZE)
-    rows = [_file_change(visit, row, versions) if isinstance(row, Version) else row for row in page.rows]
+    # An event is an earlier version of a file, or the memories that were forgotten in one step.
+    events: list[tuple[datetime, Version | list[Forgotten]]] = [(saved.when, saved) for saved in versions]
+    for _, entries in groupby(sorted(gone, key=lambda one: one.step), lambda one: one.step):
+        step = list(entries)
+        events.append((parse_time(step[0].when) or _LONG_AGO, step))
+    page = paged([event for _, event in sorted(events, key=lambda event: event[0], reverse=True)], visit, _PAGE_SIZE)
+    rows = [_file_change(visit, row, versions) if isinstance(row, Version) else {"step": row} for row in page.rows]
     return Page("history.html", {"page": page, "rows": rows, "files": files})
 
 
@@ -97,11 +91,6 @@ def _paths_with_history(visit: Visit) -> list[str]:
     home = visit.services.home
     exclusions = Exclusions(home.root)
     return [path for path in home.writer.history.paths() if visit.view.sees(path) and not exclusions.is_private(path)]
-
-
-def _steps(gone: list[Forgotten]) -> list[_Forgetting]:
-    steps = [list(entries) for _, entries in groupby(sorted(gone, key=lambda one: one.step), lambda one: one.step)]
-    return [_Forgetting(step, parse_time(step[0].when) or _LONG_AGO, step[0].via, step[0].by_hand) for step in steps]
 
 
 def _file_change(visit: Visit, saved: Version, versions: list[Version]) -> _FileChange:

@@ -1,9 +1,8 @@
 """Learned: the facts that were drawn from conversations, and the memories that seem to contradict each other."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from soul_mcp.exceptions import InvalidArgument
-from soul_mcp.learning.service import AppliedBatch
 from soul_mcp.search import Hit
 from soul_mcp.store import layout
 from soul_mcp.ui.reading import current_entry
@@ -14,18 +13,8 @@ _BATCHES_PER_PAGE = 8
 _GROUPS = 3
 
 
-@dataclass(frozen=True)
-class _Fact:
-    """`turn` is the turn that its quote is from, while that is kept. A fact that was replaced since is not `live`."""
-
-    hit: Hit
-    replaced: list[Hit]
-    turn: Hit | None
-    live: bool
-
-
 def overview(visit: Visit) -> Page:
-    learning = visit.services.learning
+    learning, search = visit.services.learning, visit.services.app.search
     # A fact that was learned in one project may be shared, so each fact is asked whether it is seen here.
     batches = [
         replace(batch, facts=[fact for fact in batch.facts if _is_shown(visit, fact)])
@@ -35,7 +24,8 @@ def overview(visit: Visit) -> Page:
     page = paged([batch for batch in batches if batch.facts or batch.undone], visit, _BATCHES_PER_PAGE)
     values = {
         "page": page,
-        "batches": [(batch, _facts(visit, batch)) for batch in page.rows],
+        "batches": [(batch, [search.get(fact.id, fact.project) for fact in batch.facts]) for batch in page.rows],
+        "turns": {turn.id: turn for turn in search.get_many(fact.source for one in page.rows for fact in one.facts)},
         "waiting": learning.waiting(),
         "spending": learning.spending(),
         "groups": [] if page.previous else visit.services.memory.tidying.groups(_GROUPS, visit.view.project),
@@ -47,23 +37,14 @@ def _is_shown(visit: Visit, fact: Hit) -> bool:
     return visit.view.sees(fact.path) and (fact.finding or "findings" not in visit.query)
 
 
-def _facts(visit: Visit, batch: AppliedBatch) -> list[_Fact]:
-    search = visit.services.app.search
-    turns = {turn.id: turn for turn in search.get_many([fact.source for fact in batch.facts if fact.source])}
-    details = [search.get(fact.id, fact.project) for fact in batch.facts]
-    return [_Fact(one.hit, one.replaces, turns.get(one.hit.source), not one.replaced_by) for one in details]
-
-
 def undo_facts(visit: Visit) -> Done:
     ids = visit.form.getlist("id")
     undone = visit.services.learning.undo_facts(ids)
-    message = (
-        f"Taken back: {quoted([hit.text for hit in undone.removed])}." if undone.removed else "Nothing was undone."
-    )
+    message = f"Taken back: {quoted(*undone.removed)}." if undone.removed else "Nothing was undone."
     if undone.revived:
-        message += f" {quoted([hit.text for hit in undone.revived])} counts again."
+        message += f" {quoted(*undone.revived)} counts again."
     if left := visit.services.app.search.get_many(ids):
-        message += f" Corrected since, and so not taken back: {quoted([hit.text for hit in left])}."
+        message += f" Corrected since, and so not taken back: {quoted(*left)}."
     return Done(message, {"do": "restore", "id": undone.removed[0].id, "whole_step": ""} if undone.removed else None)
 
 
@@ -71,16 +52,16 @@ def keep_one(visit: Visit) -> Done:
     kept, tidying = current_entry(visit, visit.form.get("keep", "")), visit.services.memory.tidying
     if "undo" in visit.form:
         tidying.keep_one(kept.id, visit.form.getlist("id"), undo=True)
-        return Done(f"Undone. The others count again beside {quoted([kept.text])}.")
+        return Done(f"Undone. The others count again beside {quoted(kept)}.")
     tidying.keep_one(kept.id, ids := _group(visit))
     where = f" in {visit.view.labels[kept.project]}" if kept.project else ""
     undo: dict[str, str | list[str]] = {"do": "keep-one", "keep": kept.id, "id": ids, "undo": ""}
-    return Done(f"Only {quoted([kept.text])} counts now{where}.", undo)
+    return Done(f"Only {quoted(kept)} counts now{where}.", undo)
 
 
 def keep_all(visit: Visit) -> Done:
     visit.services.memory.tidying.mark_distinct(ids := _group(visit), "undo" in visit.form)
-    names = quoted([hit.text for hit in visit.services.app.search.get_many(ids)])
+    names = quoted(*visit.services.app.search.get_many(ids))
     if "undo" in visit.form:
         return Done(f"Undone. {names} wait to be settled.")
     return Done(f"{names} all stay, and are not shown together again.", {"do": "keep-all", "id": ids, "undo": ""})

@@ -13,7 +13,7 @@ _PAGE_SIZE = 25
 def entry(visit: Visit) -> Page:
     detail = look_up(visit, visit.query.get("id", ""))
     hit, services = detail.hit, visit.services
-    newest = _newest_version(visit, detail)
+    newest = services.place.latest(hit.id) if detail.replaced_by else None
     if hit.conversation and not newest:
         return _conversation(visit, hit)
     standing = services.memory.about.standing()
@@ -69,7 +69,8 @@ def current_entry(visit: Visit, entry_id: str) -> Hit:
     detail = look_up(visit, entry_id)
     if detail.hit.kind != "entry":
         raise NotAllowed(f"That is part of the note {detail.hit.path}. To change it, edit that file.")
-    if newest := _newest_version(visit, detail):
+    if detail.replaced_by:
+        newest = visit.services.place.latest(entry_id)
         message = "Nothing was changed, because this memory has been corrected since this page was opened."
         raise Refusal(Conflict.code, message, "See the newer one", Link("entry", {"id": newest.id}))
     return detail.hit
@@ -87,15 +88,3 @@ def _earlier_versions(visit: Visit, hit: Hit) -> list[Hit]:
         known = {other.id for other in versions}
         versions += visit.services.app.search.get_many(set(version.replaces) - known, hit.project)
     return versions[1:]
-
-
-def _newest_version(visit: Visit, detail: Detail) -> Hit | None:
-    """The end of the chain of entries that replace this one. None if nothing replaces it."""
-    newest = None
-    # Entries that were edited by hand can replace each other in a circle.
-    passed = {detail.hit.id}
-    while detail.replaced_by and detail.replaced_by not in passed:
-        passed.add(detail.replaced_by)
-        detail = look_up(visit, detail.replaced_by)
-        newest = detail.hit
-    return newest

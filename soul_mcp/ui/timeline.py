@@ -1,10 +1,7 @@
 """The Memory page: the timeline from any day, or the hits of a search, under the same filters."""
 
 import re
-import time
-from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime
 from functools import partial
 from itertools import groupby
 from typing import TypedDict
@@ -27,19 +24,11 @@ SOURCES = {
     "record": "Recent conversations",
 }
 # The turns that the hooks keep have a page of their own. They join the timeline only when a filter asks for them.
-_USUAL_SOURCES = ("memory", "learned", "import")
+_USUAL = ("memory", "learned", "import")
 _PAGE_SIZE = 25
 _LAST_SEARCH_PAGE = 1_000
 _SUGGESTED_TAGS = 100
 _LAST_WORD = re.compile(r"\b[^\W_]{2,64}\Z")
-
-
-@dataclass(frozen=True)
-class _Day:
-    """`date` is None for the entries that have none."""
-
-    date: date | None
-    hits: list[Hit]
 
 
 class _Filters(TypedDict):
@@ -49,7 +38,6 @@ class _Filters(TypedDict):
     tags: tuple[str, ...]
     via: str
     sources: tuple[str, ...]
-    since: datetime | None
 
 
 def memories(visit: Visit) -> Page | Link:
@@ -67,14 +55,13 @@ def memories(visit: Visit) -> Page | Link:
 
 def _link_to(visit: Visit, hit: Hit) -> Link:
     """The page of the timeline that has this entry. If none has, its own page says why."""
+    if hit.when and hit.when > datetime.now(UTC):
+        return Link("agenda")
     if hit.when:
-        day, ahead = local(hit.when).date().isoformat(), "1" if hit.when.timestamp() > time.time() + 60 else ""
-        source = hit.origin if hit.origin in HOOK_SOURCES else ""
-        period = parse_when(day, "on"), parse_when(day, "on", end=True)
-        scope = visit.services.memory.scope(visit.view.project, *period, sources=[source] if source else _USUAL_SOURCES)
+        day, source = local(hit.when).date().isoformat(), hit.origin if hit.origin in HOOK_SOURCES else ""
+        scope = visit.services.memory.scope(visit.view.project, *_period(day), sources=[source] if source else _USUAL)
         if hit.id in (ids := visit.services.app.search.ids(scope)):
-            page = str(ids.index(hit.id) // _PAGE_SIZE + 1)
-            return Link("memory", {"on": day, "page": page, "source": source, "ahead": ahead})
+            return Link("memory", {"on": day, "page": str(ids.index(hit.id) // _PAGE_SIZE + 1), "source": source})
     return Link("entry", {"id": hit.id})
 
 
@@ -82,13 +69,8 @@ def _filters(visit: Visit) -> _Filters:
     source, tag = visit.query.get("source", ""), visit.query.get("tag", "").strip()
     if source and source not in SOURCES:
         raise InvalidArgument("This address names no known source of memories. Choose one on the Memory page.")
-    return _Filters(
-        project=visit.view.project,
-        tags=(tag,) if tag else (),
-        via=visit.query.get("host", ""),
-        sources=(source,) if source else (),
-        since=None,
-    )
+    tags, sources = (tag,) if tag else (), (source,) if source else ()
+    return _Filters(project=visit.view.project, tags=tags, via=visit.query.get("host", ""), sources=sources)
 
 
 def _filter_menus(visit: Visit, filters: _Filters, indexed: bool) -> dict[str, object]:
@@ -102,41 +84,30 @@ def _filter_menus(visit: Visit, filters: _Filters, indexed: bool) -> dict[str, o
     }
 
 
-def _timeline(visit: Visit, chosen_filters: _Filters) -> dict[str, object]:
+def _timeline(visit: Visit, filters: _Filters) -> dict[str, object]:
     memory, search = visit.services.memory, visit.services.app.search
-    is_usual = not (chosen_filters["sources"] or chosen_filters["via"] or chosen_filters["tags"])
-    past: _Filters = {**chosen_filters, "sources": _USUAL_SOURCES} if is_usual else chosen_filters
-    # Entries that are dated in the future do not count yet, so they are a list of their own.
-    next_minute = datetime.now().replace(second=0, microsecond=0) + timedelta(minutes=1)
-    ahead: _Filters = {**past, "since": next_minute}
-    filters = ahead if visit.query.get("ahead") else past
-
-    total = memory.list(**filters, limit=1).total
-    scope = memory.scope(**filters)
+    if not (filters["sources"] or filters["via"] or filters["tags"]):
+        filters = {**filters, "sources": _USUAL}
+    total, scope = memory.list(**filters, limit=1).total, memory.scope(**filters)
     days = search.facets(scope).days
-    chosen = _chosen_time(visit)
-    newer = sum(count for day, count in days.items() if day > chosen.date()) if chosen else 0
-    page = _page(visit, filters, newer, total)
+    start, end = _period(visit.query["on"]) if visit.query.get("on") else (None, None)
+    page = _page(visit, filters, sum(count for day, count in days.items() if day > end.date()) if end else 0, total)
     return {
         "page": page,
-        "days": _by_day(page.rows),
+        "days": [(day, list(own)) for day, own in groupby(page.rows, lambda hit: hit.when and local(hit.when).date())],
         "total": total,
-        "ahead": memory.list(**ahead, limit=1).total,
-        "chosen": chosen,
-        "is_empty": chosen
-        and not any(parse_when(visit.query["on"], "on").date() <= day <= chosen.date() for day in days),
+        "chosen": end,
+        "is_empty": start and end and not any(start.date() <= day <= end.date() for day in days),
         "status": search.status(scope.projects),
         "chart": chart(days, date.today()),
         "months": months_by_year(days),
     }
 
 
-def _chosen_time(visit: Visit) -> datetime | None:
-    """The end of the day or month that the person went to."""
-    if not visit.query.get("on"):
-        return None
+def _period(on: str) -> tuple[datetime, datetime]:
+    """The start and the end of the day or month that the person went to."""
     try:
-        return parse_when(visit.query["on"], "on", end=True)
+        return parse_when(on, "on"), parse_when(on, "on", end=True)
     except InvalidArgument:
         raise InvalidArgument("That is no date. Give a day such as 2026-03-14, or a month such as 2026-03.") from None
 
@@ -156,11 +127,6 @@ def _page(visit: Visit, filters: _Filters, newer: int, total: int) -> Paged[Hit]
     start = max(end - _PAGE_SIZE, 0)
     hits = visit.services.memory.list(**filters, limit=end - start, offset=start).entries
     return Paged(hits, number - 1 if number > first else None, number + 1 if number < last else None)
-
-
-def _by_day(hits: Sequence[Hit]) -> list[_Day]:
-    days = groupby(hits, lambda hit: hit.when and local(hit.when).date())
-    return [_Day(day, list(group)) for day, group in days]
 
 
 def _search(visit: Visit, filters: _Filters) -> dict[str, object]:

@@ -12,6 +12,7 @@ from soul_mcp.app import App, Services
 from soul_mcp.exceptions import InvalidArgument, NotFound, SoulError
 from soul_mcp.memory.place import ALL_PROJECTS, SHARED_ONLY
 from soul_mcp.store import layout
+from soul_mcp.store.entries import Entry
 from soul_mcp.store.projects import labels_of
 from soul_mcp.wording import counted
 
@@ -134,7 +135,7 @@ class Done:
     undo: Mapping[str, str | Sequence[str]] | None = None
     fresh: Sequence[str] = ()
     then: Link | None = None
-    lost: Sequence[str] = ()
+    lost: Sequence[Entry] = ()
 
 
 class Refusal(SoulError):
@@ -145,8 +146,9 @@ class Refusal(SoulError):
         self.code, self.link_text, self.link = code, link_text, link
 
 
-def quoted(texts: Sequence[str]) -> str:
+def quoted(*entries: Entry) -> str:
     """How a notice names the memories that it is about."""
+    texts = list(dict.fromkeys(entry.text for entry in entries))
     lines = [" ".join(text.split()).removesuffix(".") for text in texts[:_MOST_QUOTED]]
     starts = [f"“{line[:_QUOTED_CHARS]}{'…' if len(line) > _QUOTED_CHARS else ''}”" for line in lines]
     return ", ".join(starts) + (f" and {len(texts) - len(lines):,} more" if len(texts) > len(lines) else "")

@@ -142,13 +142,12 @@ def test_any_day_is_one_step_away_and_pages_go_both_ways(home):
         assert site.get(older).ids()
 
 
-def test_memories_dated_in_the_future_are_a_list_of_their_own(home):
+def test_memories_dated_in_the_future_are_on_the_agenda(home):
     now = datetime.now()
     write_entries(home / "MEMORY.md", Entry("now", "Rents.", now), Entry("then", "Owns.", now + timedelta(days=400)))
     with opened(home) as site:
-        timeline = site.get("memory")
-        assert timeline.ids() == ["now"]
-        assert site.get(timeline.link("1 memory is dated in the future")).ids() == ["then"]
+        assert site.get("memory").ids() == ["now"]
+        assert "Owns." in site.get("memory?at=then").row("then")
 
 
 def test_filters_narrow_the_timeline_and_the_search(home):
@@ -307,11 +306,10 @@ def test_erase_shows_every_copy_and_then_leaves_none(home):
 def test_a_date_leads_to_its_entry_or_says_why_not(home):
     noon = datetime(2024, 3, 5, 12)
     crowd = [Entry(f"e{n}", f"Step {n}.", noon + timedelta(minutes=n)) for n in range(80)]
-    ahead = Entry("ahead", "The wedding.", datetime.now() + timedelta(days=40))
-    write_entries(home / "MEMORY.md", *crowd, ahead, Entry("new", "Step two.", datetime.now(), replaces=("e2",)))
+    write_entries(home / "MEMORY.md", *crowd, Entry("new", "Step two.", datetime.now(), replaces=("e2",)))
     [turn] = record(home, "Plan the trip.", days_ago=3)
     with opened(home) as site:
-        for wanted in ("e0", "e40", "e79", "ahead", turn):
+        for wanted in ("e0", "e40", "e79", turn):
             page = site.get(f"memory?at={wanted}")
             assert "/memory?" in page.url and wanted in page.ids()
         assert "This is out of date" in site.get("memory?at=e2").words

@@ -134,7 +134,7 @@ function send(form, button) {
       waiting.delete(key);
       setBusy(form, false);
     }
-    if (!form.matches(".compose")) tick(body.getAll("id"), false);
+    tick(body.getAll("id"), false);
     showOutcome(form, reply);
   }, form);
 }
