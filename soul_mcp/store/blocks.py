@@ -125,6 +125,13 @@ def common_ends(one: bytes, other: bytes) -> tuple[int, int]:
     return start, end
 
 
+def differing(old: bytes, new: bytes) -> tuple[dict[str, bytes], dict[str, bytes]]:
+    """As `by_id`, for the part of each version in which the two differ. The rest is not parsed."""
+    same_start, same_end = common_ends(old, new)
+    start, end = widened(old, same_start, len(old) - same_end)
+    return by_id(old[start:end]), by_id(new[start : len(new) - (len(old) - end)])
+
+
 def newline_of(data: bytes) -> bytes:
     """The line end of the file's first line."""
     return b"\r\n" if data[: data.find(b"\n") + 1].endswith(b"\r\n") else b"\n"

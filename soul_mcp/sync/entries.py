@@ -5,19 +5,20 @@ A merge by lines would weave neighbouring entries together.
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from soul_mcp.store import blocks, layout
-from soul_mcp.store.entries import BOM
+from soul_mcp.store.entries import BOM, Entry, other_fields
 from soul_mcp.sync.git import Repository
 
 # The blocks of a file, in order, by id. Each has the blank lines before it, and plain line feeds as its line ends.
 Blocks = dict[str, bytes]
 
 _LAST_LINE_TOMBSTONE = re.compile(rb"\n+<!-- end forgotten-[\w-]+ -->\Z")
+_TO_DO_FIELDS = ("open", "due", "done", "done_note")
 
 # Longer than any run of these signs that a note is likely to have of its own.
 _MARKER_LENGTH = 97
@@ -118,6 +119,43 @@ class EntryMerger:
 
         for old in sorted(replaced_by_new_entries(ours, theirs) & replaced_by_new_entries(theirs, ours)):
             self.note_conflict(f"Two machines corrected the entry {old}. Both corrections count; forget one.")
+
+
+def to_do_changes(base: Blocks, changing: Blocks, replacing: Blocks) -> Iterator[tuple[str, dict[str, str | None]]]:
+    """One machine finished, reopened or dated a to-do while the other replaced it. Gives the fields for each successor.
+
+    `changing` and `replacing` hold the entries that each machine wrote since `base`.
+    """
+    for key, lines in replacing.items():
+        successor = blocks.parsed(lines.lstrip()) if key not in base and b" replaces=" in lines else None
+        if not successor:
+            continue
+        earlier_ids = list(successor.replaces)
+        # The list grows while it is walked.
+        for old in earlier_ids:
+            was, now, own = (blocks.parsed(side.get(old, b"").lstrip()) for side in (base, changing, replacing))
+            if own and not was:
+                earlier_ids += [older for older in own.replaces if older not in earlier_ids]
+            elif was and now and _to_do_fields(own or was) == _to_do_fields(was):
+                yield key, _passed_on(was, now, successor)
+
+
+def _passed_on(was: Entry, now: Entry, successor: Entry) -> dict[str, str | None]:
+    """The successor ends up as it would have on one machine: what it only inherited follows the change."""
+    before, after, own = map(_to_do_fields, (was, now, successor))
+    if any(before.values()) and not any(own.values()):
+        # The successor was stored as no to-do at all.
+        return {}
+    stored = successor.stored or successor.when
+    if successor.due != was.due and now.done and stored and now.done <= stored:
+        # A new date after the finishing makes it a to-do again.
+        return {}
+    return {name: value for name, value in after.items() if own[name] == before[name] != value}
+
+
+def _to_do_fields(entry: Entry) -> dict[str, str | None]:
+    written = dict(field.split("=", 1) for field in other_fields(entry))
+    return {name: written.get(name) for name in _TO_DO_FIELDS}
 
 
 def blocks_of(data: bytes) -> Blocks:

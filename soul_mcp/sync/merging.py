@@ -6,6 +6,7 @@ under its lock and in one step, and every conflict has an answer that loses noth
 
 import functools
 import hashlib
+import itertools
 import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -23,7 +24,7 @@ from soul_mcp.store.log import now
 from soul_mcp.store.text import read_entry_file
 from soul_mcp.store.trash import Forgotten
 from soul_mcp.store.writer import Writer
-from soul_mcp.sync.entries import Decision, EntryMerger, LineMerger, blocks_of
+from soul_mcp.sync.entries import Decision, EntryMerger, LineMerger, blocks_of, to_do_changes
 from soul_mcp.sync.git import Repository, Tree
 
 # Files in which each line stands alone, so that the lines of both sides can simply be kept. The last is an
@@ -59,6 +60,7 @@ class Merger:
         """`scratch` must have all of `incoming`, and the files of entries among `changed_here`."""
         self._erased = Erased.read(self._writer.root, self._folders[2])
         incoming = [*incoming, *self._erased.rename_before_merging(self._folders, incoming)]
+        self._update_successors({*incoming, *changed_here})
         self._decide_across_files({*incoming, *changed_here})
 
         def order(path: str) -> tuple[bool, bool, bool]:
@@ -101,6 +103,26 @@ class Merger:
     def _versions(self, path: str) -> list[Path]:
         """Ours, the base and theirs."""
         return [folder / path for folder in self._folders]
+
+    def _update_successors(self, changed: set[str]) -> None:
+        """Pass a change to a to-do on to the other machine's replacement of it. The merge then carries both."""
+        home, base_folder, their_folder = self._folders
+        paths = [path for path in sorted(changed) if layout.is_memory(path) and self._is_text(path)]
+        base: dict[str, bytes] = {}
+        written: dict[Path, dict[str, bytes]] = {home: {}, their_folder: {}}
+        path_of: dict[tuple[Path, str], str] = {}
+        for path, folder in itertools.product(paths, written):
+            had, has = blocks.differing(read_entry_file(base_folder / path), read_entry_file(folder / path))
+            base |= had
+            written[folder] |= has
+            path_of |= {(folder, key): path for key in has}
+        for changing, replacing in itertools.permutations(written):
+            for key, fields in to_do_changes(base, written[changing], written[replacing]):
+                path, mark = path_of[replacing, key], functools.partial(blocks.with_fields, entry_id=key, fields=fields)
+                if fields and replacing == home:
+                    self._writer.change_all({path: mark})
+                elif fields:
+                    disk.replace(replacing / path, mark(read_entry_file(replacing / path)))
 
     def _decide_across_files(self, changed: set[str]) -> None:
         paths = [path for path in sorted(changed) if self._holds_entries(path) and self._is_text(path)]

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import json
 import shutil
-from datetime import date
+from datetime import date, datetime, timedelta
 
 import pytest
 
@@ -237,3 +237,34 @@ def test_done_and_a_changed_date_merge_field_by_field(home, other, gates):
                 "Two coats",
             )
             assert not memory.outside.problems()
+
+
+@pytest.mark.parametrize("finisher_syncs_first", [True, False])
+def test_a_to_do_that_one_machine_changes_while_the_other_replaces_it(home, other, finisher_syncs_first):
+    day, later, last_week = date(2030, 3, 14), date(2030, 4, 1), datetime.now() - timedelta(7)
+    with memory_of(home) as one, memory_of(other) as two:
+        names = ("paint", "oil", "sand", "hang", "latch", "prime", "wash")
+        paint, oil, sand, hang, latch, prime, wash = (one.remember(f"To {name}.", due=day).id for name in names)
+        one.agenda.done(latch)
+        both_ways(home, other)
+
+        one.agenda.done([paint, oil, sand, hang, wash], "By hand")
+        one.agenda.done(latch, reopen=True), one.agenda.set_due(prime, later)
+        one.remember("Wash it again.", replaces=wash, open=True)
+        two.remember("Paint it green.", replaces=two.remember("Paint it red.", replaces=paint).id)
+        two.remember("Oil it in April.", replaces=oil, due=later)
+        two.remember("Sand it in April.", last_week, replaces=sand, due=later)
+        two.remember("It hangs well.", replaces=hang, open=False)
+        two.remember("Fit a new latch.", replaces=latch), two.remember("Prime both sides.", replaces=prime)
+        both_ways(*((home, other) if finisher_syncs_first else (other, home)))
+
+        for memory in (one, two):
+            assert {hit.text: (hit.is_open, hit.due, hit.done_note) for hit in memory.list().entries} == {
+                "Paint it green.": (False, day, "By hand"),
+                "Oil it in April.": (True, later, ""),
+                "Sand it in April.": (False, later, "By hand"),
+                "It hangs well.": (False, None, ""),
+                "Fit a new latch.": (True, day, ""),
+                "Prime both sides.": (True, later, ""),
+                "Wash it again.": (True, None, ""),
+            }
