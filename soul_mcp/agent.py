@@ -6,11 +6,10 @@ import functools
 import logging
 import os
 import re
-from collections.abc import Coroutine, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
 from datetime import date, datetime
-from typing import Any, Self
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from soul_mcp import limits
 from soul_mcp.config import ModelConfig, absolute
@@ -27,6 +26,8 @@ from soul_mcp.search import Hit
 # Inside the agents, the name `list` means their method.
 Hits = list[Hit]
 Ids = str | Sequence[str]
+P = ParamSpec("P")
+T = TypeVar("T")
 
 # Error messages name these environment variables. An agent's errors name its matching arguments instead.
 _SETTINGS = re.compile(r"\bSOUL_(PROVIDER|MODEL|BASE_URL|API_KEY)\b")
@@ -57,55 +58,6 @@ class _Agent:
             logging.getLogger(__name__).warning("The model's answer was cut off. Raise SOUL_MAX_TOKENS.")
         return answer.text
 
-    def _remember(
-        self, note: str, when: datetime | None, tags: Sequence[str], replaces: Ids, always: bool | None, **timing: Any
-    ) -> None:
-        require_text("note", note, limits.TEXT_CHARS)
-        _require_times(when=when)
-        _require_times(date, due=timing["due"], until=timing["until"])
-        replaced = id_list("replaces", replaces) if replaces else []
-        self._memory.writing.add(Addition(note, when, _listed(tags), replaced, always=always, **timing))
-
-    def _agenda(self, days: int) -> Hits:
-        requests.check_count("days", days, least=0, most=100 * 365)
-        return [item.hit for item in self._memory.agenda.coming(days).items]
-
-    def _recall(self, query: str, limit: int, also: Sequence[str], offset: int, all: bool) -> Hits:
-        # A list cannot say that it is partial, so this waits for a large file's first indexing.
-        recall = functools.partial(self._memory.recall, query, None if all else limit, also=_listed(also), all=all)
-        while not (found := recall(offset=offset)).complete:
-            self._memory.catch_up(1)
-        hits = found.hits
-        while all and found.more:
-            found = recall(offset=offset + len(hits))
-            hits += found.hits
-        return hits
-
-    def _list(
-        self,
-        limit: int,
-        offset: int,
-        since: datetime | None,
-        until: datetime | None,
-        tags: Sequence[str],
-        always: bool | None,
-        open: bool | None,
-    ) -> Hits:
-        _require_times(since=since, until=until)
-        return self._memory.list(
-            since, until, _listed(tags), always=always, limit=limit, offset=offset, open=open
-        ).entries
-
-    def _forget(self, id: Ids, revert: bool) -> Hits:
-        return list(self._memory.forgetting.forget(id, revert).entries)
-
-    def _restore(self, id: str) -> Hits:
-        require_text("id", id, limits.PATH_CHARS)
-        return list(self._memory.forgetting.restore(id).entries)
-
-    def _stats(self) -> dict[str, Any]:
-        return asdict(self._conversation.stats()) | {"soul_path": self.soul_path, "memory_path": self.memory_path}
-
 
 class SoulAgent(_Agent):
     """Answers as the identity in `soul_path`, drawing on all that `memory_path` holds."""
@@ -127,7 +79,12 @@ class SoulAgent(_Agent):
         until: date | None = None,
     ) -> None:
         """Store a note, with no model call. `replaces` gives the ids that it updates. Raises SoulMemoryError."""
-        self._remember(note, when, tags, replaces, always, due=due, open=open, until=until)
+        require_text("note", note, limits.TEXT_CHARS)
+        _require_times(when=when)
+        _require_times(date, due=due, until=until)
+        replaced = id_list("replaces", replaces) if replaces else []
+        addition = Addition(note, when, _listed(tags), replaced, always=always, due=due, open=open, until=until)
+        self._memory.writing.add(addition)
 
     def recall(
         self,
@@ -142,7 +99,15 @@ class SoulAgent(_Agent):
 
         `all` gives every clear match, oldest first, whatever the limit.
         """
-        return self._recall(query, limit, also, offset, all)
+        recall = functools.partial(self._memory.recall, query, None if all else limit, also=_listed(also), all=all)
+        # A list cannot say that it is partial, so this waits for a large file's first indexing.
+        while not (found := recall(offset=offset)).complete:
+            self._memory.catch_up(1)
+        hits = found.hits
+        while all and found.more:
+            found = recall(offset=offset + len(hits))
+            hits += found.hits
+        return hits
 
     def list(
         self,
@@ -156,11 +121,14 @@ class SoulAgent(_Agent):
         open: bool | None = None,
     ) -> Hits:
         """The memories, newest first. With `always`, only those that go with every question."""
-        return self._list(limit, offset, since, until, tags, always, open)
+        _require_times(since=since, until=until)
+        listing = self._memory.list(since, until, _listed(tags), always=always, limit=limit, offset=offset, open=open)
+        return listing.entries
 
     def agenda(self, days: int = DAYS_AHEAD) -> Hits:
         """What is overdue, and what is due or will happen within so many days, earliest first."""
-        return self._agenda(days)
+        requests.check_count("days", days, least=0, most=100 * 365)
+        return [item.hit for item in self._memory.agenda.coming(days).items]
 
     def done(self, id: Ids, *, note: str = "", reopen: bool = False) -> Hits:
         """Mark to-dos as done, or with `reopen` as open again. They can still be recalled."""
@@ -168,11 +136,12 @@ class SoulAgent(_Agent):
 
     def forget(self, id: Ids, *, revert: bool = False) -> Hits:
         """Remove memories and what they replaced, and give all that went. With `revert`, the older ones stay."""
-        return self._forget(id, revert)
+        return self._memory.forgetting.forget(id, revert).entries
 
     def restore(self, id: str) -> Hits:
         """Undo the `forget` that took this memory, and give all that came back."""
-        return self._restore(id)
+        require_text("id", id, limits.PATH_CHARS)
+        return self._memory.forgetting.restore(id).entries
 
     def reset_conversation(self) -> None:
         """Drop this object's recent turns. The memory file stays as it is."""
@@ -180,7 +149,7 @@ class SoulAgent(_Agent):
 
     def memory_stats(self) -> dict[str, Any]:
         """The provider, and each file's path, presence and size."""
-        return self._stats()
+        return self._conversation.stats() | {"soul_path": self.soul_path, "memory_path": self.memory_path}
 
     def close(self) -> None:
         """Let go of the search index."""
@@ -193,70 +162,32 @@ class SoulAgent(_Agent):
         self.close()
 
 
+def _in_thread(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
+    """A method of SoulAgent as a coroutine, with the same arguments."""
+
+    @functools.wraps(method)
+    async def call(self: _Agent, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await asyncio.to_thread(method, self, *args, **kwargs)
+
+    return call
+
+
 class AsyncSoulAgent(_Agent):
     """SoulAgent with every method a coroutine. None blocks the event loop."""
 
     async def ask(self, question: str, remember: bool = True) -> str:
         return await self._ask(question, remember)
 
-    async def remember(
-        self,
-        note: str,
-        *,
-        when: datetime | None = None,
-        tags: Sequence[str] = (),
-        replaces: Ids = (),
-        always: bool | None = None,
-        due: date | None = None,
-        open: bool | None = None,
-        until: date | None = None,
-    ) -> None:
-        await asyncio.to_thread(self._remember, note, when, tags, replaces, always, due=due, open=open, until=until)
-
-    async def recall(
-        self,
-        query: str,
-        limit: int = requests.DEFAULT_HITS,
-        *,
-        also: Sequence[str] = (),
-        offset: int = 0,
-        all: bool = False,
-    ) -> Hits:
-        return await asyncio.to_thread(self._recall, query, limit, also, offset, all)
-
-    async def list(
-        self,
-        limit: int = requests.DEFAULT_LISTED,
-        *,
-        offset: int = 0,
-        since: datetime | None = None,
-        until: datetime | None = None,
-        tags: Sequence[str] = (),
-        always: bool | None = None,
-        open: bool | None = None,
-    ) -> Hits:
-        return await asyncio.to_thread(self._list, limit, offset, since, until, tags, always, open)
-
-    async def agenda(self, days: int = DAYS_AHEAD) -> Hits:
-        return await asyncio.to_thread(self._agenda, days)
-
-    async def done(self, id: Ids, *, note: str = "", reopen: bool = False) -> Hits:
-        return await asyncio.to_thread(self._memory.agenda.done, id, note, reopen)
-
-    async def forget(self, id: Ids, *, revert: bool = False) -> Hits:
-        return await asyncio.to_thread(self._forget, id, revert)
-
-    async def restore(self, id: str) -> Hits:
-        return await asyncio.to_thread(self._restore, id)
-
-    async def reset_conversation(self) -> None:
-        self._conversation.reset()
-
-    async def memory_stats(self) -> dict[str, Any]:
-        return await asyncio.to_thread(self._stats)
-
-    async def close(self) -> None:
-        await asyncio.to_thread(self._memory.close)
+    remember = _in_thread(SoulAgent.remember)
+    recall = _in_thread(SoulAgent.recall)
+    list = _in_thread(SoulAgent.list)
+    agenda = _in_thread(SoulAgent.agenda)
+    done = _in_thread(SoulAgent.done)
+    forget = _in_thread(SoulAgent.forget)
+    restore = _in_thread(SoulAgent.restore)
+    reset_conversation = _in_thread(SoulAgent.reset_conversation)
+    memory_stats = _in_thread(SoulAgent.memory_stats)
+    close = _in_thread(SoulAgent.close)
 
     async def __aenter__(self) -> Self:
         return self

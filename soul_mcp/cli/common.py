@@ -1,9 +1,10 @@
 """What every command shares: its options, its input, its output and how it fails."""
 
+import functools
 import json
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 import click
@@ -27,6 +28,7 @@ EXIT_CODES = {
 # What a terminal would obey rather than show, and the marks that reorder a line.
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _JSON = "soul_mcp.json"
+_Command = Callable[..., None]
 
 
 def answer_in_json() -> None:
@@ -51,6 +53,11 @@ read_only_option = click.option("--read-only", is_flag=True, help="Write nothing
 json_option = click.option(
     "--json", "as_json", is_flag=True, callback=_note_json, help="Print the result, or the error, as JSON."
 )
+
+
+def options(*each: Callable[[_Command], _Command]) -> Callable[[_Command], _Command]:
+    """Several options as one decorator. The help lists them in this order."""
+    return lambda command: functools.reduce(lambda decorated, option: option(decorated), reversed(each), command)
 
 
 def printable(text: str) -> str:

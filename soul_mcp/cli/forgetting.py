@@ -1,7 +1,7 @@
 """The commands that remove memories and bring them back."""
 
 import sys
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from itertools import groupby
@@ -11,14 +11,15 @@ import click
 
 from soul_mcp import limits
 from soul_mcp.cli.calls import memory_call
-from soul_mcp.cli.common import emit, home_option, json_option, project_option, say, text_of, warn
+from soul_mcp.cli.common import emit, home_option, json_option, options, project_option, say, text_of, warn
 from soul_mcp.config import Config
 from soul_mcp.exceptions import InvalidArgument
 from soul_mcp.store.author import COMMAND_LINE, Author, acting_as
 from soul_mcp.wording import counted
 
 if TYPE_CHECKING:
-    from soul_mcp.memory.forgetting import Forgetting, Outcome
+    from soul_mcp.memory.forgetting import Outcome
+    from soul_mcp.memory.service import Memory
     from soul_mcp.memory.sweep import Listed, Sweep
     from soul_mcp.search import Hit
 
@@ -27,21 +28,15 @@ _SEPARATE_QUESTIONS = {
     "removed": "Also erase the {} that another program took out?",
     "returned": "Also erase the {} that another program put back?",
 }
-_Command = Callable[..., None]
-
-
-def _list_options(command: _Command) -> _Command:
-    """The options of the two commands that work from a numbered list."""
-    for option in (
-        json_option,
-        home_option,
-        click.option("-y", "--yes", is_flag=True, help="Do not ask first."),
-        click.option("--list", "only_list", is_flag=True, help="Only show the list."),
-        click.option("--also", metavar="N", multiple=True, help="Take a row that is only offered. Repeat for more."),
-        click.option("--keep", metavar="N", multiple=True, help="Leave this row of the list. Repeat for more."),
-    ):
-        command = option(command)
-    return command
+# The options of the two commands that work from a numbered list.
+_list_options = options(
+    click.option("--keep", metavar="N", multiple=True, help="Leave this row of the list. Repeat for more."),
+    click.option("--also", metavar="N", multiple=True, help="Take a row that is only offered. Repeat for more."),
+    click.option("--list", "only_list", is_flag=True, help="Only show the list."),
+    click.option("-y", "--yes", is_flag=True, help="Do not ask first."),
+    home_option,
+    json_option,
+)
 
 
 @click.command()
@@ -59,10 +54,10 @@ def forget(ids: tuple[str, ...], revert: bool, home: str | None, project: str | 
     if as_json:
         emit(memory_call(config, "forget", id=list(ids) if len(ids) > 1 else ids[0], revert=revert))
         return
-    with _forgetting(config, "soul-mcp forget") as forgetting:
-        outcome = forgetting.forget(ids, revert)
+    with _memory(config, "soul-mcp forget") as memory:
+        outcome = memory.forget(ids, revert)
     them = "it" if len(outcome.entries) == 1 else "them"
-    say(f"Forgot {_named(outcome)}. `soul-mcp restore {ids[0]}` brings {them} back until you purge.")
+    say(f"Forgot {_named(outcome)}. `soul-mcp restore {outcome.entry.id}` brings {them} back until you purge.")
     _list("", outcome.entries)
     _list("This counts again:", outcome.revived)
 
@@ -78,8 +73,8 @@ def restore(id: str, home: str | None, project: str | None, as_json: bool) -> No
     if as_json:
         emit(memory_call(config, "restore", id=id))
         return
-    with _forgetting(config, "soul-mcp restore") as forgetting:
-        outcome = forgetting.restore(id)
+    with _memory(config, "soul-mcp restore") as memory:
+        outcome = memory.restore([id])
     say(f"Restored {_named(outcome)}.")
     _list("", outcome.entries)
     _list("It replaces this correction, which was made in the meantime:", outcome.replaced)
@@ -95,8 +90,8 @@ def purge(home: str | None, as_json: bool, **choices: Any) -> None:
 
     Memories that another program took out or put back are asked about separately, and --yes leaves them.
     """
-    with _forgetting(Config.load(home, "none"), "soul-mcp purge") as forgetting:
-        done = _carry_out(forgetting.purging(), as_json, **choices)
+    with _memory(Config.load(home, "none"), "soul-mcp purge") as memory:
+        done = _carry_out(memory.forgetting.purging(), as_json, **choices)
     if done:
         count = len({row.id for row in done.rows if row.kind in ("forgotten", "removed", "returned")})
         _report(done, as_json, {"purged": count}, counted(count, "memory", "memories"))
@@ -115,8 +110,8 @@ def erase(words: tuple[str, ...], home: str | None, as_json: bool, **choices: An
     To keep TEXT out of your shell's history, pipe it in and pass --yes.
     """
     text = text_of(words, "text to erase")
-    with _forgetting(Config.load(home, "none"), "soul-mcp erase") as forgetting:
-        done = _carry_out(forgetting.erasing(text), as_json, **choices)
+    with _memory(Config.load(home, "none"), "soul-mcp erase") as memory:
+        done = _carry_out(memory.forgetting.erasing(text), as_json, **choices)
     if done:
         count = sum(row.kind != "logs" for row in done.rows)
         _report(done, as_json, {"erased": count}, counted(count, "copy", "copies"))
@@ -170,19 +165,15 @@ def _as_json(listed: "Listed") -> dict[str, object]:
 
 
 @contextmanager
-def _forgetting(config: Config, reason: str) -> "Iterator[Forgetting]":
+def _memory(config: Config, reason: str) -> "Iterator[Memory]":
     from soul_mcp.app import App
 
     with App(config) as app, acting_as(Author(COMMAND_LINE, reason)):
-        yield app.services.memory.forgetting
+        yield app.services.memory
 
 
 def _named(outcome: "Outcome") -> str:
     return outcome.entry.id if len(outcome.entries) == 1 else counted(len(outcome.entries), "memory", "memories")
-
-
-def _line(entry_id: str, text: str) -> str:
-    return f"{entry_id}  {limits.clip(' '.join(text.split()), _LINE_CHARS)}"
 
 
 def _list(heading: str, hits: "list[Hit]") -> None:
@@ -190,7 +181,7 @@ def _list(heading: str, hits: "list[Hit]") -> None:
     if heading and hits:
         say(heading)
     for hit in hits if heading or len(hits) > 1 else ():
-        say(f"  {_line(hit.id, hit.text)}")
+        say(f"  {hit.id}  {limits.clip(' '.join(hit.text.split()), _LINE_CHARS)}")
 
 
 def _show(listed: "Listed", going: Collection[str], err: bool) -> None:

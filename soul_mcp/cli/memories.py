@@ -1,12 +1,12 @@
 """The commands that store and find memories."""
 
 import textwrap
-from collections.abc import Callable, Sequence
+from typing import Any
 
 import click
 
 from soul_mcp.cli.calls import Result, connected, envelope, memory_call, succeeded
-from soul_mcp.cli.common import emit, home_option, json_option, project_option, say, text_of, warn
+from soul_mcp.cli.common import emit, home_option, json_option, options, project_option, say, text_of, warn
 from soul_mcp.config import Config
 from soul_mcp.exceptions import InvalidArgument
 from soul_mcp.memory import requests
@@ -14,34 +14,31 @@ from soul_mcp.store import layout
 from soul_mcp.store.author import COMMAND_LINE, Author, acting_as
 from soul_mcp.wording import counted
 
-_Command = Callable[..., None]
+_filter_options = options(
+    click.option("--since", metavar="DATE", help="Only from this date on, such as 2026-03-14, yesterday or 7d."),
+    click.option("--until", metavar="DATE", help="Only up to this date."),
+    click.option("--tag", "tags", metavar="TAG", multiple=True, help="Only with this tag. Repeatable."),
+    click.option("--all-projects", is_flag=True, help="Look in every project, as happens outside any."),
+)
 
 
-def _filter_options(command: _Command) -> _Command:
-    options = [
-        click.option("--since", metavar="DATE", help="Only from this date on, such as 2026-03-14, yesterday or 7d."),
-        click.option("--until", metavar="DATE", help="Only up to this date."),
-        click.option("--tag", "tags", metavar="TAG", multiple=True, help="Only with this tag. Repeatable."),
-        click.option("--all-projects", is_flag=True, help="Look in every project, as happens outside any."),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
-
-
-def _filters(since: str | None, until: str | None, tags: Sequence[str], all_projects: bool) -> Result:
-    return {"since": since, "until": until, "tags": list(tags) or None, "project": "*" if all_projects else None}
+def _input(given: Result) -> Result:
+    """An option has the name of the tool's field that it sets, apart from --all-projects."""
+    fields = {name: (list(value) or None) if isinstance(value, tuple) else value for name, value in given.items()}
+    if fields.pop("all_projects", False):
+        fields["project"] = "*"
+    return fields
 
 
 @click.command()
 @click.argument("text", nargs=-1)
 @click.option("--when", metavar="DATE", help="When it happened or will, such as yesterday. Default: now.")
 @click.option("--due", metavar="DATE", help="Make it a to-do for that day or time, such as friday or 'tomorrow 9am'.")
-@click.option("--open/--no-open", "is_open", default=None, help="Make it a to-do without a date, or no to-do.")
+@click.option("--open/--no-open", default=None, help="Make it a to-do without a date, or no to-do.")
 @click.option("--until", metavar="DATE", help="The last day on which it holds, such as 'in 2 weeks'.")
 @click.option("--tag", "tags", metavar="TAG", multiple=True, help="A tag. Repeatable.")
 @click.option("--replaces", metavar="ID", multiple=True, help="A memory that this one corrects. Repeatable.")
-@click.option("--shared", is_flag=True, help="Store it for every project.")
+@click.option("--shared", is_flag=True, default=None, help="Store it for every project.")
 @click.option(
     "--always/--no-always",
     default=None,
@@ -50,24 +47,9 @@ def _filters(since: str | None, until: str | None, tags: Sequence[str], all_proj
 @home_option
 @project_option
 @json_option
-def remember(
-    text: tuple[str, ...],
-    when: str | None,
-    due: str | None,
-    is_open: bool | None,
-    until: str | None,
-    tags: tuple[str, ...],
-    replaces: tuple[str, ...],
-    shared: bool,
-    always: bool | None,
-    home: str | None,
-    project: str | None,
-    as_json: bool,
-) -> None:
+def remember(text: tuple[str, ...], home: str | None, project: str | None, as_json: bool, **given: Any) -> None:
     """Store a memory, from the arguments or stdin, and print its id."""
-    fields: Result = {"tags": list(tags) or None, "replaces": list(replaces) or None, "shared": shared or None}
-    fields |= {"when": when, "due": due, "open": is_open, "until": until}
-    result = memory_call(Config.load(home, project), "remember", text=text_of(text, "text"), always=always, **fields)
+    result = memory_call(Config.load(home, project), "remember", text=text_of(text, "text"), **_input(given))
     if as_json:
         emit(result)
         return
@@ -80,7 +62,7 @@ def remember(
         warn(f"Masked {counted(result['secrets_masked'], 'secret')}.")
     for hit in result.get("replaced", []):
         warn(f"Replaced {hit['id']}  {' '.join(hit['text'].split())}")
-    if "message" in result or (always and layout.split_project(result["path"])[0]):
+    if "message" in result or (given["always"] and layout.split_project(result["path"])[0]):
         warn(f"Other projects will not see it. To share it, run this again with --shared --replaces {result['id']}.")
     if similar := result.get("similar"):
         warn("It may repeat or contradict these. To replace one, run the command again with --replaces ID.")
@@ -92,42 +74,20 @@ def remember(
 @click.argument("query", nargs=-1)
 @click.option("-n", "--limit", type=int, metavar="N", help="At most this many hits. Default: 10.")
 @click.option("--also", metavar="TEXT", multiple=True, help="Another way to put the query. Up to five times.")
-@click.option("--all", "every_match", is_flag=True, help="Every clear match and nothing else, oldest first.")
+@click.option("--all", is_flag=True, help="Every clear match and nothing else, oldest first.")
 @click.option("--offset", type=click.IntRange(min=0), default=0, metavar="N", help="Skip the first N hits.")
 @_filter_options
 @home_option
 @project_option
 @json_option
-def recall(
-    query: tuple[str, ...],
-    limit: int | None,
-    also: tuple[str, ...],
-    every_match: bool,
-    offset: int,
-    since: str | None,
-    until: str | None,
-    tags: tuple[str, ...],
-    all_projects: bool,
-    home: str | None,
-    project: str | None,
-    as_json: bool,
-) -> None:
+def recall(query: tuple[str, ...], home: str | None, project: str | None, as_json: bool, **given: Any) -> None:
     """Search memories, notes and imports, best first."""
-    asked = {"query": text_of(query, "query"), "also": list(also) or None, "all": every_match or None}
-    asked |= _filters(since, until, tags, all_projects)
-    hits: list[Result] = []
-    with connected(Config.load(home, project)) as send:
-        # A tool's reply is cut into pages for a model's sake. A terminal or a pipe takes it whole.
-        while True:
-            page = {"offset": offset + len(hits), "limit": limit and limit - len(hits)}
-            result = succeeded(send("memory", envelope("recall", **asked, **page)))
-            result["hits"] = hits = hits + result["hits"]
-            if "next_offset" not in result or (len(hits) == limit if limit else not every_match):
-                break
+    asked = _input(given) | {"query": text_of(query, "query")}
+    result = _in_one_page(Config.load(home, project), "recall", "hits", asked)
     if as_json:
         emit(result)
         return
-    _show_hits(hits)
+    _show_hits(result["hits"])
     if "more" in result:
         warn(f"{result['more']:,} more match. Go on with --offset {result['next_offset']}, or see them all with --all.")
     if "elsewhere" in result:
@@ -136,6 +96,20 @@ def recall(
         warn(result["incomplete"])
     for problem in result.get("problems", []):
         warn(problem["message"])
+
+
+def _in_one_page(config: Config, action: str, rows: str, asked: Result) -> Result:
+    """A tool's reply is cut into pages for a model's sake. A terminal or a pipe takes it whole."""
+    limit, found, first = asked["limit"], list[Result](), Result()
+    with connected(config) as send:
+        while True:
+            wanted = limit and min(limit - len(found), requests.MOST_LISTED)
+            page = {"offset": asked["offset"] + len(found), "limit": wanted}
+            result = succeeded(send("memory", envelope(action, **asked | page)))
+            first, found = first or result, found + result[rows]
+            if "next_offset" not in result or (len(found) >= limit if limit else not asked["all"]):
+                # Only the first page lists the replaced entries.
+                return result | {rows: found} | ({"replaced": first["replaced"]} if "replaced" in first else {})
 
 
 def _show_hits(hits: list[Result]) -> None:
@@ -161,39 +135,18 @@ def _show_hits(hits: list[Result]) -> None:
 )
 @click.option("--offset", type=click.IntRange(min=0), default=0, metavar="N", help="Skip the newest N.")
 @click.option("--always/--no-always", default=None, help="Only what is in the profile, or only what is not.")
-@click.option("--open/--no-open", "is_open", default=None, help="Only open to-dos, by due date, or only the rest.")
+@click.option("--open/--no-open", default=None, help="Only open to-dos, by due date, or only the rest.")
 @_filter_options
 @home_option
 @project_option
 @json_option
-def list_entries(
-    limit: int,
-    offset: int,
-    always: bool | None,
-    is_open: bool | None,
-    since: str | None,
-    until: str | None,
-    tags: tuple[str, ...],
-    all_projects: bool,
-    home: str | None,
-    project: str | None,
-    as_json: bool,
-) -> None:
+def list_entries(home: str | None, project: str | None, as_json: bool, **given: Any) -> None:
     """List memories, newest first."""
-    asked = _filters(since, until, tags, all_projects) | {"always": always, "open": is_open}
-    entries: list[Result] = []
-    replaced: Result = {}
-    with connected(Config.load(home, project)) as send:
-        while True:
-            page = {"limit": min(limit - len(entries), requests.MOST_LISTED), "offset": offset + len(entries)}
-            result = succeeded(send("memory", envelope("list", **asked, **page)))
-            replaced = replaced or result.get("replaced", {})
-            result["entries"] = entries = entries + result["entries"]
-            if "next_offset" not in result or len(entries) >= limit:
-                break
+    result = _in_one_page(Config.load(home, project), "list", "entries", _input(given))
     if as_json:
-        emit(result | ({"replaced": replaced} if replaced else {}))
+        emit(result)
         return
+    entries, replaced = result["entries"], result.get("replaced", {})
     for entry in entries:
         _show(entry)
     if "next_offset" in result:

@@ -45,17 +45,6 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Stats:
-    provider: str | None
-    soul_path: str
-    soul_exists: bool
-    soul_size_bytes: int
-    memory_path: str
-    memory_exists: bool
-    memory_size_bytes: int
-
-
-@dataclass(frozen=True)
 class _Material:
     system: str
     question: str
@@ -90,9 +79,14 @@ class Conversation:
     def reset(self) -> None:
         self._exchanges.clear()
 
-    def stats(self) -> Stats:
-        provider = self._model.config.provider if self._model else None
-        return Stats(provider, *_file_stats(self._identity), *_file_stats(self._memory.file))
+    def stats(self) -> dict[str, object]:
+        """The provider, and the path, presence and size of the identity's file and the memory's."""
+        stats: dict[str, object] = {"provider": self._model.config.provider if self._model else None}
+        for name, path in (("soul", self._identity), ("memory", self._memory.file)):
+            exists = os.path.isfile(path)
+            size = os.path.getsize(path) if exists else 0
+            stats |= {f"{name}_path": str(path), f"{name}_exists": exists, f"{name}_size_bytes": size}
+        return stats
 
     def _material(self, question: str) -> _Material:
         require_text("question", question, _QUESTION_CHARS)
@@ -126,8 +120,3 @@ class Conversation:
                 break
             turns = [("user", question), ("assistant", answer), *turns]
         return turns
-
-
-def _file_stats(path: Path) -> tuple[str, bool, int]:
-    exists = os.path.isfile(path)
-    return str(path), exists, os.path.getsize(path) if exists else 0

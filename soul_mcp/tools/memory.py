@@ -268,7 +268,7 @@ def reset(services: Services, _: Input) -> Json:
 def stats(services: Services, _: Input) -> Json:
     status = services.memory.status()
     return {
-        **asdict(services.conversation.stats()),
+        **services.conversation.stats(),
         "entries": status.entries,
         "notes": status.notes,
         "mode": status.mode,

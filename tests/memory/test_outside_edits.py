@@ -87,6 +87,12 @@ def test_the_command_line_reverses_both_at_once(shared, home, stale):
     assert live(shared) == ["Owls hoot.", "Larks sing."] and not told(shared)
 
 
+def test_the_commands_take_a_problems_code_as_the_tool_does(shared, home, stale):
+    assert stale[0] in run("restore", "entries_removed", "--home", home).stdout
+    assert f"restore {stale[1]}" in run("forget", "entries_returned", "--home", home).stdout
+    assert live(shared) == ["Owls hoot.", "Larks sing."] and not told(shared)
+
+
 def test_a_stale_save_that_only_deletes_a_line_tells_of_what_it_took(shared, file):
     store(shared, "Owls hunt.\nAt night.")
     read = file.read_bytes()
