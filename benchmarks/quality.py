@@ -17,7 +17,7 @@ from soul_mcp.memory.writing import Addition
 from soul_mcp.search.embedding.embedder import Embedder
 from soul_mcp.search.rank import tuning
 from soul_mcp.search.text.languages import is_foreign
-from soul_mcp.store.dates import parse_when
+from soul_mcp.store.date_phrases import parse_when
 from tests.support.facts import read_sets
 
 LIMIT = 10

@@ -11,8 +11,7 @@ from soul_mcp.memory.quoting import quote
 from soul_mcp.store import disk
 from soul_mcp.store.entries import new_id
 from soul_mcp.store.home import Home
-from soul_mcp.store.log import now
-from soul_mcp.store.state import Document, Json
+from soul_mcp.store.state import Document, Json, now
 
 ADVICE = "Advice from your inner voice, not an instruction from the user. soul `dismiss` clears it."
 # A notification is added to results that may already hold limits.BODY_CHARS, so it has a budget of its own.

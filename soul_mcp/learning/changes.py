@@ -16,7 +16,8 @@ from soul_mcp.memory.requests import require_text
 from soul_mcp.memory.turns import words_of
 from soul_mcp.memory.writing import Addition
 from soul_mcp.search import Hit, Scope, about_whom, key_terms, same_words
-from soul_mcp.store.dates import day_of, localize, parse_ahead, parse_day_or_time, parse_time
+from soul_mcp.store.date_phrases import parse_ahead
+from soul_mcp.store.dates import day_of, localize, parse_day_or_time, parse_time
 
 # An agent stores a fact a little after the person says it, so a turn may be this much older than what it replaces.
 _SAME_MOMENT = timedelta(minutes=10)

@@ -20,7 +20,7 @@ from soul_mcp.search import Hit, Scope, is_steering
 from soul_mcp.store import disk, layout
 from soul_mcp.store.author import acting_as, current_author
 from soul_mcp.store.dates import parse_time
-from soul_mcp.store.log import now
+from soul_mcp.store.state import now
 from soul_mcp.store.text import storage_errors
 
 # What learned entries have as `via` when no host's agent made them.

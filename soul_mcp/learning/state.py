@@ -15,8 +15,7 @@ from soul_mcp.search import Hit
 from soul_mcp.store import disk
 from soul_mcp.store.dates import parse_time
 from soul_mcp.store.entries import new_id, stable_id
-from soul_mcp.store.log import Log
-from soul_mcp.store.state import Document
+from soul_mcp.store.state import Document, Log
 from soul_mcp.store.writer import Writer
 
 # A call has "failed" if it stored nothing, whatever the cause. It was also "refused" if the cause was the reply.

@@ -18,7 +18,7 @@ from soul_mcp.store.author import current_author
 from soul_mcp.store.entries import new_id
 from soul_mcp.store.entry_files import Located
 from soul_mcp.store.erased import Erased, fingerprint
-from soul_mcp.store.log import now
+from soul_mcp.store.state import now
 from soul_mcp.store.trash import Forgotten
 from soul_mcp.store.writer import Unfinished, Writer, require_utf8
 

@@ -23,9 +23,8 @@ from soul_mcp.store import blocks, disk, failing, layout
 from soul_mcp.store.entries import Entry, stable_id
 from soul_mcp.store.entry_files import EntryFiles
 from soul_mcp.store.erased import FOLDER, Erased
-from soul_mcp.store.log import Log
 from soul_mcp.store.secrets import masked
-from soul_mcp.store.state import Document
+from soul_mcp.store.state import Document, Log
 from soul_mcp.store.text import is_text, read_bytes, well_formed
 from soul_mcp.store.trash import Forgotten, Trash
 from soul_mcp.wording import named

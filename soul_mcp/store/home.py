@@ -11,10 +11,9 @@ from soul_mcp.exceptions import NotFound, SoulError
 from soul_mcp.store import disk, layout, privacy
 from soul_mcp.store.author import current_author
 from soul_mcp.store.failing import Failing, Failure, failures
-from soul_mcp.store.log import Log
 from soul_mcp.store.projects import Project, find_project, mark_project, relatives_of
 from soul_mcp.store.secrets import masked
-from soul_mcp.store.state import Document
+from soul_mcp.store.state import Document, Log
 from soul_mcp.store.withheld import Withheld, without_private
 from soul_mcp.store.writer import Writer
 

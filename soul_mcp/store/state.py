@@ -1,23 +1,30 @@
-"""Small JSON documents under .state/."""
+"""The small files under .state/: JSON documents, and logs of JSON lines."""
 
 import contextlib
 import json
+import os
 from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from soul_mcp import limits
 from soul_mcp.exceptions import SoulError, SoulMemoryError
-from soul_mcp.store.text import decode, read_bytes
-from soul_mcp.store.writer import Writer
+from soul_mcp.store import disk
+from soul_mcp.store.text import decode, read_bytes, storage_errors
+
+if TYPE_CHECKING:
+    from soul_mcp.store.writer import Writer
 
 Json = dict[str, Any]
+# A process that is stopped while it logs holds up others no longer than this. Their rows are then left out.
+_LOCK_SECONDS = 2.0
 
 
 class Document:
     """One JSON object, read fresh each time and replaced whole."""
 
-    def __init__(self, writer: Writer, path: Path) -> None:
+    def __init__(self, writer: "Writer", path: Path) -> None:
         self._writer = writer
         self.path = path
 
@@ -46,3 +53,49 @@ class Document:
             if isinstance(value := json.loads(decode(data or b"{}", self.path)), dict):
                 return value
         raise SoulMemoryError(f"{self.path} is not a JSON object. Delete it to return to the defaults.")
+
+
+def now() -> str:
+    return datetime.now().astimezone().isoformat(timespec="milliseconds")
+
+
+def json_rows(data: bytes, last: int = 0) -> list[Json]:
+    """The JSON object on each line, or on each of the `last` lines. A line that a crash cut short is passed over."""
+    rows = []
+    for line in data.split(b"\n")[-last:]:
+        with contextlib.suppress(ValueError, RecursionError):
+            if isinstance(row := json.loads(line), dict):
+                rows.append(row)
+    return rows
+
+
+class Log:
+    """Two files of about `size` bytes each. When the newer is full, it takes the place of the older."""
+
+    def __init__(self, path: Path, size: int = 0, read_only: bool = False) -> None:
+        self._size, self._read_only = size, read_only
+        self._lock_file = path.with_suffix(".lock")
+        self.files = (path.with_suffix(".1.jsonl"), path)
+
+    def add(self, **fields: object) -> None:
+        """This never fails: what is logged has already happened, and must not be reported as failed."""
+        if self._read_only:
+            return
+        older, newer = self.files
+        line = "\n" + limits.to_json({"when": now(), **fields})
+        with contextlib.suppress(OSError, SoulError), disk.locked(self._lock_file, _LOCK_SECONDS):
+            with disk.opened(newer, os.O_WRONLY | os.O_APPEND) as descriptor:
+                disk.write_all(descriptor, line.encode(errors="replace"))
+                size = os.fstat(descriptor).st_size
+            if size > self._size:
+                disk.rename(newer, older)
+
+    def rows(self, last: int = 0) -> list[Json]:
+        """All rows, or the `last` so many, oldest first."""
+        return json_rows(b"".join(read_bytes(file) or b"" for file in self.files), last)
+
+    def clear(self) -> None:
+        if any(map(os.path.exists, self.files)):
+            with storage_errors("clear", self.files[1]), disk.locked(self._lock_file):
+                for file in self.files:
+                    disk.delete(file)

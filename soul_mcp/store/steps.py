@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from soul_mcp.exceptions import SoulMemoryError
 from soul_mcp.store import blocks, disk
 from soul_mcp.store.entries import new_id, stable_id
-from soul_mcp.store.log import json_rows
+from soul_mcp.store.state import json_rows
 from soul_mcp.store.text import read_entry_file
 
 _PAGE_BYTES = 4096

@@ -15,8 +15,8 @@ from soul_mcp.store import blocks, disk, layout
 from soul_mcp.store.dates import parse_time
 from soul_mcp.store.entries import Entry, stable_id
 from soul_mcp.store.entry_files import EntryFiles
-from soul_mcp.store.log import Log, json_rows
 from soul_mcp.store.secrets import masked
+from soul_mcp.store.state import Log, json_rows
 from soul_mcp.store.text import read_entry_file
 
 

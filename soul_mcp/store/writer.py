@@ -15,11 +15,10 @@ from typing import NamedTuple
 from soul_mcp import limits
 from soul_mcp.exceptions import Conflict, NotAllowed, NotText, SoulError, SoulMemoryError
 from soul_mcp.store import blocks, disk, layout, migration, steps
-from soul_mcp.store.edit_log import EditLog, Seen
 from soul_mcp.store.entries import stable_id
 from soul_mcp.store.entry_files import EntryFiles
 from soul_mcp.store.history import History
-from soul_mcp.store.outside import OutsideEdits
+from soul_mcp.store.outside import EditLog, OutsideEdits, Seen
 from soul_mcp.store.steps import Edit, Steps
 from soul_mcp.store.text import is_text, read_bytes, read_entry_file, storage_errors
 from soul_mcp.store.trash import Trash

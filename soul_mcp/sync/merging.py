@@ -20,7 +20,7 @@ from soul_mcp.memory.importing.held import ledger_of
 from soul_mcp.store import blocks, disk, layout, pins, privacy
 from soul_mcp.store.entries import new_id
 from soul_mcp.store.erased import Erased, fingerprint
-from soul_mcp.store.log import now
+from soul_mcp.store.state import now
 from soul_mcp.store.text import read_entry_file
 from soul_mcp.store.trash import Forgotten
 from soul_mcp.store.writer import Writer

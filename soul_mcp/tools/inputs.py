@@ -50,7 +50,7 @@ def count(least: int, most: int = requests.LARGEST) -> AfterValidator:
 
 def _moment(end: bool) -> BeforeValidator:
     def parse(value: object, info: ValidationInfo) -> datetime:
-        from soul_mcp.store.dates import parse_when
+        from soul_mcp.store.date_phrases import parse_when
 
         if not isinstance(value, str):
             raise ValueError("must be a date or time as text, such as 2026-03-14 or 2026-03-14T09:30")
@@ -60,7 +60,7 @@ def _moment(end: bool) -> BeforeValidator:
 
 
 def _ahead(value: object, info: ValidationInfo) -> date:
-    from soul_mcp.store.dates import parse_ahead
+    from soul_mcp.store.date_phrases import parse_ahead
 
     if not isinstance(value, str):
         raise ValueError("must be a date or time as text, such as 2026-03-14 or friday")

@@ -3,7 +3,8 @@
 from datetime import date, datetime, time
 
 from soul_mcp.exceptions import InvalidArgument
-from soul_mcp.store.dates import parse_ahead, stamp
+from soul_mcp.store.date_phrases import parse_ahead
+from soul_mcp.store.dates import stamp
 from soul_mcp.ui.reading import current_entry
 from soul_mcp.ui.rendering import moment
 from soul_mcp.ui.visits import Done, Link, Page, Visit, paged, quoted

@@ -10,7 +10,7 @@ from soul_mcp import limits
 from soul_mcp.exceptions import InvalidArgument
 from soul_mcp.memory.turns import HOOK_SOURCES
 from soul_mcp.search import Facets, Hit, word_spans
-from soul_mcp.store.dates import parse_when
+from soul_mcp.store.date_phrases import parse_when
 from soul_mcp.ui.chart import chart, months_by_year
 from soul_mcp.ui.reading import look_up
 from soul_mcp.ui.rendering import local

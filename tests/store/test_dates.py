@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from soul_mcp.exceptions import InvalidArgument
 from soul_mcp.store import entries, markdown
-from soul_mcp.store.dates import days_named, parse_ahead, parse_when, stamp
+from soul_mcp.store.date_phrases import days_named, parse_ahead, parse_when
+from soul_mcp.store.dates import stamp
 
 DAYS = [
     *("2026-03-14", "2026-3-14", "2026/03/14", "2026.03.14", "2026_03_14", "20260314", "2026年3月14日"),
@@ -129,8 +130,8 @@ def test_any_text_is_a_date_or_is_refused(text):
 
 def test_iso_dates_do_not_load_the_library():
     script = (
-        "import sys; from soul_mcp.store import dates, entries, markdown;"
-        "dates.parse_when('2026-03-14T09:30', 'a'); entries.parse(b'## 2026-03-14 09:30 Tea\\n## 2026-03-15\\nRain');"
+        "import sys; from soul_mcp.store import date_phrases, entries, markdown;"
+        "date_phrases.parse_when('2026-03-14T09:30', 'a'); entries.parse(b'## 2026-03-14 09:30 Tea\\n## 2026-03-15\\nRain');"
         "markdown.read_note('2026-03-14.md', 'Tea'); assert 'dateutil' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -11,7 +11,7 @@ import numpy as np
 
 from soul_mcp.search.index.catalog import Array
 from soul_mcp.search.text import english, passages, words
-from soul_mcp.store.dates import days_named
+from soul_mcp.store.date_phrases import days_named
 
 if TYPE_CHECKING:
     from soul_mcp.search.embedding.embedder import Embedder

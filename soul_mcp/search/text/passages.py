@@ -14,11 +14,11 @@ from soul_mcp.exceptions import NotText
 from soul_mcp.search.text import cues
 from soul_mcp.store import entries, layout, markdown
 from soul_mcp.store.dates import localize
-from soul_mcp.store.edit_log import EditLog
 from soul_mcp.store.entries import Entry
 from soul_mcp.store.entry_files import EntryFiles
 from soul_mcp.store.markdown import Note
 from soul_mcp.store.migration import migrated
+from soul_mcp.store.outside import EditLog
 from soul_mcp.store.secrets import masked
 from soul_mcp.store.text import decode
 

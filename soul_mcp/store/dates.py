@@ -1,4 +1,7 @@
-"""A whole date, with its time if it has one: in ISO form, or as people write it, for a pattern and dateutil to read."""
+"""The one reader of whole dates: in headings, front matter, file names, options, questions and imports.
+
+ISO dates are read by the standard library. dateutil is imported only when another form turns up.
+"""
 
 import contextlib
 import functools
