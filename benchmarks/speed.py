@@ -23,7 +23,18 @@ from tests.support.harness import Endpoint
 
 SOUL = [sys.executable, "-m", "soul_mcp"]
 BARE = [sys.executable, str(Path(__file__).with_name("bare.py"))]
-PAGES = ("about", "memory", "memory?on=2025-12", "conversations", "forgotten", "learned", "context", "voice", "history")
+PAGES = [
+    "about",
+    "memory",
+    "memory?on=2025-12",
+    "agenda",
+    "conversations",
+    "forgotten",
+    "learned",
+    "context",
+    "voice",
+    "history",
+]
 
 
 def clean_environment():
@@ -227,9 +238,13 @@ class Bench:
         ):
             try:
                 for turn in range(8):
-                    for address in (*PAGES, f"memory?q={self._question()}"):
-                        name = "page: " + ("search" if "?q=" in address else address) if turn else "page: first visit"
-                        self._time(name, browser.get, f"all/{address}", follow_redirects=True).raise_for_status()
+                    for address in (*PAGES, f"memory?q={self._question()}", f"about?q={self._question()}"):
+                        name = "page: " + re.sub(r"\?q=.*", ", search", address) if turn else "page: first visit"
+                        self._time(name, browser.get, f"all/{address}").raise_for_status()
+                        # The redirect is not followed, so the timed visit is the first after the write.
+                        browser.post("all/memory", data={"do": "add", "text": self._texts.sentence()})
+                        name += ", after a write" if turn else ""
+                        self._time(name, browser.get, f"all/{address}").raise_for_status()
             finally:
                 page.terminate()
         del self._samples["page: first visit"]
