@@ -88,8 +88,8 @@ def _timeline(visit: Visit, filters: _Filters) -> dict[str, object]:
     memory, search = visit.services.memory, visit.services.app.search
     if not (filters["sources"] or filters["via"] or filters["tags"]):
         filters = {**filters, "sources": _USUAL}
-    total, scope = memory.list(**filters, limit=1).total, memory.scope(**filters)
-    days = search.facets(scope).days
+    facets = search.facets(scope := memory.scope(**filters))
+    days, total = facets.days, sum(facets.sources.values())
     start, end = _period(visit.query["on"]) if visit.query.get("on") else (None, None)
     page = _page(visit, filters, sum(count for day, count in days.items() if day > end.date()) if end else 0, total)
     return {

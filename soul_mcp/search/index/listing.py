@@ -21,9 +21,9 @@ _MOST_REPLACED = 20
 def live_entries(view: View, scope: Scope) -> Array:
     """Whether a passage opens a live entry in scope. Future entries count only if the scope's dates reach them."""
     now = lookup.present()
-    listed: Array = view.visible(scope) & view.first & (view.kind == passages.ENTRY)
-    if not scope.until and not (scope.since and scope.since.timestamp() > now):
-        listed &= view.time <= now
+    last = math.inf if scope.until or (scope.since and scope.since.timestamp() > now) else now
+    entries = view.kept(("entries", last), lambda: view.first & (view.kind == passages.ENTRY) & (view.time <= last))
+    listed: Array = view.visible(scope) & entries
     return listed
 
 
@@ -66,8 +66,9 @@ def newest(view: View, listed: Array, count: int | None = None, skip: int = 0) -
         return []
     times = view.time[heads]
     # Only the entries from the time of the page's first to that of its last need to be put in order.
-    oldest_time, newest_time = (np.partition(times, at)[at] for at in (len(heads) - end, len(heads) - 1 - skip))
-    newer = np.count_nonzero(times > newest_time)
+    from_last = np.partition(times, len(heads) - end)[len(heads) - end :]
+    oldest_time, newest_time = from_last[0], np.partition(from_last, end - 1 - skip)[end - 1 - skip]
+    newer = np.count_nonzero(from_last > newest_time)
     heads = heads[(times >= oldest_time) & (times <= newest_time)]
     order = np.lexsort((view.project[heads], view.place[heads], view.time[heads]))[::-1]
     return list(heads[order[skip - newer : end - newer]].tolist())
@@ -86,21 +87,29 @@ def facets(view: View, scope: Scope) -> Facets:
 
 
 def _count_facets(view: View, listed: Array) -> Facets:
+    # Neighbours mostly have the same values, so each run of them is counted at once.
+    columns = (listed, view.columns["tags"], view.columns["via"], view.source, view.columns["local_day"])
+    opens_run = np.zeros(len(listed), bool)
+    opens_run[:1] = True
+    for column in columns:
+        opens_run[1:] |= column[1:] != column[:-1]
+    starts = np.flatnonzero(opens_run)
+    lengths = np.diff(starts, append=len(listed))[listed[starts]]
+    starts = starts[listed[starts]]
+    tags, hosts, sources, days = (column[starts] for column in columns[1:])
+
     tag_sets = view.tag_sets
-    by_set = np.bincount(view.columns["tags"][listed], minlength=len(tag_sets.numbers))
-    by_tag = np.bincount(tag_sets.tag_numbers, by_set[tag_sets.set_numbers]).astype(np.intp)
-    days = view.columns["local_day"][listed]
-    days = days[days > 0]
-    first_day = int(days.min()) if len(days) else 0
-    by_day = np.bincount(days - first_day)
+    by_set = np.bincount(tags, lengths, len(tag_sets.numbers))
+    by_tag = np.bincount(tag_sets.tag_numbers, by_set[tag_sets.set_numbers])
+    first_day = int(days[days > 0].min(initial=date.max.toordinal()))
+    by_day = np.bincount(days[days > 0] - first_day, lengths[days > 0]).astype(np.intp)
     used_days = np.flatnonzero(by_day)
+    dates = np.datetime64(date.fromordinal(first_day)) + used_days.astype("timedelta64[D]")
     return Facets(
         tags=_commonest(tag_sets.tags, by_tag),
-        hosts=_commonest(view.hosts, np.bincount(view.columns["via"][listed])),
-        sources=_commonest(SOURCES, np.bincount(view.source[listed])),
-        days=dict(
-            zip(map(date.fromordinal, (used_days + first_day).tolist()), by_day[used_days].tolist(), strict=True)
-        ),
+        hosts=_commonest(view.hosts, np.bincount(hosts, lengths)),
+        sources=_commonest(SOURCES, np.bincount(sources, lengths)),
+        days=dict(zip(dates.tolist(), by_day[used_days].tolist(), strict=True)),
     )
 
 
@@ -109,4 +118,4 @@ def _commonest(names: Iterable[str], counts: Array) -> dict[str, int]:
     listed = list(names)
     commonest = np.argsort(-counts, kind="stable")[:_MOST_VALUES]
     pairs = zip(commonest.tolist(), counts[commonest].tolist(), strict=True)
-    return {listed[number]: count for number, count in pairs if count and listed[number]}
+    return {listed[number]: int(count) for number, count in pairs if count and listed[number]}
