@@ -32,6 +32,8 @@ from soul_mcp.store.secrets import masked
 # Another project's hit is clearly better if its relevance is this much above that of the best one here.
 _CLEARLY_BETTER = 0.1
 _HITS_COMPARED = 5
+# With a hit as relevant as this here, the other projects are not searched.
+_HARD_TO_BETTER = 0.75
 # A new entry is compared by its start. This is far more than that, so that the mask sees whole credentials.
 _COMPARED_CHARS = 20_000
 
@@ -186,7 +188,7 @@ class Memory:
         if unasked:
             return Recalled(**vars(replace(found, hits=self.record.quotable(_unexpired(found.hits)))))
         found = replace(found, hits=[with_earlier_versions(self._search, hit) for hit in found.hits])
-        if offset:
+        if offset or any(hit.relevance >= _HARD_TO_BETTER for hit in found.hits):
             return Recalled(**vars(found))
         better_in = self._project_with_better_hit(query, also, scope) if project is None else ""
         return Recalled(**vars(found), better_in=better_in)

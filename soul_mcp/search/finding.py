@@ -44,7 +44,7 @@ def find(now: Snapshot, query: Query, scope: Scope, page: Page, unasked: bool) -
         allowed = allowed.copy()
         for head in typed:
             allowed[head : head + view.parts[head]] = False
-    ranking = rank(now, query, scope, allowed, unasked, page.all)
+    ranking = rank(now, query, scope, allowed, page, unasked)
     if page.all:
         _keep_all_matches(view, ranking)
     rows = _fill(view, ranking, page, None if unasked else allowed)
@@ -97,7 +97,7 @@ def _fill(view: View, ranking: Ranking, page: Page, allowed: Array | None) -> di
     least, room = page.limit or (1 if page.all else limits.DEFAULT_HITS), _ROOM_FOR_ALL if page.all else _ROOM
     candidates = slice(page.offset, page.offset + (page.limit or room // _ROW_CHARS))
     # A turn is shown once. With `all`, the matches of other pages are not repeated either.
-    shown = set(view.head[ranking.ids].tolist() if page.all else ())
+    shown = ranking.sources.union(view.head[ranking.ids].tolist() if page.all else ())
     rows: dict[int, list[int]] = {}
     for passage, relevance in zip(ranking.ids[candidates].tolist(), ranking.relevance[candidates], strict=True):
         is_clear_turn = relevance >= CLEAR and view.columns["conversation"].item(passage)

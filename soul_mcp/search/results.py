@@ -62,6 +62,8 @@ class Page:
     limit: int | None = None
     offset: int = 0
     all: bool = False
+    # A caller that has no use for `total` and `more` spares the search for further matches.
+    is_counted: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)

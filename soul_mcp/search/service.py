@@ -77,7 +77,7 @@ class Search:
         from soul_mcp.search.rank import Query
 
         seconds = _UNASKED_SECONDS if unasked else _WAIT_SECONDS
-        asked = page if isinstance(page, Page) else Page(page)
+        asked = page if isinstance(page, Page) else Page(page, is_counted=False)
         _check(scope)
 
         def search(db: Database) -> tuple[Found, bool]:

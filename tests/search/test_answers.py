@@ -104,12 +104,13 @@ def test_the_answer_to_a_question_that_matches_is_a_clear_match(home):
 
 
 def test_a_fact_and_its_source_count_once(home):
-    write_chats(home, chat("a", 0, "I paid $12 for a taxi to the dentist.", "Noted."), chat("b", 1, TAXIS[0], "Noted."))
-    put_entries(home / "MEMORY.md", entry("fact", "Paid $12 for a taxi.", batch="one", source="a-2"))
+    write_chats(home, chat("a", 0, TAXIS[0], "Noted.", "I paid $12 for a taxi to the dentist.", "Noted."))
+    put_entries(home / "MEMORY.md", entry("fact", "Paid $12 for a taxi.", batch="one", source="a-4"))
     with embed(home) as soul:
         reply = soul.ok("memory", "recall", query="taxi", all=True)
-        assert ([hit["id"] for hit in reply["hits"]], reply["total"]) == (["fact", "b-2"], 2)
-        assert soul.ok("memory", "recall", query="dentist")["hits"][0]["id"] == "a-2"
+        assert ([hit["id"] for hit in reply["hits"]], reply["total"]) == (["fact", "a-2"], 2)
+        assert json.dumps(soul.ok("memory", "recall", query="taxi")).count("$12") == 1
+        assert soul.ok("memory", "recall", query="dentist")["hits"][0]["id"] == "a-4"
 
 
 @pytest.mark.parametrize("prompt", ["Why did we choose SQLite for billing?", "Write up the SQLite billing decision"])

@@ -123,7 +123,15 @@ def preferred_heads(db: Connection, ids: Iterable[str], project: str = "") -> li
 def source_turns(db: Connection, heads: Sequence[int]) -> list[tuple[int, int]]:
     """Pairs of one of these records and the turn that it was learned from."""
     found = db.execute(f"SELECT id, fields FROM passages WHERE id IN {EACH}", (json.dumps(heads),)).fetchall()
-    return [(head, turn) for head, fields in found for turn in heads_of(db, read_fields(fields).get("source", ""))]
+    sources = [(head, _source_in(fields)) for head, fields in found]
+    wanted = json.dumps([source for _head, source in sources])
+    turns = dict(db.execute(f"SELECT entry, id FROM passages WHERE id = head AND entry IN {EACH}", (wanted,)))
+    return [(head, turns[source]) for head, source in sources if source in turns]
+
+
+@functools.lru_cache(1024)
+def _source_in(fields: str) -> str:
+    return str(read_fields(fields).get("source", ""))
 
 
 def replacements(db: Connection, entry_id: str) -> list[int]:

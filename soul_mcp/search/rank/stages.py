@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from soul_mcp import limits
 from soul_mcp.search.index import lookup, schema
 from soul_mcp.search.index.catalog import Array, View
 from soul_mcp.search.rank.query import Query
 from soul_mcp.search.rank.retrieve import Context
 from soul_mcp.search.rank.score import Scored, score
 from soul_mcp.search.rank.updates import Updates
-from soul_mcp.search.results import Scope
+from soul_mcp.search.results import Page, Scope
 from soul_mcp.search.text import cues
 
 if TYPE_CHECKING:
@@ -50,14 +51,16 @@ class Ranking:
     later: dict[int, int] = field(default_factory=dict)
     # Whether so much matches that the search has stopped short of some of it.
     is_cut: bool = False
+    # The turns whose places facts have taken.
+    sources: set[int] = field(default_factory=set)
 
     def keep(self, places: Array | list[int]) -> None:
         self.ids, self.relevance = self.ids[places], self.relevance[places]
 
 
-def rank(now: "Snapshot", query: Query, scope: Scope, allowed: Array, unasked: bool, all: bool) -> Ranking:
+def rank(now: "Snapshot", query: Query, scope: Scope, allowed: Array, page: Page, unasked: bool) -> Ranking:
     """The passages that are `allowed`. With `unasked`, only those that surely bear on the query."""
-    depths = _DEPTHS_FOR_ALL if all else _DEPTHS
+    depths = _DEPTHS_FOR_ALL if page.all else _DEPTHS if page.is_counted and not unasked else _DEPTHS[:1]
     replaced = None if unasked or scope.until else now.view.replaced_facts(scope)
     searched = allowed if replaced is None else allowed | replaced
     phrasings = (phrasing for phrasing in query.phrasings if not phrasing.is_empty)
@@ -77,7 +80,7 @@ def _rank(context: Context, depths: tuple[int, ...], allowed: Array, unasked: bo
         if not len(ids):
             return Ranking(ids, np.zeros(0))
         scored = score(context, ids, unasked)
-        is_crowded = not unasked and int(np.count_nonzero(scored.relevance >= CLEAR)) >= depth * _CROWDED_SHARE
+        is_crowded = int(np.count_nonzero(scored.relevance >= CLEAR)) >= depth * _CROWDED_SHARE
         if not is_crowded:
             break
     if context.allowed is not allowed:
@@ -139,12 +142,16 @@ def _put_updates_first(context: Context, ranking: Ranking, scored: Scored) -> No
 
 def _count_sources_once(now: "Snapshot", ranking: Ranking) -> None:
     """A learned fact takes the place of the turn that it came from, unless only that turn is a clear match."""
-    learned = ranking.ids[now.view.source[ranking.ids] == schema.LEARNED]
+    may_be_shown = ranking.relevance >= CLEAR
+    may_be_shown[: limits.HITS] = True
+    learned = ranking.ids[may_be_shown & (now.view.source[ranking.ids] == schema.LEARNED)]
     if not len(learned):
         return
     place_of = {head: place for place, head in enumerate(now.view.head[ranking.ids].tolist())}
     order, left_out = np.arange(len(ranking.ids)), []
     for fact, turn in lookup.source_turns(now.db, now.view.head[learned].tolist()):
+        if ranking.relevance[place_of[fact]] >= CLEAR:
+            ranking.sources.add(turn)
         if turn in place_of:
             of_fact, of_turn = place_of[fact], place_of[turn]
             if ranking.relevance[of_fact] < CLEAR <= ranking.relevance[of_turn]:
