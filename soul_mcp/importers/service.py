@@ -88,8 +88,8 @@ def import_path(
             report.skip(reason, name)
         report.errors += source.errors
         files = list(filter(markdown.is_agent_memory, source.files)) if only_agent_memory else source.files
-        reading, routes = _Reading(files, account, report, progress), _Routes(app)
-        withholding = _Withholding(home.withheld)
+        reading, withholding = _Reading(files, account, report, progress), _Withholding(home.withheld)
+        routes: dict[Workplace, Project | None] = {}
         run, private = None, list(source.excluded)
         for file, format, workplace, content in reading.contents():
             if isinstance(content, Skip):
@@ -103,23 +103,26 @@ def import_path(
                 run = Import(home, path, dry_run)
             if _is_too_long(content):
                 report.skip(f"texts of over {limits.TEXT_CHARS:,} characters", file.name)
+                continue
+            project, is_routed = home.project_name, bool(workplace and by_workplace)
+            if workplace and is_routed:
+                if workplace not in routes:
+                    routes[workplace] = projects.project_worked_on(workplace.folder, workplace.origin, home.root)
+                project = found.name if (found := routes[workplace]) else ""
+            batch = Batch(format, project, file.modified or datetime.now(), is_routed)
+            if isinstance(content, Document):
+                run.add_document(batch, content)
+            elif item := withholding.keepable(content, project):
+                run.add(batch, item)
             else:
-                workplace = workplace if by_workplace else None
-                project = routes.project_name(workplace) if workplace else home.project_name
-                batch = Batch(format, project, file.modified or datetime.now(), is_routed=bool(workplace))
-                if isinstance(content, Document):
-                    run.add_document(batch, content)
-                elif item := withholding.keepable(content, project):
-                    run.add(batch, item)
-                else:
-                    report.skip("turns that were private, off the record or said during a pause")
+                report.skip("turns that were private, off the record or said during a pause")
         now_private = (run or Import(home, path, dry_run)).ids_from(markdown.FORMAT, private) if private else []
         if run is None and not now_private:
             raise report.errors[0] if report.errors else _nothing_to_import(path, report)
         report.added = run.finish() if run else report.added
         if now_private and not dry_run:
             app.services.memory.forgetting.forget_imported(now_private)
-    for project_found in routes.projects.values():
+    for project_found in routes.values():
         if project_found and project_found.name in report.added.projects and not dry_run:
             projects.mark_project(home.root, project_found)
     report.notices = [*map(masked, reading.notes.doubts), *map(_correction_stands, report.added.corrected)]
@@ -170,20 +173,6 @@ class _Withholding:
         is_silenced = was_paused or self._was_silenced(item.conversation)
         kept = self._exchanges[item.conversation].keepable(speaker, words, is_silenced)
         return item if kept == words else replace(item, text=f"{speaker}: {kept}") if kept else None
-
-
-class _Routes:
-    """The project of each workplace, looked up once."""
-
-    def __init__(self, app: App) -> None:
-        self._home = app.config.home
-        self.projects: dict[Workplace, Project | None] = {}
-
-    def project_name(self, workplace: Workplace) -> str:
-        if workplace not in self.projects:
-            self.projects[workplace] = projects.project_worked_on(workplace.folder, workplace.origin, self._home)
-        project = self.projects[workplace]
-        return project.name if project else ""
 
 
 class _Reading:

@@ -32,7 +32,7 @@ def offer(host: Host, scope: str, home: Path, wanted: bool | None, ask: Ask | No
             found = f"{host.title} keeps {counted(count, 'memory', 'memories')} of its own that {home} lacks."
             if count and ask and wanted is None and not dry_run:
                 wanted = ask(f"{found} Import them as facts, each into its project?")
-            if count and wanted and not dry_run:
+            if wanted and not dry_run:
                 count, notes = _import(app, places, dry_run=False)
                 notes.append(f"Imported {counted(count, 'memory', 'memories')}. {host.title}'s files stay as they are.")
                 # Whatever is left to index, the server does.

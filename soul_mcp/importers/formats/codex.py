@@ -42,10 +42,9 @@ class Codex(Reader):
         message = mapping(payload.get("item")) if payload.get("type") == "item_completed" else payload
         kind = string(message.get("type"))
         if kind == "message" and message.get("role") in ("user", "assistant") and not any(self._last_event):
-            texts = [
-                text for text in _item_texts(message) if message["role"] != "user" or not _INJECTED.fullmatch(text)
-            ]
-            self._items.append((message["role"], chats.spoken(message["role"], texts), record.get("timestamp")))
+            role = message["role"]
+            texts = [text for text in _item_texts(message) if role != "user" or not _INJECTED.fullmatch(text)]
+            self._items.append((role, chats.spoken(role, texts), record.get("timestamp")))
             return
         if record.get("type") != "event_msg" or kind not in _ROLES:
             yield chats.BOOKKEEPING
@@ -69,13 +68,9 @@ class Codex(Reader):
         return (self._turn(*item) for item in items)
 
     def _turn(self, role: str, text: str, timestamp: object) -> Content:
-        if self._is_subagent:
-            return chats.SUBAGENTS
-        return (
-            self._chat.turn(role, text, str(timestamp or self._chat.key), moment(timestamp))
-            if text
-            else chats.NOT_TYPED
-        )
+        if self._is_subagent or not text:
+            return chats.SUBAGENTS if self._is_subagent else chats.NOT_TYPED
+        return self._chat.turn(role, text, str(timestamp or self._chat.key), moment(timestamp))
 
     def _start(self, meta: Record) -> None:
         self._has_started, self._is_subagent = True, "subagent" in mapping(meta.get("source"))

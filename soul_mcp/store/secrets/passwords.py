@@ -43,6 +43,7 @@ _VERB_CHARS = 40
 _SHORTEST_WORD = 6
 _SHORTEST_ARGUMENT = 3
 
+# The other arguments of the same command.
 _REST = r"(?: [^\n|;&]{0,300}? \ )?"
 # For each program, what stands between its name and the password.
 _PROGRAMS = {
@@ -66,6 +67,7 @@ _PROGRAMS = {
     "rabbitmqctl": r"(?:add_user|change_password) \ \S++ \ ",
     "sudo": rf"(?= {_REST} -\w*S ) {_REST} <<< \ *+",
 }
+# A password that is echoed into a program which reads one, as in `echo … | sudo -S`.
 _PIPED = rf"""
     \b (?:echo|printf) \ (?: -[ne]++ \ | '%s(?:\\n)?' \ )?
     (?: ["']? [\w.-]{{1,60}}+ : (?= [^\n|]{{1,100}}+ \| \ *+ (?:sudo\ )? chpasswd ) | ["'] )?
@@ -73,6 +75,7 @@ _PIPED = rf"""
     (?: sudo \ (?:-\w++\ )*? -\w*S | (?:sudo\ )? (?:chpasswd|kinit)
       | {_REST} --(?:password-stdin|stdin\b(?<=passwd\ --stdin)) )
 """
+# CREATE USER … IDENTIFIED BY, and what other databases have in its place.
 _SQL = r"""
     (?i: \b (?:create|alter|grant) \ [^;]{1,200}? \b identified \ (?:with\ \w++\ )? by \ (?= ["'] | \S{1,100}; )
        | \b (?:user|role|login) \ [^\n;]{1,100}? \b password \ (?=')
@@ -80,6 +83,9 @@ _SQL = r"""
        | \b password \ ?=\ ? N(?=') )
     ["']? (?P<secret> (?<=') [^'\n]{1,200}+ | [^\s"';]{1,200}+ )
 """
+# As in auth=("ana", "…") and in "user: ana pass: …".
+_NAME_AND_PASSWORD = r"""[Aa]uth =? \( ["'][^"'\n]{1,100}+["'] ,\ ? ["'] (?P<secret> [^"'\n]{1,100}+ )"""
+_AFTER_USER = rf"(?i: \b (?:user|login) [^\n]{{1,60}}? \ pass: ) \ *+ (?P<between>) {_VALUE}"
 
 
 def _is_told(match: re.Match[str]) -> bool:
@@ -113,10 +119,8 @@ def _program(names: str, before_password: str) -> Shape:
 SHAPES = (
     Shape(("identified ", "password"), _SQL, _is_argument),
     Shape(("| sudo", "|sudo", "chpasswd", "kinit", "stdin"), _PIPED, _is_argument),
-    Shape(
-        ("auth",), r"""[Aa]uth =? \( ["'][^"'\n]{1,100}+["'] ,\ ? ["'] (?P<secret> [^"'\n]{1,100}+ )""", _is_argument
-    ),
-    Shape(("pass:",), rf"(?i: \b (?:user|login) [^\n]{{1,60}}? \ pass: ) \ *+ (?P<between>) {_VALUE}", _is_told),
+    Shape(("auth",), _NAME_AND_PASSWORD, _is_argument),
+    Shape(("pass:",), _AFTER_USER, _is_told),
     *(_program(names, before_password) for names, before_password in _PROGRAMS.items()),
     Shape(_LABELS, _SENTENCE, _is_told),
 )
