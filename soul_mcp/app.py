@@ -162,7 +162,7 @@ class Services:
     def context(self) -> "Context":
         from soul_mcp.context.service import Context
 
-        return Context(self.home, self.memory)
+        return Context(self.home, self.memory, self.app.search)
 
     @built_once
     def voice(self) -> "Voice":

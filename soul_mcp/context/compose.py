@@ -1,6 +1,8 @@
 """The context, as a function of the files alone: the same files give the same bytes."""
 
+import contextlib
 from dataclasses import dataclass, replace
+from datetime import date
 
 from soul_mcp import limits
 from soul_mcp.context.catalogues import knowledge, skills, unreadable
@@ -22,6 +24,7 @@ _LEAST_PIN_CHARS = 400
 # However much is pinned, a catalogue keeps about this much, to say that there is more.
 _LEAST_CATALOGUE_CHARS = 600
 _HEADING_CHARS = 40
+_UNWRITTEN = ("", layout.STARTERS[layout.IDENTITY].strip())
 
 _TITLES = {
     "identity": "Identity",
@@ -62,6 +65,12 @@ _CATALOGUES = {"knowledge": knowledge, "skills": skills}
 class Composition:
     parts: list[Part]
     problems: list[Problem]
+    # None if the Pad is empty. It is not part of `text`.
+    pad_written: date | None = None
+
+    @property
+    def has_identity(self) -> bool:
+        return any(part.kind in ("identity", "persona") for part in self.parts)
 
     @property
     def text(self) -> str:
@@ -78,6 +87,11 @@ def compose(home: Home, budget: int = limits.BODY_CHARS, catalogues: bool = True
     problems: list[Problem] = []
     paths = {"identity": layout.IDENTITY, **companions(home.root), **self_paths(home)}
     own = [_read_part(home, kind, path, budget, problems) for kind, path in paths.items()]
+    own = [part for part in own if part.kind != "identity" or part.text.strip() not in _UNWRITTEN]
+    pad_written = None
+    if any(part.kind == "pad" and part.text.strip() for part in own):
+        with contextlib.suppress(OSError):
+            pad_written = date.fromtimestamp((home.root / paths["pad"]).stat().st_mtime)
     own = _fit_all(own, int(budget * _SELF_SHARE), problems)
     room = int(budget * _TOTAL_SHARE) - sum(map(_cost, own))
 
@@ -95,7 +109,7 @@ def compose(home: Home, budget: int = limits.BODY_CHARS, catalogues: bool = True
     for_each = max(min(int(budget * _CATALOGUE_SHARE), left_for_each), min(_LEAST_CATALOGUE_CHARS, room // 4))
     lists = [part for kind in _CATALOGUES if catalogues and (part := _catalogue(home, kind, for_each, problems))]
     pins = _fit_pins(pins, room - sum(map(_cost, lists)), problems)
-    return Composition([*own, *pins, *lists], problems)
+    return Composition([*own, *pins, *lists], problems, pad_written)
 
 
 def self_paths(home: Home) -> dict[str, str]:

@@ -29,6 +29,7 @@ class Molt:
     """`path` is relative to the home.
 
     A host's summary of a conversation has a hash of its key in `compacted`. If it `went_on`, that is no handover.
+    `after_turn` is the id of the newest turn at the time.
     """
 
     path: str
@@ -38,6 +39,7 @@ class Molt:
     identity: str = ""
     compacted: str = ""
     went_on: bool = False
+    after_turn: str = ""
 
 
 class Journal:
@@ -64,7 +66,8 @@ class Journal:
         sections = {title: text for title, _, text in _SECTION.findall(rest)}
         when = _exact_time(path, parse_time(fields.get("date")))
         pad, identity = sections.get("Pad", ""), sections.get("Identity", "")
-        return Molt(path, when, summary.strip(), pad, identity, str(fields.get("compacted", "")), "went_on" in fields)
+        compacted, after_turn = (str(fields.get(name, "")) for name in ("compacted", "after_turn"))
+        return Molt(path, when, summary.strip(), pad, identity, compacted, "went_on" in fields, after_turn)
 
     def latest(self) -> str | None:
         """The newest entry's path. The folder is listed again only after it has changed."""
@@ -80,7 +83,7 @@ class Journal:
             self._newest = (signature if reliable else None, newest)
         return newest[0] if newest else None
 
-    def write(self, summary: str, compacted: str = "") -> tuple[Molt, int]:
+    def write(self, summary: str, compacted: str = "", after_turn: str = "") -> tuple[Molt, int]:
         """The new entry, and how many credentials were masked in it. `compacted` is a conversation's key."""
         require_text("summary", summary, limits.SUMMARY_CHARS)
         self._home.writer.require_writable()
@@ -94,13 +97,14 @@ class Journal:
         file = self._folder / f"{now:{_NAME_TIME}}-{os.urandom(2).hex()}.md"
         fields = f"date: {when.isoformat(timespec='seconds')}\n"
         fields += f"compacted: {stable_id(compacted)}\n" if compacted else ""
+        fields += f"after_turn: '{after_turn}'\n" if after_turn else ""
         data = (
             f"---\n{fields}---\n\n{summary}\n\n{layout.JOURNAL_SELF}\n\n"
             f"## Identity\n\n{fenced(identity)}\n\n## Pad\n\n{fenced(pad)}\n"
         ).encode(errors="replace")
         self._home.writer.change(file, lambda _: data)
         self._home.log_change("context molt")
-        return Molt(self._home.relative(file), when, summary, pad, identity), secrets
+        return Molt(self._home.relative(file), when, summary, pad, identity, after_turn=after_turn), secrets
 
     def note_that_it_went_on(self, conversation: str) -> None:
         """Call it for each turn. If the newest entry is this conversation's compaction, it gets `went_on`."""

@@ -9,17 +9,19 @@ from soul_mcp.context import notification
 from soul_mcp.context.agenda import ShownAgenda, fit_agenda
 from soul_mcp.context.catalogues import unreadable
 from soul_mcp.context.compose import Composition, compose, self_paths
+from soul_mcp.context.handover import Handover, handover
 from soul_mcp.context.journal import Journal, Molt
-from soul_mcp.context.wake import LastMolt, Wake, fit_wake
+from soul_mcp.context.observations import Observation, Observations
+from soul_mcp.context.wake import Wake, fit_wake
 from soul_mcp.exceptions import SoulError
 from soul_mcp.memory.place import ALL_PROJECTS
 from soul_mcp.memory.profile import PROFILE_CHARS, Profile
 from soul_mcp.memory.quoting import shortened
 from soul_mcp.memory.service import Memory
-from soul_mcp.search import Hit, Problem
+from soul_mcp.memory.turns import HOOK_SOURCES
+from soul_mcp.search import Hit, Problem, Search
 from soul_mcp.store import privacy
 from soul_mcp.store.home import Home
-from soul_mcp.store.secrets import masked
 from soul_mcp.store.state import Json
 
 _MEMORIES = 8
@@ -43,9 +45,9 @@ class Molted:
 
 
 class Context:
-    def __init__(self, home: Home, memory: Memory) -> None:
-        self._home = home
-        self._memory = memory
+    def __init__(self, home: Home, memory: Memory, search: Search) -> None:
+        self._home, self._memory, self._search = home, memory, search
+        self._observations = Observations(home, memory, search)
         self.journal = Journal(home)
         self._lock = threading.RLock()
         self._text: str | None = None
@@ -74,28 +76,49 @@ class Context:
         """`history` is the last molt and the last conversation, which a host that has just compacted knows already.
 
         `conversation` is the caller's own, which is never given as the last one. After /clear, only the `cleared`
-        conversation can be. An outside edit is told of a few times, and a `preview` is not one of them.
+        conversation can be. Outside edits and observations are told a few times, and a `preview` is not one of them.
         """
         problems: list[Problem] = []
-        last = self._last_molt(problems) if history else None
-        wake = self._gather(last, (topic or "").strip(), problems, budget)
+        account = self._handover(self._last_molt(problems), conversation, cleared) if history else Handover()
+        wake = self._gather(account, (topic or "").strip(), problems, budget)
         if history:
-            # If the memory cannot be read, the wake names that already.
-            with contextlib.suppress(SoulError):
-                record = self._memory.record
-                talk = record.last_conversation(last.when if last else None, without=conversation, only=cleared)
-                wake = replace(wake, last_conversation=talk)
+            wake = replace(wake, observations=self._observations.noticed(wake.composition, wake.profile, for_wake=True))
         with contextlib.suppress(SoulError):
-            outside = self._memory.outside.problems(for_wake=True)
-            wake = replace(wake, problems=[*outside, *wake.problems])
-            if outside and not preview:
-                self._memory.outside.count_as_told()
+            wake = replace(wake, problems=[*self._memory.outside.problems(for_wake=True), *wake.problems])
+        if not preview:
+            self.count_as_told(wake.observations)
         return fit_wake(wake, budget)
 
+    def count_as_told(self, observations: list[Observation]) -> None:
+        """Note that a wake has reached the agent. If this fails, what it told is only told again."""
+        with contextlib.suppress(SoulError):
+            self._memory.outside.count_as_told()
+            self._observations.count_as_told(observations)
+
+    def observations(self) -> list[Observation]:
+        """Those that have not been dismissed, however often wake has told them."""
+        composition = compose(self._home, catalogues=False)
+        return self._observations.noticed(composition, self._profile_or_empty(limits.BODY_CHARS, []), for_wake=False)
+
+    def dismiss_observations(self) -> bool:
+        """Silence the present ones. False if there were none."""
+        self._observations.dismiss(present := self.observations())
+        return bool(present)
+
     def molt(self, summary: str, budget: int = limits.BODY_CHARS) -> Molted:
-        entry, secrets = self.journal.write(summary)
-        wake = self._gather(entry, "", [], budget)
+        entry, secrets = self.write_molt(summary)
+        wake = self._gather(self._handover(entry), "", [], budget)
         return Molted(entry.path, secrets, fit_wake(wake, budget - limits.size(entry.path)))
+
+    def write_molt(self, summary: str, compacted: str = "") -> tuple[Molt, int]:
+        """As `Journal.write`, noting which turns came before it."""
+        newest = ""
+        with contextlib.suppress(SoulError):
+            newest = "".join(turn.id for turn in self._search.recent((self._home.project_name,), 1, HOOK_SOURCES))
+        return self.journal.write(summary, compacted, newest)
+
+    def _handover(self, molt: Molt | None, own: str = "", cleared: str | None = None) -> Handover:
+        return handover(self._memory, self._search, self._home.project_name, molt, own, cleared)
 
     def _compose(self, budget: int, profile: Profile, agenda: ShownAgenda) -> Composition:
         with self._lock:
@@ -103,13 +126,13 @@ class Context:
             self._text = composition.text
             return composition
 
-    def _gather(self, last: Molt | None, topic: str, problems: list[Problem], budget: int) -> Wake:
+    def _gather(self, account: Handover, topic: str, problems: list[Problem], budget: int) -> Wake:
         """Each fault becomes a problem. Nothing is raised, since a molt has been written by now."""
         home = self._home
         profile = self._profile_or_empty(budget, problems)
         agenda = self._agenda(budget)
         composition = self._compose(budget, profile, agenda)
-        carried = composition.whole_paths | ({last.path} if last else set())
+        carried = composition.whole_paths | {account.molt.path if account.molt else account.overtaken}
         recent, related = self._memories(topic, carried, problems)
         recent = [hit for hit in recent if all(hit.id != item.hit.id for item in agenda.items)]
         voices = self._notification(problems)
@@ -124,7 +147,9 @@ class Context:
             profile=profile,
             agenda=agenda,
             other_projects=[name for name in home.projects() if name != home.project_name],
-            last_molt=self._as_last_molt(last, [*recent, *related]) if last else None,
+            last_molt=account.molt,
+            last_conversation=account.conversation,
+            overtaken_molt=account.overtaken,
             recent=[shortened(hit, _RECENT_CHARS) for hit in recent],
             related=[shortened(hit, _RELATED_CHARS) for hit in related] if topic else None,
             notification=voices,
@@ -138,13 +163,6 @@ class Context:
         with contextlib.suppress(SoulError):
             problems += self._memory.sync_conflicts()
         return problems
-
-    def _as_last_molt(self, molt: Molt, memories: list[Hit]) -> LastMolt:
-        when = molt.when
-        outdated = when is not None and (
-            self._memory.was_written_since(when) or any(hit.when and hit.when > when for hit in memories)
-        )
-        return LastMolt(molt.path, when, masked(molt.summary), outdated=outdated)
 
     def _last_molt(self, problems: list[Problem]) -> Molt | None:
         path = self.journal.latest()

@@ -1,24 +1,24 @@
 """What a conversation starts with, and how that is fitted to a budget."""
 
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 
 from soul_mcp.context import notification
 from soul_mcp.context.agenda import ShownAgenda
 from soul_mcp.context.compose import Composition
+from soul_mcp.context.handover import LastConversation, LastMolt, dated
+from soul_mcp.context.observations import Observation
 from soul_mcp.context.pieces import leading, shares
 from soul_mcp.limits import size
 from soul_mcp.memory.profile import Profile
 from soul_mcp.memory.quoting import both_ends, state_of
-from soul_mcp.memory.record import LastConversation
 from soul_mcp.search import Hit, Problem
 from soul_mcp.store.state import Json
 
 # What the keys, dates and counts take once a way in has written them out.
-_FRAME_CHARS = 320
+_FRAME_CHARS = 380
 _HIT_CHARS = 80
-_SUMMARY_FRAME_CHARS = 140
-_CONVERSATION_FRAME_CHARS = 90
+_SUMMARY_FRAME_CHARS = 160
+_CONVERSATION_FRAME_CHARS = 110
 _PROBLEM_CHARS = 30
 # The most of a budget that each of these lists may take.
 _PROBLEM_SHARE = 0.1
@@ -27,17 +27,6 @@ _PROJECT_SHARE = 0.025
 _HISTORY_SHARE = 0.7
 
 OUTDATED_SUMMARY = "Memories were stored after this summary. Where they differ from it, they are right."
-
-
-@dataclass(frozen=True)
-class LastMolt:
-    """`cut` says that the middle of the summary is left out. `outdated` says that memories were stored after it."""
-
-    path: str
-    when: datetime | None
-    summary: str
-    cut: bool = False
-    outdated: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,6 +41,8 @@ class Wake:
     agenda: ShownAgenda = field(default_factory=ShownAgenda)
     last_molt: LastMolt | None = None
     last_conversation: LastConversation | None = None
+    overtaken_molt: str = ""
+    observations: list[Observation] = field(default_factory=list)
     recent: list[Hit] = field(default_factory=list)
     related: list[Hit] | None = None
     notification: Json | None = None
@@ -59,6 +50,11 @@ class Wake:
     more_projects: int = 0
     more_memories: int = 0
     more_problems: int = 0
+
+    @property
+    def pad_written(self) -> str:
+        written = self.composition.pad_written
+        return dated(written) if written else ""
 
     @property
     def ids(self) -> set[str]:
@@ -77,6 +73,7 @@ def fit_wake(wake: Wake, budget: int) -> Wake:
     """Shorten `wake` to `budget` characters. Its composition, profile and agenda have been fitted already."""
     projects = leading(wake.other_projects, int(budget * _PROJECT_SHARE))
     taken = size([wake.composition.text, wake.project, wake.pad_path, projects]) + wake.profile.characters
+    taken += size([wake.overtaken_molt, wake.pad_written, *map(str, wake.observations)])
     room = budget - taken - wake.agenda.characters - _FRAME_CHARS
     problems = leading(leading_problems(wake.problems, budget), room, _problem_cost)
     room -= sum(map(_problem_cost, problems))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from soul_mcp import limits
@@ -10,6 +10,7 @@ from soul_mcp.app import Services
 from soul_mcp.context import notification
 from soul_mcp.context.agenda import ShownAgenda, fitted, render_agenda
 from soul_mcp.context.compose import self_paths
+from soul_mcp.context.observations import Observation
 from soul_mcp.context.render import render_wake
 from soul_mcp.context.wake import Wake
 from soul_mcp.hooks.event import Event, Kind
@@ -53,6 +54,7 @@ class Answer:
     # Whether `text` holds a wake, after which nothing that was given earlier counts.
     wakes: bool = False
     notification_id: str = ""
+    observations: list[Observation] = field(default_factory=list)
 
 
 def answer(services: Services, event: Event, seen: set[str]) -> Answer:
@@ -97,12 +99,15 @@ def _wake(services: Services, event: Event, cap: int) -> Answer:
             cleared=event.cleared,
             preview=True,
         )
+        if event.unattended:
+            # Nobody is there to be asked.
+            wake = replace(wake, observations=[])
         gives = _HAS_WAKE | _compaction_mark(event) | marks([*wake.ids, *wake.paths])
         gives |= _day_marks(wake.agenda.items)
         for text in _texts_in(wake):
             gives |= marks_of_text(text)
         notification_id = wake.notification["id"] if wake.notification else ""
-        return Answer(_AWAKE + render_wake(wake, room), gives, wakes=True, notification_id=notification_id)
+        return Answer(_AWAKE + render_wake(wake, room), gives, True, notification_id, wake.observations)
 
     return _largest_within(cap, within)
 

@@ -24,7 +24,7 @@ def note_shown(services: Services, answer: Answer) -> None:
         if answer.notification_id:
             notification.mark_shown(services.home, answer.notification_id)
         if answer.wakes:
-            services.memory.outside.count_as_told()
+            services.context.count_as_told(answer.observations)
 
 
 def note_prompt(services: Services, event: Event, options: Options) -> bool:
@@ -45,7 +45,7 @@ def store(services: Services, event: Event, options: Options) -> None:
         return
     if event.kind is Kind.COMPACTION and home.withheld.may_summarise(home.project_name, event.conversation, is_off):
         with acting_as(Author(event.host, "The host compacted the conversation.")):
-            services.context.journal.write(both_ends(event.text, limits.SUMMARY_CHARS), event.conversation)
+            services.context.write_molt(both_ends(event.text, limits.SUMMARY_CHARS), event.conversation)
     elif speaker := _SPEAKERS.get(event.kind):
         services.context.journal.note_that_it_went_on(event.conversation)
         if options.capture or options.record:

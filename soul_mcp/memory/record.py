@@ -27,7 +27,6 @@ from soul_mcp.memory.turns import (
     conversation_of,
     is_prompt,
     is_turn,
-    words_of,
 )
 from soul_mcp.search import RECORD_DAYS, Hit, Problem, Scope
 from soul_mcp.store import blocks, disk, entries, layout
@@ -53,22 +52,8 @@ _ID = re.compile(r"[0-9a-f]{12}")
 _COMPARED_TURNS = 8
 # How many of the newest turns `wake` looks at.
 _RECENT_TURNS = 60
-_QUOTED_TURNS = 24
 _MOST_LISTED_TURNS = 500
-_LAST_REQUESTS = 3
 _REQUEST_CHARS = 400
-_ANSWER_CHARS = 1_200
-
-
-@dataclass(frozen=True)
-class LastConversation:
-    """`requests` are its last prompts, oldest first. `answer` is None if the last of them got none."""
-
-    key: str
-    via: str
-    when: datetime
-    requests: list[str]
-    answer: str | None
 
 
 @dataclass(frozen=True)
@@ -227,30 +212,6 @@ class Record:
             with contextlib.suppress(OSError):
                 if file.stat().st_mtime < oldest_receipt:
                     disk.delete(file)
-
-    def last_conversation(
-        self, after: datetime | None = None, without: str = "", only: str | None = None
-    ) -> LastConversation | None:
-        """How this project's last conversation ended, unless that was before `after` or its key is `without`.
-
-        With `only`, it is the conversation of that key or none.
-        """
-        turns = self._newest((self._place.project,), _RECENT_TURNS)
-        turns = [turn for turn in turns if not without or turn.conversation != without]
-        turns = [turn for turn in turns if only is None or (only and turn.conversation == only)]
-        if not turns or not (when := turns[0].when) or (after and self._time_said(turns[0]) < after):
-            return None
-        last = turns[0]
-        own = [turn for turn in turns if conversation_of(turn) == conversation_of(last)]
-        own = self.quotable(self._place.search.get_many([turn.id for turn in own[:_QUOTED_TURNS]]))
-        prompts = [turn for turn in own if words_of(turn, "User")]
-        # "Yes" and "go on" say nothing about where the work stood.
-        prompts = [turn for turn in prompts if is_prompt(turn)] or prompts
-        requests = [both_ends(words_of(turn, "User"), _REQUEST_CHARS) for turn in reversed(prompts[:_LAST_REQUESTS])]
-        answer = both_ends(words_of(own[0], "Assistant"), _ANSWER_CHARS) if own and own[0].id == last.id else ""
-        if not requests and not answer:
-            return None
-        return LastConversation(last.conversation, last.via, when, requests, answer or None)
 
     def newest_turn(self) -> tuple[str, datetime] | None:
         """The id and the time of the last thing said in any conversation that is seen from here."""

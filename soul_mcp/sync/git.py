@@ -141,6 +141,10 @@ class Repository:
         """The bytes of a file of a `Tree`."""
         return int(self._optional("cat-file", "-s", file.split()[1]) or 0)
 
+    def time_changed(self, commit: str, path: str) -> int:
+        """When the last change to a file up to `commit` was committed, or 0."""
+        return int(self._optional("log", "-1", "--no-show-signature", "--format=%at", commit, "--", path) or 0)
+
     def copy_out(self, tree: Tree, paths: Iterable[str], folder: Path) -> None:
         """Write those of `paths` that the tree has into `folder`, as a checkout would."""
         own_index = {"GIT_INDEX_FILE": f"{folder}.index"}

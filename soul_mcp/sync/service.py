@@ -306,6 +306,11 @@ class Sync:
             merger.take_if_unchanged(path)
         if any(map(privacy.is_rule_file, (*changed_there, *changed_here))):
             merger.keep_private(ours, base, theirs)
+        # Wake tells a Pad's age by its file's time, which must not be the time of its arrival.
+        for pad in {path for path in incoming if layout.split_project(path)[1] == layout.PAD} - set(changed_here):
+            with contextlib.suppress(OSError):
+                if written := repository.time_changed(commit, pad):
+                    os.utime(self._root / pad, (written, written))
         # With their versions staged, whatever the home has instead shows as a change, unless it stays here.
         repository.stage_from(theirs, {*changed_there, *absent})
         repository.mark_absent(no_room)

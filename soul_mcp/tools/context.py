@@ -14,8 +14,8 @@ from soul_mcp.tools.rows import brief_row, profile_row
 from soul_mcp.tools.table import Action, Tool
 
 if TYPE_CHECKING:
-    from soul_mcp.context.wake import LastMolt, Wake
-    from soul_mcp.memory.record import LastConversation
+    from soul_mcp.context.handover import LastConversation, LastMolt
+    from soul_mcp.context.wake import Wake
 
 _PROSE = ("context", "last_molt.summary")
 
@@ -83,6 +83,9 @@ def wake_result(wake: "Wake") -> Json:
         more_open=wake.agenda.more_open,
         more_overdue=wake.agenda.more_overdue,
         last_conversation=wake.last_conversation and _last_conversation(wake.last_conversation),
+        overtaken_molt=wake.overtaken_molt,
+        pad_written=wake.pad_written,
+        observations=list(map(str, wake.observations)),
         notification=wake.notification,
         more_projects=wake.more_projects,
         more_memories=wake.more_memories,
@@ -91,16 +94,21 @@ def wake_result(wake: "Wake") -> Json:
 
 
 def _last_molt(last: "LastMolt") -> Json:
+    from soul_mcp.context.handover import age_of
     from soul_mcp.context.wake import OUTDATED_SUMMARY
 
     row = {"path": last.path, "when": last.when and last.when.isoformat(timespec="seconds"), "summary": last.summary}
     cut = last.cut and "files `read` of its path gives the rest"
-    return row | present(cut=cut, outdated=last.outdated and OUTDATED_SUMMARY)
+    return row | present(
+        age=last.when and age_of(last.when.date()), cut=cut, outdated=last.outdated and OUTDATED_SUMMARY
+    )
 
 
 def _last_conversation(last: "LastConversation") -> Json:
-    when = last.when.isoformat(timespec="minutes")
-    return {"host": last.via or None, "when": when, "requests": last.requests, "answer": last.answer}
+    from soul_mcp.context.handover import age_of
+
+    when, age = last.when.isoformat(timespec="minutes"), age_of(last.when.date())
+    return {"host": last.via or None, "when": when, "age": age, "requests": last.requests, "answer": last.answer}
 
 
 TOOL = Tool(

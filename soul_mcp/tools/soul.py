@@ -11,6 +11,7 @@ from soul_mcp.memory.quoting import shortened
 from soul_mcp.store.state import Json
 from soul_mcp.tools import manuals
 from soul_mcp.tools.inputs import Input, Query, string
+from soul_mcp.tools.replies import present
 from soul_mcp.tools.rows import brief_row
 from soul_mcp.tools.table import Action, Tool
 from soul_mcp.voice.results import FLOW_GATE, PROVIDER, Advice
@@ -52,16 +53,18 @@ class ChooseVoice(Input):
 async def inquiry(services: Services, input: Inquiry) -> Json:
     answer = await services.voice.inquiry(input.inquiry)
     sources = [brief_row(shortened(hit, _SOURCE_CHARS)) for hit in answer.sources]
+    noticed = present(observations=answer.observations)
     if isinstance(answer, Advice):
-        return {"voice": answer.text, "sources": sources} | ({"cut_off": True} if answer.cut_off else {})
+        return {"voice": answer.text, "sources": sources, **noticed, **present(cut_off=answer.cut_off)}
     # The brief has the memories' texts already.
     sources = [{key: source[key] for key in ("id", "when", "path")} for source in sources]
     return {
         "status": "disabled",
         "env_var": PROVIDER,
         "message": f"{_WHY_DISABLED[PROVIDER]} Do not retry: answer it yourself, as `brief` describes.",
-        "brief": limits.clip(answer.text, limits.BODY_CHARS - limits.size(sources)),
+        "brief": limits.clip(answer.text, limits.BODY_CHARS - limits.size([sources, noticed])),
         "sources": sources,
+        **noticed,
     }
 
 
@@ -119,7 +122,7 @@ TOOL = Tool(
     "soul",
     "Your inner voice. Consult it when stuck or before a hard choice.",
     Action("inquiry", Inquiry, inquiry, "reflect on a question", prose=("voice", "brief")),
-    Action("flow", Input, flow, "consult past selves in the background; if disabled, do not retry"),
+    Action("flow", Input, flow, "consult past selves; if disabled, do not retry"),
     Action(
         "config",
         Configure,
@@ -134,7 +137,7 @@ TOOL = Tool(
         "set is inner, observer, or custom with a prompt. Send both keys; two nulls read",
         writes=True,
     ),
-    Action("dismiss", Input, dismiss, "clear the notification", writes=True),
+    Action("dismiss", Input, dismiss, "clear notification, observations", writes=True),
     Action("settings", Input, settings),
     manuals.action(_MANUAL),
 )

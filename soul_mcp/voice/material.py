@@ -43,6 +43,10 @@ class Present:
     topic: str
     own_molt: str | None
 
+    @property
+    def observations(self) -> list[str]:
+        return [line for piece in self.of_kind("observations") for line in piece.text.splitlines()]
+
     def of_kind(self, *kinds: str) -> list[Given]:
         return [piece for piece in self.given if piece.kind in kinds]
 
@@ -69,6 +73,8 @@ def gather(home: Home, memory: Memory, context: Context, question: str | None) -
     given += [Given("profile", hit.path, masked(hit.text), hit.id) for hit in profile]
     given += _within_budget([hit for hit in memories if hit.id not in in_profile])
     given.append(Given("activity", "", activity))
+    if noticed := "\n".join(map(str, context.observations())):
+        given.append(Given("observations", "", noticed))
     entries = {hit.id: hit for hit in (*memories, *profile)}
     return Present(given, entries, memories, topic, own_molt.path if own_molt else None)
 

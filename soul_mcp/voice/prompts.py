@@ -28,6 +28,7 @@ _TITLES = {
     "pin": "Pinned file",
     "summary": "Summary",
     "activity": "Recent activity",
+    "observations": "Noticed without a model",
 }
 
 
@@ -70,7 +71,7 @@ def _situation(present: Present) -> list[str]:
     return [
         *map(_section, present.of_kind("pad", "pin", "summary")),
         *_entries("Memories", "memory", present),
-        *map(_section, present.of_kind("activity")),
+        *map(_section, present.of_kind("activity", "observations")),
     ]
 
 

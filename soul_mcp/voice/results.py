@@ -17,6 +17,7 @@ class Advice:
     text: str
     cut_off: bool
     sources: list["Hit"]
+    observations: list[str]
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Brief:
 
     text: str
     sources: list["Hit"]
+    observations: list[str]
 
 
 @dataclass(frozen=True)

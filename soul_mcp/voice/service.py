@@ -40,12 +40,12 @@ class Voice:
         instruction = (await asyncio.to_thread(self.settings)).instruction
         present = await asyncio.to_thread(material.gather, self._home, self._memory, self._context, question)
         if self._model is None:
-            return Brief(prompts.brief(instruction, present), present.memories)
+            return Brief(prompts.brief(instruction, present), present.memories, present.observations)
         request = prompts.for_present_self(instruction, present, question)
         [answer] = await consult(self._home, self._model, "inquiry", question, [request])
         if answer.text is None:
             raise SoulProviderError(answer.error)
-        return Advice(answer.text, answer.cut_off, present.memories)
+        return Advice(answer.text, answer.cut_off, present.memories, present.observations)
 
     async def start_flow(self) -> Disabled | None:
         if self.flow_runner is None or self._model is None:
@@ -83,8 +83,8 @@ class Voice:
         return chosen, secrets
 
     def dismiss(self) -> bool:
-        """Clear the notification. False if there was none."""
-        return notification.dismiss(self._home)
+        """Clear the notification and silence the present observations. False if there was neither."""
+        return notification.dismiss(self._home) | self._context.dismiss_observations()
 
     def take_notification(self) -> Json | None:
         return self._inbox.take()

@@ -12,7 +12,6 @@ from soul_mcp.config import Config
 from soul_mcp.context import notification
 from soul_mcp.context.journal import Journal
 from soul_mcp.context.render import render_wake
-from soul_mcp.context.service import Context
 from soul_mcp.store import layout
 from soul_mcp.store.home import Home
 from soul_mcp.tools.context import wake_result
@@ -191,7 +190,7 @@ def test_wake_brings_recent_memories_and_those_on_the_topic(home):
     assert [hit["text"] for hit in woken["recent"]] == [f"Errand {number} is done." for number in range(11, 3, -1)]
     with App(Config.load(str(home))) as app:
         rendered = render_wake(app.services.context.wake("walrus cluster"))
-    assert all(text in rendered for text in (old, "runs in Lyon", "Errand 11", "# Identity"))
+    assert all(text in rendered for text in (old, "runs in Lyon", "Errand 11", "# Pad"))
 
 
 def test_two_repositories_share_only_the_identity(home, tmp_path):
@@ -214,9 +213,8 @@ def test_two_repositories_share_only_the_identity(home, tmp_path):
 
 def test_a_result_never_passes_its_budget(home):
     config = Config.load(str(home))
-    opened = Home.open(config)
-    memory = App(config).services.memory
-    context = Context(opened, memory)
+    services = App(config).services
+    opened, memory, context = services.home, services.memory, services.context
     for number in range(12):
         memory.remember(f"walrus {number} " + '"quoted"\n' * 100)
         memory.remember(f"Rule {number}: " + '"keep"\n' * 70, always=True)
@@ -235,7 +233,8 @@ def test_a_result_never_passes_its_budget(home):
         results = [{"journal": molted.journal, **wake_result(molted.wake)}, wake_result(woken)]
         assert context.rebuild(budget).text == woken.composition.text
         assert all(len(limits.to_json(result)) <= budget for result in results)
-        assert all("# Identity" in result["context"] and "# Pad" in result["context"] for result in results)
+        assert all("# Pad" in result["context"] for result in results)
+        assert all(("# Identity" in result["context"]) == bool(identity.strip()) for result in results)
         assert len(render_wake(woken)) <= budget
 
     try:

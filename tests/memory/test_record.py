@@ -70,10 +70,11 @@ def test_the_last_conversation_has_its_last_requests_and_its_answer(home, record
     asked = [f"Request {number}." for number in range(5)]
     record(home, *asked, "ok, go on", "Assistant: " + "Detail. " * 900 + "Next: the wishlist.", host="codex")
     record(home, "Another project's talk.", project=tmp_path, conversation="other")
-    last = recorded.last_conversation()
+    context = App(Config.load(str(home))).services.context
+    last = context.wake().last_conversation
     assert (last.via, last.requests) == ("codex", asked[-3:])
     assert last.answer.endswith("Next: the wishlist.") and len(last.answer) <= 1_200
-    earlier = recorded.last_conversation(without="chat")
+    earlier = context.wake(conversation="chat").last_conversation
     assert (earlier.requests, earlier.answer) == (["Ship gift cards."], None)
     assert [(one.first.conversation, one.turns) for one in recorded.conversations(("",))[0]] == [
         ("chat", 7),

@@ -1,0 +1,133 @@
+"""The one account of where the work stands: the last molt, or else how the last conversation ended."""
+
+import contextlib
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from itertools import takewhile
+
+from soul_mcp.context.journal import Molt
+from soul_mcp.exceptions import SoulError
+from soul_mcp.memory.quoting import both_ends
+from soul_mcp.memory.service import Memory
+from soul_mcp.memory.turns import HOOK_SOURCES, conversation_of, is_prompt, words_of
+from soul_mcp.search import FACTS, Hit, Search
+from soul_mcp.store.secrets import masked
+
+_LOOKED_AT_TURNS = 60
+_LAST_REQUESTS = 3
+_REQUEST_CHARS = 400
+_ANSWER_CHARS = 1_200
+# After "thanks" or "ok", a shorter answer than this is taken for a courtesy.
+_COURTESY_CHARS = 80
+# Where no turns are kept, facts are the only sign of later work. Those of the next few days only add to a molt.
+_MOLT_HOLDS = timedelta(days=7)
+
+
+@dataclass(frozen=True)
+class LastMolt:
+    """`cut` says that the middle of the summary is left out. `outdated` says that memories were stored after it."""
+
+    path: str
+    when: datetime | None
+    summary: str
+    cut: bool = False
+    outdated: bool = False
+
+
+@dataclass(frozen=True)
+class LastConversation:
+    """`requests` are its last prompts, oldest first. `answer` is None if the last of them got none."""
+
+    via: str
+    when: datetime
+    requests: list[str]
+    answer: str | None
+
+
+@dataclass(frozen=True)
+class Handover:
+    """It has a molt or a conversation, never both. `overtaken` is the path of a molt that work has gone on from."""
+
+    molt: LastMolt | None = None
+    conversation: LastConversation | None = None
+    overtaken: str = ""
+
+
+def handover(
+    memory: Memory, search: Search, project: str, molt: Molt | None, own: str = "", cleared: str | None = None
+) -> Handover:
+    """The conversation `own` is never the last one. After /clear, only the `cleared` one can be."""
+    turns: list[Hit] = []
+    facts: list[Hit] = []
+    # If the memory cannot be read, the wake names that already.
+    with contextlib.suppress(SoulError):
+        memory.record.expire()
+        turns = search.recent((project,), _LOOKED_AT_TURNS, HOOK_SOURCES)
+        facts = search.recent((project,), 1, FACTS)
+    molted = molt.when if molt else None
+    if molt and molted:
+        # A turn's time has no seconds, so within the molt's own minute the order decides.
+        minute = molted.replace(second=0, microsecond=0)
+        turns = list(takewhile(lambda turn: turn.id != molt.after_turn and (turn.when or minute) >= minute, turns))
+    if cleared is not None:
+        turns = [turn for turn in turns if cleared and turn.conversation == cleared]
+    stored = [fact.when - molted for fact in facts if molted and fact.when]
+    if molt and not any(map(_is_request, turns)) and all(after < _MOLT_HOLDS for after in stored):
+        outdated = molted is not None and (
+            memory.was_written_since(molted) or any(after > timedelta() for after in stored)
+        )
+        return Handover(LastMolt(molt.path, molted, masked(molt.summary), outdated=outdated))
+    conversation = None
+    with contextlib.suppress(SoulError):
+        conversation = _last_conversation(
+            memory, search, [turn for turn in turns if not own or turn.conversation != own]
+        )
+    return Handover(None, conversation, molt.path if molt else "")
+
+
+def last_worked(search: Search, project: str) -> date | None:
+    """The last day on which something was said, stored or summed up in a project."""
+    newest = [*search.recent((project,), 1, (*HOOK_SOURCES, *FACTS)), *search.recent_molts(project, 1)]
+    return max((hit.when.date() for hit in newest if hit.when), default=None)
+
+
+def age_of(day: date) -> str:
+    """A model cannot be trusted to work this out from a date."""
+    days = (date.today() - day).days
+    return "today" if days < 1 else "yesterday" if days == 1 else f"{days} days ago"
+
+
+def dated(day: date) -> str:
+    return f"{day}, {age_of(day)}"
+
+
+def _last_conversation(memory: Memory, search: Search, turns: list[Hit]) -> LastConversation | None:
+    """`turns` are newest first. A conversation of greetings alone is passed over."""
+    newest = next(filter(_is_request, turns), None)
+    if newest is None:
+        return None
+    own = [turn for turn in turns if conversation_of(turn) == conversation_of(newest)]
+    own = own[next(place for place in range(len(own)) if not _is_courtesy(own, place)) :]
+    last = own[0]
+    wanted = [turn.id for turn in own if turn is last or _is_request(turn)][: 4 * _LAST_REQUESTS]
+    own = memory.record.quotable(search.get_many(wanted))
+    requests = [both_ends(words_of(turn, "User"), _REQUEST_CHARS) for turn in own if _is_request(turn)]
+    answer = both_ends(words_of(own[0], "Assistant"), _ANSWER_CHARS) if own and own[0].id == last.id else ""
+    if not last.when or not (requests or answer):
+        return None
+    return LastConversation(last.via, last.when, requests[:_LAST_REQUESTS][::-1], answer or None)
+
+
+def _is_request(turn: Hit) -> bool:
+    """Whether the person said this, and it is more than "thanks" or "go on"."""
+    return bool(words_of(turn, "User")) and is_prompt(turn)
+
+
+def _is_courtesy(turns: list[Hit], place: int) -> bool:
+    """Whether a turn is a "thanks", or the short reply to one. What follows a "yes" to a question is of substance."""
+    turn, *earlier = turns[place : place + 3]
+    if words_of(turn, "User"):
+        return not is_prompt(turn)
+    if len(turn.text) > _COURTESY_CHARS or not earlier or not words_of(earlier[0], "User") or is_prompt(earlier[0]):
+        return False
+    return not earlier[-1].text.endswith(("?", "？"))
