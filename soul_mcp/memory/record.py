@@ -141,8 +141,8 @@ class Record:
             for old, new in self._place.search.replaced_since(since)
         )
         # Which entries of the trash have been put back takes longer to tell, and seldom matters.
-        if repeating(map(Retired.of_forgotten, writer.trash.stored())) - hidden:
-            hidden |= repeating(map(Retired.of_forgotten, writer.trash.forgotten()))
+        if repeating(Retired.among(writer.trash.stored())) - hidden:
+            hidden |= repeating(Retired.among(writer.trash.forgotten()))
         return [hit for hit in hits if hit.id not in hidden or not is_turn(hit)]
 
     def mark_repeats(self) -> None:
@@ -155,12 +155,14 @@ class Record:
         steps, done = {gone.step for gone in writer.trash.stored()}, set(marked.read_or_empty().get("steps", ()))
         if steps <= done:
             return
-        for gone in writer.trash.forgotten():
-            if gone.step not in done and (query := gone.text[: limits.QUERY_CHARS]):
-                found = self._place.search.find(query, Scope(None, only_turns=True), limits.HITS).hits
-                repeats = {turn.id for turn in found if Retired.of_forgotten(gone).is_repeated_by(turn)}
-                for turn_id in filter(_ID.fullmatch, repeats | set(gone.entry.source.split())):
-                    disk.replace(writer.root / UNQUOTED / turn_id, b"")
+        for gone in Retired.among(gone for gone in writer.trash.forgotten() if gone.step not in done and gone.text):
+            query = masked(gone.entry.text)[: limits.QUERY_CHARS]
+            found = self._place.search.find(query, Scope(None, only_turns=True), limits.HITS)
+            repeats = {turn.id for turn in found.hits if gone.is_repeated_by(turn)}
+            for turn_id in filter(_ID.fullmatch, repeats | set(gone.entry.source.split())):
+                disk.replace(writer.root / UNQUOTED / turn_id, b"")
+            # While the index is behind, the next call looks again.
+            steps = steps if found.complete else done
         marked.write({"steps": sorted(steps)})
 
     def problems(self) -> list[Problem]:

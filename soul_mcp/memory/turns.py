@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
@@ -52,8 +53,11 @@ class Retired(NamedTuple):
     successor: str = ""
 
     @classmethod
-    def of_forgotten(cls, gone: Forgotten) -> "Retired":
-        return cls(gone.entry, layout.split_project(gone.path)[0], parse_time(gone.when))
+    def among(cls, trash: Iterable[Forgotten]) -> Iterator["Retired"]:
+        """Imported chats are passed over. They are forgotten by the thousand, and no turn here was said about them."""
+        for gone in trash:
+            if not (layout.is_import(gone.path) and " conversation=" in gone.block):
+                yield cls(gone.entry, layout.split_project(gone.path)[0], parse_time(gone.when))
 
     def is_repeated_by(self, turn: Hit) -> bool:
         """A guess, which may only keep the turn out of a reply that nobody asked for."""
