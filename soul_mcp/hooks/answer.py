@@ -18,7 +18,7 @@ from soul_mcp.hooks.seen import LOST_WAKE, marks, marks_of_text
 from soul_mcp.memory.agenda import Item
 from soul_mcp.memory.quoting import quoted, quoted_profile
 from soul_mcp.memory.turns import HOOK_SOURCES, words_of
-from soul_mcp.search import Hit, is_steering
+from soul_mcp.search import Hit, is_steering, telling
 
 if TYPE_CHECKING:
     from soul_mcp.memory.service import Memory
@@ -182,15 +182,16 @@ def _new_among(hits: list[Hit], seen: set[str]) -> list[Hit]:
     new = []
     for hit in hits:
         is_known = bool(marks([hit.id, hit.path]) & known) or marks_of_text(hit.text) <= known
-        if not is_known and not _is_only_a_question(hit):
+        if not is_known and not _is_only_a_request(hit):
             new.append(hit)
             known |= _marks_of(hit)
     return new
 
 
-def _is_only_a_question(hit: Hit) -> bool:
-    """An earlier asking of a question is its best match, and holds no answer."""
-    return hit.origin in HOOK_SOURCES and bool(_ONE_QUESTION.fullmatch(words_of(hit, "User")))
+def _is_only_a_request(hit: Hit) -> bool:
+    """An earlier asking for the same thing is a prompt's best match, and holds no answer."""
+    words = words_of(hit, "User") if hit.origin in HOOK_SOURCES else ""
+    return bool(words) and (hit.tells < telling.MAY_TELL or bool(_ONE_QUESTION.fullmatch(words)))
 
 
 def _marks_of(hit: Hit) -> set[str]:

@@ -29,7 +29,7 @@ def quoted(hits: "Sequence[Hit]", budget: int) -> str:
     """A line for each hit, in at most `budget` characters. Long texts are cut before any hit is left out."""
     lines: list[str] = []
     for position, hit in enumerate(hits):
-        label = f"- {hit.when.date() if hit.when else 'undated'}, {quote(hit.path)}, id {hit.id}{state_of(hit)}: "
+        label = label_of(hit)
         equal_share = budget // (len(hits) - position)
         reserved = sum(min(len(later.text) + _LABEL_CHARS, equal_share) for later in hits[position + 1 :])
         room = min(max(budget - reserved - len(label), _LEAST_TEXT_CHARS), budget - len(label) - 1)
@@ -38,6 +38,13 @@ def quoted(hits: "Sequence[Hit]", budget: int) -> str:
         lines.append(label + _quote_within(hit.text, room))
         budget -= len(lines[-1]) + 1
     return "\n".join(lines)
+
+
+def label_of(hit: "Hit") -> str:
+    """The start of a hit's line. An entry is known by its id, so only a note's path is worth its room."""
+    place = quote(hit.path) if hit.kind != "entry" else hit.project and f"in {hit.project}"
+    parts = (str(hit.when.date()) if hit.when else "undated", place, f"id {hit.id}{state_of(hit)}")
+    return f"- {', '.join(filter(None, parts))}: "
 
 
 def state_of(hit: "Hit") -> str:
