@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date, datetime, time
 from itertools import pairwise
 from typing import Any
 from urllib.parse import quote, unquote
@@ -15,9 +15,9 @@ from soul_mcp.store.dates import (
     WrittenDate,
     date_at_start,
     day_comes_first,
+    day_of,
     localize,
     parse_day_or_time,
-    parse_time,
     stamp,
 )
 from soul_mcp.store.text import decode
@@ -34,6 +34,7 @@ _TEXT_FIELDS = ("origin", "via", "conversation", "title", "batch", "source", "qu
 # Fields that are written only when they are true.
 _MARKS = ("open", "finding", "unattended", "pasted", "follows")
 _DATE_FIELDS = ("due", "until", "done", "stored")
+_TRUTHS = {"yes": True, "true": True, "no": False, "false": False}
 
 _OUR_HEADING = re.compile(r"## (\d{4}-\d\d-\d\d \d\d:\d\d) (?=<!-- id=)", re.A)
 _FIELDS = re.compile(r"<!--(?= id=)(.*?)(?:-->|$)")
@@ -116,9 +117,9 @@ class Entry:
         return self.when == old.when or (self.when < old.when and self.when.date() == old.when.date())
 
 
-def takes_over_at(time: float, stored: datetime | None, old_time: float) -> float:
-    """When a replacement starts to count: at its own `time`, or at once if it moves an event that was yet to happen."""
-    return stored.timestamp() if stored and stored.timestamp() < old_time else time
+def takes_over_at(new_time: float, stored: datetime | None, old_time: float) -> float:
+    """When a replacement starts to count: at its own time, or at once if it moves an event that was yet to happen."""
+    return stored.timestamp() if stored and stored.timestamp() < old_time else new_time
 
 
 def split_speaker(text: str) -> tuple[str, str]:
@@ -170,20 +171,35 @@ def read_fields(words: str) -> dict[str, Any]:
     """The reverse of `other_fields`: arguments for `Entry`. A date that cannot be read is left out."""
     fields = _split_fields(words)
     values: dict[str, Any] = {name: unquote(fields[name]) for name in _TEXT_FIELDS if name in fields}
-    values |= {name: fields[name] != "no" for name in _MARKS if name in fields}
+    values |= {name: _truth(fields[name]) is not False for name in _MARKS if name in fields}
     values["replaces"] = tuple(filter(None, fields.get("replaces", "").split(",")))
-    values["always"] = {"yes": True, "no": False}.get(fields.get("always", ""))
-    if "due" in fields:
-        values["due"] = parse_day_or_time(fields["due"])
+    values["always"] = _truth(fields["always"]) if "always" in fields else None
+    for name in _DATE_FIELDS:
+        if name in fields and (when := parse_day_or_time(fields[name]) or _typed_date(name, words)):
+            is_moment = name in ("done", "stored") and not isinstance(when, datetime)
+            values[name] = localize(datetime.combine(when, time.min)) if is_moment else when
+    if "until" in values:
+        values["until"] = day_of(values["until"])
+    if "due" in fields and "due" not in values:
         # A slip in a date that was typed by hand must not close the to-do.
-        values["open"] = values.get("open", False) or not values["due"]
-    if "until" in fields:
-        values["until"] = parse_day_or_time(fields["until"].partition("T")[0])
-    return values | {name: parse_time(fields[name]) for name in ("done", "stored") if name in fields}
+        values["open"] = True
+    return values
+
+
+def _truth(value: str) -> bool | None:
+    return _TRUTHS.get(value.strip("\"'“”").lower())
+
+
+def _typed_date(name: str, words: str) -> date | None:
+    """A field's date as people type it, even with spaces or in quotes. None if day and month could be swapped."""
+    found = date_at_start(re.split(rf"(?i)(?<!\S){name}\b=?", words, maxsplit=1)[-1])
+    if not found or found.is_ambiguous:
+        return None
+    return localize(found.when) if found.has_time else found.when.date()
 
 
 def _split_fields(words: str) -> dict[str, str]:
-    return {name: value for name, _, value in (word.partition("=") for word in words.split())}
+    return {name.lower(): value for name, _, value in (word.partition("=") for word in words.split())}
 
 
 def text_fields(entry: Entry) -> list[str]:
@@ -295,12 +311,16 @@ def parse_block(block: bytes, name: object = "An entry", day_first: bool | None 
         body = _unescaped(body)
     if not body:
         return None
+    when, values = when and _in_zone(when, fields.get("tz", "")), read_fields(comment)
+    if "done" in fields and "done" not in values and _truth(fields["done"]) is not False:
+        # It was ticked off by hand, without a date.
+        values["done"] = when
     return Entry(
         id=fields["id"] if _VALID_ID.fullmatch(fields.get("id", "")) else _id_from_words(text),
         text=body,
-        when=when and _in_zone(when, fields.get("tz", "")),
+        when=when,
         tags=tuple(unquote(tag) for tag in fields.get("tags", "").split(",") if tag),
-        **read_fields(comment),
+        **values,
     )
 
 

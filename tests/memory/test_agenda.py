@@ -209,6 +209,28 @@ def test_the_page_can_change_a_date_in_place(shared, home):
     assert agenda.set_until(gate.id, date(2024, 6, 1)).is_expired and not agenda.coming().others
 
 
+@pytest.mark.parametrize(
+    ("typed", "read"),
+    [
+        *((f"due={due}", {"due": "2030-03-14", "open": True}) for due in ("2030-3-14", "14.03.2030", '"2030-03-14"')),
+        ("Due=March 14, 2030 tags=x", {"due": "2030-03-14", "open": True}),
+        *((due, {"open": True}) for due in ("due=03/04/2030", "due=soon", "open", "open=True", "open done=no")),
+        *((f"open=yes {done}", {"done": "2024-05-01"}) for done in ("done", "done=yes", "done=x")),
+        ("open=yes done_note=late done=2.6.2024", {"done": "2024-05-01"}),
+        ("open=yes done_note=late done=14/6/2024", {"done": "2024-06-14"}),
+        ("until=31.12.2024", {"until": "2024-12-31", "expired": True}),
+        ("open=false", {}),
+    ],
+)
+def test_fields_as_people_type_them(soul, home, typed, read):
+    put(home / "MEMORY.md", f"## 2024-05-01 10:00 <!-- id=gate {typed} -->\nFix the gate.\n")
+    (row,) = soul.ok("memory", "list")["entries"]
+    shown = {name: row[name] for name in ("due", "open", "done", "until", "expired") if name in row}
+    assert {name: value is True or value[:10] for name, value in shown.items()} == read
+    soul.ok("memory", "done", id="gate", reopen=True)
+    assert soul.ok("memory", "list", open=True)["total"] == ("expired" not in read)
+
+
 def test_the_command_line(home):
     gate = run("remember", "Fix the gate.", "--open", "--home", home).stdout.strip()
     run("remember", "Pay.", "--due", "yesterday", "--until", "in 2 weeks", "--home", home)
