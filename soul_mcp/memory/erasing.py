@@ -10,13 +10,14 @@ from functools import partial
 from urllib.parse import unquote
 
 from soul_mcp.exceptions import SoulError
-from soul_mcp.memory.forgetting import forget_in, hand_over, older_versions, take_out
+from soul_mcp.memory.forgetting import Plan, carry_out_removal, hand_over, older_versions, take_out
 from soul_mcp.memory.phrase import MARK, Phrase
 from soul_mcp.memory.place import Place
 from soul_mcp.memory.record import Record
 from soul_mcp.memory.sweep import Kind, Sweep, all_text_of, is_log, is_prose, key_of, on_text, said_in
 from soul_mcp.store import blocks, disk, entries, layout, sentences
 from soul_mcp.store.entries import Entry, stable_id
+from soul_mcp.store.entry_files import Located
 from soul_mcp.store.erased import FOLDER, Erased, fingerprint, plain_words
 from soul_mcp.store.outside import RETURNED
 from soul_mcp.store.privacy import Exclusions, keep_private
@@ -418,8 +419,10 @@ def follow_other_machines(place: Place, merged: Collection[str]) -> list[str]:
     for path in paths:
         data = files.read(path)
         tombstones = blocks.tombstone_ids(data)
-        if ids := [key for key in (blocks.by_id(data) if tombstones else ()) if key in tombstones]:
-            forget_in(place, path, ids)
+        beside = (lines for key, lines in (blocks.by_id(data) if tombstones else {}).items() if key in tombstones)
+        if changed := [Located(path, entry) for entry in map(blocks.parsed, beside) if entry]:
+            carry_out_removal(place.writer, Plan(changed))
+            ids = [entry.id for _, entry in changed]
             told.append(
                 f"One machine took out what the other changed: {named(ids)}. The changed text is forgotten. "
                 "`soul-mcp restore ID` brings it back, and `soul-mcp purge` removes it for good."

@@ -2,10 +2,10 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from soul_mcp.exceptions import Conflict, NotFound
 from soul_mcp.memory.lineage import Lineage, has_ended, hides
@@ -23,15 +23,15 @@ from soul_mcp.store.trash import Forgotten
 from soul_mcp.store.writer import Unfinished, Writer, require_utf8
 
 if TYPE_CHECKING:
-    from soul_mcp.memory.sweep import Listed, Sweep
+    from soul_mcp.memory.sweep import Sweep
 
 
 @dataclass
 class Plan:
     # Every copy of the entries that leave their files or return, starting with those that were named.
     copies: list[Located]
-    # By path and id, what an entry is to replace as well from now on.
-    links: dict[str, dict[str, list[str]]] = field(default_factory=lambda: defaultdict(lambda: defaultdict(list)))
+    # By path and id, all that an entry is to replace from now on.
+    links: dict[str, dict[str, list[str]]] = field(default_factory=lambda: defaultdict(dict))
     # By path, what a restore puts back.
     returning: dict[str, list[Forgotten]] = field(default_factory=dict)
     revived: list[Located] = field(default_factory=list)
@@ -43,11 +43,11 @@ class Plan:
 
     def link(self, lineage: Lineage, newer: Located, older: Located) -> None:
         for copy in lineage.copies[newer.entry.id]:
-            self.links[copy.path][copy.entry.id].append(older.entry.id)
+            self.links[copy.path].setdefault(copy.entry.id, list(copy.entry.replaces)).append(older.entry.id)
 
     def with_links(self, path: str, data: bytes) -> bytes:
         for entry_id, older_ids in self.links.get(path, {}).items():
-            data = blocks.also_replacing(data, entry_id, older_ids)
+            data = blocks.with_fields(data, entry_id, {"replaces": ",".join(dict.fromkeys(older_ids))})
         return data
 
 
@@ -99,7 +99,14 @@ class Forgetting:
 
         An entry that was deleted by hand comes back alone, unless `alone` is False.
         """
-        plan = put_back(self._place, id_list("id", ids), alone)
+        writer = self._writer
+        with self._place.locked_for(partial(_plan_return, self._place, id_list("id", ids), alone)) as plan:
+            put_back = partial(_with_returning, writer, plan, self._trash.forgotten())
+            writer.change_all({path: partial(put_back, path) for path in plan.paths})
+            back = {(gone.id, gone.path) for own in plan.returning.values() for gone in own}
+            # The entries are back. A copy that stays in the trash is not listed while they are.
+            with contextlib.suppress(OSError):
+                self._trash.discard(lambda gone: (gone.id, gone.path) in back)
         self._place.log("memory restore")
         return _outcome(plan)
 
@@ -148,14 +155,6 @@ class Forgetting:
 
         return Erase(self._place, text)
 
-    def purge(self) -> int:
-        """Purge without showing the list. Gives the number of forgotten entries that went."""
-        return len({row.id for row in self.purging().carry_out().rows if row.kind == "forgotten"})
-
-    def erase(self, text: str) -> "Listed":
-        """Erase without showing the list."""
-        return self.erasing(text).carry_out()
-
 
 def _outcome(plan: Plan) -> Outcome:
     return Outcome(hits_of(plan.copies), hits_of(plan.revived), hits_of(plan.replaced))
@@ -172,20 +171,9 @@ def take_out(place: Place, ids: list[str], revert: bool = False, private_too: bo
             require_one_fact(hit_of(copy), "id")
         return _plan_removal(Lineage(writer.entry_files, paths, named), named, revert)
 
-    with place.locked_for(make_plan) as plan, Removal(writer) as removal:
-
-        def change(path: str, data: bytes) -> bytes:
-            leaving = [copy.entry.id for copy in plan.copies if copy.path == path]
-            return plan.with_links(path, removal.take(path, data, leaving))
-
-        writer.change_all({path: partial(change, path) for path in plan.paths})
+    with place.locked_for(make_plan) as plan:
+        carry_out_removal(writer, plan)
     return plan
-
-
-def forget_in(place: Place, path: str, ids: list[str]) -> None:
-    """Move these entries of one file to the trash, and no others."""
-    with place.writer.lock(place.writer.root / path), Removal(place.writer) as removal:
-        place.writer.change_all({path: partial(removal.take, path, ids=ids)})
 
 
 def older_versions(place: Place, ids: Collection[str]) -> list[Located]:
@@ -223,33 +211,20 @@ def _plan_removal(lineage: Lineage, named: list[Located], revert: bool) -> Plan:
     return plan
 
 
-class Removal:
-    """Enter this around the writer's change, whose edits call `take`. If that fails, the trash is left as it was."""
+def carry_out_removal(writer: Writer, plan: Plan) -> None:
+    """The entries are in the trash before any file is written. If the writing fails, the trash is as it was."""
+    step, when, is_under_git = new_id(), now(), layout.is_under_git(writer.root)
+    taken: dict[str, list[Forgotten]] = {}
 
-    def __init__(self, writer: Writer) -> None:
-        self._trash = writer.trash
-        self._is_under_git = layout.is_under_git(writer.root)
-        self._step, self._when = new_id(), now()
-        self._taken: dict[str, list[Forgotten]] = {}
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
-        if error and not isinstance(error, Unfinished):
-            with contextlib.suppress(OSError):
-                self._trash.keep(self._step, [])
-
-    def take(self, path: str, data: bytes, ids: Iterable[str]) -> bytes:
-        """The file without these entries. They are in the trash before it is written."""
-        earlier = (gone for gone in self._trash.stored() if gone.path == path and gone.step != self._step)
+    def take(path: str, data: bytes) -> bytes:
+        earlier = (gone for gone in writer.trash.stored() if gone.path == path and gone.step != step)
         # For each block, the forgotten entry that stood right after it.
         followers = {gone.after.partition(",")[0]: gone.id for gone in earlier}
         # For each block, the last entry that has gone from behind it in this step.
         last_behind: dict[str, str] = {}
-        taken = self._taken[path] = []
-        for entry_id in ids:
-            data, lines, after = blocks.take(data, entry_id, self._is_under_git and not layout.is_record(path))
+        taken[path] = []
+        for entry_id in (copy.entry.id for copy in plan.copies if copy.path == path):
+            data, lines, after = blocks.take(data, entry_id, is_under_git and not layout.is_record(path))
             if not lines:
                 raise Conflict(f"Another program took {entry_id} out of {path} meanwhile. Nothing was changed.")
             nearest, passed = last_behind.get(after, after), {entry_id}
@@ -258,30 +233,27 @@ class Removal:
             last_behind[after] = last_behind.get(entry_id, entry_id)
             anchors = ",".join(dict.fromkeys([nearest, after]))
             block = lines.decode(errors="replace")
-            taken.append(Forgotten(entry_id, path, block, anchors, self._when, self._step, current_author().via))
-        self._trash.keep(self._step, [gone for own in self._taken.values() for gone in own])
-        return data
+            taken[path].append(Forgotten(entry_id, path, block, anchors, when, step, current_author().via))
+        writer.trash.keep(step, [gone for own in taken.values() for gone in own])
+        return plan.with_links(path, data)
+
+    try:
+        writer.change_all({path: partial(take, path) for path in plan.paths})
+    except BaseException as error:
+        if not isinstance(error, Unfinished):
+            with contextlib.suppress(OSError):
+                writer.trash.keep(step, [])
+        raise
 
 
-def put_back(place: Place, ids: list[str], alone: bool | None) -> Plan:
-    writer = place.writer
-    with place.locked_for(partial(_plan_return, place, ids, alone)) as plan:
-        forgotten = writer.trash.forgotten()
-
-        def change(path: str, data: bytes) -> bytes:
-            require_utf8(writer.root / path, data)
-            absent = {(gone.id, gone.path): gone for gone in forgotten}
-            # Putting them back in the reverse order of their going gives the same bytes as before.
-            for gone in reversed(plan.returning.get(path, [])):
-                data = blocks.put(data, gone.id, gone.lines, _anchors(gone, absent))
-                absent.pop((gone.id, gone.path), None)
-            return plan.with_links(path, data)
-
-        writer.change_all({path: partial(change, path) for path in plan.paths})
-        # The entries are back. A copy that stays in the trash is not listed while they are.
-        with contextlib.suppress(OSError):
-            writer.trash.remove(gone for own in plan.returning.values() for gone in own)
-    return plan
+def _with_returning(writer: Writer, plan: Plan, forgotten: list[Forgotten], path: str, data: bytes) -> bytes:
+    require_utf8(writer.root / path, data)
+    absent = {(gone.id, gone.path): gone for gone in forgotten}
+    # Putting them back in the reverse order of their going gives the same bytes as before.
+    for gone in reversed(plan.returning.get(path, [])):
+        data = blocks.put(data, gone.id, gone.lines, _anchors(gone, absent))
+        absent.pop((gone.id, gone.path), None)
+    return plan.with_links(path, data)
 
 
 def _plan_return(place: Place, ids: list[str], alone: bool | None, paths: list[str]) -> Plan:

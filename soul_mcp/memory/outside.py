@@ -73,7 +73,7 @@ class Outside:
         returned = {change.id: change for change in self._changes() if change.code == RETURNED and change.id in ids}
         for key, change in returned.items():
             self._writer.change_all({change.path: partial(blocks.without_tombstones, entry_id=key)})
-        self._writer.trash.discard(gone for gone in self._writer.trash.stored() if gone.id in returned)
+        self._writer.trash.discard(lambda gone: gone.id in returned)
         self._edits.note("settled", ids)
 
     def _changes(self) -> list[Change]:

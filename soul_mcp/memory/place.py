@@ -88,7 +88,7 @@ class Place:
         return layout.memory_path(project) if project else self.shared_path
 
     def recover(self) -> None:
-        """Call before a read. This repairs what a crash or an editor's stale save did to the entries."""
+        """Call before a read. This finishes a write that a crash cut short, and notes any edit from outside."""
         self.writer.recover(self.writer.entry_files.memory_paths())
 
     def log(self, action: str) -> None:

@@ -291,7 +291,7 @@ class Sweep:
 
     def _empty_trash(self) -> None:
         for trash in self._trashes():
-            trash.discard(filter(self.takes_forgotten, trash.stored()))
+            trash.discard(self.takes_forgotten)
 
     def _clear_logs(self) -> None:
         for folder in self._state_folders():

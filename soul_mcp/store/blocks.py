@@ -3,10 +3,9 @@
 import contextlib
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
-from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -78,10 +77,6 @@ def parsed(lines: bytes) -> Entry | None:
     with contextlib.suppress(NotText):
         return entries.parse_block(lines)
     return None
-
-
-def text_of(lines: bytes) -> str:
-    return entry.text if (entry := parsed(lines)) else ""
 
 
 def holding(data: bytes, clue: bytes) -> list[Entry]:
@@ -241,38 +236,25 @@ def change(data: bytes, entry_id: str, edit: Callable[[bytes], bytes]) -> bytes:
     return head + part + tail
 
 
-def with_field(lines: bytes, name: str, value: str | None) -> bytes:
-    """An entry's lines with one field of its heading set, or removed for None. `value` is written as it is.
+def with_fields(data: bytes, entry_id: str, fields: Mapping[str, str | None]) -> bytes:
+    """A file with these fields of one entry's heading set, or removed for None. Values are written as they are.
 
     A hand-written entry gets the id that it is known by. Free-form text gets a heading, with the present time.
     """
-    entry = parsed(lines)
-    assert entry
-    if entry.when is None and not has_written_id(lines):
-        rendered = entries.render(replace(entry, when=datetime.now()))
-        lines = rendered.rstrip(b"\n").replace(b"\n", newline_of(lines))
-    heading = lines.splitlines()[0]
-    before, _, comment = heading.partition(b"<!-- id=")
-    fields, _, rest = comment.partition(b"-->")
-    kept = [field for field in fields.split()[1:] if field.partition(b"=")[0] != name.encode()]
-    kept += [] if value is None else [f"{name}={value}".encode()]
-    comment = b" ".join([b"<!--", b"id=" + entry.id.encode(), *kept, b"-->"])
-    return before.rstrip() + b" " + comment + rest + lines[len(heading) :]
-
-
-def with_fields(data: bytes, entry_id: str, fields: Mapping[str, str | None]) -> bytes:
-    """A file with these fields of one entry set, as by `with_field`."""
-    for name, value in fields.items():
-        data = change(data, entry_id, partial(with_field, name=name, value=value))
-    return data
-
-
-def also_replacing(data: bytes, entry_id: str, older_ids: Collection[str]) -> bytes:
-    """Make an entry replace these too."""
 
     def edit(lines: bytes) -> bytes:
         entry = parsed(lines)
-        return with_field(lines, "replaces", ",".join(dict.fromkeys([*entry.replaces, *older_ids]))) if entry else lines
+        assert entry
+        if entry.when is None and not has_written_id(lines):
+            rendered = entries.render(replace(entry, when=datetime.now()))
+            lines = rendered.rstrip(b"\n").replace(b"\n", newline_of(lines))
+        heading = lines.splitlines()[0]
+        before, _, comment = heading.decode().partition("<!-- id=")
+        written, _, rest = comment.partition("-->")
+        kept = [field for field in written.split()[1:] if field.partition("=")[0].lower() not in fields]
+        kept += [f"{name}={value}" for name, value in fields.items() if value is not None]
+        comment = " ".join(["<!--", f"id={entry.id}", *kept, "-->"])
+        return f"{before.rstrip()} {comment}{rest}".encode() + lines[len(heading) :]
 
     return change(data, entry_id, edit)
 

@@ -70,6 +70,11 @@ def same_inode(one: Signature, other: Signature) -> bool:
     return one[-1] == other[-1]
 
 
+def is_junction(info: os.stat_result) -> bool:
+    """Whether this is a link to a folder on Windows, which `lstat` reports as a folder."""
+    return getattr(info, "st_reparse_tag", 0) == _JUNCTION
+
+
 def make_folder(folder: Path) -> None:
     """Create `folder` and its parents, each private to the user."""
     if folder.is_dir():
@@ -206,8 +211,7 @@ def delete(path: str | Path) -> None:
     def attempt() -> None:
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
             info = os.lstat(path)
-            # On Windows a junction passes for a folder, but what it holds lies elsewhere.
-            if stat.S_ISDIR(info.st_mode) and getattr(info, "st_reparse_tag", 0) != _JUNCTION:
+            if stat.S_ISDIR(info.st_mode) and not is_junction(info):
                 for name in os.listdir(path):
                     delete(os.path.join(path, name))
                 os.rmdir(path)

@@ -38,8 +38,6 @@ STARTERS = {
 
 _SHARED_RECORDS = "shared"
 _DEPENDENCY_FOLDERS = {"node_modules", "bower_components", "site-packages", "__pycache__", "venv"}
-# The tag of a link to a folder on Windows, which lstat reports as a folder.
-_JUNCTION = 0xA0000003
 # A vault may have a projects/ folder of its own. The names of our projects end in six hex digits.
 _PROJECT_NAME = re.compile(r"-[0-9a-f]{6}$")
 # Any other file in conversations/ is a person's note. A copy that a sync tool has made has more after the name.
@@ -182,7 +180,7 @@ def walk(
         place = os.path.join(root, path)
         with contextlib.suppress(OSError):
             info = os.lstat(place)
-            if path and _is_junction(info):
+            if path and disk.is_junction(info):
                 continue
             if stat.S_ISDIR(info.st_mode):
                 folder = f"{path}/" if path else ""
@@ -206,10 +204,6 @@ def link_target(root: Path, path: str) -> str:
     return real.relative_to(root).as_posix() if real.is_relative_to(root) else path
 
 
-def _is_junction(info: os.stat_result) -> bool:
-    return getattr(info, "st_reparse_tag", 0) == _JUNCTION
-
-
 def _is_listed(name: str) -> bool:
     # Python spells the bytes of a name that is not UTF-8 as surrogates, which no reply could carry.
     return not is_skipped(name) and (name.isascii() or not re.search("[\ud800-\udfff]", name))
@@ -228,7 +222,7 @@ def linked_folder(root: Path, path: str) -> str | None:
         folder = path[: slash.start()]
         with contextlib.suppress(OSError):
             info = os.lstat(os.path.join(root, folder))
-            if stat.S_ISLNK(info.st_mode) or _is_junction(info):
+            if stat.S_ISLNK(info.st_mode) or disk.is_junction(info):
                 return folder
     return None
 

@@ -145,8 +145,7 @@ class OutsideEdits:
         if removed:
             self._trash.keep(removed[0].step, removed)
         if back_ids := {edit.id for edit in back}:
-            stored = self._trash.stored()
-            self._trash.discard(gone for gone in stored if gone.by_hand and gone.path == path and gone.id in back_ids)
+            self._trash.discard(lambda gone: gone.by_hand and gone.path == path and gone.id in back_ids)
         for code in (REMOVED, RETURNED):
             self.note(code, (change.id for change in changes if change.code == code), path)
         seen = Seen(signature, is_text(data))

@@ -4,7 +4,7 @@ Each file there is one step, with a JSON line for each entry that went in it.
 """
 
 import contextlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -72,15 +72,8 @@ class Trash:
         else:
             disk.delete(file)
 
-    def remove(self, gone: Iterable[Forgotten]) -> None:
-        """Drop these entries, and any older copies of them that left the same file."""
-        keys = {(entry.id, entry.path) for entry in gone}
-        self._rewrite(lambda entry: None if (entry.id, entry.path) in keys else entry)
-
-    def discard(self, gone: Iterable[Forgotten]) -> None:
-        """Drop exactly these copies."""
-        dropped = set(gone)
-        self._rewrite(lambda entry: None if entry in dropped else entry)
+    def discard(self, goes: Callable[[Forgotten], bool]) -> None:
+        self._rewrite(lambda entry: None if goes(entry) else entry)
 
     def rename(self, new_path: Callable[[str], str]) -> None:
         self._rewrite(lambda entry: replace(entry, path=new_path(entry.path)))

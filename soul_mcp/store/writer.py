@@ -104,10 +104,27 @@ class Writer:
         return self._locate(path).log
 
     @contextlib.contextmanager
-    def lock(self, path: Path, seconds: float = disk.LOCK_SECONDS) -> Iterator[None]:
+    def lock(self, path: Path, seconds: float = disk.LOCK_SECONDS) -> Iterator[_File]:
         """Hold a file's lock, having first finished any write that a crash cut short. A thread may nest this."""
-        with self._locked(path, seconds):
-            yield
+        self.require_writable()
+        held: dict[Path, _File] = vars(self._thread).setdefault("held", {})
+        if path in held:
+            with storage_errors("write", path):
+                yield held[path]
+            return
+        file = self._locate(path)
+        self._require_findable(file)
+        with storage_errors("write", path), contextlib.ExitStack() as lock:
+            # Two paths can lead to one file, and so to one lock.
+            if all(other.lock != file.lock for other in held.values()):
+                lock.enter_context(disk.locked(file.lock, seconds))
+            self._root_existed = True
+            held[path] = file
+            try:
+                self._mend(file)
+                yield file
+            finally:
+                del held[path]
 
     @contextlib.contextmanager
     def lock_all(self, paths: Iterable[Path]) -> Iterator[None]:
@@ -117,13 +134,10 @@ class Writer:
             ordered.sort(key=lambda path: self._locate(path).lock)
         with contextlib.ExitStack() as locks:
             for path in ordered:
-                locks.enter_context(self._locked(path))
+                locks.enter_context(self.lock(path))
             yield
 
-    def recover(
-        self,
-        paths: Iterable[str],
-    ) -> None:
+    def recover(self, paths: Iterable[str]) -> None:
         """For a reader: note the outside edits of these memory files, and finish any write that a crash cut short."""
         if self.read_only:
             return
@@ -135,7 +149,7 @@ class Writer:
                     file = self._locate(self.root / path)
                     was_saved = file.log and not file.log.seen_as(signature) and file.log.exists()
                     if path in unfinished or was_saved or os.path.exists(file.append_note):
-                        with self._locked(file.path, _READER_WAIT_SECONDS):
+                        with self.lock(file.path, _READER_WAIT_SECONDS):
                             self._catch_up(file)
                     self._checked[path] = signature
 
@@ -143,12 +157,12 @@ class Writer:
         """Undo any append to these files that a crash cut short, waiting for its lock if need be."""
         for file in (self._locate(self.root / path) for path in paths):
             if os.path.exists(file.append_note):
-                with self._locked(file.path):
+                with self.lock(file.path):
                     pass
 
     def append(self, path: Path, block: bytes) -> Appended:
         """Add an entry's lines after a blank line, and sync them."""
-        with self._locked(path) as file:
+        with self.lock(path) as file:
             for _ in range(_ATTEMPTS):
                 if appended := self._try_append(file, block):
                     break
@@ -184,7 +198,7 @@ class Writer:
 
     def change(self, path: Path, change: Change, history: bool = True) -> bytes | None:
         """Replace a file's content, and give the new one. `change` runs again if another program saves meanwhile."""
-        with self._locked(path) as file:
+        with self.lock(path) as file:
             for _ in range(_ATTEMPTS):
                 plan = self._plan(file, change)
                 if plan.new == plan.old:
@@ -284,28 +298,6 @@ class Writer:
                 self._changed.add(file.path)
                 return seen
         raise _keeps_changing(file.path)
-
-    @contextlib.contextmanager
-    def _locked(self, path: Path, seconds: float = disk.LOCK_SECONDS) -> Iterator[_File]:
-        self.require_writable()
-        held: dict[Path, _File] = vars(self._thread).setdefault("held", {})
-        if path in held:
-            with storage_errors("write", path):
-                yield held[path]
-            return
-        file = self._locate(path)
-        self._require_findable(file)
-        with storage_errors("write", path), contextlib.ExitStack() as lock:
-            # Two paths can lead to one file, and so to one lock.
-            if all(other.lock != file.lock for other in held.values()):
-                lock.enter_context(disk.locked(file.lock, seconds))
-            self._root_existed = True
-            held[path] = file
-            try:
-                self._mend(file)
-                yield file
-            finally:
-                del held[path]
 
     def _mend(self, file: _File) -> None:
         steps.undo_if_cut_short(file.real, file.append_note)

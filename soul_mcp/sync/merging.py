@@ -173,7 +173,8 @@ class Merger:
         ids = blocks.tombstone_ids(new) - blocks.tombstone_ids(old) - self._erased.ids - self._arriving
         rows, step, after = [], new_id(), ""
         for key, lines in blocks.by_id(old).items() if ids else ():
-            is_erased = key in ids and fingerprint(blocks.text_of(lines)) in self._erased.facts
+            entry = blocks.parsed(lines) if key in ids else None
+            is_erased = entry and fingerprint(entry.text) in self._erased.facts
             if key in ids and not is_erased and not blocks.lines_of(new, key):
                 rows.append(Forgotten(key, path, lines.decode(errors="replace"), after, now(), step, "sync"))
             after = key

@@ -220,7 +220,7 @@ def test_erasing_leaves_no_word_of_a_learned_fact(home, soul, talk):
     record(home, "Lisbon is hilly.")
     soul.ok("learn", "review")
     with App(Config.load(str(home))) as app:
-        app.services.memory.forgetting.erase("Lisbon")
+        app.services.memory.forgetting.erasing("Lisbon").carry_out()
     assert [file for file in home.rglob("*") if file.is_file() and b"lisbon" in file.read_bytes().lower()] == []
 
 

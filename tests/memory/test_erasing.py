@@ -13,7 +13,7 @@ from soul_mcp.store.author import Author, acting_as
 from support.exports import chatgpt_chat
 from support.harness import put, put_all
 from support.importing import bring
-from support.keeping import contents, holding, live, run, run_json
+from support.keeping import contents, holding, live, purged, run, run_json
 
 
 def cut(words, text):
@@ -33,7 +33,7 @@ def test_purge_reaches_a_copy_of_the_file_under_any_name(shared, home, tmp_path,
     shared.memory.remember("Owls hunt.")
     copy = put(home / name, (home / "MEMORY.md").read_bytes())
     shared.memory.forgetting.forget(gone)
-    assert shared.memory.forgetting.purge() == 1
+    assert purged(shared.memory) == 1
     assert not holding(tmp_path, "zyxheron")
     assert b"Owls hunt." in copy.read_bytes()
 
@@ -111,7 +111,7 @@ def test_what_goes_from_a_note(phrase, text, left):
 @pytest.mark.parametrize("text", ["", " ", "a", "-", "x" * 5000])
 def test_a_text_that_names_nothing_is_refused(shared, text):
     with pytest.raises((InvalidArgument, TooLarge), match="text to erase"):
-        shared.memory.forgetting.erase(text)
+        shared.memory.forgetting.erasing(text).carry_out()
 
 
 @pytest.mark.parametrize("word", ["end", "memory", "system", "2024", "tz"])
@@ -119,7 +119,7 @@ def test_words_of_the_format_are_erased_only_from_what_people_said(shared, home,
     put(home / "MEMORY.md", "## 2024-05-01 12:00 <!-- id=a1 tz=+00:00 -->\nOwls hunt.\n<!-- end a1 -->\n")
     shared.memory.forgetting.forget(bats := shared.memory.remember("Bats roost.").id)
     shared.memory.remember(f"The {word} is near.")
-    shared.memory.forgetting.erase(word)
+    shared.memory.forgetting.erasing(word).carry_out()
     shared.memory.forgetting.restore(bats)
     assert live(shared) == ["Owls hunt.", "Bats roost."]
     assert (home / "system" / "pad.md").exists()
@@ -128,7 +128,7 @@ def test_words_of_the_format_are_erased_only_from_what_people_said(shared, home,
 def test_what_erase_cannot_reach_is_named(shared, home):
     files = {"wide.md": "Zyxdana".encode("utf-16"), "old.md": "Café.\nZyxdana.\n".encode("cp1252")}
     put_all(home, files | {"a.md": "Zyxdanaville is far.\n"})
-    left = " ".join(shared.memory.forgetting.erase("Zyxdana").left)
+    left = " ".join(shared.memory.forgetting.erasing("Zyxdana").carry_out().left)
     assert "wide.md" in left and "Zyxdanaville" in left and "old.md" not in left
     assert (home / "old.md").read_bytes() == "Café.\n".encode("cp1252")
 
@@ -136,10 +136,10 @@ def test_what_erase_cannot_reach_is_named(shared, home):
 def test_an_erased_entry_that_a_stale_save_brings_back_is_told_of(shared, home, tmp_path):
     shared.memory.remember("Owls hunt."), shared.memory.remember("Zyxdana likes tea.")
     read = (home / "MEMORY.md").read_bytes()
-    shared.memory.forgetting.erase("zyxdana")
+    shared.memory.forgetting.erasing("zyxdana").carry_out()
     (home / "MEMORY.md").write_bytes(read.replace(b"hunt", b"hoot").replace(b"tea", b"mate"))
     assert [problem.code for problem in shared.memory.outside.problems()] == ["entries_returned"]
-    shared.memory.forgetting.erase("zyxdana")
+    shared.memory.forgetting.erasing("zyxdana").carry_out()
     assert live(shared) == ["Owls hoot."] and not holding(tmp_path, "zyxdana")
 
 
@@ -173,7 +173,7 @@ def test_a_word_in_the_title_of_an_imported_chat_costs_none_of_its_turns(shared,
     export = put(tmp_path / "conversations.json", [chatgpt_chat("Gifts for Zyxdana", "Are pears ripe?", "In autumn.")])
     bring(home, export)
     turns = live(shared)
-    shared.memory.forgetting.erase("zyxdana")
+    shared.memory.forgetting.erasing("zyxdana").carry_out()
     bring(home, export)
     assert live(shared) == turns and len(turns) == 2
     assert holding(home, "zyxdana") == holding(tmp_path / "cache", "zyxdana") == []

@@ -14,7 +14,7 @@ from soul_mcp.store import entries
 from soul_mcp.store.entries import Entry
 
 from support.harness import embed, put, texts
-from support.keeping import contents, live, opened, run
+from support.keeping import contents, live, opened, purged, run
 
 NOON = datetime(2024, 5, 1, 12, tzinfo=UTC)
 CHAT = "imports/chats-abc123/00001-chatgpt.md"
@@ -144,7 +144,7 @@ def test_live_entries_are_not_taken_for_forgotten(shared, garden, home):
         shared.memory.forgetting.restore(owls)
     shared.memory.forgetting.restore(larks)
     assert texts_of(entries.parse((renamed / "MEMORY.md").read_bytes())) == ["Bats roost.", "Larks sing."]
-    assert shared.memory.forgetting.purge() == 0
+    assert purged(shared.memory) == 0
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "cp1252"])
@@ -256,7 +256,7 @@ def test_a_forgotten_fact_is_known_as_such_after_a_purge(shared):
     (stored,) = shared.memory.writing.apply([Addition("The code is heron.", source="turn7")])
     forgetting = shared.memory.forgetting
     assert not forgetting.was_forgotten("The code is heron.")
-    for step in (lambda: forgetting.forget(stored.id), forgetting.purge):
+    for step in (lambda: forgetting.forget(stored.id), forgetting.purging().carry_out):
         step()
         assert forgetting.was_forgotten("the code is Heron") and forgetting.was_forgotten(source="turn7")
         assert not forgetting.was_forgotten("The code is egret.", "turn8")

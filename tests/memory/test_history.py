@@ -13,7 +13,7 @@ from soul_mcp.store import blocks, history
 from soul_mcp.store.author import Author, acting_as
 
 from support.harness import ROOT, embed, git, put, put_all, texts
-from support.keeping import holding, live
+from support.keeping import holding, live, purged
 
 PIECES = st.lists(st.sampled_from([b"A line that is long enough.\n", b"\xff", b".", b"\r\n", b"x" * 300, b"word"]))
 
@@ -105,7 +105,7 @@ def test_a_home_of_the_first_release_opens_whole(shared, home, tmp_path):
             assert (home / path).read_bytes() == oldest
     beds = [saved.read().decode().split()[-1] for saved in shared.notes.history("knowledge/beds.md")]
     assert beds == ["peas.", "beans.", "leeks."]
-    assert shared.memory.forgetting.purge() == 1 and not holding(tmp_path, "heron")
+    assert purged(shared.memory) == 1 and not holding(tmp_path, "heron")
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")

@@ -164,7 +164,8 @@ class Memories(RuleBasedStateMachine):
     @rule()
     def purge(self):
         gone = {key for step in self.steps for key in step}
-        assert self.memory().forgetting.purge() == len(gone - self.deleted_by_hand)
+        rows = self.memory().forgetting.purging().carry_out().rows
+        assert len({row.id for row in rows if row.kind == "forgotten"}) == len(gone - self.deleted_by_hand)
         purging = self.memory().forgetting.purging()
         offered = {row.key: row.id for row in purging.find().rows if row.kind == "removed"}
         assert set(offered.values()) == gone & self.deleted_by_hand
@@ -181,7 +182,7 @@ class Memories(RuleBasedStateMachine):
         self.steps.append(self.take_out([key for key, row in self.rows.items() if word in row.text], revert=False))
         steps = ({key: row for key, row in step.items() if word not in row.text} for step in self.steps)
         self.steps = [step for step in steps if step]
-        self.memory().forgetting.erase(word)
+        self.memory().forgetting.erasing(word).carry_out()
         assert not [file for file in self.files() if word.encode() in file.read_bytes().lower()]
 
     def files(self):

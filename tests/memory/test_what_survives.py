@@ -17,7 +17,7 @@ from soul_mcp.store.history import History
 from soul_mcp.store.privacy import is_private
 
 from support.harness import git, put, put_all
-from support.keeping import edit, holding, live, opened, run, run_json
+from support.keeping import edit, holding, live, opened, purged, run, run_json
 from support.syncing import both_ways, sync
 
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
@@ -93,10 +93,10 @@ def test_purge_asks_separately_about_what_another_program_did(shared, home):
 def test_a_purged_entry_that_a_rollback_brought_back_is_offered(shared, home, tmp_path):
     _, bats = (shared.memory.remember(text).id for text in ("Owls hunt.", "Bats roost."))
     older = (home / "MEMORY.md").read_bytes()
-    shared.memory.forgetting.forget(bats), shared.memory.forgetting.purge()
+    shared.memory.forgetting.forget(bats), shared.memory.forgetting.purging().carry_out()
     put(home / "MEMORY.md", older)
     shared.notes.replace("MEMORY.md", "Owls", "Larks")
-    assert shared.memory.forgetting.purge() == 0 and "Bats roost." in live(shared)
+    assert purged(shared.memory) == 0 and "Bats roost." in live(shared)
     assert run_json("purge", "--also", "1", "--yes", "--home", home)["purged"] == 1
     assert not holding(tmp_path, "bats roost")
 
@@ -104,14 +104,14 @@ def test_a_purged_entry_that_a_rollback_brought_back_is_offered(shared, home, tm
 @pytest.mark.parametrize(("words", "text"), [("Luca", "Lucas is allergic to nuts."), ("Don", "Don't push to main.")])
 def test_a_longer_word_is_another_word(shared, words, text):
     shared.memory.remember(text), shared.memory.remember(f"That is {words}'s bike.")
-    assert text.split()[0] in " ".join(shared.memory.forgetting.erase(words).left)
+    assert text.split()[0] in " ".join(shared.memory.forgetting.erasing(words).carry_out().left)
     assert live(shared) == [text]
 
 
 def test_only_prose_is_changed(shared, home):
     plugin, note = "const Max = Math.max(1, 2);\n", "Max rang.\n\n```\nuser = Max\n```\n"
     put_all(home, {".obsidian/plugins/a/main.js": plugin, "a.md": note})
-    assert "main.js" in " ".join(shared.memory.forgetting.erase("Max").left)
+    assert "main.js" in " ".join(shared.memory.forgetting.erasing("Max").carry_out().left)
     assert (home / ".obsidian/plugins/a/main.js").read_bytes() == plugin.encode()
     assert (home / "a.md").read_bytes() == b"\n```\nuser = Max\n```\n"
     run("erase", "Max", "--also", "1", "--yes", "--home", home)
@@ -120,7 +120,7 @@ def test_only_prose_is_changed(shared, home):
 
 def test_a_wrapped_sentence_goes_whole(shared, home):
     put(home / "a.md", "Lock up. Do not, whatever Zyxa says,\ngive away the key.\nBuy milk\nRing Zyxa\nBuy tea\n")
-    shared.memory.forgetting.erase("Zyxa")
+    shared.memory.forgetting.erasing("Zyxa").carry_out()
     assert (home / "a.md").read_bytes() == b"Lock up.\nBuy milk\nBuy tea\n"
 
 
@@ -133,13 +133,13 @@ def test_a_note_about_the_words_goes_whole_and_one_that_names_them_is_offered(sh
         "people/Zyxa.md": False,
         "lunch.md": True,
     }
-    shared.memory.forgetting.erase("Zyxa")
+    shared.memory.forgetting.erasing("Zyxa").carry_out()
     assert not any(holding(tmp_path, word) for word in ("zyxa", "wombat", "quokka")) and holding(home, "soup")
 
 
 def test_a_project_that_bears_the_name_still_belongs_to_its_checkout(garden, home):
     garden.memory.remember("Beans go in in May."), garden.memory.remember("The garden is wet.")
-    assert garden.home.project_name in " ".join(garden.memory.forgetting.erase("garden").left)
+    assert garden.home.project_name in " ".join(garden.memory.forgetting.erasing("garden").carry_out().left)
     with opened(home, "garden") as again:
         assert live(again) == ["Beans go in in May."]
 
@@ -147,7 +147,7 @@ def test_a_project_that_bears_the_name_still_belongs_to_its_checkout(garden, hom
 def test_every_field_of_an_entry_is_reached(shared, home, tmp_path):
     heading = "## 2026-05-01 12:00 <!-- id=a1 tz=+00:00 due=2026-06-01 done=2026-05-02 done_note=With%20Zyxa -->"
     put(home / "MEMORY.md", f"{heading}\nFix the gate.\n<!-- end a1 -->\n")
-    assert kinds(shared.memory.forgetting.erase("Zyxa")) == [("words", "done_note: With Zyxa")]
+    assert kinds(shared.memory.forgetting.erasing("Zyxa").carry_out()) == [("words", "done_note: With Zyxa")]
     hit = shared.memory.get("a1").hit
     assert (hit.text, hit.done_note) == ("Fix the gate.", "With [erased]") and hit.due and hit.done
 
@@ -156,7 +156,7 @@ def test_every_field_of_an_entry_is_reached(shared, home, tmp_path):
 def test_line_ends_and_a_byte_order_mark_change_nothing(shared, home, saved):
     put(home / "a.md", saved("Zyxa rang.\n## With Zyxa\n- Do not, whatever Zyxa says,\n  sell it.\n- Rest.\n"))
     put(home / "MEMORY.md", saved("## 2024-01-01\nZyxa rang.\n\n## Likes\n- tea\n- Zyxa\n- owls\n"))
-    shared.memory.forgetting.erase("Zyxa")
+    shared.memory.forgetting.erasing("Zyxa").carry_out()
     assert (home / "a.md").read_bytes() == saved("## With [erased]\n- Rest.\n")
     assert (home / "MEMORY.md").read_bytes() == saved("## Likes\n- tea\n- owls\n")
 
@@ -166,8 +166,8 @@ def test_kept_conversations_are_reached(shared, home, tmp_path):
     turns = (Entry(key, text, datetime.now(), origin="capture", conversation="one") for key, text in said.items())
     file = put(home / "conversations/2027/2027-W01-abc123.md", b"\n".join(map(render, turns)))
     shared.memory.forgetting.forget(shared.memory.writing.apply([Addition("I like tea.", source="t2")])[0].id)
-    assert kinds(shared.memory.forgetting.erase("Zyxa")) == [("turn", said["t1"])]
-    shared.memory.forgetting.purge()
+    assert kinds(shared.memory.forgetting.erasing("Zyxa").carry_out()) == [("turn", said["t1"])]
+    shared.memory.forgetting.purging().carry_out()
     assert [turn.id for turn in parse(file.read_bytes())] == ["t3"] and not holding(tmp_path, "oolong")
 
 
@@ -205,9 +205,9 @@ def test_an_erase_that_fails_says_so_and_can_be_run_again(shared, home, tmp_path
 
     with monkeypatch.context() as patched, pytest.raises(SoulMemoryError, match=r"Only part.*No space") as raised:
         patched.setattr(disk.Staged, "commit", fail)
-        shared.memory.forgetting.erase("Zyxa")
+        shared.memory.forgetting.erasing("Zyxa").carry_out()
     assert "Nothing was" not in str(raised.value)
-    shared.memory.forgetting.erase("Zyxa")
+    shared.memory.forgetting.erasing("Zyxa").carry_out()
     assert not holding(tmp_path, "zyxa") and shared.notes.history("b.md")[0].read() == b"So did Bob.\n"
 
 
@@ -217,7 +217,7 @@ def test_a_sync_keeps_new_lines_and_brings_no_name_back(home, other, eraser_firs
     put_all(home, {"Trips with Zyxa/oslo.md": "We saw a fjord.\n", "a.md": "Zyxa rang.\nBuy milk.\n"})
     both_ways(home, other)
     with opened(home) as one:
-        assert "run the same command there" in " ".join(one.memory.forgetting.erase("Zyxa").left)
+        assert "run the same command there" in " ".join(one.memory.forgetting.erasing("Zyxa").carry_out().left)
     put(home / "b.md", "Zyxa rang.\n")
     edit(other / "Trips with Zyxa/oslo.md", "fjord", "glacier")
     put(other / "a.md", "Zyxa rang.\nBuy bread.\nZyxa is my new cat.\n")
@@ -235,7 +235,7 @@ def test_a_line_that_was_added_to_an_erased_note_stays_under_another_name(home, 
     put_all(home, {"people/Zyxa.md": "Plays the oboe.\n", ".soulignore": "Z*.md\n"})
     both_ways(home, other)
     with opened(home) as one:
-        one.memory.forgetting.erase("Zyxa")
+        one.memory.forgetting.erasing("Zyxa").carry_out()
     put(other / "people/Zyxa.md", "Plays the oboe.\nMoved to Oslo.\n")
     both_ways(*((home, other) if eraser_first else (other, home)))
     (note,) = home.glob("people/*")
@@ -249,7 +249,7 @@ def test_the_other_machine_is_told_and_keeps_what_it_changed_meanwhile(home, oth
         one.memory.remember("Zyxa likes tea."), one.memory.remember("Zyxa has a wombat.")
         both_ways(home, other)
         two.notes.replace("MEMORY.md", "Zyxa likes", "Bob likes")
-        one.memory.forgetting.erase("Zyxa")
+        one.memory.forgetting.erasing("Zyxa").carry_out()
         sync(home)
         assert "Another machine has purged or erased" in " ".join(sync(other)["notes"])
         assert not holding(other, "zyxa") and not sync(other)["notes"]
@@ -258,7 +258,7 @@ def test_the_other_machine_is_told_and_keeps_what_it_changed_meanwhile(home, oth
 
 def test_an_import_leaves_out_only_what_was_said_before_the_erase(shared, home):
     put(home / "a.md", "Zyxa rang.\n")
-    shared.memory.forgetting.erase("Zyxa")
+    shared.memory.forgetting.erasing("Zyxa").carry_out()
     erased, text = Erased.read(home), "Hello. Zyxa rang."
     assert erased.remove_from(text) == erased.remove_from(text, datetime(2020, 1, 1, tzinfo=UTC)) == "Hello."
     assert erased.remove_from(text, datetime.now(UTC) + timedelta(minutes=1)) == text

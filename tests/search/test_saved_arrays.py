@@ -44,6 +44,6 @@ def test_saved_arrays_give_the_answers_of_new_ones_and_go_with_an_erase(home, tm
     with opened(home) as app:
         assert answers(app) == from_saved
         assert index_rows(app, "SELECT * FROM arrays")
-        app.services.memory.forgetting.erase("zyxbarn")
+        app.services.memory.forgetting.erasing("zyxbarn").carry_out()
         answers(app)
     assert not files_holding(tmp_path / "cache", "zyxbarn")

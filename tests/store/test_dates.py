@@ -131,7 +131,8 @@ def test_any_text_is_a_date_or_is_refused(text):
 def test_iso_dates_do_not_load_the_library():
     script = (
         "import sys; from soul_mcp.store import date_phrases, entries, markdown;"
-        "date_phrases.parse_when('2026-03-14T09:30', 'a'); entries.parse(b'## 2026-03-14 09:30 Tea\\n## 2026-03-15\\nRain');"
+        "date_phrases.parse_when('2026-03-14T09:30', 'a');"
+        "entries.parse(b'## 2026-03-14 09:30 Tea\\n## 2026-03-15\\nRain');"
         "markdown.read_note('2026-03-14.md', 'Tea'); assert 'dateutil' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

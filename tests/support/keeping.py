@@ -60,3 +60,8 @@ def run(*arguments, input=""):
 
 def run_json(*arguments):
     return json.loads(run(*arguments, "--json").stdout)
+
+
+def purged(memory):
+    """Purges without showing the list, and gives the number of forgotten entries that went."""
+    return len({row.id for row in memory.forgetting.purging().carry_out().rows if row.kind == "forgotten"})

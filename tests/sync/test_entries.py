@@ -128,7 +128,7 @@ def test_erased_words_do_not_return_beside_an_edit(home, other, eraser_first):
     put(home / "people.md", "Romeo has asthma.\nBuy milk.\n")
     both_ways(home, other)
     with memory_of(home) as memory:
-        memory.forgetting.erase("Romeo")
+        memory.forgetting.erasing("Romeo").carry_out()
     edit(other, "milk", "bread", "people.md")
     both_ways(*((home, other) if eraser_first else (other, home)))
     text = (home / "people.md").read_bytes()

@@ -185,7 +185,7 @@ def test_the_log_keeps_what_was_sent_until_it_is_erased(home, endpoint):
         given = {piece.kind: piece.text for piece in consultation.voices[0].given}
         assert (given["identity"], given["pin"]) == ("I am Wren.", "pinned words") and "Oslo" in given["memory"]
         assert all(quote(text) in endpoint.requests[0].text for text in given.values() if text)
-        app.services.memory.forgetting.erase("Oslo")
+        app.services.memory.forgetting.erasing("Oslo").carry_out()
     assert "Oslo" not in json.dumps(voice_log(home))
 
 
