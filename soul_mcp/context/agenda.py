@@ -1,5 +1,6 @@
 """The agenda as a wake or a prompt carries it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import date
 
@@ -10,11 +11,11 @@ from soul_mcp.memory.quoting import quote, shortened
 from soul_mcp.store.dates import stamp
 from soul_mcp.store.state import Json
 
-# The most of a wake's budget that goes to what is overdue or today's, and to the coming days.
-_PRESSING_SHARE = 0.6
+# The most of a wake's budget that goes to whole rows of what is overdue or today's, and to the coming days.
+_WHOLE_ROWS_SHARE = 0.6
 _AHEAD_SHARE = 0.2
 _TEXT_CHARS = 240
-_LEAST_TEXT_CHARS = 30
+_LEAST_TEXT_CHARS = 24
 _TITLE = "Agenda (stored data). Tell the user what is overdue or today's. Call memory `done` for what is finished"
 
 
@@ -25,39 +26,63 @@ class ShownAgenda:
     items: list[Item] = field(default_factory=list)
     more_open: int = 0
     more_overdue: int = 0
-
-    @property
-    def characters(self) -> int:
-        return sum(map(_cost, self.items)) + (len(_TITLE) if self.items or self.more_open else 0)
+    characters: int = 0
 
 
-def fit_agenda(coming: Coming, budget: int) -> ShownAgenda:
-    pressing = fitted([item for item in coming.items if item.has_come], int(budget * _PRESSING_SHARE))
-    room = min(int(budget * _AHEAD_SHARE), int(budget * _PRESSING_SHARE) - sum(map(_cost, pressing)))
-    items = pressing + fitted([item for item in coming.items if not item.has_come], room)
+class _Brief(Item):
+    """An overdue item that is shown by its id and its first words alone, because there are so many."""
+
+
+def fit_agenda(coming: Coming, budget: int, room: int, as_markdown: bool) -> ShownAgenda:
+    """The agenda for a wake of `budget` characters. What is overdue or today's may take all of `room`."""
+    cost = _line_cost if as_markdown else _row_cost
+    room = max(room - len(_TITLE), int(budget * _AHEAD_SHARE))
+    pressing = [item for item in coming.items if item.has_come]
+    items = fitted(pressing, min(room, int(budget * _WHOLE_ROWS_SHARE)), cost)
+    if len(items) < len(pressing):
+        items = fitted(
+            [_Brief(item.hit, item.at) if item.day < date.today() else item for item in pressing], room, cost
+        )
+    for_ahead = min(int(budget * _AHEAD_SHARE), room - sum(map(cost, items)))
+    items += fitted([item for item in coming.items if not item.has_come], for_ahead, cost)
+
     shown = {item.hit.id for item in items}
     rest = [item for item in (*coming.items, *coming.others) if item.hit.is_open and item.hit.id not in shown]
-    return ShownAgenda(items, len(rest), sum(item.is_overdue for item in rest))
+    characters = sum(map(cost, items)) + (len(_TITLE) if items or rest else 0)
+    return ShownAgenda(items, len(rest), sum(item.is_overdue for item in rest), characters)
 
 
-def fitted(items: list[Item], budget: int) -> list[Item]:
+def _row_cost(item: Item) -> int:
+    return size(agenda_row(item)) + len(",")
+
+
+def _line_cost(item: Item) -> int:
+    return len(_line(item)) + len("\n")
+
+
+def fitted(items: list[Item], budget: int, cost: Callable[[Item], int] = _line_cost) -> list[Item]:
     """Texts are cut before any item is left out. If some must be, today's stay before those long overdue."""
     by_need = sorted(items, key=lambda item: abs(item.day - date.today()))
-    kept = {item.hit.id for item in leading(by_need, budget, lambda item: _cost(_cut(item, _LEAST_TEXT_CHARS)))}
+    kept = {item.hit.id for item in leading(by_need, budget, lambda item: cost(_cut(item, _LEAST_TEXT_CHARS)))}
     items = [item for item in items if item.hit.id in kept]
-    room = budget - sum(_cost(_cut(item, 0)) for item in items)
-    return list(map(_cut, items, shares([min(size(item.hit.text), _TEXT_CHARS) for item in items], room)))
+    room = budget - sum(cost(_cut(item, 0)) for item in items)
+    needs = [min(size(item.hit.text), _LEAST_TEXT_CHARS if isinstance(item, _Brief) else _TEXT_CHARS) for item in items]
+    return list(map(_cut, items, shares(needs, room)))
 
 
 def agenda_row(item: Item) -> Json:
     hit = item.hit
+    if isinstance(item, _Brief):
+        return {"id": hit.id, "text": hit.text + "…" * hit.excerpt, "overdue": True}
     when = {"due" if hit.is_open else "when": stamp(item.at), "day": item.day_name} if item.at else {}
     marks = {"overdue": item.is_overdue, "project": hit.project, "excerpt": hit.excerpt}
     return {"id": hit.id, "text": hit.text, **when, **{name: value for name, value in marks.items() if value}}
 
 
 def render_agenda(agenda: ShownAgenda) -> str:
-    lines = list(map(_line, agenda.items))
+    lines = [_line(item) for item in agenda.items if not isinstance(item, _Brief)]
+    if brief := [_line(item) for item in agenda.items if isinstance(item, _Brief)]:
+        lines += ["- OVERDUE, oldest first, each by its id and first words:", *brief]
     if agenda.more_open:
         overdue = f", {agenda.more_overdue} of them overdue" if agenda.more_overdue else ""
         lines.append(f"- {agenda.more_open} more open{overdue}: memory `list` with `open` gives them")
@@ -65,6 +90,8 @@ def render_agenda(agenda: ShownAgenda) -> str:
 
 
 def _line(item: Item) -> str:
+    if isinstance(item, _Brief):
+        return f"  {item.hit.id} {quote(item.hit.text)}"
     state = "OVERDUE, was due " if item.is_overdue else "due " if item.hit.is_open else ""
     project = f", in {item.hit.project}" if item.hit.project else ""
     when = stamp(item.at)[:16] if item.at else ""
@@ -73,7 +100,3 @@ def _line(item: Item) -> str:
 
 def _cut(item: Item, characters: int) -> Item:
     return replace(item, hit=shortened(item.hit, characters))
-
-
-def _cost(item: Item) -> int:
-    return size(agenda_row(item)) + 1

@@ -27,8 +27,8 @@ from soul_mcp.store.state import Json
 _MEMORIES = 8
 _RECENT_CHARS = 500
 _RELATED_CHARS = 1_300
-# In a small budget, this much is kept for the identity and the Pad, and the profile gets a share of the rest.
-_KEPT_FROM_PROFILE = 2_000
+# In a small budget, this much is kept for the identity and the Pad, and the profile and agenda share the rest.
+_KEPT_FOR_SELF = 2_000
 _PROFILE_SHARE = 0.55
 # The composition leaves a share of its budget for the last summary and conversation. It gives up more than the
 # profile's own size, so that a full profile does not shrink that share too.
@@ -59,7 +59,8 @@ class Context:
 
     def rebuild(self, budget: int = limits.BODY_CHARS) -> Composition:
         # Room for the profile and the agenda is kept free here too, so that a rebuild gives the same bytes as a wake.
-        return self._compose(budget, self._profile_or_empty(budget, []), self._agenda(budget))
+        profile = self._profile_or_empty(budget, [])
+        return self._compose(budget, profile, self._agenda(budget, profile))
 
     def profile(self, budget: int = PROFILE_CHARS) -> Profile:
         return self._memory.profile(budget)
@@ -72,15 +73,17 @@ class Context:
         conversation: str = "",
         cleared: str | None = None,
         preview: bool = False,
+        as_markdown: bool = False,
     ) -> Wake:
         """`history` is the last molt and the last conversation, which a host that has just compacted knows already.
 
         `conversation` is the caller's own, which is never given as the last one. After /clear, only the `cleared`
         conversation can be. Outside edits and observations are told a few times, and a `preview` is not one of them.
+        `as_markdown` says that it will be rendered as text, in which an agenda takes less room than in JSON.
         """
         problems: list[Problem] = []
         account = self._handover(self._last_molt(problems), conversation, cleared) if history else Handover()
-        wake = self._gather(account, (topic or "").strip(), problems, budget)
+        wake = self._gather(account, (topic or "").strip(), problems, budget, as_markdown)
         if history:
             wake = replace(wake, observations=self._observations.noticed(wake.composition, wake.profile, for_wake=True))
         with contextlib.suppress(SoulError):
@@ -122,15 +125,18 @@ class Context:
 
     def _compose(self, budget: int, profile: Profile, agenda: ShownAgenda) -> Composition:
         with self._lock:
-            composition = compose(self._home, budget - agenda.characters - int(profile.characters * _PROFILE_COST))
+            room = budget - agenda.characters - int(profile.characters * _PROFILE_COST)
+            composition = compose(self._home, max(room, min(_KEPT_FOR_SELF, budget - agenda.characters)))
             self._text = composition.text
             return composition
 
-    def _gather(self, account: Handover, topic: str, problems: list[Problem], budget: int) -> Wake:
+    def _gather(
+        self, account: Handover, topic: str, problems: list[Problem], budget: int, as_markdown: bool = False
+    ) -> Wake:
         """Each fault becomes a problem. Nothing is raised, since a molt has been written by now."""
         home = self._home
         profile = self._profile_or_empty(budget, problems)
-        agenda = self._agenda(budget)
+        agenda = self._agenda(budget, profile, as_markdown)
         composition = self._compose(budget, profile, agenda)
         carried = composition.whole_paths | {account.molt.path if account.molt else account.overtaken}
         recent, related = self._memories(topic, carried, problems)
@@ -177,15 +183,16 @@ class Context:
 
     def _profile_or_empty(self, budget: int, problems: list[Problem]) -> Profile:
         try:
-            return self.profile(min(PROFILE_CHARS, int(max(budget - _KEPT_FROM_PROFILE, 0) * _PROFILE_SHARE)))
+            return self.profile(min(PROFILE_CHARS, int(max(budget - _KEPT_FOR_SELF, 0) * _PROFILE_SHARE)))
         except SoulError as error:
             problems.append(_memory_problem(error))
             return Profile()
 
-    def _agenda(self, budget: int) -> ShownAgenda:
+    def _agenda(self, budget: int, profile: Profile, as_markdown: bool = False) -> ShownAgenda:
+        room = budget - profile.characters - _KEPT_FOR_SELF
         # If the memory cannot be read, the wake names that already.
         with contextlib.suppress(SoulError):
-            return fit_agenda(self._memory.agenda.coming(), budget)
+            return fit_agenda(self._memory.agenda.coming(), budget, room, as_markdown)
         return ShownAgenda()
 
     def _memories(self, topic: str, carried: set[str], problems: list[Problem]) -> tuple[list[Hit], list[Hit]]:

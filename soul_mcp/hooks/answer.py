@@ -98,6 +98,7 @@ def _wake(services: Services, event: Event, cap: int) -> Answer:
             conversation=event.conversation,
             cleared=event.cleared,
             preview=True,
+            as_markdown=True,
         )
         if event.unattended:
             # Nobody is there to be asked.

@@ -78,7 +78,25 @@ def test_no_overdue_item_gives_way_to_a_long_pad(soul, home):
     wake = soul.ok("context", "wake")
     assert {row["id"] for row in wake["agenda"]} == ids and "truncated" not in wake
     told = Conversation(home).start()
-    assert f"{80 - told.count('OVERDUE')} of them overdue" in told and "Cut to fit. context" not in told
+    assert all(key in told for key in ids) and "more open" not in told and "Cut to fit. context" not in told
+
+
+@pytest.mark.parametrize(("count", "profile_facts"), [(150, 0), (220, 60), (1000, 0)])
+def test_many_overdue_items_are_shortened_before_any_is_counted(soul, home, count, profile_facts):
+    put(home / "SOUL.md", "I am Wren. " * 3000), put(home / "system" / "pad.md", "A long plan. " * 5000)
+    tasks = [(f"due={day(-n - 1)}", f"Write to supplier {n} about the invoice.") for n in range(count)]
+    facts = [("always=yes", f"I am allergic to the herb number {n}, even in traces.") for n in range(profile_facts)]
+    written = [*tasks, *facts, (f"due={day(0)}", "Call Ana.")]
+    lines = (f"## 2024-05-01 10:00 <!-- id={n:012x} {field} -->\n{text}\n" for n, (field, text) in enumerate(written))
+    put(home / "MEMORY.md", "\n".join(lines))
+    wake, told = soul.ok("context", "wake"), Conversation(home).start()
+    rows = [row for row in wake["agenda"] if row.get("overdue")]
+    assert len(rows) >= min(count, 280) and len(rows) + wake.get("more_overdue", 0) == count
+    assert rows[-1]["text"].startswith("Write to supplier 0 ") and wake["agenda"][-1]["day"] == "today"
+    assert "truncated" not in wake and "I am Wren." in wake["context"] and len(wake["profile"]) >= profile_facts / 2
+    shown = told.count('"Write to supplier')
+    assert shown >= (75 if profile_facts else 150) and (shown == count or f"{count - shown} of them overdue" in told)
+    assert "Call Ana." in told and "I am Wren." in told and "Cut to fit. context" not in told
 
 
 def test_a_done_entry_keeps_its_text_and_can_be_opened_again(soul):
