@@ -81,6 +81,12 @@ class Erased:
             self.ids.add(entry.id)
         self.facts.add(fingerprint(entry.text))
         self.sources.update(entry.source.split())
+        if entry.conversation and entry.origin in ("capture", "record"):
+            self.facts.add(fingerprint(f"{entry.conversation} {entry.text}"))
+
+    def has_turn(self, conversation: str, text: str) -> bool:
+        """Whether the hooks kept this turn, and it went. The host's transcript still has it, under another id."""
+        return bool(conversation and self.facts) and fingerprint(f"{conversation} {text}") in self.facts
 
     def has_entry(self, entry: Entry) -> bool:
         """Whether this entry went, and said the same then."""

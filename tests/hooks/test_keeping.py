@@ -11,6 +11,7 @@ from soul_mcp.store import entries
 
 from support.harness import embed, eventually, git, put, serve, texts
 from support.hooks import Conversation, run_hook, soul_mcp
+from support.importing import stored
 from support.learning import record, waiting
 from support.syncing import both_ways, sync
 
@@ -167,6 +168,53 @@ def test_an_import_of_the_transcripts_leaves_out_the_same(home, tmp_path, monkey
     with embed(home) as soul:
         assert sorted(texts(soul, "owl")) == ["Assistant: Owl three", "User: Owl", "User: Owl two"]
     assert not holders(tmp_path, "zebra")
+
+
+def transcript(tmp_path, session, *turns):
+    """A transcript of Claude Code. Each turn is a role and a text."""
+    rows = [
+        {"type": role, "sessionId": session, "uuid": f"{session}-{number}", "message": {"role": role, "content": text}}
+        for number, (role, text) in enumerate(turns)
+    ]
+    return put(tmp_path / "user" / f"{session}.jsonl", "\n".join(map(json.dumps, rows)))
+
+
+@pytest.mark.parametrize("in_project", [False, True])
+def test_an_import_adds_only_the_turns_that_the_hooks_did_not_capture(home, tmp_path, app, in_project):
+    prompt = "Owls nest here.\r\nDB_PASSWORD=swordfish"
+    talk = Conversation(home, "--capture", folder=app if in_project else None)
+    talk.prompt(prompt)
+    talk.answer("Owls hunt.\nOwls sleep.")
+    said = [("user", "Owls came first."), ("user", prompt), ("assistant", "Owls hunt."), ("assistant", "Owls sleep.")]
+    transcript(tmp_path, "one", *said, ("user", "Owls hunt."))
+    transcript(tmp_path, "two", ("assistant", "Owls sleep."))
+    for _ in range(2):
+        soul_mcp("import", tmp_path / "user", "--home", home)
+        assert [(turn.conversation, turn.text) for turn in stored(home)] == [
+            ("one", "User: Owls came first."),
+            ("one", "User: Owls hunt."),
+            ("two", "Assistant: Owls sleep."),
+        ]
+
+
+def test_an_import_keeps_for_good_the_turns_that_would_expire(home, tmp_path):
+    Conversation(home, "--record").prompt("Owls nest here.")
+    soul_mcp("import", transcript(tmp_path, "one", ("user", "Owls nest here.")), "--home", home)
+    assert [turn.text for turn in stored(home)] == ["User: Owls nest here."]
+
+
+@pytest.mark.parametrize("flag", ["--capture", "--record"])
+@pytest.mark.parametrize("purged", [False, True])
+def test_a_forgotten_turn_does_not_return_from_its_transcript(home, tmp_path, flag, purged):
+    Conversation(home, flag).prompt("Owls nest here.")
+    with embed(home) as soul:
+        soul.ok("memory", "forget", id=soul.ok("memory", "recall", query="owls")["hits"][0]["id"])
+    if purged:
+        soul_mcp("purge", "--yes", "--home", home)
+    for session in ("one", "two"):
+        transcript(tmp_path, session, ("user", "Owls nest here."))
+    soul_mcp("import", tmp_path / "user", "--home", home)
+    assert [turn.conversation for turn in stored(home)] == ["two"]
 
 
 def test_an_unattended_run_is_kept_but_is_neither_the_last_conversation_nor_reviewed(home, monkeypatch):

@@ -1,13 +1,13 @@
-"""What earlier imports have left in a home."""
+"""What a home has already of the things that an import brings: from earlier imports, and from the hooks."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from soul_mcp.store import blocks, entries, layout
-from soul_mcp.store.entries import Entry
+from soul_mcp.store.entries import Entry, split_speaker
 from soul_mcp.store.home import Home
 from soul_mcp.store.secrets import MASK
 from soul_mcp.store.text import read_entry_file
@@ -15,6 +15,7 @@ from soul_mcp.store.text import read_entry_file
 # The id of an imported entry, and the other fields of its heading.
 HEADING = re.compile(rb"<!-- id=([0-9a-f]{12}) ([^\r\n>]*)(?=-->)")
 _REPLACES = re.compile(rb"<!-- id=([\w-]+) [^\r\n>]*?replaces=([\w,-]+)")
+_CONVERSATION = re.compile(rb" conversation=(\S+)")
 _FILE_NAME = re.compile(r"\d+-(?P<format>[\w-]+)\.md")
 _OPENING_CHARS = 24
 
@@ -114,6 +115,54 @@ class Held:
 
     def _memory_files(self) -> Iterator[bytes]:
         return (read_entry_file(self._home.root / layout.memory_path(project)) for project in self._projects)
+
+
+class Captured:
+    """The turns that the hooks have kept for good, or that the person has forgotten since.
+
+    Turns that expire do not count, since an import is the way to keep them.
+    """
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        # A transcript gives its turns one after the other, so only one conversation is held at a time.
+        self._lines_said = lru_cache(1)(self._read_conversation)
+
+    def has(self, conversation: str, text: str) -> bool:
+        """Lines are compared, since a host may give the hook in one piece what its transcript has as several turns."""
+        return bool(conversation) and _lines(text) <= self._lines_said(conversation)
+
+    def _read_conversation(self, conversation: str) -> set[tuple[str, str]]:
+        key = entries.encoded(conversation).encode()
+        turns = list(self._forgotten.get(conversation, ()))
+        for file in self._files.get(key, ()):
+            turns += blocks.holding(read_entry_file(file), b" conversation=" + key + b" ")
+        return {line for turn in turns for line in _lines(turn.text)}
+
+    @cached_property
+    def _files(self) -> dict[bytes, list[Path]]:
+        """The files that hold each conversation. Earlier releases captured turns into MEMORY.md."""
+        root, files = self._home.root, defaultdict(list)
+        for project in ("", *self._home.projects()):
+            kept = (path for path, _ in layout.walk(root, layout.in_project(project, layout.CONVERSATIONS)))
+            for path in (layout.memory_path(project), *filter(layout.is_kept, kept)):
+                for key in set(_CONVERSATION.findall(read_entry_file(root / path))):
+                    files[key].append(root / path)
+        return files
+
+    @cached_property
+    def _forgotten(self) -> dict[str, list[Entry]]:
+        turns = defaultdict(list)
+        for gone in self._home.writer.trash.forgotten():
+            if not layout.is_import(gone.path):
+                turns[gone.entry.conversation].append(gone.entry)
+        return turns
+
+
+def _lines(turn: str) -> set[tuple[str, str]]:
+    """Each line of a turn, with its speaker."""
+    speaker, words = split_speaker(turn)
+    return {(speaker, line.strip()) for line in words.splitlines() if line.strip()}
 
 
 def _is_masked_form(stored: str, text: str) -> bool:

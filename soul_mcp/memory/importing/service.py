@@ -9,7 +9,7 @@ from pathlib import Path
 
 from soul_mcp import limits
 from soul_mcp.exceptions import SoulError
-from soul_mcp.memory.importing.held import HEADING, Held, ledger_of
+from soul_mcp.memory.importing.held import HEADING, Captured, Held, ledger_of
 from soul_mcp.memory.importing.versions import Match, lines_not_in, match_sections
 from soul_mcp.store import entries, layout
 from soul_mcp.store.entries import Entry, stable_id
@@ -104,7 +104,7 @@ class Import:
         label = re.sub(r"[\W_]+", "-", masked(_plain(source.stem)).lower())[:_FOLDER_LABEL_CHARS].strip("-")
         self._folder_name = f"{label or 'import'}-{stable_id(str(source))[:6]}"
         self._home, self._dry_run = home, dry_run
-        self._held, self._erased = Held(home), Erased.read(home.root)
+        self._held, self._captured, self._erased = Held(home), Captured(home), Erased.read(home.root)
         self._label = functools.lru_cache(limits.TAGS)(self._make_label)
         # The entries that wait to be written, by project and format.
         self._pending: dict[tuple[str, str], bytearray] = defaultdict(bytearray)
@@ -262,7 +262,8 @@ class Import:
         entry, result = candidate.entry, self.result
         # A note is dated by its last change, so only a turn can show that it was said after an erase.
         text = self._erased.remove_from(entry.text, entry.when if entries.split_speaker(entry.text)[0] else None)
-        if not entries.split_speaker(text)[1].strip():
+        was_captured = self._captured.has(entry.conversation, text) or self._erased.has_turn(entry.conversation, text)
+        if was_captured or not entries.split_speaker(text)[1].strip():
             result.duplicates += 1
             return
         pending = self._pending[batch.project, batch.format]
