@@ -20,7 +20,7 @@ def profile(visit: Visit) -> Page:
     view, memory = visit.view, visit.services.memory
     if not visit.services.app.search.indexed():
         return Page("indexing.html", {})
-    wake, standing = visit.services.context.wake(preview=True), memory.about.standing()
+    wake, standing = visit.services.context.wake(history=False, preview=True), memory.about.standing()
     known = standing.rows(None if view.name == ALL else wake.project)
     if visit.searched:
         page = paged(_matching(visit, known), visit, _PAGE_SIZE)
@@ -29,6 +29,7 @@ def profile(visit: Visit) -> Page:
     values = {
         "wake": wake,
         "coming": memory.agenda.coming(),
+        "observations": visit.services.context.observations(),
         "removed": memory.outside.removed(),
         "returned": memory.outside.returned(),
         "loaded": [row for row in known if not row.why_not],
@@ -74,6 +75,11 @@ def where_now(visit: Visit, keys: Sequence[str]) -> str:
     for row in rows:
         texts.setdefault(where(visit.view, standing, row), []).append(row.hit)
     return " ".join(sentence if len(texts) == 1 else f"{quoted(*own)}: {sentence}" for sentence, own in texts.items())
+
+
+def dismiss(visit: Visit) -> Done:
+    visit.services.context.dismiss_observations()
+    return Done("Dismissed. The agent is no longer told of these either.")
 
 
 def naming_losses(action: Callable[[Visit], Done], visit: Visit) -> Done:

@@ -58,6 +58,7 @@ _MEMORY_ACTIONS: dict[str, Callable[[Visit], Done]] = {
 _ACTIONS: dict[str, Callable[[Visit], Done | Page | Link]] = {
     **{name: partial(about.naming_losses, action) for name, action in _MEMORY_ACTIONS.items()},
     "done": agenda.done,
+    "dismiss": about.dismiss,
     "pause": reading.pause,
     "keep-all": learned.keep_all,
     "find-copies": forgotten.erase_list,

@@ -2,10 +2,10 @@
 
 import contextlib
 import functools
-from datetime import datetime
+from datetime import date, datetime
 
 import pytest
-from selenium.webdriver import Keys
+from selenium.webdriver import ActionChains, Keys
 
 from soul_mcp.store.entries import Entry
 from soul_mcp.store.writer import Writer
@@ -294,3 +294,25 @@ def test_erase_takes_the_ticked_rows_of_the_words_that_it_names(home, browse):
     browser.click("Erase “Ingrid” from the ticked rows")
     browser.expect_words("#notice", "erased for good")
     assert [entry.text for entry in stored(home)] == ["Ingrid likes tea.", "Olaf sails."]
+
+
+def test_the_agenda_by_keyboard_alone(home, browse):
+    write_entries(home / "MEMORY.md", Entry("tax", "File the tax.", datetime.now(), due=date.today()))
+    browser = browse("about")
+
+    def press(words):
+        for _ in range(30):
+            if browser.run("return document.activeElement.innerText") == words:
+                return browser.type(Keys.ENTER)
+            ActionChains(browser.driver).send_keys(Keys.TAB).perform()
+        pytest.fail(f"Tab never reaches {words}.")
+
+    press("Change date")
+    browser.type(Keys.ARROW_UP, Keys.ENTER)
+    browser.expect_words("#notice", "File the tax")
+    assert stored(home)[0].due != date.today()
+    browser.type("u")
+    browser.expect("#agenda .chip", "Due Today")
+    press("Done")
+    browser.expect("#today")
+    assert stored(home)[0].done

@@ -257,3 +257,14 @@ def test_today_shows_what_an_outside_edit_removed_or_brought_back(home):
         settled = site.press(site.press(page, "Restore"), "That was meant")
         assert 'id="today"' not in settled.text and not soul.ok("context", "wake")["problems"]
     assert facts(home) == ["The boiler was serviced.", "The gate code is on the fridge."]
+
+
+def test_today_has_the_observations_and_looking_uses_none_up(home):
+    write_entries(home / "MEMORY.md", *(Entry(f"r{n}", f"Rule {n}.", datetime.now(), always=True) for n in range(5)))
+    with opened(home) as site:
+        assert "write the agent's identity" in site.get("context").words
+        assert "write the agent's identity" in wake_of(home)["observations"][0]
+        page = site.get("about")
+        assert "file=identity" in page.link("Write it") and "`write`" not in page.words
+        assert 'id="today"' not in site.press(page, "Dismiss").text
+        assert 'id="edit-identity"' in site.get("context").text
