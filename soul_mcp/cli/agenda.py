@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from soul_mcp.app import App
 from soul_mcp.cli.calls import memory_call
-from soul_mcp.cli.common import emit, home_option, json_option, project_option, say
+from soul_mcp.cli.common import emit, home_option, in_project, json_option, say
 from soul_mcp.config import Config
 
 if TYPE_CHECKING:
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
 @json_option
 def agenda(home: str | None, project: str | None, as_json: bool) -> None:
     """Show what is overdue, what is coming, and every other open to-do."""
-    from soul_mcp.app import App
     from soul_mcp.context.agenda import agenda_row
 
     with App(Config.load(home, project or "none")) as app:
@@ -28,14 +28,8 @@ def agenda(home: str | None, project: str | None, as_json: bool) -> None:
     others = [item for item in coming.others if not project or item.hit.project in seen]
     if as_json:
         more_open = sum(item.hit.is_open for item in others)
-        emit(
-            {
-                "status": "ok",
-                "agenda": [*map(agenda_row, soon)],
-                "more_open": more_open,
-                "later": [*map(agenda_row, others)],
-            }
-        )
+        rows, later = [*map(agenda_row, soon)], [*map(agenda_row, others)]
+        emit({"status": "ok", "agenda": rows, "more_open": more_open, "later": later})
         return
     for heading, items in groupby([*soon, *others], _heading):
         say(heading, bold=True, fg="red" if heading == "Overdue" else None)
@@ -55,19 +49,12 @@ def _heading(item: "Item") -> str:
 @click.argument("ids", metavar="ID...", nargs=-1, required=True)
 @click.option("--note", metavar="TEXT", help="How it turned out.")
 @click.option("--reopen", is_flag=True, help="Make it open again.")
-@home_option
-@project_option
-@json_option
-def done(
-    ids: tuple[str, ...], note: str | None, reopen: bool, home: str | None, project: str | None, as_json: bool
-) -> None:
+@in_project
+def done(config: Config, ids: tuple[str, ...], note: str | None, reopen: bool, as_json: bool) -> None:
     """Mark to-dos as done. They leave the agenda, and can still be recalled."""
-    result = memory_call(Config.load(home, project), "done", id=list(ids), note=note, reopen=reopen)
+    result = memory_call(config, "done", id=list(ids), note=note, reopen=reopen)
     if as_json:
         emit(result)
         return
     for entry in result.get("entries", [result]):
         say(f"{'Open again' if reopen else 'Done'}: {entry['id']}  {' '.join(entry['text'].split())}")
-
-
-COMMANDS = [agenda, done]

@@ -10,15 +10,13 @@ import click
 
 from soul_mcp.cli.common import (
     EXIT_CODES,
-    allow_option,
     answer_in_json,
     emit,
     fail,
-    home_option,
     json_option,
-    project_option,
-    read_only_option,
+    server_options,
     text_of,
+    with_config,
 )
 from soul_mcp.config import Config
 from soul_mcp.exceptions import InvalidArgument, TooLarge
@@ -68,23 +66,8 @@ def succeeded(result: Result) -> Result:
 @click.argument("fields", metavar="[JSON]", default="{}")
 @click.option("--reasoning", metavar="TEXT", default=_REASONING, help="The purpose of the call, for the activity log.")
 @click.option("--summarize", is_flag=True, help="Have the model shorten long prose in the result.")
-@allow_option
-@read_only_option
-@home_option
-@project_option
-@json_option
-def call(
-    tool: str,
-    action: str,
-    fields: str,
-    reasoning: str,
-    summarize: bool,
-    allow: tuple[str, ...],
-    read_only: bool,
-    home: str | None,
-    project: str | None,
-    as_json: bool,
-) -> None:
+@with_config(server_options, json_option)
+def call(config: Config, tool: str, action: str, fields: str, reasoning: str, summarize: bool, as_json: bool) -> None:
     """Call any action of any tool, and print its JSON result.
 
     TOOL is soul, psyche, context, memory, learn or files. JSON is the action's input, or - to read it from stdin.
@@ -96,7 +79,7 @@ def call(
     answer_in_json()
     arguments = {"action": action, "input": _parsed(text_of([fields], "JSON")), "reasoning": reasoning}
     # An agent with a shell uses this command in place of the server, so it does not count as the person.
-    with connected(Config.load(home, project, allow, read_only), via="") as send:
+    with connected(config, via="") as send:
         result = send(tool, {**arguments, "summarize": summarize})
         emit(result)
     if result["status"] == "failed":
@@ -110,6 +93,3 @@ def _parsed(text: str) -> object:
         raise InvalidArgument(f"The input is not valid JSON ({error}). Quote it whole, or pipe it in with -.") from None
     except RecursionError:
         raise TooLarge("The input is nested too deeply. No action takes more than a few levels.") from None
-
-
-COMMANDS = [call]

@@ -1,17 +1,20 @@
 """What every command shares: its options, its input, its output and how it fails."""
 
+import contextlib
 import functools
 import json
 import re
 import sys
-from collections.abc import Callable, Sequence
-from typing import NoReturn
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NoReturn
 
 import click
 
 from soul_mcp import limits
-from soul_mcp.config import env
-from soul_mcp.exceptions import InvalidArgument
+from soul_mcp.app import App, Services
+from soul_mcp.config import Config, env
+from soul_mcp.exceptions import InvalidArgument, SoulError
+from soul_mcp.store.author import COMMAND_LINE, Author, acting_as
 from soul_mcp.store.text import decode
 
 EXIT_CODES = {
@@ -49,7 +52,7 @@ project_option = click.option(
 allow_option = click.option(
     "--allow", metavar="DIR", multiple=True, help="Let pins reach into this folder too. Repeatable."
 )
-read_only_option = click.option("--read-only", is_flag=True, help="Write nothing in the home.")
+_read_only_option = click.option("--read-only", is_flag=True, help="Write nothing in the home.")
 json_option = click.option(
     "--json", "as_json", is_flag=True, callback=_note_json, help="Print the result, or the error, as JSON."
 )
@@ -58,6 +61,33 @@ json_option = click.option(
 def options(*each: Callable[[_Command], _Command]) -> Callable[[_Command], _Command]:
     """Several options as one decorator. The help lists them in this order."""
     return lambda command: functools.reduce(lambda decorated, option: option(decorated), reversed(each), command)
+
+
+def with_config(*others: Callable[[_Command], _Command]) -> Callable[[_Command], _Command]:
+    """Add --home and these other options. The command gets those that make up a `Config` as its first argument."""
+
+    def decorate(command: _Command) -> _Command:
+        @functools.wraps(command)
+        def run(home: str | None, **given: Any) -> None:
+            project, allow = given.pop("project", "none"), given.pop("allow", ())
+            config = Config.load(home, project, allow, given.pop("read_only", False))
+            command(config, **given)
+
+        return options(home_option, *others)(run)
+
+    return decorate
+
+
+on_home = with_config(json_option)
+in_project = with_config(project_option, json_option)
+server_options = options(project_option, allow_option, _read_only_option)
+
+
+@contextlib.contextmanager
+def as_person(config: Config, reason: str = "") -> Iterator[Services]:
+    """The home's services. What they change is logged as the person's doing, for this reason."""
+    with App(config) as app, acting_as(Author(COMMAND_LINE, reason)):
+        yield app.services
 
 
 def printable(text: str) -> str:
@@ -80,6 +110,11 @@ def warn(text: str) -> None:
 def emit(result: object) -> None:
     """Print JSON: ASCII for a program, whatever encoding it assumes, and readable on a terminal."""
     say(json.dumps(result, indent=2, ensure_ascii=not sys.stdout.isatty(), default=str))
+
+
+def status_of(error: SoulError | None) -> dict[str, str]:
+    """How the JSON of a command starts that may have done a part of its work before an error."""
+    return {"status": "failed", "error_code": error.code, "message": str(error)} if error else {"status": "ok"}
 
 
 def fail(code: str, message: str) -> NoReturn:

@@ -1,8 +1,7 @@
 """The commands that remove memories and bring them back."""
 
 import sys
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, replace
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
@@ -11,15 +10,13 @@ import click
 
 from soul_mcp import limits
 from soul_mcp.cli.calls import memory_call
-from soul_mcp.cli.common import emit, home_option, json_option, options, project_option, say, text_of, warn
+from soul_mcp.cli.common import as_person, emit, in_project, on_home, options, say, text_of, warn
 from soul_mcp.config import Config
 from soul_mcp.exceptions import InvalidArgument
-from soul_mcp.store.author import COMMAND_LINE, Author, acting_as
 from soul_mcp.wording import counted
 
 if TYPE_CHECKING:
     from soul_mcp.memory.forgetting import Outcome
-    from soul_mcp.memory.service import Memory
     from soul_mcp.memory.sweep import Listed, Sweep
     from soul_mcp.search import Hit
 
@@ -34,28 +31,24 @@ _list_options = options(
     click.option("--also", metavar="N", multiple=True, help="Take a row that is only offered. Repeat for more."),
     click.option("--list", "only_list", is_flag=True, help="Only show the list."),
     click.option("-y", "--yes", is_flag=True, help="Do not ask first."),
-    home_option,
-    json_option,
+    on_home,
 )
 
 
 @click.command()
 @click.argument("ids", metavar="ID...", nargs=-1, required=True)
 @click.option("--revert", is_flag=True, help="Forget only this entry, so that the one it replaced counts again.")
-@home_option
-@project_option
-@json_option
-def forget(ids: tuple[str, ...], revert: bool, home: str | None, project: str | None, as_json: bool) -> None:
+@in_project
+def forget(config: Config, ids: tuple[str, ...], revert: bool, as_json: bool) -> None:
     """Take memories out of their files and out of recall.
 
     The older versions that a memory replaced go with it.
     """
-    config = Config.load(home, project)
     if as_json:
         emit(memory_call(config, "forget", id=list(ids) if len(ids) > 1 else ids[0], revert=revert))
         return
-    with _memory(config, "soul-mcp forget") as memory:
-        outcome = memory.forget(ids, revert)
+    with as_person(config, "soul-mcp forget") as services:
+        outcome = services.memory.forget(ids, revert)
     them = "it" if len(outcome.entries) == 1 else "them"
     say(f"Forgot {_named(outcome)}. `soul-mcp restore {outcome.entry.id}` brings {them} back until you purge.")
     _list("", outcome.entries)
@@ -64,17 +57,14 @@ def forget(ids: tuple[str, ...], revert: bool, home: str | None, project: str | 
 
 @click.command()
 @click.argument("id")
-@home_option
-@project_option
-@json_option
-def restore(id: str, home: str | None, project: str | None, as_json: bool) -> None:
+@in_project
+def restore(config: Config, id: str, as_json: bool) -> None:
     """Bring back a forgotten memory, and all that went with it."""
-    config = Config.load(home, project)
     if as_json:
         emit(memory_call(config, "restore", id=id))
         return
-    with _memory(config, "soul-mcp restore") as memory:
-        outcome = memory.restore([id])
+    with as_person(config, "soul-mcp restore") as services:
+        outcome = services.memory.restore([id])
     say(f"Restored {_named(outcome)}.")
     _list("", outcome.entries)
     _list("It replaces this correction, which was made in the meantime:", outcome.replaced)
@@ -82,7 +72,7 @@ def restore(id: str, home: str | None, project: str | None, as_json: bool) -> No
 
 @click.command()
 @_list_options
-def purge(home: str | None, as_json: bool, **choices: Any) -> None:
+def purge(config: Config, as_json: bool, **choices: Any) -> None:
     """Erase every forgotten memory for good.
 
     Lists the forgotten memories of every project and the turns that they were learned from, and asks. They then leave
@@ -90,8 +80,8 @@ def purge(home: str | None, as_json: bool, **choices: Any) -> None:
 
     Memories that another program took out or put back are asked about separately, and --yes leaves them.
     """
-    with _memory(Config.load(home, "none"), "soul-mcp purge") as memory:
-        done = _carry_out(memory.forgetting.purging(), as_json, **choices)
+    with as_person(config, "soul-mcp purge") as services:
+        done = _carry_out(services.memory.forgetting.purging(), as_json, **choices)
     if done:
         count = len({row.id for row in done.rows if row.kind in ("forgotten", "removed", "returned")})
         _report(done, as_json, {"purged": count}, counted(count, "memory", "memories"))
@@ -100,7 +90,7 @@ def purge(home: str | None, as_json: bool, **choices: Any) -> None:
 @click.command()
 @click.argument("words", metavar="TEXT", nargs=-1)
 @_list_options
-def erase(words: tuple[str, ...], home: str | None, as_json: bool, **choices: Any) -> None:
+def erase(config: Config, words: tuple[str, ...], as_json: bool, **choices: Any) -> None:
     """Erase every copy of some words for good.
 
     Looks for them as whole words, in any case, in every project: in memories, notes, Pads, the journal, imports,
@@ -110,8 +100,8 @@ def erase(words: tuple[str, ...], home: str | None, as_json: bool, **choices: An
     To keep TEXT out of your shell's history, pipe it in and pass --yes.
     """
     text = text_of(words, "text to erase")
-    with _memory(Config.load(home, "none"), "soul-mcp erase") as memory:
-        done = _carry_out(memory.forgetting.erasing(text), as_json, **choices)
+    with as_person(config, "soul-mcp erase") as services:
+        done = _carry_out(services.memory.forgetting.erasing(text), as_json, **choices)
     if done:
         count = sum(row.kind != "logs" for row in done.rows)
         _report(done, as_json, {"erased": count}, counted(count, "copy", "copies"))
@@ -164,14 +154,6 @@ def _as_json(listed: "Listed") -> dict[str, object]:
     return {"copies": [asdict(row) for row in listed.rows], "left": listed.left}
 
 
-@contextmanager
-def _memory(config: Config, reason: str) -> "Iterator[Memory]":
-    from soul_mcp.app import App
-
-    with App(config) as app, acting_as(Author(COMMAND_LINE, reason)):
-        yield app.services.memory
-
-
 def _named(outcome: "Outcome") -> str:
     return outcome.entry.id if len(outcome.entries) == 1 else counted(len(outcome.entries), "memory", "memories")
 
@@ -204,6 +186,3 @@ def _agrees(question: str, needs_answer: bool = True) -> bool:
         if needs_answer:
             raise InvalidArgument("There was no answer, so nothing was erased. Pass --yes to erase without asking.")
     return answer.strip().lower() in (b"y", b"yes")
-
-
-COMMANDS = [forget, restore, purge, erase]

@@ -1,26 +1,24 @@
 """The commands for a home as a whole: `init`, `sync`, `join`, `pause` and `resume`."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import click
 
-from soul_mcp.cli.common import emit, home_option, json_option, project_option, say, warn
+from soul_mcp.app import App
+from soul_mcp.cli.common import as_person, emit, in_project, on_home, say, warn
 from soul_mcp.config import Config, absolute, given
 from soul_mcp.exceptions import InvalidArgument
-from soul_mcp.store.author import COMMAND_LINE, Author, acting_as
+from soul_mcp.store import projects
+from soul_mcp.store.layout import IDENTITY
 from soul_mcp.store.secrets import masked
 from soul_mcp.wording import counted
 
 
 @click.command()
-@home_option
-@json_option
-def init(home: str | None, as_json: bool) -> None:
+@on_home
+def init(config: Config, as_json: bool) -> None:
     """Create a home's starter files. Nothing that exists is changed."""
-    from soul_mcp.app import App
-    from soul_mcp.store.layout import IDENTITY
-
-    opened = App(Config.load(home, "none")).services.home
+    opened = App(config).services.home
     created = opened.start()
     if as_json:
         emit({"status": "ok", "home": str(opened.root), "created": created})
@@ -33,17 +31,14 @@ def init(home: str | None, as_json: bool) -> None:
 
 @click.command()
 @click.option("--remote", metavar="URL", help="A private git repository. Needed the first time on each machine.")
-@home_option
-@json_option
-def sync(remote: str | None, home: str | None, as_json: bool) -> None:
+@on_home
+def sync(config: Config, remote: str | None, as_json: bool) -> None:
     """Keep the home in step with your other machines, through git.
 
     Commits what changed here, merges what changed elsewhere, and pushes. Agents can go on working meanwhile.
     """
-    from soul_mcp.app import App
-
-    with App(Config.load(home, "none")) as app, acting_as(Author(COMMAND_LINE, "Synced with another machine.")):
-        synced = app.services.sync.run(given(remote))
+    with as_person(config, "Synced with another machine.") as services:
+        synced = services.sync.run(given(remote))
     if as_json:
         emit({"status": "ok", **asdict(synced), "remote": masked(synced.remote)})
         return
@@ -61,19 +56,14 @@ def sync(remote: str | None, home: str | None, as_json: bool) -> None:
 
 @click.command()
 @click.argument("name")
-@home_option
-@project_option
-@json_option
-def join(name: str, home: str | None, project: str | None, as_json: bool) -> None:
+@in_project
+def join(config: Config, name: str, as_json: bool) -> None:
     """Make this checkout's project one with the project NAME, as after its repository has moved.
 
     What this project holds is moved there. Your other machines follow at their next sync.
     """
-    from soul_mcp.app import App
-    from soul_mcp.store import projects
-
-    with App(Config.load(home, project)) as app, acting_as(Author(COMMAND_LINE, "Joined two projects.")):
-        joined = projects.join(app.services.home, name)
+    with as_person(config, "Joined two projects.") as services:
+        joined = projects.join(services.home, name)
     if as_json:
         emit({"status": "ok", "project": joined})
     else:
@@ -82,6 +72,7 @@ def join(name: str, home: str | None, project: str | None, as_json: bool) -> Non
 
 _one_project_option = click.option(
     "--project",
+    "only",
     metavar="[DIR]",
     is_flag=False,
     flag_value="",
@@ -91,27 +82,23 @@ _one_project_option = click.option(
 
 @click.command()
 @_one_project_option
-@home_option
-@json_option
-def pause(project: str | None, home: str | None, as_json: bool) -> None:
+@on_home
+def pause(config: Config, only: str | None, as_json: bool) -> None:
     """Keep nothing of any conversation on this machine, until `soul-mcp resume`."""
-    _set_pause(True, project, home, as_json)
+    _set_pause(config, True, only, as_json)
 
 
 @click.command()
 @_one_project_option
-@home_option
-@json_option
-def resume(project: str | None, home: str | None, as_json: bool) -> None:
+@on_home
+def resume(config: Config, only: str | None, as_json: bool) -> None:
     """Keep conversations again, after `soul-mcp pause`."""
-    _set_pause(False, project, home, as_json)
+    _set_pause(config, False, only, as_json)
 
 
-def _set_pause(is_paused: bool, project: str | None, home: str | None, as_json: bool) -> None:
-    from soul_mcp.app import App
-
+def _set_pause(config: Config, is_paused: bool, project: str | None, as_json: bool) -> None:
     is_name = bool(project) and not absolute(project or "").is_dir()
-    opened = App(Config.load(home, "none" if project is None or is_name else project or None)).services.home
+    opened = App(config if project is None or is_name else replace(config, project=given(project))).services.home
     name = opened.project_called(project) if project and is_name else opened.project_name
     if project is not None and not name:
         raise InvalidArgument("This folder is in no project. Run this in a checkout, or leave out --project.")
@@ -125,6 +112,3 @@ def _set_pause(is_paused: bool, project: str | None, home: str | None, as_json: 
         say(f"Paused: no conversation is kept {where}, until `soul-mcp resume{option}`.", fg="yellow")
     if not paused:
         say("Nothing is paused.", fg="green")
-
-
-COMMANDS = [init, sync, join, pause, resume]

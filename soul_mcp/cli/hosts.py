@@ -3,12 +3,13 @@
 import sys
 import textwrap
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from soul_mcp import config
-from soul_mcp.cli.common import emit, home_option, json_option, project_option, say
+from soul_mcp.cli.common import allow_option, emit, home_option, json_option, project_option, say, with_config
+from soul_mcp.config import Config
 from soul_mcp.exceptions import InvalidArgument, SoulError
 from soul_mcp.install.choices import Choices
 from soul_mcp.install.hosts import HOSTS, Host
@@ -40,7 +41,7 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would c
 )
 @click.option("--model", metavar="NAME", help="The provider's model.")
 @click.option("--base-url", metavar="URL", help="The provider's address.")
-@click.option("--key/--no-key", default=None, help="Store the key, or leave it to the host's environment.")
+@click.option("--key/--no-key", "store_key", default=None, help="Store the key, or leave it to the host's environment.")
 @click.option("--flow/--no-flow", default=None, help="Let the voice speak unasked, which costs model calls.")
 @click.option("--learn/--no-learn", default=None, help="Learn from conversations unasked, which costs model calls.")
 @click.option("--hooks/--no-hooks", default=None, help="Bring memories into each conversation unasked. Default: on.")
@@ -63,42 +64,28 @@ def install(
     provider: str | None,
     model: str | None,
     base_url: str | None,
-    key: bool | None,
-    flow: bool | None,
-    learn: bool | None,
-    hooks: bool | None,
-    record: bool | None,
-    capture: bool | None,
-    approve: bool | None,
-    import_memory: bool | None,
     yes: bool,
     dry_run: bool,
     as_json: bool,
+    **switches: Any,
 ) -> None:
     """Add the server and its hooks to a host's settings.
 
     Without HOST, it finds the hosts on this machine and offers each. The rest of a host's file stays as it is, and a
     backup is made. Run it again to change a setting: those that you leave out are kept.
     """
-    if (model or base_url or key is not None) and provider in (None, "none"):
-        raise InvalidArgument("--model, --base-url, --key and --no-key belong to a provider. Add --provider.")
-    if (record or capture) and (hooks is False or (name and not HOSTS[name].events)):
-        raise InvalidArgument("--record and --capture work through hooks, and there are none here. Leave them out.")
     chosen_home = config.given(home) or config.env("SOUL_HOME")
     choices = Choices(
         home=config.absolute(chosen_home) if chosen_home else None,
         model=config.ModelConfig.resolve(provider, None, model, base_url) if provider and provider != "none" else None,
         no_model=provider == "none",
-        store_key=key,
-        flow=flow,
-        learn=learn,
-        hooks=hooks,
-        record=record,
-        capture=capture,
-        approve=approve,
-        import_memory=import_memory,
         index=config.index_settings(),
+        **switches,
     )
+    if (model or base_url or choices.store_key is not None) and not choices.model:
+        raise InvalidArgument("--model, --base-url, --key and --no-key belong to a provider. Add --provider.")
+    if (choices.record or choices.capture) and (choices.hooks is False or (name and not HOSTS[name].events)):
+        raise InvalidArgument("--record and --capture work through hooks, and there are none here. Leave them out.")
     if name is None:
         _install_found_hosts(scope or "user", choices, ask=not (yes or dry_run), dry_run=dry_run, as_json=as_json)
         return
@@ -195,18 +182,15 @@ def _show(report: "Report", dry_run: bool, as_json: bool, unchanged: str, next_s
 
 
 @click.command()
-@home_option
-@project_option
-@click.option("--allow", metavar="DIR", multiple=True, help="A folder that pins may be in, as for `serve`.")
-@json_option
-def doctor(home: str | None, project: str | None, allow: tuple[str, ...], as_json: bool) -> None:
+@with_config(project_option, allow_option, json_option)
+def doctor(settings: Config, as_json: bool) -> None:
     """Check the home, index, models and hosts.
 
     Every fault comes with its fix, and makes the exit code 1. No text is sent anywhere.
     """
     from soul_mcp.install.doctor import examine
 
-    findings = examine(config.Config.load(home, project, allow))
+    findings = examine(settings)
     faults = sum(finding.level == "fault" for finding in findings)
     if as_json:
         emit({"status": "failed" if faults else "ok", "faults": faults, "findings": list(map(asdict, findings))})
@@ -238,6 +222,3 @@ def hook(arguments: tuple[str, ...]) -> None:
     from soul_mcp.hooks.client import main
 
     main(list(arguments))
-
-
-COMMANDS: list[click.Command] = [install, uninstall, doctor, hook]

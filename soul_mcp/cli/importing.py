@@ -1,21 +1,19 @@
 """The `import` command."""
 
-import contextlib
 import sys
-from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from soul_mcp.cli.common import EXIT_CODES, emit, home_option, json_option, say, warn
+from soul_mcp.cli.common import EXIT_CODES, as_person, emit, on_home, say, status_of, warn
 from soul_mcp.config import Config, absolute, given
 from soul_mcp.exceptions import InvalidArgument, SoulError
-from soul_mcp.store.author import COMMAND_LINE, Author, acting_as
 from soul_mcp.wording import counted
 
 if TYPE_CHECKING:
-    from soul_mcp.importers.service import Progress, Report
+    from soul_mcp.importers.service import Report
 
 _INDEX_SECONDS = 3.0
 _PROGRESS_STEPS = 1000
@@ -25,66 +23,51 @@ _PROGRESS_STEPS = 1000
 @click.argument("path")
 @click.option(
     "--project",
+    "into",
     metavar="DIR",
     help="Import all of it into this project, or with 'none' into the shared files. "
     "Default: a coding host's transcripts and memory go to the project they came from, and the rest is shared.",
 )
 @click.option("--account", metavar="WHO", help="Of a team's export, take this person's part: an email, name or id.")
 @click.option("--dry-run", is_flag=True, help="Report what would be imported, and write nothing.")
-@home_option
-@json_option
-def import_(
-    path: str, project: str | None, account: str | None, dry_run: bool, home: str | None, as_json: bool
-) -> None:
+@on_home
+def import_(config: Config, path: str, into: str | None, account: str | None, dry_run: bool, as_json: bool) -> None:
     """Bring in past chats, memories and notes.
 
     PATH is a file, folder or zip: an export of ChatGPT, Claude.ai, mem0 or server-memory, transcripts of Claude Code,
     Codex, Gemini CLI or Cursor, or markdown notes. Running it again adds only what is new.
     """
-    from soul_mcp.app import App
     from soul_mcp.importers.service import import_path
 
     if not given(path):
         raise InvalidArgument("PATH is blank. Name an export, a transcript or a folder of notes.")
-    with App(Config.load(home, given(project) or "none")) as app, acting_as(Author(COMMAND_LINE)):
-        with _progress() as progress:
+    is_hidden = not sys.stderr.isatty()
+    with as_person(replace(config, project=given(into) or "none")) as services:
+        with click.progressbar(length=_PROGRESS_STEPS, label="Importing", file=sys.stderr, hidden=is_hidden) as bar:
             report = import_path(
-                app,
+                services.app,
                 absolute(path),
-                by_workplace=not given(project),
+                by_workplace=not given(into),
                 account=given(account),
                 dry_run=dry_run,
-                progress=progress,
+                progress=lambda done, total: bar.update(done * _PROGRESS_STEPS // max(total, 1) - bar.pos),
             )
         if as_json:
             emit(_result(report, dry_run))
         else:
-            _show(report, dry_run, app.config.home)
+            _show(report, dry_run, config.home)
         if report.imported and not dry_run:
             try:
-                app.search.catch_up(_INDEX_SECONDS)
+                services.app.search.catch_up(_INDEX_SECONDS)
             except SoulError as error:
                 warn(f"The entries are stored, but not indexed yet: {error}")
     if report.errors:
         sys.exit(EXIT_CODES[report.errors[0].code])
 
 
-@contextlib.contextmanager
-def _progress() -> Iterator["Progress"]:
-    is_hidden = not sys.stderr.isatty()
-    with click.progressbar(length=_PROGRESS_STEPS, label="Importing", file=sys.stderr, hidden=is_hidden) as bar:
-        yield lambda done, total: bar.update(done * _PROGRESS_STEPS // max(total, 1) - bar.pos)
-
-
 def _result(report: "Report", dry_run: bool) -> dict[str, object]:
-    failure = (
-        {"status": "failed", "error_code": report.errors[0].code, "message": str(report.errors[0])}
-        if report.errors
-        else {}
-    )
     return {
-        "status": "ok",
-        **failure,
+        **status_of(next(iter(report.errors), None)),
         "dry_run": dry_run,
         "imported": report.imported,
         "duplicates": report.added.duplicates,
@@ -130,6 +113,3 @@ def _show(report: "Report", dry_run: bool, home: Path) -> None:
         say(f"Error: {error}", fg="red", err=True)
     if report.errors:
         warn(f"{counted(len(report.errors), 'file')} could not be read in full. Once fixed, a new run adds the rest.")
-
-
-COMMANDS = [import_]

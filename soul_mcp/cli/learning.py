@@ -1,18 +1,18 @@
 """`learn`: having the provider's model turn conversations into facts."""
 
 import sys
+from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import click
 
-from soul_mcp.cli.common import EXIT_CODES, emit, home_option, json_option, project_option, say, warn
+from soul_mcp.app import App, Services
+from soul_mcp.cli.common import EXIT_CODES, as_person, emit, in_project, say, status_of, warn
 from soul_mcp.config import Config
 from soul_mcp.exceptions import InvalidArgument, SoulProviderError
-from soul_mcp.store.author import COMMAND_LINE, Author, acting_as
 from soul_mcp.wording import counted
 
 if TYPE_CHECKING:
-    from soul_mcp.app import Services
     from soul_mcp.learning.review import Review, Source
     from soul_mcp.learning.runs import Reviewed
     from soul_mcp.providers.model import Model
@@ -32,29 +32,23 @@ _CHARS_PER_TOKEN = 3
 @click.option("--dry-run", is_flag=True, help="Show the calls that it would take, and make none.")
 @click.option("--yes", is_flag=True, help="Do not ask first.")
 @click.option("--undo", "batch", metavar="BATCH", help="Take back what this batch stored.")
-@home_option
-@project_option
-@json_option
-def learn(
-    source: "Source", dry_run: bool, yes: bool, batch: str | None, home: str | None, project: str | None, as_json: bool
-) -> None:
+@in_project
+def learn(config: Config, source: "Source", dry_run: bool, yes: bool, batch: str | None, as_json: bool) -> None:
     """Turn conversations into facts, with the model of SOUL_PROVIDER.
 
     Every fact keeps a quote of your own words. With no key, ask your agent to use its `learn` tool instead.
     """
-    from soul_mcp.app import App
-
     if batch is not None and dry_run:
         raise InvalidArgument("--undo makes no call, so it does not go with --dry-run. Leave one of them out.")
-    with App(Config.load(home, project)) as app:
-        if batch is not None:
-            _undo(app.services, batch, as_json)
-        else:
+    if batch is not None:
+        _undo(config, batch, as_json)
+    else:
+        with App(config) as app:
             _learn(app.services, source, dry_run, yes, as_json)
 
 
-def _undo(services: "Services", batch: str, as_json: bool) -> None:
-    with acting_as(Author(COMMAND_LINE, "Undid a batch of learning.")):
+def _undo(config: Config, batch: str, as_json: bool) -> None:
+    with as_person(config, "Undid a batch of learning.") as services:
         undone = services.learning.undo(batch)
     if as_json:
         emit({"status": "ok", **undone.result()})
@@ -65,7 +59,7 @@ def _undo(services: "Services", batch: str, as_json: bool) -> None:
             say(f"  {label}: {hit.text}")
 
 
-def _learn(services: "Services", source: "Source", dry_run: bool, yes: bool, as_json: bool) -> None:
+def _learn(services: Services, source: "Source", dry_run: bool, yes: bool, as_json: bool) -> None:
     from soul_mcp.learning.runs import plan_calls
 
     model = None if dry_run else _usable_model(services)
@@ -86,7 +80,7 @@ def _learn(services: "Services", source: "Source", dry_run: bool, yes: bool, as_
         sys.exit(EXIT_CODES[errors[0].code])
 
 
-def _usable_model(services: "Services") -> "Model":
+def _usable_model(services: Services) -> "Model":
     from soul_mcp.providers.model import fault
 
     if not (model := services.app.model):
@@ -107,7 +101,7 @@ def _describe(plan: list["Review"], tokens: int, model: "Model | None") -> str:
     return f"Reviewing {what} takes {counted(len(plan), 'call')}{where}, with about {tokens:,} tokens of input."
 
 
-def _run(services: "Services", model: "Model", plan: list["Review"]) -> list["Reviewed"]:
+def _run(services: Services, model: "Model", plan: list["Review"]) -> list["Reviewed"]:
     import asyncio
 
     from soul_mcp.jobs.runner import running_alone
@@ -129,7 +123,7 @@ def _run(services: "Services", model: "Model", plan: list["Review"]) -> list["Re
     return done
 
 
-def _show(services: "Services", plan: list["Review"], done: list["Reviewed"]) -> None:
+def _show(services: Services, plan: list["Review"], done: list["Reviewed"]) -> None:
     from soul_mcp.jobs.usage import Usage
 
     for reviewed in done:
@@ -150,14 +144,10 @@ def _show(services: "Services", plan: list["Review"], done: list["Reviewed"]) ->
 
 
 def _result(plan: list["Review"], tokens: int, done: list["Reviewed"], dry_run: bool) -> dict[str, object]:
-    from dataclasses import asdict
-
     from soul_mcp.jobs.usage import Usage
 
-    error = next((reviewed.error for reviewed in done if reviewed.error), None)
     return {
-        "status": "failed" if error else "ok",
-        **({"error_code": error.code, "message": str(error)} if error else {}),
+        **status_of(next((reviewed.error for reviewed in done if reviewed.error), None)),
         "dry_run": dry_run,
         "planned_calls": len(plan),
         "estimated_input_tokens": tokens,
@@ -165,6 +155,3 @@ def _result(plan: list["Review"], tokens: int, done: list["Reviewed"], dry_run: 
         **asdict(Usage.total(reviewed.usage for reviewed in done)),
         "batches": [{"batch": reviewed.batch, "ids": reviewed.ids} for reviewed in done if not reviewed.error],
     }
-
-
-COMMANDS = [learn]

@@ -7,12 +7,12 @@ import sys
 
 import click
 
-from soul_mcp.cli import agenda, calls, forgetting, homes, hosts, importing, learning, memories, serve, talking, ui
+from soul_mcp.cli import agenda, calls, forgetting, homes, hosts, importing, learning, memories, serve, talking
 from soul_mcp.cli.common import fail
 from soul_mcp.exceptions import SoulError, SoulMemoryError
 
 _INTERRUPTED = 130
-_PARTS = (homes, hosts, serve, ui, memories, agenda, forgetting, talking, importing, learning, calls)
+_PARTS = (homes, hosts, serve, memories, agenda, forgetting, talking, importing, learning, calls)
 
 
 class _Group(click.Group):
@@ -34,7 +34,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[command for part in _PARTS for command in part.COMMANDS],
+    commands=[value for part in _PARTS for value in vars(part).values() if isinstance(value, click.Command)],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Start with `soul-mcp install HOST`. `soul-mcp COMMAND --help` explains a command.",
 )

@@ -6,12 +6,11 @@ from typing import Any
 import click
 
 from soul_mcp.cli.calls import Result, connected, envelope, memory_call, succeeded
-from soul_mcp.cli.common import emit, home_option, json_option, options, project_option, say, text_of, warn
+from soul_mcp.cli.common import as_person, emit, in_project, on_home, options, say, text_of, warn
 from soul_mcp.config import Config
 from soul_mcp.exceptions import InvalidArgument
 from soul_mcp.memory import requests
 from soul_mcp.store import layout
-from soul_mcp.store.author import COMMAND_LINE, Author, acting_as
 from soul_mcp.wording import counted
 
 _filter_options = options(
@@ -44,12 +43,10 @@ def _input(given: Result) -> Result:
     default=None,
     help="Load it in every conversation of its project (all, with --shared), or in none. Default: by its text.",
 )
-@home_option
-@project_option
-@json_option
-def remember(text: tuple[str, ...], home: str | None, project: str | None, as_json: bool, **given: Any) -> None:
+@in_project
+def remember(config: Config, text: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Store a memory, from the arguments or stdin, and print its id."""
-    result = memory_call(Config.load(home, project), "remember", text=text_of(text, "text"), **_input(given))
+    result = memory_call(config, "remember", text=text_of(text, "text"), **_input(given))
     if as_json:
         emit(result)
         return
@@ -77,13 +74,11 @@ def remember(text: tuple[str, ...], home: str | None, project: str | None, as_js
 @click.option("--all", is_flag=True, help="Every clear match and nothing else, oldest first.")
 @click.option("--offset", type=click.IntRange(min=0), default=0, metavar="N", help="Skip the first N hits.")
 @_filter_options
-@home_option
-@project_option
-@json_option
-def recall(query: tuple[str, ...], home: str | None, project: str | None, as_json: bool, **given: Any) -> None:
+@in_project
+def recall(config: Config, query: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Search memories, notes and imports, best first."""
     asked = _input(given) | {"query": text_of(query, "query")}
-    result = _in_one_page(Config.load(home, project), "recall", "hits", asked)
+    result = _in_one_page(config, "recall", "hits", asked)
     if as_json:
         emit(result)
         return
@@ -137,12 +132,10 @@ def _show_hits(hits: list[Result]) -> None:
 @click.option("--always/--no-always", default=None, help="Only what is in the profile, or only what is not.")
 @click.option("--open/--no-open", default=None, help="Only open to-dos, by due date, or only the rest.")
 @_filter_options
-@home_option
-@project_option
-@json_option
-def list_entries(home: str | None, project: str | None, as_json: bool, **given: Any) -> None:
+@in_project
+def list_entries(config: Config, as_json: bool, **given: Any) -> None:
     """List memories, newest first."""
-    result = _in_one_page(Config.load(home, project), "list", "entries", _input(given))
+    result = _in_one_page(config, "list", "entries", _input(given))
     if as_json:
         emit(result)
         return
@@ -162,22 +155,20 @@ def list_entries(home: str | None, project: str | None, as_json: bool, **given: 
 @click.command()
 @click.option("--undo", is_flag=True, help="Restore what was removed, and forget again what came back.")
 @click.option("--accept", is_flag=True, help="Leave the files as they are, and stop telling of this.")
-@home_option
-@json_option
-def edits(undo: bool, accept: bool, home: str | None, as_json: bool) -> None:
+@on_home
+def edits(config: Config, undo: bool, accept: bool, as_json: bool) -> None:
     """Show the memories that an edit from outside removed or brought back.
 
     An editor that saves an old copy does that, and so does a rollback with git. A removed memory can be restored until
     you purge it.
     """
-    from soul_mcp.app import App
     from soul_mcp.store.outside import REMOVED, RETURNED
     from soul_mcp.tools.rows import brief_row
 
     if undo and accept:
         raise InvalidArgument("Give --undo or --accept, not both.")
-    with App(Config.load(home, "none")) as app, acting_as(Author(COMMAND_LINE, "soul-mcp edits")):
-        outside = app.services.memory.outside
+    with as_person(config, "soul-mcp edits") as services:
+        outside = services.memory.outside
         found = {REMOVED: outside.removed(), RETURNED: outside.returned()}
         for code, hits in found.items():
             if hits and undo:
@@ -222,6 +213,3 @@ def _state(hit: Result) -> str:
 def label(hit: Result) -> str:
     when = (hit.get("when") or "")[:16].replace("T", " ")
     return "  ".join(filter(None, [hit["id"], when, hit.get("path") or hit.get("chat")]))
-
-
-COMMANDS = [remember, recall, list_entries, edits]

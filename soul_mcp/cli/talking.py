@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import click
 
 from soul_mcp.cli.calls import Result, connected, envelope, memory_call
-from soul_mcp.cli.common import EXIT_CODES, emit, home_option, json_option, project_option, say, text_of, warn
+from soul_mcp.cli.common import EXIT_CODES, emit, in_project, project_option, say, text_of, warn, with_config
 from soul_mcp.cli.memories import label
 from soul_mcp.config import PROVIDERS, Config
 from soul_mcp.exceptions import SoulProviderError
@@ -19,14 +19,12 @@ _no_remember = click.option("--no-remember", is_flag=True, help="Do not store wh
 _sources = click.option("--sources", is_flag=True, help="List the memories that an answer drew on.")
 
 
-def _with_model(home: str | None, project: str | None) -> Config:
-    config = Config.load(home, project)
+def _require_model(config: Config) -> None:
     if config.model is None:
         raise SoulProviderError(
             f"No model is set. Set SOUL_PROVIDER to one of {', '.join(PROVIDERS)}, or use `soul-mcp recall`, "
             "which needs none."
         )
-    return config
 
 
 def _show(result: Result, sources: bool) -> None:
@@ -41,14 +39,10 @@ def _show(result: Result, sources: bool) -> None:
 @click.argument("question", nargs=-1)
 @_no_remember
 @_sources
-@home_option
-@project_option
-@json_option
-def ask(
-    question: tuple[str, ...], no_remember: bool, sources: bool, home: str | None, project: str | None, as_json: bool
-) -> None:
+@in_project
+def ask(config: Config, question: tuple[str, ...], no_remember: bool, sources: bool, as_json: bool) -> None:
     """Have a model answer from the identity and memories."""
-    config = _with_model(home, project)
+    _require_model(config)
     result = memory_call(config, "ask", question=text_of(question, "question"), remember=not no_remember)
     if as_json:
         emit(result)
@@ -59,12 +53,12 @@ def ask(
 @click.command()
 @_no_remember
 @_sources
-@home_option
-@project_option
-def chat(no_remember: bool, sources: bool, home: str | None, project: str | None) -> None:
+@with_config(project_option)
+def chat(config: Config, no_remember: bool, sources: bool) -> None:
     """Talk with the agent, a line at a time."""
+    _require_model(config)
     status = 0
-    with connected(_with_model(home, project), background=True) as send:
+    with connected(config, background=True) as send:
         for line in _typed():
             word, _, rest = line.partition(" ")
             if word in ("/quit", "/exit"):
@@ -102,6 +96,3 @@ def _typed() -> Iterator[str]:
         while True:
             if line := input("> " if terminal else "").strip():
                 yield line
-
-
-COMMANDS = [ask, chat]
