@@ -16,7 +16,7 @@ from soul_mcp.learning.offers import Offers
 from soul_mcp.learning.review import Review, Source, touched_by, within
 from soul_mcp.learning.state import CallLog, Failures, OpenBatch, OpenBatches, Spending, fingerprint
 from soul_mcp.memory.reviewed import Receipt
-from soul_mcp.search import Hit, Scope, is_steering
+from soul_mcp.search import Hit, Listing, Scope, is_steering
 from soul_mcp.store import disk, layout
 from soul_mcp.store.author import acting_as, current_author
 from soul_mcp.store.dates import parse_time
@@ -56,7 +56,7 @@ class Undone:
 
 @dataclass(frozen=True)
 class AppliedBatch:
-    """`facts` are its entries that are still stored. It is `undone` if it had some and none is left."""
+    """`facts` are its entries that are still stored."""
 
     id: str
     when: datetime | None
@@ -64,7 +64,6 @@ class AppliedBatch:
     project: str
     via: str
     facts: list[Hit]
-    undone: bool
     usage: Usage
 
 
@@ -185,18 +184,26 @@ class Learning:
         facts = [fact for fact in self._search.get_many(ids) if fact.batch]
         return self._take_back([fact for fact in facts if not self._search.get(fact.id, fact.project).replaced_by])
 
-    def batches(self) -> list[AppliedBatch]:
-        """The applied batches that are seen from here, newest first."""
-        projects = self._own.memory.record.projects
-        receipts = {one.batch: one for one in self._reviewed.receipts() if not projects or one.project in projects}
-        live = self._search.list(Scope(projects, sources=("learned",)), _MOST_LISTED_FACTS, 0).entries
-        ids = [*(fact for receipt in receipts.values() for fact in receipt.facts), *(hit.id for hit in live)]
-        facts: dict[str, list[Hit]] = {batch: [] for batch in receipts}
-        for hit in self._search.get_many(list(dict.fromkeys(ids))):
-            facts.setdefault(hit.batch, []).append(hit)
-        usage = {call.batch: call.usage for call in self.call_log.calls()}
-        found = [_applied(batch, receipts.get(batch), hits, usage.get(batch, Usage())) for batch, hits in facts.items()]
-        return sorted(found, key=lambda batch: batch.when.timestamp() if batch.when else 0, reverse=True)
+    def batches(
+        self, projects: tuple[str, ...] | None = None, limit: int = 50, offset: int = 0, only_findings: bool = False
+    ) -> tuple[list[AppliedBatch], int]:
+        """The batches of a page of the live learned entries, newest first, and the number of all those entries.
+
+        A batch has the facts that are seen in `projects`, wherever they were learned.
+        """
+        scope = Scope(projects, sources=("learned",))
+        if only_findings:
+            findings = [hit for hit in self._search.list(scope, _MOST_LISTED_FACTS).entries if hit.finding]
+            page = Listing(findings[offset : offset + limit], len(findings))
+        else:
+            page = self._search.list(scope, limit, offset)
+        receipts = {receipt.batch: receipt for receipt in self._reviewed.receipts()}
+        usage, found = {call.batch: call.usage for call in self.call_log.calls()}, []
+        for batch in dict.fromkeys(hit.batch for hit in page.entries):
+            facts = [fact for fact in self._facts_of(batch, receipts.get(batch)) if fact.finding or not only_findings]
+            facts = [fact for fact in facts if projects is None or fact.project in projects]
+            found += [_applied(batch, receipts.get(batch), facts, usage.get(batch, Usage()))] if facts else []
+        return found, page.total
 
     def waiting(self) -> Waiting:
         return Waiting(self._backlog.count_turns("conversations"), self._backlog.count_turns("imports"))
@@ -261,9 +268,8 @@ class Learning:
 
 def _applied(batch_id: str, receipt: Receipt | None, facts: list[Hit], usage: Usage) -> AppliedBatch:
     if receipt:
-        undone = bool(receipt.facts) and not facts
         when = parse_time(receipt.when)
-        return AppliedBatch(batch_id, when, receipt.source, receipt.project, receipt.via, facts, undone, usage)
+        return AppliedBatch(batch_id, when, receipt.source, receipt.project, receipt.via, facts, usage)
     # Only a batch of recorded turns loses its receipt: after 30 days, or on another clone.
     first = facts[0]
-    return AppliedBatch(batch_id, first.when, "conversations", first.project, first.via, facts, False, usage)
+    return AppliedBatch(batch_id, first.when, "conversations", first.project, first.via, facts, usage)

@@ -125,7 +125,7 @@ def _fate(visit: Visit, path: str) -> str:
     composition = visit.services.context.wake(preview=True).composition
     problem = next((problem.message for problem in composition.problems if problem.path == path), "")
     if all(part.path != path for part in composition.parts):
-        return f"The agent does not get it. {problem or 'It is pinned under another name already.'}"
+        return f"The agent does not get it. {problem or 'It is empty, or loads under another name.'}"
     project = visit.services.home.project_name
     where = f" in {visit.view.labels[project]}" if project else ""
     if path == layout.PAD and visit.services.home.projects():

@@ -1,27 +1,20 @@
 """Learned: the facts that were drawn from conversations, and the memories that seem to contradict each other."""
 
-from dataclasses import replace
+from functools import partial
 
 from soul_mcp.exceptions import InvalidArgument
-from soul_mcp.search import Hit
-from soul_mcp.store import layout
 from soul_mcp.ui.reading import current_entry
-from soul_mcp.ui.visits import Done, Page, Visit, paged, quoted
+from soul_mcp.ui.visits import Done, Page, Visit, fetched, quoted
 
-_BATCHES_PER_PAGE = 8
+_FACTS_PER_PAGE = 30
 # More groups come up as these are settled.
 _GROUPS = 3
 
 
 def overview(visit: Visit) -> Page:
     learning, search = visit.services.learning, visit.services.app.search
-    # A fact that was learned in one project may be shared, so each fact is asked whether it is seen here.
-    batches = [
-        replace(batch, facts=[fact for fact in batch.facts if _is_shown(visit, fact)])
-        for batch in visit.services.app.named("").learning.batches()
-        if batch.facts or ("findings" not in visit.query and visit.view.sees(layout.memory_path(batch.project)))
-    ]
-    page = paged([batch for batch in batches if batch.facts or batch.undone], visit, _BATCHES_PER_PAGE)
+    batches = partial(learning.batches, visit.view.projects, _FACTS_PER_PAGE, only_findings="findings" in visit.query)
+    page = fetched(batches, visit, _FACTS_PER_PAGE)
     values = {
         "page": page,
         "batches": [(batch, [search.get(fact.id, fact.project) for fact in batch.facts]) for batch in page.rows],
@@ -31,10 +24,6 @@ def overview(visit: Visit) -> Page:
         "groups": [] if page.previous else visit.services.memory.tidying.groups(_GROUPS, visit.view.project),
     }
     return Page("learned.html", values)
-
-
-def _is_shown(visit: Visit, fact: Hit) -> bool:
-    return visit.view.sees(fact.path) and (fact.finding or "findings" not in visit.query)
 
 
 def undo_facts(visit: Visit) -> Done:

@@ -188,8 +188,8 @@ def test_one_fact_can_be_undone_and_a_corrected_one_holds_its_batch_back(home, s
     with App(Config.load(str(home))) as app:
         app.services.learning.undo_facts([moved])
         assert facts(home) == ["Knows Lisbon.", OLD]
-        (batch,) = app.services.learning.batches()
-        assert ([fact.id for fact in batch.facts], batch.undone) == ([knows], False)
+        (batch,), _ = app.services.learning.batches()
+        assert [fact.id for fact in batch.facts] == [knows]
     soul.ok("memory", "remember", text="Knows Lisbon well.", replaces=knows)
     assert soul.call("learn", "undo", batch=talk["batch"])["error_code"] == "CONFLICT"
     assert facts(home) == ["Knows Lisbon well.", OLD]

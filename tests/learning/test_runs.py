@@ -62,7 +62,7 @@ def test_the_command_learns_reports_and_undoes(home, endpoint, provider):
         assert "Nothing waits" in learn_command(home, "--yes", env=endpoint.env(provider)).output
     assert len(endpoint.requests) == 1
     with App(Config.load(str(home))) as app:
-        (batch,) = app.services.learning.batches()
+        (batch,), _ = app.services.learning.batches()
         assert (batch.via, batch.usage.input_tokens, app.services.learning.spending().calls) == ("learn", 11, 1)
     assert batch.id in result.output and learn_command(home, "--undo", batch.id).exit_code == 0
     assert facts(home) == []

@@ -70,7 +70,7 @@ def test_learned_facts_show_their_evidence_and_can_be_undone(home):
         site.press(one, "Undo")
         assert facts(home) == ["Is allergic to peanuts.", "Lives in Lisbon."]
 
-        assert "Undone" in site.press(page, "Undo all").words
+        assert "Nothing learned yet" in site.press(page, "Undo all").words
         assert facts(home) == ["Lives in Porto."]
         assert site.press(page, "Undo all").notice == "Nothing was undone."
 
