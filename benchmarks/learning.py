@@ -10,7 +10,7 @@ from benchmarks.clients import Stdio, text_of
 from benchmarks.one_call import imported
 from benchmarks.speed import SOUL, clean_environment
 from soul_mcp.store.entries import split_speaker
-from tests.support.labelled import sections
+from tests.support.labelled import DATA, sections
 
 _CHARS_PER_TOKEN = 4
 _PROMPTS_IN_A_CONVERSATION = 10
@@ -20,7 +20,7 @@ _START_CHARS = 80
 
 def prompts(folder):
     """Send the held-out prompts through the hook of a running server. Each batch is settled with no changes."""
-    labelled = [(text, label) for label, texts in sections("telling-held-out").items() for text in texts]
+    labelled = [(text, label) for label, texts in sections(DATA / "telling-held-out.txt").items() for text in texts]
     random.Random(0).shuffle(labelled)
     where = ["--home", str(folder / "home"), "--project", "none"]
     env = clean_environment() | {"SOUL_CACHE": str(folder / "cache")}

@@ -7,7 +7,7 @@ from pathlib import Path
 from fitting.regression import FAMILIES
 
 # Each is a module of this package with a function `fit(family)`.
-JUDGES = ["profile", "telling"]
+JUDGES = ["profile", "updates", "telling"]
 
 parser = argparse.ArgumentParser(prog="python -m fitting", description=__doc__)
 parser.add_argument("--judge", choices=JUDGES, action="append", help="all, unless given")

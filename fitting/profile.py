@@ -2,9 +2,10 @@
 
 from statistics import mean
 
-from fitting.regression import DATA, Example, Regression, sections, vectors
+from fitting.regression import DATA, Example, Regression, vectors
 from soul_mcp.search.judges import NO_MODEL, profile
 from soul_mcp.search.text import languages
+from tests.support.labelled import sections
 
 REGRESSION = Regression(freedom=10, vector_freedom=1, least_examples=2)
 

@@ -35,18 +35,6 @@ class Example(NamedTuple):
     weight: float = 1.0
 
 
-def sections(*files):
-    """The lines of data files, by the name in brackets above them. A line that opens with "#" is a comment."""
-    found = {}
-    for file in files:
-        for line in file.read_text(encoding="utf-8").splitlines():
-            if line.startswith("[") and line.endswith("]"):
-                lines = found.setdefault(line[1:-1], [])
-            elif line and not line.startswith("#"):
-                lines.append(line.replace("\\n", "\n"))
-    return found
-
-
 @functools.cache
 def embedder(family):
     source = ModelSource(DEFAULT_EMBEDDING_MODEL if family == "english" else multilingual_model(), cache_folder())

@@ -3,10 +3,11 @@
 import json
 import random
 
-from fitting.regression import DATA, Example, Regression, sections, vectors
+from fitting.regression import DATA, Example, Regression, vectors
 from soul_mcp.search import judges
 from soul_mcp.search.judges import telling
 from soul_mcp.search.text import languages
+from tests.support.labelled import sections
 
 REGRESSION = Regression(freedom=10, vector_freedom=1, least_examples=2)
 FEW_EXAMPLES = Regression(freedom=10, least_examples=2)

@@ -4,7 +4,7 @@ import contextlib
 import re
 import sys
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property, partial
 
@@ -12,6 +12,7 @@ from soul_mcp.exceptions import NotFound
 from soul_mcp.memory.moving import Moving
 from soul_mcp.memory.place import Place, other_projects
 from soul_mcp.memory.profile import PROFILE_CHARS, Profile, Row, make_profile, rows_of
+from soul_mcp.memory.tidying import Tidying
 from soul_mcp.search import FACTS, Hit, Scope, with_line_mark
 from soul_mcp.store import blocks, layout
 from soul_mcp.store.home import companions
@@ -71,8 +72,8 @@ class Standing:
 
 
 class About:
-    def __init__(self, place: Place) -> None:
-        self._place, self._search = place, place.search
+    def __init__(self, place: Place, tidying: Tidying) -> None:
+        self._place, self._search, self._tidying = place, place.search, tidying
         # The profile seldom changes between two wakes, and making it is most of a wake's work.
         self._last: dict[str, tuple[object, Profile]] = {}
 
@@ -152,7 +153,8 @@ class About:
         if not project and (others := {self._place.project, *other_projects(self._place)} - {""}):
             elsewhere = self._search.profile_candidates(tuple(others), _CANDIDATES)
             hits += [hit for hit in elsewhere if any(row.is_personal for row in rows_of(hit))]
-        return hits
+        settled = self._tidying.settled() if any(hit.later for hit in hits) else set()
+        return [replace(hit, later=None) if hit.later and {hit.id, hit.later.id} in settled else hit for hit in hits]
 
     def _identity_texts(self) -> tuple[str, str]:
         """What the home's files say of the person, and of the agent. Only names are taken from them."""

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from soul_mcp.exceptions import SoulError
-from soul_mcp.search import Hit, Scope, Search, key_terms, same_words
+from soul_mcp.search import Hit, Search, key_terms, same_words
 from soul_mcp.store import blocks, entries
 from soul_mcp.store.entries import Entry
 from soul_mcp.store.text import read_entry_file, storage_errors
@@ -49,7 +49,7 @@ def was_changed_since(file: Path, earlier: Hit | Entry, entry: Entry, search: Se
             return True
     # "I moved to Bergen" changes "I live in Oslo" with no word in common.
     with contextlib.suppress(SoulError):
-        similar = search.similar(entry.text, Scope(None), without=(earlier.id,)) if between and search else []
+        similar = search.similar(earlier.id, None) if between and search else []
         return not {hit.id for hit in similar}.isdisjoint(later.id for later in between)
     return False
 

@@ -75,7 +75,7 @@ class Memory:
         self.record = Record(place)
         self.tidying = Tidying(place, self.writing)
         self.file = place.writer.root / place.own_path
-        self.about = About(place)
+        self.about = About(place, self.tidying)
 
     @classmethod
     def of_file(cls, path: Path) -> "Memory":
@@ -120,7 +120,7 @@ class Memory:
         stored = self.writing.add(
             Addition(text, when, tags, replaced, shared, always, origin, conversation, open=open, due=due, until=until)
         )
-        similar = self._similar(compared, stored, replaced) if compared and not stored.duplicate else []
+        similar = self._similar(stored) if compared and not stored.duplicate else []
         by_default = shared is None and bool(layout.split_project(stored.path)[0])
         return Remembered(
             **vars(stored),
@@ -141,12 +141,11 @@ class Memory:
             return stored.id in self.about.profile_of(("", layout.split_project(stored.path)[0])).belonging
         return None
 
-    def _similar(self, text: str, stored: Stored, replaced: Sequence[str]) -> list[Hit]:
+    def _similar(self, stored: Stored) -> list[Hit]:
         """Only entries that are seen beside the new one count: two projects may each have their own database."""
         project = layout.split_project(stored.path)[0] or self._place.project
-        scope = Scope(("", project) if project else None)
         with contextlib.suppress(SoulError):
-            return self._search.similar(text, scope, without=(stored.id, *replaced))
+            return self._search.similar(stored.id, ("", project) if project else None)
         return []
 
     def recall(
@@ -262,9 +261,6 @@ class Memory:
         requests.check_count("around", count, least=0, most=requests.MOST_AROUND)
         self._place.get(entry_id)
         return self._search.around(entry_id, count, self._place.project)
-
-    def similar_groups(self, limit: int = 20) -> list[list[Hit]]:
-        return self.tidying.groups(limit)
 
     def past_selves(self, query: str, limit: int) -> list[str]:
         """Paths of this project's molts: the most relevant, then the newest."""

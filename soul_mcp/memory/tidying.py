@@ -7,14 +7,17 @@ from itertools import combinations
 
 from soul_mcp.memory.place import Place, covered_projects, require_one_fact
 from soul_mcp.memory.writing import Addition, Stored, Writing
-from soul_mcp.search import Hit, Scope
+from soul_mcp.search import Hit, Similar
 from soul_mcp.store import blocks
 from soul_mcp.store.author import acting_as, current_author
 from soul_mcp.store.entries import split_speaker
 from soul_mcp.store.state import Document
 
-# The oldest verdicts go beyond this many. By then their entries are no longer among those compared.
+# The oldest verdicts go beyond this many.
 _MOST_VERDICTS = 1_000
+_MOST_PAIRS, _GROUP_SIZE = 200, 6
+# The chance from which a contradiction is worth telling of unasked.
+_SURE = 0.8
 
 
 class Tidying:
@@ -23,12 +26,34 @@ class Tidying:
         self._verdicts = Document(place.writer, place.writer.root / ".state" / "distinct.json")
 
     def groups(self, limit: int = 20, project: str | None = None) -> list[list[Hit]]:
-        """Groups of live entries, each newest first, apart from those that were marked as distinct."""
-        distinct = self._distinct()
-        scope = Scope(covered_projects(self._place, project))
-        found = self._place.search.similar_groups(scope, limit + len(distinct))
-        settled = {pair for ids in distinct for pair in combinations(ids, 2)}
-        return [group for group in found if not settled >= set(combinations(_sorted_ids(group), 2))][:limit]
+        """Groups of live facts that seem to repeat or contradict each other, each newest first."""
+        groups: list[dict[str, Hit]] = []
+        for pair in self._pairs(covered_projects(self._place, project)):
+            hits = {hit.id: hit for hit in (pair.newer, pair.older)}
+            group = next((group for group in groups if group.keys() & hits), None)
+            if group is None:
+                groups.append(hits)
+            # Two projects may each have their own answer.
+            elif len(group) < _GROUP_SIZE and len({hit.project for hit in (group | hits).values()} - {""}) <= 1:
+                group |= {key: hit for key, hit in hits.items() if not any(key in other for other in groups)}
+        return [sorted(group.values(), key=_time_of, reverse=True) for group in groups[:limit]]
+
+    def contradictions(self) -> list[Similar]:
+        """The pairs of facts that are both live here, though the newer very likely outdates the older. Newest first."""
+        return [pair for pair in self._pairs(self._place.projects) if not pair.is_repeat and pair.chance >= _SURE]
+
+    def settled(self) -> set[frozenset[str]]:
+        """The pairs of ids that were marked as both true."""
+        return {frozenset(pair) for ids in self._distinct() for pair in combinations(ids, 2)}
+
+    def _pairs(self, projects: tuple[str, ...] | None) -> list[Similar]:
+        """Those that are not settled. What is done or has expired is known to be past."""
+        settled = self.settled()
+        return [
+            pair
+            for pair in self._place.search.similar_pairs(projects, _MOST_PAIRS + len(settled))
+            if {pair.older.id, pair.newer.id} not in settled and not (pair.older.done or pair.older.is_expired)
+        ]
 
     def mark_distinct(self, ids: Sequence[str], undo: bool = False) -> None:
         """Note that these entries are all true, so that they are not shown as a group again."""
@@ -63,6 +88,10 @@ class Tidying:
     def _distinct(self) -> list[list[str]]:
         groups = self._verdicts.read_or_empty().get("groups")
         return [list(map(str, ids)) for ids in groups if isinstance(ids, list)] if isinstance(groups, list) else []
+
+
+def _time_of(hit: Hit) -> float:
+    return hit.when.timestamp() if hit.when else 0
 
 
 def _sorted_ids(hits: Sequence[Hit]) -> list[str]:

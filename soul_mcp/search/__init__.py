@@ -26,6 +26,7 @@ from soul_mcp.search.results import (
     Page,
     Problem,
     Scope,
+    Similar,
     Status,
     is_fact,
 )
@@ -48,6 +49,7 @@ __all__ = [
     "Problem",
     "Scope",
     "Search",
+    "Similar",
     "Status",
     "about_whom",
     "is_fact",

@@ -8,13 +8,12 @@ import numpy as np
 
 from soul_mcp import limits
 from soul_mcp.search import repeats
-from soul_mcp.search.index import listing, lookup, schema
+from soul_mcp.search.index import lookup, schema
 from soul_mcp.search.index.catalog import TELLING, Array, View
 from soul_mcp.search.index.database import Database
 from soul_mcp.search.index.snapshot import Snapshot, snapshot
-from soul_mcp.search.profile import similar
 from soul_mcp.search.rank import CLEAR, Query, Ranking, rank
-from soul_mcp.search.results import FACTS, Found, Hit, Page, Scope
+from soul_mcp.search.results import Found, Hit, Page, Scope
 from soul_mcp.search.text import cues, words
 
 if TYPE_CHECKING:
@@ -32,8 +31,6 @@ _SURELY_NOT_TELLING = TELLING // 10
 # Among this many turns, `all` adds telling turns that have at least this relevance. They add a quarter to the clear
 # matches, within these numbers of rows. The larger is about what one reply holds.
 _MUCH_TALK, _NEAR, _FEWEST_WITH_NEAR, _MOST_WITH_NEAR = 2000, 0.33, 45, 115
-# Groups are looked for among this many of the newest facts.
-_GROUPED_FACTS = 2000
 
 
 def find(now: Snapshot, query: Query, scope: Scope, page: Page, unasked: bool) -> Found:
@@ -145,15 +142,3 @@ def _read(now: Snapshot, ranking: Ranking, rows: dict[int, list[int]], offset: i
         found = {"weak": relevance < CLEAR, "later": update, "then": tuple(hit_of[turn] for turn in then)}
         hits.setdefault(hit_of[passage].id, replace(hit_of[passage], relevance=relevance, **found))
     return list(hits.values())
-
-
-def similar_groups(db: Database, embedder: "Embedder | None", scope: Scope, limit: int) -> list[list[Hit]]:
-    def group(now: Snapshot) -> list[list[Hit]]:
-        facts = listing.live_entries(now.view, replace(scope, sources=scope.sources or FACTS))
-        heads = listing.newest(now.view, facts, _GROUPED_FACTS)
-        units = now.vectors.units(np.array(heads, np.intp)) if now.vectors else None
-        return similar.groups(lookup.hits(now.db, heads), units, embedder.family if embedder else "", limit)
-
-    with snapshot(db, embedder) as now:
-        vectors_state = (now.vectors.model, len(now.vectors.waiting)) if now.vectors else None
-        return list(now.view.kept(("groups", scope, limit, lookup.present(), vectors_state), lambda: group(now)))

@@ -103,6 +103,16 @@ class Hit(Entry):
 
 
 @dataclass(frozen=True)
+class Similar:
+    """The newer fact seems to update the older, or with `is_repeat` only to say it again. `chance` is up to 1."""
+
+    older: Hit
+    newer: Hit
+    chance: float
+    is_repeat: bool
+
+
+@dataclass(frozen=True)
 class Problem:
     code: str
     path: str

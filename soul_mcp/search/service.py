@@ -4,7 +4,7 @@ import contextlib
 import logging
 import math
 import time
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -14,15 +14,15 @@ from typing import TYPE_CHECKING, TypeVar
 from soul_mcp import limits
 from soul_mcp.config import Config, absolute, cache_folder, embedding_model, multilingual_model
 from soul_mcp.exceptions import InvalidArgument, NotFound
-from soul_mcp.search import comparing, repeats
-from soul_mcp.search.index import cache, database, details, lookup, postings, schema
+from soul_mcp.search import repeats
+from soul_mcp.search.index import cache, database, details, lookup, postings, schema, updates
 from soul_mcp.search.index.cache import IndexFiles
 from soul_mcp.search.index.database import Database
 from soul_mcp.search.index.files import Index
 from soul_mcp.search.judges import telling
 from soul_mcp.search.model_choice import ModelChoice
-from soul_mcp.search.results import SOURCES, Detail, Facets, Found, Hit, Listing, Page, Problem, Scope, Status
-from soul_mcp.search.text import words
+from soul_mcp.search.results import SOURCES, Detail, Facets, Found, Hit, Listing, Page, Problem, Scope, Similar, Status
+from soul_mcp.search.text import passages, words
 from soul_mcp.search.upkeep import Upkeep
 from soul_mcp.store import disk
 from soul_mcp.store.entries import Entry
@@ -38,6 +38,7 @@ _WAIT_SECONDS = 20.0
 _WAKE_SECONDS = 5.0
 _UNASKED_SECONDS = 2.0
 _REMEMBER_SECONDS = 0.3
+_MOST_SIMILAR = 3
 # Up to this size, indexing a file that changed is quicker than searching its bytes at every remember.
 _SMALL_FILE_BYTES = limits.MIB
 _NOT_RECORDED = tuple(source for source in SOURCES if source not in ("record", "capture"))
@@ -166,12 +167,21 @@ class Search:
         return self._read(lambda db: lookup.hits(db, lookup.timeline(db, (project,), [schema.JOURNAL], limit)))
 
     def profile_candidates(self, projects: tuple[str, ...] | None, limit: int) -> list[Hit]:
-        """Whole live entries that have a weight, heaviest first and then newest. This loads no arrays."""
+        """Whole live entries that have a weight, heaviest first and then newest. This loads no arrays.
+
+        Each comes with the newest fact that seems to update it.
+        """
 
         def read(db: Connection) -> list[Hit]:
-            return lookup.hits(db, lookup.by_weight(db, projects, limit), whole=True)
+            heads = lookup.by_weight(db, projects, limit)
+            pairs = reversed(updates.among_facts(db, projects, heads))
+            newer = {pair.old: pair.new for pair in pairs if not pair.is_repeat}
+            found = zip(newer, lookup.hits(db, [*newer.values()]), strict=True)
+            later = {old: hit for old, hit in found if not hit.when or hit.when.timestamp() <= lookup.present()}
+            hits = zip(heads, lookup.hits(db, heads, whole=True), strict=True)
+            return [replace(hit, later=later[head]) if head in later else hit for head, hit in hits]
 
-        return self._read(read, projects, self._seconds_for_wake())
+        return self._read(read, projects, self._seconds_for_wake(), compared=True)
 
     def get(self, entry_id: str, project: str) -> Detail:
         """Of several copies, that of `project` is preferred. Raises NotFound."""
@@ -198,35 +208,39 @@ class Search:
         """Call this before storing a text that `similar` will be asked about, so it is embedded meanwhile."""
         if embedder := self._models.loaded():
             embedder.interrupt()
-            embedder.begin(comparing.first_passage(text))
+            # Where a passage ends depends on only a few characters after it, so the rest need not be cut.
+            embedder.begin(passages.cut(text[: 2 * passages.PASSAGE_CHARS])[0])
 
-    def similar(self, text: str, scope: Scope, without: Collection[str] = ()) -> list[Hit]:
-        """The few facts that `text` may repeat or contradict. This waits for neither a model nor a first indexing.
-
-        Call it after the text is stored, so that its vector is kept. Of the scope, only the projects count.
-        """
+    def similar(self, entry_id: str, projects: tuple[str, ...] | None) -> list[Hit]:
+        """The few facts that an entry may repeat or contradict. This waits for neither a model nor a first indexing."""
 
         def work(db: Database) -> list[Hit]:
             # Only the memory files are refreshed. Without a watcher, a full refresh would walk the whole home.
-            files = self._index.memory_files(scope.projects)
+            files = self._index.memory_files(projects)
             if not self._index.sync_files(db, files, _REMEMBER_SECONDS) or not self._index.post(db, _REMEMBER_SECONDS):
                 self._upkeep.wake()
                 return []
-            return comparing.similar_facts(db, self._models.loaded(), text, scope.projects, without)
+            with db.read() as connection:
+                heads = lookup.preferred_heads(connection, [entry_id], projects[-1] if projects else "")
+            for head in heads:
+                updates.compare_new(db, self._models.loaded(), head)
+            with db.read() as connection:
+                pairs = sorted(updates.among_facts(connection, projects, heads), key=lambda pair: -pair.chance)
+                others = [pair.new if pair.old in heads else pair.old for pair in pairs]
+                return lookup.hits(connection, others[:_MOST_SIMILAR])
 
         with self._upkeep.call():
             return self._index.using(work)
 
-    def similar_groups(self, scope: Scope, limit: int) -> list[list[Hit]]:
-        """Sets of facts that seem to repeat or contradict each other."""
-        from soul_mcp.search import finding
+    def similar_pairs(self, projects: tuple[str, ...] | None, limit: int) -> list[Similar]:
+        """The live facts that seem to repeat or update another, the newest first. This loads no arrays."""
 
-        def work(db: Database) -> list[list[Hit]]:
-            self._upkeep.freshen(db, scope.projects, _WAIT_SECONDS)
-            return finding.similar_groups(db, self._upkeep.model_for_search(db, unasked=False), scope, limit)
+        def read(db: Connection) -> list[Similar]:
+            pairs = updates.among_facts(db, projects)[:limit]
+            olds, news = lookup.hits(db, [pair.old for pair in pairs]), lookup.hits(db, [pair.new for pair in pairs])
+            return [Similar(old, new, *pair[2:]) for old, new, pair in zip(olds, news, pairs, strict=True)]
 
-        with self._upkeep.call():
-            return self._index.using(work)
+        return self._read(read, projects, self._seconds_for_wake(), compared=True)
 
     def completions(self, typed: str) -> list[str]:
         """Terms that a half-typed word may be on its way to."""
@@ -336,14 +350,20 @@ class Search:
         return self._read_arrays(read, scope)
 
     def _read(
-        self, read: Callable[[Connection], T], projects: tuple[str, ...] | None = None, seconds: float = _WAIT_SECONDS
+        self,
+        read: Callable[[Connection], T],
+        projects: tuple[str, ...] | None = None,
+        seconds: float = _WAIT_SECONDS,
+        compared: bool = False,
     ) -> T:
-        """Do `read` on fresh rows."""
+        """Do `read` on fresh rows. With `compared`, it also needs to know which entries update which."""
 
         def work(db: Database) -> T:
             complete = self._upkeep.freshen(db, projects, seconds)
             if not complete and seconds:
                 self._last_gave_up = time.monotonic()
+            if complete and compared:
+                self._upkeep.compare_for_call(db, self._models.loaded())
             with db.read() as connection:
                 try:
                     return read(connection)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from soul_mcp.exceptions import Busy
+from soul_mcp.search.index import updates
 from soul_mcp.search.index.database import Database
 from soul_mcp.search.index.files import EVERYTHING, Index
 from soul_mcp.search.index.watcher import Watcher
@@ -201,14 +202,22 @@ class Upkeep:
             self.wake()
         return embedder
 
+    def compare_for_call(self, db: Database, embedder: "Embedder | None") -> None:
+        """Find out what the statements that wait update, for a moment. A long queue is left to a server's worker."""
+        if waiting := updates.count_waiting(db, bool(embedder)):
+            if waiting <= _PATIENCE_OF_HOOK.passages or not self._watcher:
+                self._compare(db, embedder, _SHORT_STEP_SECONDS)
+            self.wake()
+
     def is_ready(self, db: Database) -> bool:
-        """Whether nothing is left to index, download or embed."""
+        """Whether nothing is left to index, download, embed or compare."""
         indexed = self._index.sync(db, _SHORT_STEP_SECONDS) and self._index.post(db, _SHORT_STEP_SECONDS)
         # Asked before and after, as a download can end or begin while the model is being chosen.
         downloading = self._models.downloading
         embedder = self._load(db, download=self._background)
         embedded = not embedder or not self._count_waiting(db, embedder)
-        if not (ready := indexed and embedded and not downloading and not self._models.downloading):
+        compared = indexed and embedded and self._compare(db, embedder, _SHORT_STEP_SECONDS)
+        if not (ready := compared and not downloading and not self._models.downloading):
             self.wake()
         return ready
 
@@ -223,6 +232,7 @@ class Upkeep:
         indexed = self._index.sync(db, left()) and self._index.post(db, left())
         if indexed and (embedder := self._load(db, download=True, wait=min(left(), _LONGEST_DOWNLOAD_SECONDS))):
             self._embed(db, embedder, left())
+        self._compare(db, self._models.loaded(), left())
 
     def close(self) -> None:
         if self._watcher:
@@ -265,6 +275,17 @@ class Upkeep:
             while may_go_on() and backlog.embed_batch(db, embedder, may_go_on, in_background):
                 pass
 
+    def _compare(self, db: Database, embedder: "Embedder | None", seconds: float) -> bool:
+        """Compare the statements that wait. False if some are left. Until all have their vectors, words must do."""
+        deadline = time.monotonic() + seconds
+        if embedder and self._count_waiting(db, embedder):
+            embedder = None
+        with contextlib.suppress(Busy):
+            while time.monotonic() < deadline and self._index.post(db, deadline - time.monotonic()):
+                if not updates.compare_batch(db, embedder):
+                    return True
+        return False
+
     def _work(self, db: Database) -> None:
         """One step of the worker, which asks for another while work is left."""
         if self._watcher:
@@ -281,7 +302,7 @@ class Upkeep:
         if embedder and self._count_waiting(db, embedder):
             self._embed_in_background(db, embedder)
             self.wake()
-        elif was_downloading or self._models.downloading:
+        elif not self._compare(db, embedder, _GAP_SECONDS) or was_downloading or self._models.downloading:
             self.wake()
 
     def _embed_in_background(self, db: Database, embedder: "Embedder") -> None:

@@ -18,8 +18,8 @@ def memory(home, monkeypatch, request):
 def test_a_group_is_shown_until_it_is_settled(memory):
     texts = ["I live in Leeds.", "The boiler is old.", "We moved to Porto.", "I like green tea.", "I like black tea."]
     leeds, _, porto, green, black = (memory.remember(text).id for text in texts)
-    assert [[hit.id for hit in group] for group in memory.similar_groups()] == [[black, green], [porto, leeds]]
+    assert [[hit.id for hit in group] for group in memory.tidying.groups()] == [[black, green], [porto, leeds]]
     memory.tidying.mark_distinct([green, black])
     memory.tidying.keep_one(porto, [leeds])
-    assert memory.similar_groups() == []
+    assert memory.tidying.groups() == []
     assert {hit.text for hit in memory.list().entries} == set(texts[1:])

@@ -1,85 +1,81 @@
-"""The model-labelled memories that measure the profile and `similar`."""
+"""The model-labelled memories that measure the profile's judge and the detector of updates."""
 
 import random
+import re
 import tempfile
 from pathlib import Path
 from statistics import mean
-from typing import NamedTuple
 
 from soul_mcp.memory.writing import Addition
 
 DATA = Path(__file__).parents[1] / "data"
 
 
-def sections(name):
-    """The lines of a data file, by the label in brackets above them."""
+def sections(*files):
+    """The lines of data files, by the name in brackets above them. A line that opens with "#" is a comment."""
     found = {}
-    for line in (DATA / f"{name}.txt").read_text(encoding="utf-8").splitlines():
-        if line.startswith("["):
-            lines = found.setdefault(line.strip("[]"), [])
-        elif line and not line.startswith("#"):
-            lines.append(line)
+    for file in files:
+        for line in file.read_text(encoding="utf-8").splitlines():
+            if line.startswith("[") and line.endswith("]"):
+                lines = found.setdefault(line[1:-1], [])
+            elif line and not line.startswith("#"):
+                lines.append(line.replace("\\n", "\n"))
     return found
 
 
 def profile_rates(memory, name):
     """The share that the profile takes of the memories that always matter, and of the rest."""
-    labelled = sections(name)
+    labelled = sections(DATA / f"{name}.txt")
     ids = {text: memory.writing.add(Addition(text)).id for texts in labelled.values() for text in texts}
     memory.catch_up()
-    profile = memory.profile(budget=10**6)
-    taken = profile.belonging
+    taken = memory.profile(budget=10**6).belonging
     rest = labelled.pop("none")
     vital = [text for texts in labelled.values() for text in texts]
     return mean(ids[text] in taken for text in vital), mean(ids[text] in taken for text in rest)
 
 
-class Step(NamedTuple):
-    """A memory to store, and the earlier one that it contradicts or repeats. One that is not `scored` is background."""
-
-    text: str
-    earlier: str | None = None
-    scored: bool = True
+def lived(lines, chance):
+    """A home's memories in a random order, each with the earlier ones that it "updates" or "repeats"."""
+    timed = []
+    for line in lines:
+        parts = re.split(r" ([|=]) ", line)
+        texts, labels = parts[::2], ["", *("updates" if mark == "|" else "repeats" for mark in parts[1::2])]
+        times = sorted(chance.random() for _ in texts)
+        timed += [(times[at], text, dict.fromkeys(texts[:at], labels[at])) for at, text in enumerate(texts)]
+    return [(text, truth) for _, text, truth in sorted(timed)]
 
 
 def crowded_home(name):
     """One home for all pairs of a file: first their earlier memories, then the unrelated ones, then the later ones."""
-    labelled = sections(name)
+    labelled = sections(DATA / f"{name}.txt")
     pairs = [line.split(" | ") for label in ("contradicts", "repeats") for line in labelled[label]]
-    steps = [Step(first, scored=False) for first, _ in pairs] + [Step(text) for text in labelled["unrelated"]]
-    return [("crowded", steps + [Step(later, first) for first, later in pairs])]
+    steps = [(first, None) for first, _ in pairs] + [(text, {}) for text in labelled["unrelated"]]
+    return [("crowded", steps + [(later, {first: "updates"}) for first, later in pairs])]
 
 
-def growing_homes(name, most_lines=100):
-    """Homes that start empty, and get their memories in a random order. Longer ones are split into several."""
-    chance, homes = random.Random(0), []
-    for folder, lines in sections(name).items():
-        chance.shuffle(lines)
-        for start in range(0, len(lines), most_lines):
-            timed = []
-            for first, _, later in (line.partition(" | ") for line in lines[start : start + most_lines]):
-                times = sorted(chance.random() for _ in range(2 if later else 1))
-                timed += zip(times, (Step(first), Step(later, first)), strict=False)
-            homes.append((folder, [step for _, step in sorted(timed)]))
-    return homes
+def growing_homes(name):
+    chance = random.Random(0)
+    return [(folder, lived(lines, chance)) for folder, lines in sections(DATA / f"{name}.txt").items()]
 
 
 def remembered(app, homes):
-    """Store each home as a project, and yield each scored step with the texts that `similar` shows."""
+    """Store each home as a project. Yields its memory, and each step's truth with the texts that `similar` shows."""
     for name, steps in homes:
         with tempfile.TemporaryDirectory() as parent:
             (Path(parent) / name / ".git").mkdir(parents=True)
-            memory = app.at(Path(parent) / name).memory
-            for at, step in enumerate(steps):
-                shown = [hit.text for hit in memory.remember(step.text).similar]
+            memory, results = app.at(Path(parent) / name).memory, []
+            for at, (text, truth) in enumerate(steps):
+                shown = [hit.text for hit in memory.remember(text).similar]
                 if not at:
                     memory.catch_up()
-                elif step.scored:
-                    yield step, shown
+                elif truth is not None:
+                    results.append((truth, shown))
+            yield memory, results
 
 
 def similar_rates(app, homes):
-    """How often `similar` shows the entry that a new one contradicts or repeats, and appears on an unrelated one."""
-    results = list(remembered(app, homes))
-    found = mean(step.earlier in shown for step, shown in results if step.earlier)
-    return found, mean(bool(shown) for step, shown in results if not step.earlier)
+    """The share of updates that `similar` finds, of other memories that get it, and of its rows that are right."""
+    results = [result for _, own in remembered(app, homes) for result in own]
+    found = mean(not truth.keys().isdisjoint(shown) for truth, shown in results if truth)
+    right = mean(text in truth for truth, shown in results for text in shown)
+    return found, mean(bool(shown) for truth, shown in results if not truth), right

@@ -239,7 +239,7 @@ class View:
         return cast(T, self._kept[key])
 
     def _live(self, projects: tuple[str, ...] | None, moment: float) -> Array:
-        """The rule of `lookup._is_live`, applied to the arrays."""
+        """The rule of `lookup.is_live`, applied to the arrays."""
         live, ids = self.within(projects).copy(), self._derived["may_be_hidden"].nonzero()[0]
         keys, yields_to = {name_key(project) for project in projects or ()}, self.columns["yields_to"][ids]
         is_copy = yields_to != schema.NO_PROJECT if projects is None else _is_one_of(yields_to, keys)

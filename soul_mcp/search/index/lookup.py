@@ -14,7 +14,7 @@ from soul_mcp.search.index import rows, schema
 from soul_mcp.search.index.database import Damaged
 from soul_mcp.search.index.schema import EACH
 from soul_mcp.search.results import Hit, Kind, Problem
-from soul_mcp.search.text import passages
+from soul_mcp.search.text import cues, passages
 from soul_mcp.search.text.passages import name_key
 from soul_mcp.store.entries import Entry, read_fields
 
@@ -158,7 +158,7 @@ def _project_keys(db: Connection, projects: tuple[str, ...] | None) -> list[int]
     return [name_key(project) for project in dict.fromkeys(projects)]
 
 
-def _is_live(projects: tuple[str, ...] | None) -> str:
+def is_live(projects: tuple[str, ...] | None) -> str:
     """The condition that a record is in these projects, and as seen from them neither replaced nor a second copy.
 
     `View.visible` applies the same rule to the arrays.
@@ -192,22 +192,17 @@ def timeline(
         "SELECT time, list_place, project, id FROM passages INDEXED BY by_time"
         f" WHERE id = head AND project = ? AND source = ? AND (thread != 0) = ? AND (time, list_place) {side} (?, ?)"
         f" AND ({with_unattended} OR {_IS_ATTENDED})"
-        f" AND {_is_live(projects)} ORDER BY time {order}, list_place {order} LIMIT ?"
+        f" AND {is_live(projects)} ORDER BY time {order}, list_place {order} LIMIT ?"
     )
     runs = [(key, source, is_turn) for key in keys for source in sources for is_turn in {False, with_turns}]
     found = [row for run in runs for row in db.execute(of_one_run, (*run, *(position or (present(), math.inf)), limit))]
     return [head for _time, _place, _project, head in sorted(found, reverse=not forwards)[:limit]]
 
 
-def live_among(db: Connection, ids: list[int], projects: tuple[str, ...] | None, sources: Sequence[int]) -> list[int]:
-    """Those of these passages that open a live record of these projects and sources, in the order given."""
-    found = db.execute(
-        f"SELECT id FROM passages NOT INDEXED WHERE id IN {EACH} AND id = head"
-        f" AND source IN {EACH} AND time <= ? AND {_is_live(projects)}",
-        (json.dumps(ids), json.dumps(sources), present()),
-    )
-    live = {row[0] for row in found}
-    return [passage for passage in ids if passage in live]
+def has_entries_after(db: Connection, moment: float) -> bool:
+    """Whether any statement is dated after that moment, and not in the future."""
+    dated = f"SELECT * FROM passages INDEXED BY statements WHERE traits >= {cues.STATEMENT} AND time > ? AND time <= ?"
+    return bool(db.execute(f"SELECT EXISTS ({dated})", (moment, present())).fetchone()[0])
 
 
 def replaced_since(db: Connection, moment: float) -> list[tuple[Hit, Hit]]:
@@ -225,7 +220,7 @@ def telling_turns(db: Connection, since: float) -> list[str]:
     """The ids of the live turns that a hook kept and that seem to tell something, newest first."""
     found = db.execute(
         f"SELECT entry FROM passages INDEXED BY telling WHERE tells >= {schema.TELLING} AND source IN (?, ?)"
-        f" AND time >= ? AND {_is_live(None)} AND {_IS_ATTENDED} ORDER BY time DESC, list_place DESC",
+        f" AND time >= ? AND {is_live(None)} AND {_IS_ATTENDED} ORDER BY time DESC, list_place DESC",
         (schema.RECORD, schema.CAPTURE, since),
     )
     return list(dict.fromkeys(row[0] for row in found))
@@ -236,7 +231,7 @@ def by_weight(db: Connection, projects: tuple[str, ...] | None, limit: int) -> l
     keys = _project_keys(db, projects)
     of_one_project = (
         "SELECT weight, time, list_place, id FROM passages INDEXED BY by_weight"
-        f" WHERE weight > 0 AND project = ? AND time <= ? AND {_is_live(projects)}"
+        f" WHERE weight > 0 AND project = ? AND time <= ? AND {is_live(projects)}"
         " ORDER BY weight DESC, time DESC, list_place DESC LIMIT ?"
     )
     found = [row for key in keys for row in db.execute(of_one_project, (key, present(), limit))]

@@ -7,10 +7,11 @@ from typing import Any
 from soul_mcp.search import repeats
 from soul_mcp.search.index import schema
 from soul_mcp.search.judges import NO_MODEL, profile, telling
+from soul_mcp.search.results import is_fact
 from soul_mcp.search.text import cues, passages
 from soul_mcp.search.text.passages import Record, name_key
 from soul_mcp.store import layout
-from soul_mcp.store.entries import Entry, other_fields
+from soul_mcp.store.entries import Entry, other_fields, split_speaker
 
 # A row's values by the names of their columns.
 Row = dict[str, Any]
@@ -61,6 +62,10 @@ def rows_of(record: Record, path: str) -> list[Row]:
         head["opening"] = opening_key(entry.text)
         head["weight"] = profile.weight_of(entry, path)
         head["is_judged"] = len(texts) == 1 and profile.is_judged(entry, path)
+        if is_fact(entry, path) and not split_speaker(entry.text)[0]:
+            head["traits"] |= cues.STATEMENT | cues.FACT
+        elif len(texts) == 1 and is_persons_turn(head):
+            head["traits"] |= cues.STATEMENT
     return rows
 
 

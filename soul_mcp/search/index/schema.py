@@ -5,6 +5,7 @@ first of them is its head. Times are seconds since 1970.
 """
 
 from soul_mcp.search.results import SOURCES
+from soul_mcp.search.text import cues
 from soul_mcp.store.layout import SYNC_CONFLICT
 
 # Part of the index's file name. Raise it with any change to the tables, the terms, the traits or the passages.
@@ -102,6 +103,22 @@ CREATE TRIGGER IF NOT EXISTS on_removal AFTER DELETE ON passages BEGIN
     REPLACE INTO touched (passage) VALUES (old.id);
     DELETE FROM unposted WHERE id = old.id;
     DELETE FROM overridden WHERE head = old.id;
+    -- An entry that is edited or moved comes back under another id, so what updated it is compared again.
+    REPLACE INTO uncompared SELECT updates.new, 0 FROM updates WHERE updates.old = old.id;
+    DELETE FROM updates WHERE updates.old = old.id OR updates.new = old.id;
+    DELETE FROM uncompared WHERE id = old.id;
+END;
+
+-- The record `new` seems to update or repeat the record `old`.
+CREATE TABLE IF NOT EXISTS updates (old INT, new INT, chance REAL, is_repeat INT, PRIMARY KEY (old, new)) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS by_new ON updates (new);
+CREATE INDEX IF NOT EXISTS statements ON passages (time) WHERE traits >= {cues.STATEMENT};
+-- The statements that have yet to be compared with earlier ones, or were so by their words alone.
+CREATE TABLE IF NOT EXISTS uncompared (id INTEGER PRIMARY KEY, by_words INT);
+CREATE INDEX IF NOT EXISTS by_means ON uncompared (by_words);
+CREATE TRIGGER IF NOT EXISTS on_statement AFTER INSERT ON passages
+WHEN new.traits & {cues.STATEMENT} AND new.traits & {cues.FACT | cues.CHANGE} BEGIN
+    REPLACE INTO uncompared VALUES (new.id, 0);
 END;
 
 CREATE TABLE IF NOT EXISTS postings (term TEXT, bucket INT, data BLOB, PRIMARY KEY (term, bucket)) WITHOUT ROWID;

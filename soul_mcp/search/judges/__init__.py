@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping
 from functools import cache
 from itertools import pairwise
+from operator import mul
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -34,12 +35,13 @@ class Judge:
 
     def chances(self, cues: Cues, vector: "NDArray[Any] | None" = None) -> dict[str, float]:
         """How likely each label is. `vector` has length 1, and is needed unless the family is `NO_MODEL`."""
-        scores = self._bias
+        scores = list(self._bias)
         if self._vector is not None and vector is not None:
             scores = (self._vector @ vector + scores).tolist()
-        for name, value in cues.items():
-            if value and (weights := self._cues.get(name)):
-                scores = [score + value * weight for score, weight in zip(scores, weights, strict=True)]
+        known = [name for name in cues if name in self._cues]
+        values = [cues[name] for name in known]
+        for label, weights in enumerate(zip(*map(self._cues.__getitem__, known), strict=True)):
+            scores[label] += sum(map(mul, values, weights))
         highest = max(scores)
         odds = [math.exp(score - highest) for score in scores]
         total = sum(odds)

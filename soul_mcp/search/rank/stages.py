@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from soul_mcp import limits
-from soul_mcp.search.index import lookup, schema
+from soul_mcp.search.index import lookup, schema, updates
 from soul_mcp.search.index.catalog import Array, View
+from soul_mcp.search.judges.updates import LIKELY
 from soul_mcp.search.rank.query import Query
 from soul_mcp.search.rank.retrieve import Context
 from soul_mcp.search.rank.score import Scored, score
-from soul_mcp.search.rank.updates import Updates
 from soul_mcp.search.results import Page, Scope
 from soul_mcp.search.text import cues
 
@@ -29,10 +29,11 @@ _DEPTHS, _DEPTHS_FOR_ALL = (100, 400), (100, 400, 2000, 10_000, 50_000)
 _CROWDED_SHARE = 0.4
 # So many hits are in the order of their scores. After them, all clear matches come before the weak.
 _FIRST_HITS = 10
-# Updates are looked for only for this many of the first hits.
-_HITS_CHECKED = 5
-# Apart from the facts that tell of a change, an update is looked for among this many of the first hits.
-_HITS_COMPARED = 12
+# Updates are looked up for this many of the first hits.
+_HITS_CHECKED = 10
+# An update fits a query as well as the hit that it updates if its score is lower by no more than this. One that tells
+# of a change may trail further, as "I switched to Emacs" has none of the words of "Which editor do I use?"
+_UPDATE_LEAD, _LEAD_OF_CHANGE = 2.5, 12.0
 # This many facts go before a recorded turn, however well the turn fits.
 _FACTS_BEFORE_ECHOES = 5
 # When phrasings are merged, a hit gets one over its place plus this number from each. The first place is 0.
@@ -122,17 +123,24 @@ def _put_facts_before_echoes(view: View, ranking: Ranking, sure: set[int]) -> No
 def _put_updates_first(context: Context, ranking: Ranking, scored: Scored) -> None:
     """Note each of the first hits' update, and move it before that hit if it fits the query too."""
     order = ranking.ids.tolist()
-    first_hits = zip(order, ranking.relevance[:_HITS_CHECKED].tolist(), strict=False)
-    checked = [passage for passage, relevance in first_hits if relevance >= CLEAR or passage == order[0]]
-    scores = dict(zip(scored.ids.tolist(), scored.score.tolist(), strict=True))
+    view, scores = context.view, dict(zip(scored.ids.tolist(), scored.score.tolist(), strict=True))
     is_about_now = context.dated is None and not context.phrasing.asks_about_past
-    for update in Updates(context, {passage: scores[passage] for passage in order[:_HITS_COMPARED]}).of(checked):
-        if context.view.time[update.old] <= lookup.present():
-            ranking.later[update.old] = update.new
-        if not is_about_now or update.new not in scores:
+    for old, new, chance, _ in updates.later(context.db, order[:_HITS_CHECKED]):
+        if old in ranking.later or not context.allowed[new]:
             continue
-        older, newer = order.index(update.old), order.index(update.new)
-        if scores[update.old] - scores[update.new] <= update.lead or newer == older + 1:
+        # What is planned does not hold yet, so the present state goes first.
+        if is_plan := view.time[new] > lookup.present() >= view.time[old]:
+            old, new = new, old
+        tells_of_change = bool(view.traits[new] & cues.CHANGE)
+        lead = _LEAD_OF_CHANGE if tells_of_change else _UPDATE_LEAD
+        fits = {old, new} <= scores.keys() and scores[old] - scores[new] <= lead
+        fits = fits and (old == order[0] or ranking.relevance[order.index(old)] >= CLEAR)
+        if chance < LIKELY and not (fits and tells_of_change and order.index(new) < _HITS_CHECKED):
+            continue
+        if not is_plan:
+            ranking.later[old] = new
+        if fits and is_about_now:
+            older, newer = order.index(old), order.index(new)
             ranking.relevance[newer] = max(ranking.relevance[newer], ranking.relevance[older])
             places = list(range(len(order)))
             places.insert(min(older, newer), places.pop(newer))

@@ -39,42 +39,17 @@ class Floor:
 
 
 @dataclass(frozen=True)
-class Likeness:
-    """How alike two memories must be for the later one to count as an update."""
-
-    # The later one does not say that anything changed.
-    restated: float
-    # It tells of a change.
-    changed: float
-    # It tells of a change, and fits the query about as well.
-    changed_and_found: float
-    # Added to the likeness if the change leads to a state that the hit or the query names, as "moved" does to "live".
-    same_state: float
-    # Added to `changed` for the logarithm of the number of changes that compete.
-    crowd: float
-    # More likeness that is needed if the earlier memory tells of a change too.
-    both_changed: float
-    # A difference in likeness that is more than chance.
-    step: float
-
-
-@dataclass(frozen=True)
 class Tuning:
-    """`floor` and `likeness` are None if the model's cosines have no known scale. Words are used instead."""
+    """`floor` is None if the model's cosines have no known scale. Words are used instead."""
 
     weights: dict[str, Weight]
     # The weights that add up to the log-odds of a clear match.
     match: dict[str, float]
     floor: Floor | None = None
-    likeness: Likeness | None = None
     # The floor holds only for passages in English. Others are judged by their words.
     is_english_only: bool = False
     # Words lead for every query.
     is_always_direct: bool = False
-    # An update goes before the memory that it updates if its score is lower by no more than this.
-    restated_lead: float = 2.5
-    # An update that tells of a change may trail by this much more for each step of likeness that it has to spare.
-    lead_for_each_step: float = 4.0
 
 
 # These are thresholds on the strength of a query's best match by words. The query counts as indirect up to the first,
@@ -103,10 +78,6 @@ LEAD_SCALE = 3.0
 NEAR_RECORDS = 24
 
 WORDS_FLOOR = Floor(base=-0.3, word_share=2.9, word_count=2.0, query_length=-1.3, crowd=0.45, talk=1.2)
-# Without vectors, likeness is the share of the shorter text's terms that the other has too.
-WORDS_LIKENESS = Likeness(
-    restated=0.5, changed=0.4, changed_and_found=0.3, same_state=0.15, crowd=0.03, both_changed=0.3, step=0.15
-)
 
 _WORDS_MATCH = {"base": -2.3, "gap": 0.65, "share": 4.3, "tells": 2.5, "fact": 1.5, "assistant": -2.8}
 
@@ -138,9 +109,6 @@ ENGLISH = Tuning(
         "assistant": -3.8,
     },
     floor=Floor(base=-9.1, cosine=17.1, tokens=11.2, word_count=0.15, query_length=1.1, rule=1.4, crowd=0.64, talk=1.2),
-    likeness=Likeness(
-        restated=0.55, changed=0.34, changed_and_found=0.25, same_state=0.15, crowd=0.03, both_changed=0.3, step=0.15
-    ),
     is_english_only=True,
 )
 
@@ -159,12 +127,9 @@ MULTILINGUAL = Tuning(
         "assistant": -2.9,
     },
     floor=Floor(base=-29.7, cosine=37.2, tokens=13, word_count=1.1, query_length=0.6, rule=0.7, crowd=1.35, talk=1.9),
-    likeness=Likeness(
-        restated=0.88, changed=0.8, changed_and_found=0.76, same_state=0.04, crowd=0.01, both_changed=0.1, step=0.04
-    ),
 )
 
-UNKNOWN_MODEL = replace(MULTILINGUAL, match=_WORDS_MATCH, floor=None, likeness=None)
+UNKNOWN_MODEL = replace(MULTILINGUAL, match=_WORDS_MATCH, floor=None)
 
 # To the English model, any two texts in one other language look alike. Every query counts as direct, so words lead.
 ENGLISH_MODEL_ON_FOREIGN_TEXT = replace(UNKNOWN_MODEL, is_always_direct=True)

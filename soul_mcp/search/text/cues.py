@@ -16,6 +16,8 @@ ABOUT_SELF = 1 << 5
 RULE = 1 << 6
 # The passage is plainly not in English.
 FOREIGN = 1 << 7
+# The passage opens an entry that may update another or be updated, and that entry is a fact and no turn.
+STATEMENT, FACT = 1 << 14, 1 << 15
 
 _ECHO_ORIGINS = ("ask", "capture", "record")
 # A name of up to three words and a colon, perhaps in bold.

@@ -60,10 +60,15 @@ SOMEONE_ELSE = re.compile(
 
 # What a memory says
 
+# That something has changed. The last lines have the plainest such words of other languages.
 CHANGE = re.compile(
-    r"\b(?:now|no longer|any ?more|instead|these days|new|quit|left|sold|stopped|became|gave up|took over"
-    r"|(?:mov|relocat|switch|chang|updat|upgrad|migrat|renam|replac|reschedul|rais|lower|increas|reduc|promot"
-    r"|postpon|cancell?|join|start)ed)\b"
+    r"\b(?:now|no longer|any ?(?:more|longer)|instead|these days|new|again|after all|since|actually|used to|back"
+    r"|(?:up|down) to|quit|left|lost|sold|became|g[ai]ven? up|t\w+ over|gone|make that|scratch that|tired of"
+    r"|(?:mov|relocat|switch|chang|updat|upgrad|migrat|renam|replac|reschedul|rais|lower|increas|reduc|promot|postpon"
+    r"|cancell?|join|start|stopp|dropp|swapp|retir|push|slipp|extend|remov|decid|end)ed"
+    r"|jetzt|nicht mehr|seit|wieder|(?:um)?gezogen|gewechselt|verschoben|ahora|ya no|mudado|dejado|maintenant"
+    r"|désormais|déménagé|arrêté|agora|mudei|adesso|trasferit[oa]|теперь|больше не|переехал[аи]?|перенесли)\b"
+    r"|変更|引っ越|やめ|现在|改|搬到|不再|이제|변경|이사"
 )
 RULE = re.compile(
     r"(?:^|[:.!] )(?:please )?(?:always|never|from now on)\b(?! \w+(?:ed|ing)\b)"

@@ -1,0 +1,96 @@
+"""Fits the detector of updates. Each home of `data/updates/` is lived through several times, in random orders."""
+
+import math
+import random
+from collections import Counter
+from statistics import mean
+
+import numpy as np
+
+from fitting.regression import DATA, FOLDS, Example, Regression, encoded
+from soul_mcp.search.judges import NO_MODEL, unit_vector, updates, weights_file
+from soul_mcp.search.text import languages
+from tests.support.labelled import lived, sections
+
+REGRESSION = Regression(freedom=1.5, vector_freedom=0.5, least_examples=40)
+ORDERS = 2
+HINDSIGHT_PULL = 2
+# In a real home, about this share of the new entries update or repeat an older one. The data has more.
+REAL_SHARE = 0.15
+
+
+def neighbours(new, olds, terms, units):
+    """Those that the index would compare a new statement with."""
+    holders = Counter(term for old in olds for term in terms[old] & terms[new])
+    shared = {old: sum(math.log1p(len(olds) / holders[term]) for term in terms[old] & terms[new]) for old in olds}
+    by_words = sorted(filter(shared.get, olds), key=shared.get, reverse=True)
+    if not units:
+        return by_words[: updates.NEAREST]
+    nearest = sorted(olds, key=lambda old: units[old] @ units[new], reverse=True)
+    return list(dict.fromkeys(nearest[: updates.NEAREST] + by_words[: updates.BY_WORDS]))
+
+
+def homes_for(family):
+    """The lines of each home, and the statements that the model can read."""
+    homes = sections(*sorted(DATA.glob("updates/*.txt")))
+    if family == "english":
+        homes = {name: lines for name, lines in homes.items() if mean(map(languages.is_foreign, lines)) < 0.3}
+    texts = [text for lines in homes.values() for text, _ in lived(lines, random.Random(0))]
+    if family == NO_MODEL:
+        return homes, {text: updates.Statement(text) for text in texts}
+    parts = zip(texts, encoded(texts, family), strict=True)
+    return homes, {text: updates.Statement(text, *own) for text, own in parts if own.vector}
+
+
+def hindsight_from(homes, units):
+    """A ridge regression from new to old. Where the data says nothing, it expects the old to be like the new."""
+    steps = [step for lines in homes for step in lived(lines, random.Random(0))]
+    pairs = np.array([(units[new], units[old]) for new, truth in steps for old in truth if {new, old} <= units.keys()])
+    centre = pairs.mean((0, 1))
+    news, olds = pairs[:, 0] - centre, pairs[:, 1] - centre
+    pull = HINDSIGHT_PULL * news.var(0).sum() * np.eye(len(centre))
+    return updates.Hindsight(centre, np.linalg.solve(news.T @ news + pull, news.T @ olds + pull / 2))
+
+
+def steps_for(family, homes, statements, units):
+    """For each new memory, what it truly updates or repeats, and an example for each of its neighbours."""
+    chance, steps = random.Random(0), []
+    terms = {text: set(updates.search_terms(text)) for text in statements}
+    for fold in range(FOLDS):
+        names = list(homes)[fold::FOLDS]
+        # The regression must learn what hindsight is worth in a home that it was not fitted to.
+        hindsight = hindsight_from([homes[name] for name in homes if name not in names], units) if units else None
+        for name in names * ORDERS:
+            stored = []
+            for text, truth in lived(homes[name], chance):
+                if text in statements:
+                    olds = neighbours(text, stored, terms, units)
+                    evidence = updates.cues_of(statements[text], [*map(statements.get, olds)], family, hindsight)
+                    labelled = zip((truth.get(old, "none") for old in olds), evidence, strict=True)
+                    steps.append((truth, [Example(*one, units.get(text), str(fold)) for one in labelled]))
+                    stored.append(text)
+    return steps
+
+
+def report(steps, chances):
+    chances = iter(chances)
+    judged = [(truth, [(one.label, 1 - next(chances)["none"]) for one in own]) for truth, own in steps]
+    for least in (0.2, 0.3, updates.LIKELY, 0.6, 0.8):
+        shown = [(truth, [label for label, chance in own if chance >= least]) for truth, own in judged]
+        of_updates, of_others = ([labels for truth, labels in shown if bool(truth) is kind] for kind in (True, False))
+        right = REAL_SHARE * mean(len(labels) - labels.count("none") for labels in of_updates)
+        total = REAL_SHARE * mean(map(len, of_updates)) + (1 - REAL_SHARE) * mean(map(len, of_others))
+        found = mean(len(labels) > labels.count("none") for labels in of_updates)
+        print(f"  from a chance of {least} it finds {found:.1%}, and {right / total:.1%} of what it shows is right")
+
+
+def fit(family):
+    homes, statements = homes_for(family)
+    units = {text: unit_vector(one.vector) for text, one in statements.items() if one.vector}
+    steps = steps_for(family, homes, statements, units)
+    examples = [example for _, own in steps for example in own]
+    REGRESSION.save("updates", family, examples)
+    if units:
+        rows = np.vstack(hindsight_from(homes.values(), units))
+        np.save(weights_file("updates", family).with_suffix(".npy"), rows.astype(np.float16))
+    report(steps, REGRESSION.cross_validate(examples))

@@ -1,1 +1,0 @@
-"""Judging what entries say: which ones matter in every conversation, and which repeat or contradict each other."""
