@@ -10,14 +10,13 @@ from soul_mcp import limits
 from soul_mcp.search import repeats
 from soul_mcp.search.index import lookup, schema
 from soul_mcp.search.index.catalog import TELLING, Array, View
-from soul_mcp.search.index.database import Database
-from soul_mcp.search.index.snapshot import Snapshot, snapshot
+from soul_mcp.search.index.snapshot import Snapshot
 from soul_mcp.search.rank import CLEAR, Query, Ranking, rank
 from soul_mcp.search.results import Found, Hit, Page, Scope
 from soul_mcp.search.text import cues, words
 
 if TYPE_CHECKING:
-    from soul_mcp.search.embedding.embedder import Embedder
+    pass
 
 # A page without a limit is filled up to about this many characters, of which a row takes so many besides its text.
 _ROOM, _ROOM_FOR_ALL, _ROW_CHARS = 2950, 23_000, 80

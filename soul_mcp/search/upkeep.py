@@ -181,7 +181,8 @@ class Upkeep:
                 return complete, embedder
         is_posted = self._index.post(db, deadline - time.monotonic())
         embedder = self.model_for_search(db, unasked)
-        if is_posted and embedder and self._watcher and not self._count_waiting(db, embedder):
+        is_compared = self.compare_for_call(db, embedder)
+        if is_posted and is_compared and embedder and self._watcher and not self._count_waiting(db, embedder):
             self._settled = (db, changes, embedder.key)
         return complete and is_posted, embedder
 
@@ -202,12 +203,13 @@ class Upkeep:
             self.wake()
         return embedder
 
-    def compare_for_call(self, db: Database, embedder: "Embedder | None") -> None:
-        """Find out what the statements that wait update, for a moment. A long queue is left to a server's worker."""
+    def compare_for_call(self, db: Database, embedder: "Embedder | None") -> bool:
+        """Compare the statements that wait, for a moment, and say if none did. Many are left to a server's worker."""
         if waiting := updates.count_waiting(db, bool(embedder)):
             if waiting <= _PATIENCE_OF_HOOK.passages or not self._watcher:
                 self._compare(db, embedder, _SHORT_STEP_SECONDS)
             self.wake()
+        return not waiting
 
     def is_ready(self, db: Database) -> bool:
         """Whether nothing is left to index, download, embed or compare."""

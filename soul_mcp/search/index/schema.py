@@ -9,7 +9,7 @@ from soul_mcp.search.text import cues
 from soul_mcp.store.layout import SYNC_CONFLICT
 
 # Part of the index's file name. Raise it with any change to the tables, the terms, the traits or the passages.
-VERSION = 3
+VERSION = 4
 
 # The values of `passages.source`: one for each of `SOURCES`, and two for what is no entry.
 MEMORY, IMPORT, RECORD, CAPTURE, LEARNED = range(len(SOURCES))
