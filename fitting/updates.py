@@ -12,7 +12,7 @@ from soul_mcp.search.judges import NO_MODEL, unit_vector, updates, weights_file
 from soul_mcp.search.text import languages
 from tests.support.labelled import lived, sections
 
-REGRESSION = Regression(freedom=1.5, vector_freedom=0.5, least_examples=40)
+REGRESSION = Regression(freedom=1.5, vector_freedom=0.5, least_examples=45)
 ORDERS = 2
 HINDSIGHT_PULL = 2
 # In a real home, about this share of the new entries update or repeat an older one. The data has more.
@@ -52,22 +52,35 @@ def hindsight_from(homes, units):
     return updates.Hindsight(centre, np.linalg.solve(news.T @ news + pull, news.T @ olds + pull / 2))
 
 
+def parts_of(lines, chance):
+    """The whole home a few times. A new home has few neighbours to compare with, so it also comes in small parts."""
+    yield from [(lines, True)] * ORDERS
+    # Sorted lines that stand together often have one subject.
+    for ordered in (sorted(lines), chance.sample(lines, len(lines))):
+        while ordered:
+            size = chance.randint(1, 5)
+            yield ordered[:size], False
+            ordered = ordered[size:]
+
+
 def steps_for(family, homes, statements, units):
-    """For each new memory, what it truly updates or repeats, and an example for each of its neighbours."""
+    """For each new memory, what it truly updates (None in a part of a home), and an example for each neighbour."""
     chance, steps = random.Random(0), []
     terms = {text: set(updates.search_terms(text)) for text in statements}
     for fold in range(FOLDS):
         names = list(homes)[fold::FOLDS]
         # The regression must learn what hindsight is worth in a home that it was not fitted to.
         hindsight = hindsight_from([homes[name] for name in homes if name not in names], units) if units else None
-        for name in names * ORDERS:
+        for lines, is_whole in (part for name in names for part in parts_of(homes[name], chance)):
             stored = []
-            for text, truth in lived(homes[name], chance):
+            for text, truth in lived(lines, chance):
                 if text in statements:
                     olds = neighbours(text, stored, terms, units)
                     evidence = updates.cues_of(statements[text], [*map(statements.get, olds)], family, hindsight)
                     labelled = zip((truth.get(old, "none") for old in olds), evidence, strict=True)
-                    steps.append((truth, [Example(*one, units.get(text), str(fold)) for one in labelled]))
+                    steps.append(
+                        (truth if is_whole else None, [Example(*one, units.get(text), str(fold)) for one in labelled])
+                    )
                     stored.append(text)
     return steps
 
@@ -77,7 +90,9 @@ def report(steps, chances):
     judged = [(truth, [(one.label, 1 - next(chances)["none"]) for one in own]) for truth, own in steps]
     for least in (0.2, 0.3, updates.LIKELY, 0.6, 0.8):
         shown = [(truth, [label for label, chance in own if chance >= least]) for truth, own in judged]
-        of_updates, of_others = ([labels for truth, labels in shown if bool(truth) is kind] for kind in (True, False))
+        of_updates, of_others = (
+            [labels for truth, labels in shown if truth is not None and bool(truth) is kind] for kind in (True, False)
+        )
         right = REAL_SHARE * mean(len(labels) - labels.count("none") for labels in of_updates)
         total = REAL_SHARE * mean(map(len, of_updates)) + (1 - REAL_SHARE) * mean(map(len, of_others))
         found = mean(len(labels) > labels.count("none") for labels in of_updates)

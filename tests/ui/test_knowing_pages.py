@@ -3,6 +3,8 @@
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 
+from soul_mcp.app import App
+from soul_mcp.config import Config
 from soul_mcp.store.entries import Entry
 
 from support.harness import embed, put
@@ -127,6 +129,8 @@ def test_every_fact_can_be_seen_and_found_with_its_reason(home):
     rules = [Entry(f"r{n}", f"Rule {n}: " + f"keep{n} " * 12, now, always=True) for n in range(110)]
     plain = [Entry(f"p{n}", f"Build {n} took nine minutes.", now) for n in range(40)]
     write_entries(home / "MEMORY.md", *rules, *plain)
+    with App(Config.load(str(home))) as app:
+        app.services.memory.catch_up()
     with opened(home) as site:
         page = site.get("about")
         assert page.ids("profile") == profile_at_wake(home)

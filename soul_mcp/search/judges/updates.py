@@ -40,6 +40,10 @@ _SIGNS = {
 }
 _NUMBER = r"\d+(?:[.,:]\d+)*|\b(?:one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|twenty|thirty)\b"
 _NAME = r"(?<=[\w,] )[A-Z]\w+"
+_SELF = r"(?:i|we|(?:the )?user)\b(?!'s)"
+# Some relatives have several names. Who one's partner or manager is, is also a fact about oneself.
+_WHO = {"mum": "mother", "mom": "mother", "dad": "father"}
+_WHO |= dict.fromkeys(("partner", "wife", "husband", "boss", "manager", "parents"), "")
 
 
 class Statement(NamedTuple):
@@ -88,7 +92,13 @@ def verdicts(new: Statement, olds: Sequence[Statement], family: str) -> list[Ver
     for old, evidence in zip(olds, cues_of(new, olds, family, hindsight), strict=True):
         chances = judge("updates", family).chances(evidence, vector)
         is_same = _wording(old.text)[:4] == _wording(new.text)[:4] and not evidence["denial in one"]
-        found.append(Verdict(1 - chances["none"], is_same or chances["repeats"] > _REPEAT_ODDS * chances["updates"]))
+        # What is said of one's brother does not update what is said of one's sister, or of oneself.
+        is_comparable = len({_wording(old.text).about_whom, _wording(new.text).about_whom} - {""}) < 2
+        found.append(
+            Verdict(
+                is_comparable * (1 - chances["none"]), is_same or chances["repeats"] > _REPEAT_ODDS * chances["updates"]
+            )
+        )
     return found
 
 
@@ -132,10 +142,7 @@ def _by_words(new: _Wording, olds: Sequence[_Wording]) -> list[dict[str, float]]
             "the same opening": sum(takewhile(bool, map(eq, old.in_order, new.in_order))) / (len(old.in_order) or 1),
             "no term of its own": not new.terms - shared,
             "other subjects": bool(shared) and not shared & {*old.in_order[:1], *new.in_order[:1]},
-            # These are rare and telling, so they are given a higher value for fitting to weigh.
-            "two relatives": 3 * (len({new.about_whom, old.about_whom} - {""}) == 2),
-            "a relative only in the new one": 3 * (bool(new.about_whom) and not old.about_whom),
-            "a relative only in the old one": bool(old.about_whom) and not new.about_whom,
+            "only the subject, and no change": shared == {*old.in_order[:1]} and not new.signs & {"a change", "over"},
             "a name for a name": bool(new.names - old.names and old.names - new.names),
             "a name in one": bool(new.names) != bool(old.names),
             "a number for a number": bool(new.numbers and old.numbers) and new.numbers != old.numbers,
@@ -220,5 +227,5 @@ def _wording(statement: str) -> _Wording:
         names=frozenset(re.findall(_NAME, text)),
         numbers=frozenset(re.findall(_NUMBER, plain)),
         signs=frozenset(signs | {"a change"} if changes else signs),
-        about_whom=cues.about_whom(text),
+        about_whom=_WHO.get(relative := cues.about_whom(text), relative) or ("I" if re.match(_SELF, plain) else ""),
     )

@@ -126,7 +126,11 @@ def _put_updates_first(context: Context, ranking: Ranking, scored: Scored) -> No
     view, scores = context.view, dict(zip(scored.ids.tolist(), scored.score.tolist(), strict=True))
     is_about_now = context.dated is None and not context.phrasing.asks_about_past
     for old, new, chance, _ in updates.later(context.db, order[:_HITS_CHECKED]):
-        if old in ranking.later or not context.allowed[new]:
+        if (
+            old in ranking.later
+            or not context.allowed[new]
+            or not (view.is_fact[new] or view.traits[new] & cues.CHANGE)
+        ):
             continue
         # What is planned does not hold yet, so the present state goes first.
         if is_plan := view.time[new] > lookup.present() >= view.time[old]:
