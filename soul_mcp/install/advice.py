@@ -8,7 +8,7 @@ from soul_mcp.install import server_entry
 from soul_mcp.install.choices import Choices
 from soul_mcp.install.hostfile import Json
 from soul_mcp.install.hosts import Host, Variables
-from soul_mcp.install.keys import KEY_FILE
+from soul_mcp.install.server_entry import KEY_FILE
 
 
 def about_the_model(host: Host, server: server_entry.Merged, choices: Choices) -> Iterator[str]:

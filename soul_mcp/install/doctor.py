@@ -2,8 +2,8 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -12,30 +12,52 @@ from soul_mcp.config import Config, absolute
 from soul_mcp.context import notification
 from soul_mcp.exceptions import SoulError
 from soul_mcp.install import commands, server_entry
-from soul_mcp.install.findings import Finding, Result, run_check
-from soul_mcp.install.host_checks import HostCheck
+from soul_mcp.install.host_checks import HostCheck, Level, Result
 from soul_mcp.install.hosts import HOSTS
 from soul_mcp.providers.model import fault, require_sdk
 from soul_mcp.search import Problem
 from soul_mcp.store.home import Home
+from soul_mcp.store.secrets import masked
 
 _INDEX_SECONDS = 20
 # Problems that need no mending. Any large collection of notes outgrows its catalogue.
 _HARMLESS = ("catalogue_cut", "profile_cut", "ambiguous_date")
 
 
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    level: Level
+    # The message of a fault ends with its fix.
+    message: str
+
+
 def examine(config: Config) -> list[Finding]:
     hosts = list(_host_checks())
     allowed = (*config.allow, *_allowed_by(hosts, config.home))
     with App(replace(config, read_only=True, allow=allowed)) as app:
-        findings = list(run_check("home", partial(_check_home, app.services.home)))
+        findings = list(_run_check("home", partial(_check_home, app.services.home)))
         if os.path.isdir(config.home):
-            findings += run_check("context", partial(_check_context, app.services))
-            findings += run_check("memory", partial(_check_memory, app.services))
-        findings += run_check("background", partial(_check_background, app.services.home))
-    findings += run_check("provider", partial(_check_provider, config))
-    of_hosts = [finding for check in hosts for finding in run_check(check.host.name, check.run)]
+            findings += _run_check("context", partial(_check_context, app.services))
+            findings += _run_check("memory", partial(_check_memory, app.services))
+        findings += _run_check("background", partial(_check_background, app.services.home))
+    findings += _run_check("provider", partial(_check_provider, config))
+    of_hosts = [finding for check in hosts for finding in _run_check(check.host.name, check.run)]
     return findings + (of_hosts or [Finding("hosts", "note", "None is set up. Run `soul-mcp install`.")])
+
+
+def _run_check(name: str, check: Callable[[], Iterable[Result]]) -> Iterator[Finding]:
+    """Nothing that a check meets can stop the others."""
+    try:
+        for level, message in check():
+            yield Finding(name, level, masked(message))
+    except SoulError as error:
+        yield Finding(name, "fault", masked(str(error)))
+    except OSError as error:
+        yield Finding(name, "fault", masked(f"{error}. Check the path and its permissions."))
+    except Exception as error:
+        message = f"This check failed with {error!r}. That is a bug in soul-mcp; please report it."
+        yield Finding(name, "fault", masked(message))
 
 
 def _host_checks() -> Iterator[HostCheck]:

@@ -10,7 +10,7 @@ from typing import Any
 from soul_mcp import config
 from soul_mcp.hooks.event import Kind
 from soul_mcp.hooks.options import VARIABLE_OF
-from soul_mcp.install import commands, launch, server_entry
+from soul_mcp.install import commands, server_entry
 from soul_mcp.install.choices import Keep
 from soul_mcp.install.hostfile import HostFile, Json
 from soul_mcp.install.hosts import Host
@@ -23,7 +23,7 @@ class OurHooks:
         self.homes = set(homes)
         # Every version of `install` has written a hook of this form for the prompt.
         prompts = [line for event, line in found if host.events[event] is Kind.PROMPT]
-        written = {_home_of(line) for line in prompts if line[1:4] == launch.MODULE}
+        written = {_home_of(line) for line in prompts if line[1:4] == commands.MODULE}
         if follow and len(written) == 1 and not any(_home_of(line) in homes for _, line in found):
             self.homes |= written
         # Our command line for each event that has one.

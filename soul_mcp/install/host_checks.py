@@ -5,17 +5,22 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 from shutil import which
+from typing import Literal
 
 from soul_mcp.config import DEFAULT_HOME, VENDOR_KEYS, absolute, bare_environment, index_settings
 from soul_mcp.exceptions import InvalidArgument
 from soul_mcp.hooks.event import Kind
 from soul_mcp.hooks.options import VARIABLE_OF, Options
-from soul_mcp.install import commands, hook_entries, keys, server_entry
+from soul_mcp.install import commands, hook_entries, server_entry
 from soul_mcp.install.choices import Remembered
-from soul_mcp.install.findings import Result
 from soul_mcp.install.hostfile import HostFile, Json, in_repository
 from soul_mcp.install.hosts import Host, Variables
+from soul_mcp.install.server_entry import KEY, KEY_FILE
 from soul_mcp.providers.model import fault
+
+Level = Literal["ok", "note", "fault"]
+# What a check yields: a level and a message.
+Result = tuple[Level, str]
 
 _START_SECONDS = 60
 
@@ -40,7 +45,7 @@ class HostCheck:
             if not faults:
                 yield "ok", f"{self._path}: {_summary(server)}"
         if self.host.events:
-            yield from self._check_hooks(self.host, server)
+            yield from self._check_hooks(server)
 
     def _program_faults(self, server: Json) -> Iterator[str]:
         line = commands.line_of(server)
@@ -56,17 +61,17 @@ class HostCheck:
 
     def _key_faults(self, server: Json) -> Iterator[str]:
         env = server_entry.env_of(server)
-        written = keys.written_in(env)
+        written = server_entry.keys_in(env)
         if written and in_repository(self._path):
             yield "it holds an API key and lies in a repository. Take the key out, and revoke it if it was pushed."
-        elif keys.KEY in written:
+        elif KEY in written:
             yield f"it holds an API key. Run {self._install}, which moves the key to a private file."
-        key_file = env.get(keys.KEY_FILE)
+        key_file = env.get(KEY_FILE)
         if key_file and not os.path.isfile(absolute(str(key_file))):
-            yield f"the key file {key_file} is missing. Set {keys.KEY}, and run {self._install} with --provider."
+            yield f"the key file {key_file} is missing. Set {KEY}, and run {self._install} with --provider."
 
     def _model_faults(self, server: Json) -> Iterator[str]:
-        model = server_entry.model_of(server)
+        model, is_isolated = server_entry.model_of(server), self.host.variables is Variables.NEVER
         if model is None:
             for gate, option in server_entry.GATES.items():
                 # A server that inherits the host's environment may find a provider there.
@@ -74,14 +79,11 @@ class HostCheck:
                     yield f"--{option} is on but has no model. Run {self._install} with --provider or --no-{option}."
         elif problem := fault(model):
             yield problem
-        elif model.provider in VENDOR_KEYS and not self._can_have_key(server):
-            yield f"{model.provider} has no API key. Set {keys.KEY}, and run {self._install} with --provider."
+        elif model.provider in VENDOR_KEYS and is_isolated and not server_entry.has_key(server):
+            yield f"{model.provider} has no API key. Set {KEY}, and run {self._install} with --provider."
 
-    def _can_have_key(self, server: Json) -> bool:
-        return server_entry.has_key(server) or self.host.variables is not Variables.NEVER
-
-    def _check_hooks(self, host: Host, server: Json) -> Iterator[Result]:
-        file = HostFile(host.hooks_file(self._scope))
+    def _check_hooks(self, server: Json) -> Iterator[Result]:
+        host, file = self.host, HostFile(self.host.hooks_file(self._scope))
         follow = Remembered.read(self._path).hooks
         lines = hook_entries.OurHooks(file, host, [server_entry.home_of(server)], follow).lines
         if not lines:
@@ -128,13 +130,9 @@ def _hook_faults(host: Host, line: list[str], server: Json) -> Iterator[str]:
         yield "the hooks use another home than the server."
     servers_options = Options(hook_entries.index_options(server), {}, options.cwd)
     for option, variable in VARIABLE_OF.items():
-        if option != "--home" and not _same_setting(options.value(option), servers_options.value(option)):
+        # They are compared as paths, since on Windows a hook's are written with forward slashes.
+        if option != "--home" and Path(options.value(option)) != Path(servers_options.value(option)):
             yield f"the hooks use another {variable} than the server."
-
-
-def _same_setting(hooks: str, servers: str) -> bool:
-    """On Windows a hook's paths are written with forward slashes."""
-    return Path(hooks) == Path(servers)
 
 
 def _failure_to_start(line: list[str]) -> str | None:

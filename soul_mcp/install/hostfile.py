@@ -1,12 +1,16 @@
-"""One configuration file of a host: read once, and replaced in one step."""
+"""One configuration file of a host: read once, backed up, and replaced in one step."""
 
 import errno
+import glob
 import os
+import re
+from collections.abc import Collection
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from soul_mcp import limits
-from soul_mcp.config import absolute
+from soul_mcp.config import absolute, cache_folder
 from soul_mcp.exceptions import Conflict, InvalidArgument
 from soul_mcp.install import jsonc
 from soul_mcp.store import disk
@@ -17,6 +21,11 @@ Json = dict[str, Any]
 
 _BOM = "\ufeff"
 _MAX_BYTES = 256 * limits.MIB
+_ANY_TIME = "[0-9]" * 8 + "-" + "[0-9]" * 6 + "-" + "[0-9]" * 6
+# Our variable with a value that is no placeholder, in JSON or TOML.
+_ASSIGNED_KEY = re.compile(rb"""(\bSOUL_API_KEY["']?\s*[:=]\s*)(?:"(?!\$)(?:\\.|[^"\\\n])*"|'(?!\$)[^'\n]*')""")
+# A shorter value is a dummy for a local model, and could be part of any other setting.
+_SHORTEST_KEY = 8
 
 
 def syntax_of(path: Path) -> Any:
@@ -76,3 +85,29 @@ class HostFile:
         with storage_errors("write", self.path):
             if not disk.replace(self._target, data, lambda: disk.signature_of(self._target) == self._signature):
                 raise Conflict(f"Another program changed {self.path} meanwhile, so it was left alone. Try again.")
+
+    def back_up(self, keys: Collection[str]) -> Path:
+        """Save a copy without these API keys, and give its path."""
+        # The file may hold other programs' keys, and be ignored by git under its own name only.
+        folder = cache_folder() / "backups" if in_repository(self.path) else self.path.parent
+        backup = folder / f"{self.path.name}.{datetime.now():%Y%m%d-%H%M%S-%f}.bak"
+        with storage_errors("write", backup):
+            disk.replace(backup, _without_keys(self.data, keys))
+        return backup
+
+    def remove_keys_from_backups(self, keys: Collection[str]) -> None:
+        """Version 0.1.0 stored the key in the host's file, and so in the backups that it made."""
+        for folder in (self.path.parent, cache_folder() / "backups"):
+            for backup in folder.glob(f"{glob.escape(self.path.name)}.{_ANY_TIME}.bak"):
+                with storage_errors("write", backup):
+                    data = backup.read_bytes()
+                    if (cleaned := _without_keys(data, keys)) != data:
+                        disk.replace(backup, cleaned)
+
+
+def _without_keys(data: bytes, known_keys: Collection[str]) -> bytes:
+    """A host's file with the value of SOUL_API_KEY and each of `known_keys` left empty."""
+    for key in known_keys:
+        if len(key) >= _SHORTEST_KEY:
+            data = data.replace(key.encode(errors="replace"), b"")
+    return _ASSIGNED_KEY.sub(rb'\1""', data)

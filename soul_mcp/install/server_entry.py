@@ -1,20 +1,27 @@
-"""The server's entry in a host's settings: reading it, and merging the person's choices into it."""
+"""The server's entry in a host's settings: reading it, and merging the person's choices into it.
+
+An API key is kept in a private file of our own, which the entry names, and never in a host's files.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 from soul_mcp import config
-from soul_mcp.exceptions import Conflict
-from soul_mcp.install import commands, keys
+from soul_mcp.install import commands
 from soul_mcp.install.choices import Choices
 from soul_mcp.install.hostfile import HostFile, Json
 from soul_mcp.install.hosts import SERVER_NAME, Host, Variables
-from soul_mcp.install.keys import KEY, KEY_FILE, KeyFiles
+from soul_mcp.store import disk
+from soul_mcp.store.entries import stable_id
 from soul_mcp.store.secrets import masked
+from soul_mcp.store.text import storage_errors
 
+KEY = "SOUL_API_KEY"
+KEY_FILE = "SOUL_API_KEY_FILE"
+_KEY_VARIABLES = (KEY, *config.VENDOR_KEYS.values())
 # Each variable lets the server call the model by itself. The value is the option of `install` that sets it.
 GATES = {"SOUL_FLOW_ENABLED": "flow", "SOUL_LEARN_ENABLED": "learn"}
-_MODEL_VARIABLES = ("SOUL_PROVIDER", "SOUL_BASE_URL", "SOUL_MODEL", KEY_FILE, *keys.KEY_VARIABLES)
+_MODEL_VARIABLES = ("SOUL_PROVIDER", "SOUL_BASE_URL", "SOUL_MODEL", KEY_FILE, *_KEY_VARIABLES)
 
 
 @dataclass(frozen=True)
@@ -22,6 +29,29 @@ class Merged:
     entry: Json
     # The key to write to the file that the entry names, if that needs writing.
     key: str | None
+
+
+class KeyFiles:
+    """The key files of the entry in one host's file."""
+
+    def __init__(self, host_name: str, host_file: Path) -> None:
+        self._folder = config.config_folder() / "keys"
+        self._prefix = f"{host_name}-{stable_id(str(config.absolute(host_file)))}-"
+
+    def path_for(self, env: Json) -> Path:
+        """Each endpoint has its own file, so that an entry that is out of date never sends a new key to an old one."""
+        return self._folder / (self._prefix + stable_id(str(env.get("SOUL_PROVIDER")), str(env.get("SOUL_BASE_URL"))))
+
+    def store(self, path: Path, key: str) -> None:
+        with storage_errors("write", path):
+            # This keeps the keys out of a repository that holds the user's whole folder.
+            disk.replace(self._folder / ".gitignore", b"*\n")
+            disk.replace(path, f"{key}\n".encode())
+            path.chmod(0o600)
+
+    def unused(self, env: Json) -> list[Path]:
+        """The files that an entry with this `env` no longer names."""
+        return [path for path in self._folder.glob(self._prefix + "*") if str(path) != env.get(KEY_FILE)]
 
 
 def installed(file: HostFile, host: Host) -> Json:
@@ -33,11 +63,6 @@ def installed(file: HostFile, host: Host) -> Json:
     file.section(host.servers_key, SERVER_NAME, "env")
     file.section(host.servers_key, SERVER_NAME, "env_vars", kind=list)
     return entry
-
-
-def require_free_name(file: HostFile, host: Host) -> None:
-    if file.section(host.servers_key, SERVER_NAME) and not installed(file, host):
-        raise Conflict(f"{file.path} has another server named {SERVER_NAME}. Rename or remove it and try again.")
 
 
 def arguments_of(entry: Json) -> list[str]:
@@ -63,8 +88,14 @@ def model_of(entry: Json) -> config.ModelConfig | None:
     return config.ModelConfig(provider, env.get("SOUL_MODEL"), env.get("SOUL_BASE_URL"), api_key="assumed", timeout=1)
 
 
+def keys_in(env: Json) -> dict[str, str]:
+    """The variables of an entry that hold a key itself, and not a placeholder for one."""
+    values = {name: str(env.get(name) or "").strip() for name in _KEY_VARIABLES}
+    return {name: value for name, value in values.items() if value and not value.startswith("$")}
+
+
 def has_key(entry: Json) -> bool:
-    return bool(env_of(entry).get(KEY_FILE) or keys.written_in(env_of(entry)))
+    return bool(env_of(entry).get(KEY_FILE) or keys_in(env_of(entry)))
 
 
 def key_variables(provider: str) -> list[str]:
@@ -92,7 +123,7 @@ def merged(host: Host, old: Json, launch: list[str], choices: Choices, key_files
             env.pop(variable, None)
 
     # A key that stands in the entry, as version 0.1.0 left it, moves to a file too.
-    key = keys.written_in(env).get(KEY)
+    key = keys_in(env).get(KEY)
     if choices.model and choices.store_key:
         key = choices.model.api_key or key
     if key:
@@ -113,7 +144,7 @@ def _with_model(env: Json, choices: Choices) -> Json:
     if env.get("SOUL_PROVIDER") != model.provider or model.base_url not in (None, env.get("SOUL_BASE_URL")):
         env = _without(env, _MODEL_VARIABLES)
     if not choices.store_key:
-        env = _without(env, (KEY_FILE, *keys.written_in(env)))
+        env = _without(env, (KEY_FILE, *keys_in(env)))
     chosen = {"SOUL_PROVIDER": model.provider, "SOUL_BASE_URL": model.base_url, "SOUL_MODEL": model.model}
     return env | {name: value for name, value in chosen.items() if value}
 

@@ -7,7 +7,7 @@ import pytest
 from mcp import StdioServerParameters
 
 from soul_mcp.exceptions import Conflict
-from soul_mcp.install import launch
+from soul_mcp.install import commands
 from soul_mcp.install.hostfile import HostFile
 from soul_mcp.install.hosts import HOSTS
 
@@ -254,14 +254,14 @@ def test_claude_desktops_file_on_each_system(monkeypatch):
 
 def test_a_temporary_environment_without_uv_is_refused(tmp_path, monkeypatch):
     put(tmp_path / "runs" / "CACHEDIR.TAG", "")
-    monkeypatch.setattr(launch.sys, "prefix", str(tmp_path / "runs" / "archive" / "x"))
+    monkeypatch.setattr(commands.sys, "prefix", str(tmp_path / "runs" / "archive" / "x"))
     monkeypatch.setenv("UV", str(tmp_path / "no-uv"))
     assert "pipx install" in run("install", "cursor", code=2)
     assert not file_of("cursor").exists()
 
 
 def test_the_lasting_copy_of_a_temporary_environment_gets_this_python():
-    assert f"--python {sys.version_info.major}.{sys.version_info.minor} " in launch.lasting_command().replace("'", "")
+    assert f"--python {sys.version_info.major}.{sys.version_info.minor} " in commands.lasting_command().replace("'", "")
 
 
 def test_learning_has_a_gate_like_the_flows():
