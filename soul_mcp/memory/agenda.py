@@ -4,17 +4,14 @@ Days are those of this machine's time zone, which is the person's. Only a caller
 """
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
-from functools import partial
 
 from soul_mcp import limits
-from soul_mcp.exceptions import Conflict
 from soul_mcp.memory.place import Place
 from soul_mcp.memory.requests import id_list, require_text
 from soul_mcp.search import Hit
-from soul_mcp.store import blocks
 from soul_mcp.store.dates import day_of, localize, stamp
 from soul_mcp.store.entries import Entry, encoded
 from soul_mcp.store.secrets import masked
@@ -97,34 +94,17 @@ class Agenda:
                 fields = {"done": stamp(hit.done or localize(datetime.now()))}
                 fields |= {"done_note": encoded(masked(note.strip()))} if note else {}
             changes[hit] = fields
-        return self._change(changes, "memory done")
+        return self._place.set_fields(changes, "memory done")
 
     def set_due(self, entry_id: str, due: date | None) -> Hit:
         """Give an entry another date. With None it stays a to-do, without a date."""
         due = localize(due) if isinstance(due, datetime) else due
         fields = {"due": stamp(due) if due else None, "open": None if due else "yes"}
-        return self._change({self._place.latest(entry_id): fields}, "memory due")[0]
+        return self._place.set_fields({self._place.latest(entry_id): fields}, "memory due")[0]
 
     def set_until(self, entry_id: str, until: date | None) -> Hit:
-        return self._change(
-            {self._place.latest(entry_id): {"until": stamp(day_of(until)) if until else None}}, "memory until"
-        )[0]
-
-    def _change(self, changes: Mapping[Hit, Mapping[str, str | None]], action: str) -> list[Hit]:
-        """Set fields in the headings of these entries, and give the entries as they are then."""
-        changed: dict[str, Hit] = {}
-
-        def edit(path: str, data: bytes) -> bytes:
-            for hit in (hit for hit in changes if hit.path == path):
-                data = blocks.with_fields(data, hit.id, changes[hit])
-                if not (entry := blocks.parsed(blocks.lines_of(data, hit.id).lstrip())):
-                    raise Conflict(f"Another program took {hit.id} out of {path} meanwhile. Nothing was changed.")
-                changed[hit.id] = Hit.of(entry, path)
-            return data
-
-        self._place.writer.change_all({hit.path: partial(edit, hit.path) for hit in changes})
-        self._place.log(action)
-        return [changed[hit.id] for hit in changes]
+        fields = {"until": stamp(day_of(until)) if until else None}
+        return self._place.set_fields({self._place.latest(entry_id): fields}, "memory until")[0]
 
 
 def _is_event(entry: Entry) -> bool:

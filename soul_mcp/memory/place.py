@@ -1,15 +1,16 @@
-"""Where a memory's entries lie, which projects a search covers, and looking one up by its id."""
+"""Where a memory's entries lie, which projects a search covers, and finding or marking one by its id."""
 
 import contextlib
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Protocol, TypeVar
 
 from soul_mcp.config import absolute
-from soul_mcp.exceptions import Busy, NotAllowed, NotFound
+from soul_mcp.exceptions import Busy, Conflict, NotAllowed, NotFound
 from soul_mcp.search import Detail, Hit, Search, weight_of
 from soul_mcp.store import blocks, disk, entries, layout
 from soul_mcp.store.author import Author, current_author
@@ -196,6 +197,22 @@ class Place:
             found,
             key=lambda copy: (order[copy.entry.id], layout.is_conflict_copy(copy.path), copy.project != self.project),
         )
+
+    def set_fields(self, changes: Mapping[Hit, Mapping[str, str | None]], action: str) -> list[Hit]:
+        """Set fields in the headings of these entries, and give the entries as they are then."""
+        changed: dict[str, Hit] = {}
+
+        def edit(path: str, data: bytes) -> bytes:
+            for hit in (hit for hit in changes if hit.path == path):
+                data = blocks.with_fields(data, hit.id, changes[hit])
+                if not (entry := blocks.parsed(blocks.lines_of(data, hit.id).lstrip())):
+                    raise Conflict(f"Another program took {hit.id} out of {path} meanwhile. Nothing was changed.")
+                changed[hit.id] = Hit.of(entry, path)
+            return data
+
+        self.writer.change_all({hit.path: partial(edit, hit.path) for hit in changes})
+        self.log(action)
+        return [changed[hit.id] for hit in changes]
 
     def written_by_person(self, hit: Hit) -> bool:
         """Whether the person stored or corrected the entry, wrote it by hand, or edited it since we wrote it."""

@@ -7,7 +7,7 @@ from datetime import date, datetime
 from functools import partial
 
 from soul_mcp import limits
-from soul_mcp.exceptions import Busy, Conflict, InvalidArgument, NotFound
+from soul_mcp.exceptions import Conflict, InvalidArgument
 from soul_mcp.memory import duplicates
 from soul_mcp.memory.place import Place, hit_of, require_one_fact
 from soul_mcp.memory.requests import clean_tags, require_text
@@ -69,7 +69,6 @@ class _Draft:
     replaced: list[Hit]
     after: str | None
     duplicate_of: str | None = None
-    index_is_current: bool = False
 
     @property
     def stored(self) -> Stored:
@@ -147,23 +146,15 @@ class Writing:
             raise InvalidArgument("`due` makes an entry open, but `open` is false. Give only one of them.")
         text, secrets = mask(addition.text)
         now = localize(datetime.now()).replace(second=0, microsecond=0)
-        entry = Entry(
-            id=entries.new_id(),
+        given = {name: value for name, value in vars(addition).items() if name != "shared"}
+        entry = replace(
+            Entry(id=entries.new_id(), via=current_author().via, **given),
             text=text,
             when=localize(addition.when or now).replace(second=0, microsecond=0),
             tags=clean_tags(addition.tags),
             replaces=tuple(dict.fromkeys(addition.replaces)),
-            origin=addition.origin,
-            always=addition.always,
-            via=current_author().via,
-            conversation=addition.conversation,
-            batch=addition.batch,
-            source=addition.source,
             quote=masked(addition.quote),
             title=masked(addition.title),
-            finding=addition.finding,
-            pasted=addition.pasted,
-            unattended=addition.unattended,
             open=bool(addition.open and not addition.due),
             due=localize(addition.due) if isinstance(addition.due, datetime) else addition.due,
             until=addition.until and day_of(addition.until),
@@ -196,7 +187,6 @@ class Writing:
         """Compare the draft with what its file holds. Without `search`, only the files are read."""
         entry, file = draft.entry, self._writer.root / draft.path
         indexed = search.possible_duplicates(draft.path, entry) if search else None
-        draft = replace(draft, index_is_current=indexed is not None)
         if draft.replaced:
             current = list(dict.fromkeys(self._current_version(old, draft) for old in entry.replaces))
             if len(current) == 1 and current[0] not in entry.replaces:
@@ -230,9 +220,6 @@ class Writing:
         """A replacement that another project made for itself does not count here."""
         place = self._place
         projects = {*place.projects, layout.split_project(draft.path)[0]}
-        if draft.index_is_current:
-            with contextlib.suppress(Busy, NotFound):
-                return [hit for hit in place.entry(entry_id, "replaces").replacements if hit.project in projects]
         paths = sorted({*draft.paths, *map(place.path_of, projects)})
         place.located([entry_id], paths, "replaces")
         return list(map(hit_of, self._writer.entry_files.replacing({entry_id}, paths)))

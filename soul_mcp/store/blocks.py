@@ -243,8 +243,8 @@ def with_fields(data: bytes, entry_id: str, fields: Mapping[str, str | None]) ->
     """
 
     def edit(lines: bytes) -> bytes:
-        entry = parsed(lines)
-        assert entry
+        if not (entry := parsed(lines)):
+            return lines
         if entry.when is None and not has_written_id(lines):
             rendered = entries.render(replace(entry, when=datetime.now()))
             lines = rendered.rstrip(b"\n").replace(b"\n", newline_of(lines))

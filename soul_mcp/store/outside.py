@@ -48,32 +48,24 @@ class EditLog:
         self._log = file.parent / ".history" / "recent" / f"{file.name.casefold()}.jsonl"
         # Release 0.2.0 kept the earlier half of the log in a file of its own.
         self._earlier_half = self._log.with_suffix(".1.jsonl")
-        self._seen: Seen | None = None
 
     def exists(self) -> bool:
         return os.path.exists(self._log) or os.path.exists(self._earlier_half)
 
     def seen_as(self, signature: disk.Signature | None) -> Seen | None:
         """None unless the file had this signature when any of our processes last changed or read it."""
-        seen = self._seen
-        if not seen or seen.signature != signature:
-            seen = self._seen = self._last_seen()
-        return seen if seen and seen.signature == signature else None
-
-    def _last_seen(self) -> Seen | None:
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError), self._log.open("rb") as log:
             log.seek(max(log.seek(0, os.SEEK_END) - _LAST_LINE_BYTES, 0))
             row = json.loads(log.read().rpartition(b"\n")[2])
-            return Seen(row["signature"] and tuple(row["signature"]), row["is_text"])
+            if (row["signature"] and tuple(row["signature"])) == signature:
+                return Seen(signature, row["is_text"])
         return None
 
     def add(self, edits: Iterable[Edit], seen: Seen | None) -> None:
         """Note a change that is made. `seen` is None if someone else may have changed the file too."""
         # The change itself is made, so a failure here must not be reported. The next writer reads the file whole.
-        self._seen = None
         with contextlib.suppress(OSError), disk.opened(self._log, os.O_WRONLY | os.O_APPEND) as descriptor:
             disk.write_all(descriptor, _encoded(edits, seen))
-            self._seen = seen
 
     def ids(self) -> list[str]:
         """Every entry that was edited, in the order of their first edits."""
@@ -83,10 +75,6 @@ class EditLog:
         """The edits of these entries, oldest first. The other rows are not parsed."""
         rows = (row for row in self._rows() if (found := _ROW_ID.search(row)) and found[1].decode() in ids)
         return [edit for row in rows for edit in map(Edit.from_json, json_rows(row)) if edit] if ids else []
-
-    def copies(self) -> list[Edit]:
-        """The edits that hold an entry's lines, oldest first."""
-        return [edit for edit in self.edits_of(set(self.ids())) if edit.lines]
 
     def first_written(self, entry_id: str) -> bytes:
         """An entry's lines as we first wrote them; empty if the log does not go back that far."""
