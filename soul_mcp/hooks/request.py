@@ -99,7 +99,7 @@ def _plugin_began_with_record(services: Services, event: Event) -> bool:
     home = services.home
     choices = Document(home.writer, home.root / ".state" / "plugins.json")
     if not (choice := choices.read_or_empty().get(event.host)):
-        choice = "record" if (home.root / layout.RECORDS).exists() else "capture"
+        choice = "record" if (home.root / layout.EXPIRING).exists() else "capture"
         choices.write(choices.read_or_empty() | {event.host: choice})
     return choice != "capture"
 

@@ -135,7 +135,7 @@ class Learning:
             turns={shown.turn.id: fingerprint(shown.turn) for shown in review.turns},
             memories={hit.id: fingerprint(hit) for hit in whole_memories},
             covered=review.covered,
-            only_recorded=bool(review.turns) and all(layout.is_record(shown.turn.path) for shown in review.turns),
+            only_recorded=bool(review.turns) and all(layout.is_expiring(shown.turn.path) for shown in review.turns),
         )
         return replace(review, memories=memories, batch=self._open.open(batch))
 

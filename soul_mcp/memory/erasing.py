@@ -112,7 +112,7 @@ class Erase(_OwnSweep):
 
     def look_at_file(self, path: str, data: bytes) -> None:
         phrase, text = self._phrase, data.decode(errors="replace")
-        is_state = ".state" in path.split("/") and not layout.is_record(path)
+        is_state = ".state" in path.split("/") and not layout.is_expiring(path)
         if is_log(path):
             if phrase.is_in(text.replace("\\n", "\n")):
                 self.ask_about_logs()

@@ -224,7 +224,7 @@ def carry_out_removal(writer: Writer, plan: Plan) -> None:
         last_behind: dict[str, str] = {}
         taken[path] = []
         for entry_id in (copy.entry.id for copy in plan.copies if copy.path == path):
-            data, lines, after = blocks.take(data, entry_id, is_under_git and not layout.is_record(path))
+            data, lines, after = blocks.take(data, entry_id, is_under_git and not layout.is_expiring(path))
             if not lines:
                 raise Conflict(f"Another program took {entry_id} out of {path} meanwhile. Nothing was changed.")
             nearest, passed = last_behind.get(after, after), {entry_id}

@@ -138,7 +138,7 @@ def _position(move: _Move, data: bytes) -> int:
 
 def _path_in(project: str, copy: Located) -> str:
     """The file in `project` that the entry moves to: MEMORY.md, or an import or conversation of the same name."""
-    if layout.is_record(copy.path):
+    if layout.is_expiring(copy.path):
         raise NotAllowed("A conversation that is kept for only 30 days cannot move. Store what it says as a memory.")
     keeps_name = layout.is_import(copy.path) or layout.is_kept(copy.path)
     return layout.in_project(project, layout.split_project(copy.path)[1]) if keeps_name else layout.memory_path(project)

@@ -66,7 +66,7 @@ class RecordedConversation:
     def kept_until(self) -> date | None:
         """None if it is kept for good."""
         path = self.first.path
-        return _day_of(path) + timedelta(KEPT_DAYS) if layout.is_record(path) and _day_of(path) < date.max else None
+        return _day_of(path) + timedelta(KEPT_DAYS) if layout.is_expiring(path) and _day_of(path) < date.max else None
 
 
 class Record:
@@ -187,13 +187,13 @@ class Record:
         """The project and the day, among all projects: those that are seldom opened have the most to lose."""
         self.expire()
         writer, last_day = self._place.writer, date.today() - timedelta(days=KEPT_DAYS - _WARNING_DAYS)
-        if all(_day_of(path) > last_day for path, _ in layout.walk_records(writer.root)):
+        if all(_day_of(path) > last_day for path, _ in layout.walk_expiring(writer.root)):
             return None
         search, since = self._place.search, localize(datetime.now()) - timedelta(days=KEPT_DAYS + 1)
         reviewed = self.reviewed.ids("conversations", since)
         waiting = [turn_id for turn_id in search.telling_turns(since) if turn_id not in reviewed]
         for turn in search.get_many(waiting[::-1][:_RECENT_TURNS]):
-            if layout.is_record(turn.path) and _day_of(turn.path) <= last_day and is_prompt(turn):
+            if layout.is_expiring(turn.path) and _day_of(turn.path) <= last_day and is_prompt(turn):
                 return turn.project, _day_of(turn.path)
         return None
 
@@ -204,7 +204,7 @@ class Record:
             return
         self._expired_on = today
         oldest_kept = today - timedelta(days=KEPT_DAYS)
-        for path, _ in layout.walk_records(writer.root):
+        for path, _ in layout.walk_expiring(writer.root):
             with contextlib.suppress(SoulError):
                 if _day_of(path) < oldest_kept:
                     writer.change(writer.root / path, lambda _: None, history=False)

@@ -22,7 +22,7 @@ RECORD_DAYS = 30
 
 def is_fact(entry: Entry, path: str) -> bool:
     """Whether an entry was written down on purpose. Turns were not, and of imports only an agent's own memory."""
-    return not (entry.origin or layout.is_record(path) or (layout.is_import(path) and AGENT_MEMORY not in entry.tags))
+    return not (entry.origin or layout.is_expiring(path) or (layout.is_import(path) and AGENT_MEMORY not in entry.tags))
 
 
 @dataclass(frozen=True)

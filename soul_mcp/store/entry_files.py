@@ -64,7 +64,7 @@ class EntryFiles:
         """Whether a path from an untrusted source names a file of entries inside the home."""
         if {"", ".", ".."} & set(path.replace("\\", "/").split("/")) or "\0" in path or not self.holds_entries(path):
             return False
-        return layout.is_record(path) or layout.is_inside(self._root, (self._root / path).parent)
+        return layout.is_expiring(path) or layout.is_inside(self._root, (self._root / path).parent)
 
     def exists(self, path: str) -> bool:
         return os.path.exists(self._root / path)
@@ -76,7 +76,7 @@ class EntryFiles:
         """Memory files come first, and the copies that sync tools left come last."""
         if self._only:
             return [self._only]
-        found = [path for path, _ in (*layout.walk(self._root), *layout.walk_records(self._root))]
+        found = [path for path, _ in (*layout.walk(self._root), *layout.walk_expiring(self._root))]
         found = list(filter(self.holds_entries, found))
         return sorted(found, key=lambda path: (layout.is_conflict_copy(path), not layout.is_memory(path), path))
 

@@ -57,7 +57,7 @@ class Home:
 
     def projects(self) -> list[str]:
         """Names of the projects that have a folder here, or recorded turns."""
-        names = {*disk.names_in(self.root / "projects"), *disk.names_in(self.root / layout.RECORDS)}
+        names = {*disk.names_in(self.root / "projects"), *disk.names_in(self.root / layout.EXPIRING)}
         return sorted(name for name in names if layout.split_project(f"projects/{name}/")[0])
 
     def project_called(self, name: str) -> str:
@@ -84,7 +84,10 @@ class Home:
         """Note a change with its author's reason, for the voice to reflect on."""
         # The mask sees more than is kept, so that the cut cannot leave a credential that it no longer knows.
         reason = masked(current_author().reason[: 4 * _REASON_CHARS])[:_REASON_CHARS]
-        self.activity.add(action=action, reasoning=without_private(reason))
+        # A reason tells of the conversation, so it is withheld as the turns are. The change itself is made by now.
+        with contextlib.suppress(SoulError):
+            is_paused = not self.withheld.paused().keys().isdisjoint(("", self.project_name))
+            self.activity.add(action=action, reasoning="" if is_paused else without_private(reason))
         self._mark_project()
 
     def start(self) -> list[str]:

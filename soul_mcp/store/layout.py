@@ -21,7 +21,7 @@ MEMORY = "MEMORY.md"
 PAD = "system/pad.md"
 PINS = "system/pad_append.json"
 CONVERSATIONS = "conversations"
-RECORDS = ".state/record"
+EXPIRING = ".state/record"
 # In a molt's file, what follows this line is the identity and Pad of that time. Only what precedes it is searched.
 JOURNAL_SELF = "<!-- the self at this molt -->"
 # This starts the comment that sync puts above two texts that it could not merge.
@@ -36,7 +36,7 @@ STARTERS = {
     ".gitignore": ".history/\n.state/\n.soul-*.tmp\n",
 }
 
-_SHARED_RECORDS = "shared"
+_SHARED_FOLDER = "shared"
 _DEPENDENCY_FOLDERS = {"node_modules", "bower_components", "site-packages", "__pycache__", "venv"}
 # A vault may have a projects/ folder of its own. The names of our projects end in six hex digits.
 _PROJECT_NAME = re.compile(r"-[0-9a-f]{6}$")
@@ -79,9 +79,9 @@ def is_markdown(name: str) -> bool:
 
 def split_project(path: str) -> tuple[str, str]:
     """The project that a path belongs to ("" if shared), and the path inside that project."""
-    if is_record(path):
-        folder, _, name = path.removeprefix(f"{RECORDS}/").partition("/")
-        return "" if folder == _SHARED_RECORDS else folder, f"{RECORDS}/{name}"
+    if is_expiring(path):
+        folder, _, name = path.removeprefix(f"{EXPIRING}/").partition("/")
+        return "" if folder == _SHARED_FOLDER else folder, f"{EXPIRING}/{name}"
     parts = path.split("/", 2)
     if len(parts) == 3 and parts[0] == "projects" and _PROJECT_NAME.search(parts[1]):
         return parts[1], parts[2]
@@ -103,7 +103,7 @@ def turns_path(project: str, day: date, for_good: bool, root: Path) -> str:
     Turns that are kept for good have a file for each week and each copy of the home, so no two machines write to one.
     """
     if not for_good:
-        return f"{RECORDS}/{project or _SHARED_RECORDS}/{day:%Y-%m-%d}.md"
+        return f"{EXPIRING}/{project or _SHARED_FOLDER}/{day:%Y-%m-%d}.md"
     year, week, _ = day.isocalendar()
     return in_project(project, f"{CONVERSATIONS}/{year}/{year}-W{week:02}-{_name_of_copy(root)}.md")
 
@@ -117,8 +117,9 @@ def is_memory(path: str) -> bool:
     return path.rpartition("/")[2].lower() == MEMORY.lower()
 
 
-def is_record(path: str) -> bool:
-    return path.startswith(f"{RECORDS}/")
+def is_expiring(path: str) -> bool:
+    """Whether this is a file of turns that stay on this machine, and only for a time."""
+    return path.startswith(f"{EXPIRING}/")
 
 
 def is_kept(path: str) -> bool:
@@ -128,7 +129,7 @@ def is_kept(path: str) -> bool:
 
 def holds_turns(path: str) -> bool:
     """Whether this file belongs to the record: the turns that the hooks keep, for good or until they expire."""
-    return is_record(path) or is_kept(path)
+    return is_expiring(path) or is_kept(path)
 
 
 def is_import(path: str) -> bool:
@@ -193,9 +194,9 @@ def walk(
                     yield path, disk.signature(info)
 
 
-def walk_records(root: Path) -> Iterator[tuple[str, disk.Signature]]:
-    """Each file of recorded turns. A walk of the whole home leaves these out, as they lie in a hidden folder."""
-    return walk(root, RECORDS)
+def walk_expiring(root: Path) -> Iterator[tuple[str, disk.Signature]]:
+    """Each file of expiring turns. A walk of the whole home leaves these out, as they lie in a hidden folder."""
+    return walk(root, EXPIRING)
 
 
 def link_target(root: Path, path: str) -> str:
@@ -216,7 +217,7 @@ def _is_followed(root: Path, link: str) -> bool:
 
 def linked_folder(root: Path, path: str) -> str | None:
     """The first folder on the way to `path` that is a link, if any. No walk reaches the files behind it."""
-    if is_record(path):
+    if is_expiring(path):
         return None
     for slash in re.finditer("/", path):
         folder = path[: slash.start()]

@@ -109,7 +109,7 @@ class Exclusions:
         """
         if any(map(self._is_followed_and_private, _as_private_as(path))):
             return True
-        if not path or layout.is_record(path):
+        if not path or layout.is_expiring(path):
             return False
         folder, slash, _name = path.rstrip("/").rpartition("/")
         folder += slash
@@ -141,9 +141,9 @@ class Exclusions:
             if not private:
                 yield path
 
-    def walk_records(self) -> Iterator[tuple[str, disk.Signature]]:
-        """As `layout.walk_records`, without the recorded turns of the projects that the rules exclude."""
-        return self.walk(layout.RECORDS)
+    def walk_expiring(self) -> Iterator[tuple[str, disk.Signature]]:
+        """As `layout.walk_expiring`, without the turns of the projects that the rules exclude."""
+        return self.walk(layout.EXPIRING)
 
     def changed(self) -> bool:
         """Whether the root's rules, or any others that were read, have changed since. This costs a few stat calls."""

@@ -125,7 +125,7 @@ def join(home: "Home", name: str) -> str:
     own = [home.relative(file) for file in sorted(home.workdir.rglob("*")) if file.is_file()]
     moves = {path: layout.in_project(to, layout.split_project(path)[1]) for path in own}
     moves = {old: new for old, new in moves.items() if not re.search(r"/\.(state|repository)/", old)}
-    recorded = (path for path, _ in layout.walk(home.root, f"{layout.RECORDS}/{home.project_name}"))
+    recorded = (path for path, _ in layout.walk(home.root, f"{layout.EXPIRING}/{home.project_name}"))
     moves |= {path: path.replace(home.project_name, to, 1) for path in recorded}
     for old, new in moves.items():
         if os.path.lexists(home.root / new) and not layout.holds_entries(new):

@@ -41,7 +41,9 @@ def environment() -> Environment:
         speaker=split_speaker,
         time=parse_time,
     )
-    templates.tests.update(hand_written_list=is_hand_written_list, imported=layout.is_import, recorded=layout.is_record)
+    templates.tests.update(
+        hand_written_list=is_hand_written_list, imported=layout.is_import, recorded=layout.is_expiring
+    )
     return templates
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from soul_mcp.store import entries
 
-from support.harness import embed, eventually, git, put, serve, texts
+from support.harness import embed, envelope, eventually, git, put, serve, texts
 from support.hooks import Conversation, run_hook, soul_mcp
 from support.importing import stored
 from support.learning import record, waiting
@@ -136,11 +136,13 @@ def test_soul_record_off_holds_when_a_running_server_answers(home, tmp_path, mon
     assert not holders(tmp_path, "zebra")
 
 
-def test_a_question_to_our_own_model_follows_the_same_rules(home, tmp_path, endpoint):
+def test_a_question_to_our_own_model_and_the_reason_for_a_change_follow_the_same_rules(home, tmp_path, endpoint):
     with embed(home, env=endpoint.env()) as soul:
         soul.ok("memory", "ask", question="Off the record, is my zebra ill?")
         soul_mcp("pause", "--home", home)
         soul.ok("memory", "ask", question="Is my zebra ill?")
+        soul.send("memory", envelope("remember", text="The vet opens at nine.") | {"reasoning": "For the zebra."})
+        assert texts(soul, "vet")
     assert not holders(tmp_path, "zebra")
 
 

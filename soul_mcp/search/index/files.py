@@ -308,10 +308,10 @@ class Index:
         # A walk from the top would stop at a folder of ours that is a link, so a walk from below it must too.
         found = [] if layout.linked_folder(self.root, under) else list(self._exclusions.walk(under))
         if under == EVERYTHING:
-            found += self._exclusions.walk_records()
+            found += self._exclusions.walk_expiring()
         oldest_day = (date.today() - timedelta(days=RECORD_DAYS)).isoformat()
         # A file of recorded turns is named after its day.
-        return [file for file in found if not layout.is_record(file[0]) or file[0].rpartition("/")[2] >= oldest_day]
+        return [file for file in found if not layout.is_expiring(file[0]) or file[0].rpartition("/")[2] >= oldest_day]
 
     def _apply(self, db: Database, differences: list[tuple[str, bool]], deadline: float) -> bool:
         waiting = differences[::-1]
@@ -344,9 +344,9 @@ class Index:
 
 def bears_on_index(path: str) -> bool:
     """Whether a change to this file or folder can change what is indexed."""
-    if privacy.is_rule_file(path) or path == layout.RECORDS:
+    if privacy.is_rule_file(path) or path == layout.EXPIRING:
         return True
-    return not any(map(layout.is_skipped, path.removeprefix(f"{layout.RECORDS}/").split("/")))
+    return not any(map(layout.is_skipped, path.removeprefix(f"{layout.EXPIRING}/").split("/")))
 
 
 def _signature(path: str | os.PathLike[str]) -> disk.Signature | None:

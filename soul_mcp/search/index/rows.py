@@ -93,7 +93,7 @@ def _on_agenda(entry: Entry, source: int) -> float:
 def _source(record: Record, path: str) -> int:
     if record.kind != passages.ENTRY:
         return schema.JOURNAL if record.kind == passages.JOURNAL else schema.NOTE
-    if layout.is_record(path):
+    if layout.is_expiring(path):
         return schema.RECORD
     if layout.is_import(path):
         return schema.IMPORT
