@@ -66,6 +66,7 @@ class Observations:
         found: list[Observation] = []
         # If the memory cannot be read, the wake names that already.
         with contextlib.suppress(SoulError):
+            found += self._contradictions()
             found += self._new_rules(profile)
             found += self._repeated_corrections(profile)
             found += self._pad_behind(composition.pad_written)
@@ -95,6 +96,13 @@ class Observations:
             noticed = f"The Pad is from {dated(written)}, and work has gone on since, so its next steps may be done."
             key = stable_id(path, str(written))
             yield Observation("pad", key, noticed, f"Bring {path} up to date with files `write`.")
+
+    def _contradictions(self) -> Iterator[Observation]:
+        for pair in self._memory.tidying.contradictions():
+            older, newer = pair.older, pair.newer
+            noticed = f"Two memories seem to disagree: {_quoted(older.text)}, and later {_quoted(newer.text)}."
+            call = f'If so, memory `remember` what holds now, with replaces ["{older.id}", "{newer.id}"].'
+            yield Observation("contradiction", f"{older.id} {newer.id}", noticed, f"{call} If not, soul `dismiss`.")
 
     def _new_rules(self, profile: Profile) -> Iterator[Observation]:
         rules = [hit for hit in profile.rules if hit.batch]

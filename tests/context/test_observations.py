@@ -94,3 +94,14 @@ def test_a_molt_stands_until_the_person_asks_for_more_work(home):
         assert (wake["last_molt"], wake["overtaken_molt"]) == (None, journal)
         assert wake["last_conversation"]["requests"] == ["try the export in a spreadsheet"]
         assert wake["last_conversation"]["answer"] == "Released."
+
+
+def test_two_live_entries_that_contradict_are_noticed_until_one_replaces_them(home, default_settings):
+    with embed(home) as soul:
+        texts = ("I live in Leeds.", "The shed is green.", "I moved to Bristol, and no longer live in Leeds.")
+        old, _, new = (soul.ok("memory", "remember", text=text)["id"] for text in texts)
+        soul.ok("memory", "recall", query="Leeds")
+        (line,) = noticed(soul)
+        assert "Bristol" in line and f'replaces ["{old}", "{new}"]' in line
+        soul.ok("memory", "remember", text="I live in Bristol.", replaces=[old, new])
+        assert noticed(soul) == []
