@@ -19,8 +19,7 @@ from soul_mcp.store.writer import Writer
 
 if TYPE_CHECKING:
     from soul_mcp.context.service import Context
-    from soul_mcp.jobs.cap import DailyCap
-    from soul_mcp.jobs.runner import Runner
+    from soul_mcp.jobs import DailyCap, Job
     from soul_mcp.learning.service import Learning
     from soul_mcp.memory.conversation import Conversation
     from soul_mcp.memory.place import Place
@@ -88,7 +87,7 @@ class App:
 
     @built_once
     def cap(self) -> "DailyCap":
-        from soul_mcp.jobs.cap import DailyCap
+        from soul_mcp.jobs import DailyCap
 
         return DailyCap(self.services.home.flow_budget, self.config.flow_daily_calls)
 
@@ -98,21 +97,19 @@ class App:
 
         from soul_mcp.voice import settings
 
-        runners = await asyncio.to_thread(self._runners)
-        await asyncio.gather(*(runner.run_when_due(settings.LEAST_DELAY) for runner in runners))
+        jobs = await asyncio.to_thread(self._jobs)
+        await asyncio.gather(*(job.run_when_due(settings.LEAST_DELAY) for job in jobs))
 
-    def _runners(self) -> list["Runner"]:
+    def _jobs(self) -> list["Job"]:
         config, own = self.config, self.services
         if config.read_only or not self.model:
             return []
-        runners = [own.voice.flow_runner] if config.flow_enabled and own.voice.flow_runner else []
+        jobs: list[Job] = [own.voice.flow] if own.voice.flow else []
         if config.learn_enabled:
-            from soul_mcp.jobs.runner import Runner
             from soul_mcp.learning.runs import LearningJob
 
-            job = LearningJob(own.home, own.memory.record, own.learning, self.model, self.cap)
-            runners.append(Runner(job, self.cap, own.home.failing("learning")))
-        return runners
+            jobs.append(LearningJob(own.home, own.memory.record, own.learning, self.model, self.cap))
+        return jobs
 
     def close(self) -> None:
         disk.flush_now()

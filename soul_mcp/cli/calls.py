@@ -37,9 +37,9 @@ def connected(config: Config, background: bool = False, via: str = COMMAND_LINE)
 
     with asyncio.Runner() as runner, contextlib.closing(Toolbox(config, background)) as toolbox:
         yield lambda tool, arguments: runner.run(toolbox.call(tool, arguments, via=via))
-        if config.flow_enabled:
+        if config.flow_enabled and (flow := toolbox.services.voice.flow):
             # A flow goes on after its call has returned, and would end with the process.
-            runner.run(toolbox.services.voice.finish())
+            runner.run(flow.finish())
 
 
 def envelope(action: str, **fields: object) -> Result:

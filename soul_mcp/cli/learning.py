@@ -10,6 +10,7 @@ from soul_mcp.app import App, Services
 from soul_mcp.cli.common import EXIT_CODES, as_person, emit, in_project, say, status_of, warn
 from soul_mcp.config import Config
 from soul_mcp.exceptions import InvalidArgument, SoulProviderError
+from soul_mcp.providers.base import Usage
 from soul_mcp.wording import counted
 
 if TYPE_CHECKING:
@@ -81,15 +82,12 @@ def _learn(services: Services, source: "Source", dry_run: bool, yes: bool, as_js
 
 
 def _usable_model(services: Services) -> "Model":
-    from soul_mcp.providers.model import fault
-
     if not (model := services.app.model):
         raise SoulProviderError(
             "No model is set up. Set SOUL_PROVIDER and its key, or ask your agent to use its `learn` tool, "
             "which needs no key."
         )
-    if problem := fault(model.config):
-        raise SoulProviderError(problem)
+    model.require_usable()
     return model
 
 
@@ -104,7 +102,7 @@ def _describe(plan: list["Review"], tokens: int, model: "Model | None") -> str:
 def _run(services: Services, model: "Model", plan: list["Review"]) -> list["Reviewed"]:
     import asyncio
 
-    from soul_mcp.jobs.runner import running_alone
+    from soul_mcp.jobs import running_alone
     from soul_mcp.learning.runs import BUSY_MESSAGE, lock_of, review_all
 
     done: list[Reviewed] = []
@@ -124,8 +122,6 @@ def _run(services: Services, model: "Model", plan: list["Review"]) -> list["Revi
 
 
 def _show(services: Services, plan: list["Review"], done: list["Reviewed"]) -> None:
-    from soul_mcp.jobs.usage import Usage
-
     for reviewed in done:
         if reviewed.error:
             warn(f"A batch was not applied. {reviewed.error}")
@@ -144,8 +140,6 @@ def _show(services: Services, plan: list["Review"], done: list["Reviewed"]) -> N
 
 
 def _result(plan: list["Review"], tokens: int, done: list["Reviewed"], dry_run: bool) -> dict[str, object]:
-    from soul_mcp.jobs.usage import Usage
-
     return {
         **status_of(next((reviewed.error for reviewed in done if reviewed.error), None)),
         "dry_run": dry_run,

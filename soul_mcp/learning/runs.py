@@ -12,14 +12,12 @@ from pydantic import TypeAdapter
 
 from soul_mcp import limits
 from soul_mcp.exceptions import InvalidArgument, SoulError, SoulProviderError, TooLarge
-from soul_mcp.jobs.cap import DailyCap
-from soul_mcp.jobs.runner import Activity, Failed
-from soul_mcp.jobs.usage import Usage
+from soul_mcp.jobs import Activity, DailyCap, Failed, Job
 from soul_mcp.learning.changes import Change
 from soul_mcp.learning.review import Review, Source
 from soul_mcp.learning.service import INDEX_SECONDS, VIA, Learning
 from soul_mcp.memory.record import Record
-from soul_mcp.providers.base import NoAnswer, Prompt, Reply
+from soul_mcp.providers.base import NoAnswer, Prompt, Reply, Usage, usage_of
 from soul_mcp.providers.model import Model
 from soul_mcp.store.author import Author, acting_as
 from soul_mcp.store.home import Home
@@ -86,7 +84,7 @@ async def review_all(
 
 
 def _apply_and_log(learning: Learning, review: Review, reply: Reply | SoulError) -> Reviewed:
-    reviewed = Reviewed(review.batch or "", Usage.of(reply), [])
+    reviewed = Reviewed(review.batch or "", usage_of(reply), [])
     try:
         if isinstance(reply, SoulError):
             raise reply
@@ -159,13 +157,13 @@ def lock_of(home: Home) -> Path:
     return home.root / ".state" / "learning" / "run.lock"
 
 
-class LearningJob:
+class LearningJob(Job):
     busy_message = BUSY_MESSAGE
 
     def __init__(self, home: Home, record: Record, learning: Learning, model: Model, cap: DailyCap) -> None:
-        self._home, self._record, self._learning, self._model, self._cap = home, record, learning, model, cap
-        self.lock = lock_of(home)
-        self.state = Document(home.writer, self.lock.with_name(f"run-{home.project_name or 'shared'}.json"))
+        state = Document(home.writer, lock_of(home).with_name(f"run-{home.project_name or 'shared'}.json"))
+        super().__init__(cap, home.failing("learning"), state, lock_of(home))
+        self._home, self._record, self._learning, self._model = home, record, learning, model
 
     def activity(self) -> Activity | None:
         newest = self._record.newest_turn()

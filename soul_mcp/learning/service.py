@@ -7,8 +7,7 @@ from datetime import date, datetime
 from pathlib import Path
 
 from soul_mcp.exceptions import Conflict, NotFound, SoulError
-from soul_mcp.jobs.cap import DailyCap
-from soul_mcp.jobs.usage import Usage
+from soul_mcp.jobs import DailyCap
 from soul_mcp.learning import evidence
 from soul_mcp.learning.backlog import Backlog, ProjectServices, Wanted
 from soul_mcp.learning.changes import Change, Guards, Skipped
@@ -16,6 +15,7 @@ from soul_mcp.learning.offers import Offers
 from soul_mcp.learning.review import Review, Source, touched_by, within
 from soul_mcp.learning.state import CallLog, Failures, OpenBatch, OpenBatches, Spending, fingerprint
 from soul_mcp.memory.reviewed import Receipt
+from soul_mcp.providers.base import Usage
 from soul_mcp.search import Hit, Listing, Scope, is_steering
 from soul_mcp.store import disk, layout
 from soul_mcp.store.author import acting_as, current_author

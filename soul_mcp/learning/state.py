@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Literal
 
 from soul_mcp import limits
-from soul_mcp.jobs.cap import stored_number
-from soul_mcp.jobs.usage import Usage
+from soul_mcp.jobs import stored_number
+from soul_mcp.providers.base import Usage
 from soul_mcp.search import Hit
 from soul_mcp.store import disk
 from soul_mcp.store.dates import parse_time

@@ -3,14 +3,16 @@
 from typing import Any
 
 import anthropic
+import httpx2
 from anthropic.resources.messages import AsyncMessages
 
 from soul_mcp.config import ModelConfig, inherited_headers
-from soul_mcp.providers import tls
-from soul_mcp.providers.base import Prompt, Reply, require_no_error, token_count
+from soul_mcp.providers.base import Prompt, Reply, Usage, require_no_error, token_count
 
 DEFAULT_MODEL = "claude-sonnet-5-6"
 _VENDOR_URL = "https://api.anthropic.com"
+# Loading the certificates is nearly all of the time that a client takes to build, so it is done once.
+_TLS = httpx2.create_ssl_context()
 
 
 async def complete(config: ModelConfig, prompt: Prompt, max_tokens: int) -> Reply:
@@ -25,7 +27,7 @@ async def complete(config: ModelConfig, prompt: Prompt, max_tokens: int) -> Repl
         timeout=config.timeout,
         max_retries=0,
         open_telemetry=False,
-        http_client=anthropic.DefaultAsyncHttpxClient(follow_redirects=False, verify=tls.CONTEXT),
+        http_client=anthropic.DefaultAsyncHttpxClient(follow_redirects=False, verify=_TLS),
     ) as client:
         # `client.messages` would import its module here, on the event loop.
         message = await AsyncMessages(client).create(
@@ -48,9 +50,7 @@ async def complete(config: ModelConfig, prompt: Prompt, max_tokens: int) -> Repl
     return Reply(
         text="".join(block.text for block in message.content or () if block.type == "text"),
         # This API counts the three kinds of input apart.
-        input_tokens=None if uncached is None else uncached + (cached or 0) + (newly_cached or 0),
-        output_tokens=output,
-        cached_tokens=cached,
+        usage=Usage(None if uncached is None else uncached + (cached or 0) + (newly_cached or 0), output, cached),
         cut_off=message.stop_reason in ("max_tokens", "model_context_window_exceeded"),
         refused=message.stop_reason == "refusal",
     )

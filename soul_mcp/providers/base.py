@@ -1,6 +1,7 @@
 """What every provider is asked and answers."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass, fields
 from typing import Any, Literal
 
 from soul_mcp.exceptions import SoulProviderError
@@ -22,13 +23,28 @@ class Prompt:
 
 
 @dataclass(frozen=True)
-class Reply:
-    """A count is None if the provider did not report it. `cached_tokens` are among the `input_tokens`."""
+class Usage:
+    """A count is None if no provider reported it. `cached_tokens` are among the `input_tokens`."""
 
-    text: str
     input_tokens: int | None = None
     output_tokens: int | None = None
     cached_tokens: int | None = None
+
+    @classmethod
+    def from_row(cls, row: dict[str, Any]) -> "Usage":
+        # Version 0.1.0 logged zeros where a provider reported nothing. No real call has no input.
+        return cls(*(token_count(row.get(field.name)) for field in fields(cls))) if row.get("input_tokens") else cls()
+
+    @classmethod
+    def total(cls, usages: Iterable["Usage"]) -> "Usage":
+        known = [[count for count in column if count is not None] for column in zip(*map(astuple, usages), strict=True)]
+        return cls(*(sum(counts) if counts else None for counts in known))
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    usage: Usage = Usage()
     cut_off: bool = False
     refused: bool = False
 
@@ -36,9 +52,14 @@ class Reply:
 class NoAnswer(SoulProviderError):
     """A reply that cost tokens and holds no answer."""
 
-    def __init__(self, message: str, reply: Reply) -> None:
+    def __init__(self, message: str, usage: Usage) -> None:
         super().__init__(message)
-        self.reply = reply
+        self.usage = usage
+
+
+def usage_of(outcome: Reply | Exception) -> Usage:
+    """What a call took, whether or not it failed."""
+    return outcome.usage if isinstance(outcome, Reply | NoAnswer) else Usage()
 
 
 class ErrorBody(Exception):

@@ -61,10 +61,13 @@ class Model:
     def __init__(self, config: ModelConfig) -> None:
         self.config = config
 
-    async def complete(self, prompt: Prompt, retry: bool = True) -> Reply:
-        """A reply with text, or SoulProviderError. Cancelling this cancels the request."""
+    def require_usable(self) -> None:
         if problem := fault(self.config):
             raise SoulProviderError(problem)
+
+    async def complete(self, prompt: Prompt, retry: bool = True) -> Reply:
+        """A reply with text, or SoulProviderError. Cancelling this cancels the request."""
+        self.require_usable()
         prompt = await asyncio.to_thread(_masked, prompt)
         try:
             async with asyncio.timeout(self.config.timeout) as deadline:
@@ -74,13 +77,13 @@ class Model:
                 f"The model did not answer within {self.config.timeout:g} s. Try again, or raise SOUL_TIMEOUT."
             ) from None
         if reply.refused:
-            raise NoAnswer("The model refused to answer. Put the question another way.", reply)
+            raise NoAnswer("The model refused to answer. Put the question another way.", reply.usage)
         if reply.cut_off and not reply.text.strip():
             raise NoAnswer(
-                "The model spent all its tokens on thinking, and gave no answer. Raise SOUL_MAX_TOKENS.", reply
+                "The model spent all its tokens on thinking, and gave no answer. Raise SOUL_MAX_TOKENS.", reply.usage
             )
         if not reply.text.strip():
-            raise NoAnswer("The model's reply was empty. Try again, or choose another SOUL_MODEL.", reply)
+            raise NoAnswer("The model's reply was empty. Try again, or choose another SOUL_MODEL.", reply.usage)
         return replace(reply, text=masked(reply.text.strip().encode(errors="replace").decode()))
 
     async def _send(self, prompt: Prompt, pauses: list[float], deadline: float) -> Reply:

@@ -3,15 +3,17 @@
 import re
 from typing import Any
 
+import httpx2
 import openai
 from openai.resources.chat import AsyncCompletions
 
 from soul_mcp.config import ModelConfig, inherited_headers
-from soul_mcp.providers import tls
-from soul_mcp.providers.base import Prompt, Reply, require_no_error, token_count
+from soul_mcp.providers.base import Prompt, Reply, Usage, require_no_error, token_count
 
 DEFAULT_MODEL = "gpt-6.2-sol"
 _VENDOR_URL = "https://api.openai.com/v1"
+# Loading the certificates is nearly all of the time that a client takes to build, so it is done once.
+_TLS = httpx2.create_ssl_context()
 
 
 async def complete(config: ModelConfig, prompt: Prompt, max_tokens: int) -> Reply:
@@ -25,7 +27,7 @@ async def complete(config: ModelConfig, prompt: Prompt, max_tokens: int) -> Repl
         base_url=config.base_url or _VENDOR_URL,
         timeout=config.timeout,
         max_retries=0,
-        http_client=openai.DefaultAsyncHttpxClient(follow_redirects=False, verify=tls.CONTEXT),
+        http_client=openai.DefaultAsyncHttpxClient(follow_redirects=False, verify=_TLS),
     ) as client:
         # `client.chat` would import its module here, on the event loop.
         completion = await AsyncCompletions(client).create(
@@ -36,11 +38,11 @@ async def complete(config: ModelConfig, prompt: Prompt, max_tokens: int) -> Repl
         )
     require_no_error(completion)
     choice, usage = completion.choices[0], completion.usage
+    sent, received = (token_count(getattr(usage, name, None)) for name in ("prompt_tokens", "completion_tokens"))
+    cached = token_count(getattr(getattr(usage, "prompt_tokens_details", None), "cached_tokens", None))
     return Reply(
         text=_answer(choice.message.content),
-        input_tokens=token_count(getattr(usage, "prompt_tokens", None)),
-        output_tokens=token_count(getattr(usage, "completion_tokens", None)),
-        cached_tokens=token_count(getattr(getattr(usage, "prompt_tokens_details", None), "cached_tokens", None)),
+        usage=Usage(sent, received, cached),
         cut_off=choice.finish_reason == "length",
         refused=bool(choice.message.refusal) or choice.finish_reason == "content_filter",
     )

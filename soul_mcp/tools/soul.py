@@ -14,14 +14,14 @@ from soul_mcp.tools.inputs import Input, Query, string
 from soul_mcp.tools.replies import present
 from soul_mcp.tools.rows import brief_row
 from soul_mcp.tools.table import Action, Tool
-from soul_mcp.voice.results import FLOW_GATE, PROVIDER, Advice
 from soul_mcp.voice.settings import AVAILABLE, LEAST_DELAY, MOST_PAST_SELVES, PROMPT_CHARS, Settings, check_prompt
 
 _MANUAL = "manuals/soul/manual.md"
 _SOURCE_CHARS = 200
+_FLOW_GATE, _PROVIDER = "SOUL_FLOW_ENABLED", "SOUL_PROVIDER"
 _WHY_DISABLED = {
-    FLOW_GATE: f"Flow is off. Only the person can turn it on, by launching the server with {FLOW_GATE}=1.",
-    PROVIDER: f"No model is set up: the server was launched without {PROVIDER}.",
+    _FLOW_GATE: f"Flow is off. Only the person can turn it on, by launching the server with {_FLOW_GATE}=1.",
+    _PROVIDER: f"No model is set up: the server was launched without {_PROVIDER}.",
 }
 
 
@@ -54,14 +54,14 @@ async def inquiry(services: Services, input: Inquiry) -> Json:
     answer = await services.voice.inquiry(input.inquiry)
     sources = [brief_row(shortened(hit, _SOURCE_CHARS)) for hit in answer.sources]
     noticed = present(observations=answer.observations)
-    if isinstance(answer, Advice):
+    if services.app.model:
         return {"voice": answer.text, "sources": sources, **noticed, **present(cut_off=answer.cut_off)}
     # The brief has the memories' texts already.
     sources = [{key: source[key] for key in ("id", "when", "path")} for source in sources]
     return {
         "status": "disabled",
-        "env_var": PROVIDER,
-        "message": f"{_WHY_DISABLED[PROVIDER]} Do not retry: answer it yourself, as `brief` describes.",
+        "env_var": _PROVIDER,
+        "message": f"{_WHY_DISABLED[_PROVIDER]} Do not retry: answer it yourself, as `brief` describes.",
         "brief": limits.clip(answer.text, limits.BODY_CHARS - limits.size([sources, noticed])),
         "sources": sources,
         **noticed,
@@ -69,18 +69,20 @@ async def inquiry(services: Services, input: Inquiry) -> Json:
 
 
 async def flow(services: Services, _: Input) -> Json:
-    if disabled := await services.voice.start_flow():
-        message = f"{_WHY_DISABLED[disabled.variable]} Do not retry; `inquiry` is available."
-        return {"status": "disabled", "enabled": False, "env_var": disabled.variable, "message": message}
+    if not services.voice.flow:
+        missing = _PROVIDER if services.app.config.flow_enabled else _FLOW_GATE
+        message = f"{_WHY_DISABLED[missing]} Do not retry; `inquiry` is available."
+        return {"status": "disabled", "enabled": False, "env_var": missing, "message": message}
+    await services.voice.flow.start_now()
     return {"enabled": True, "message": "Started. Carry on: the voices arrive as `notification` on a later result."}
 
 
 def configure(services: Services, input: Configure) -> Json:
     old, new = services.voice.configure(input.delay_seconds, input.consultation_past_count)
-    result = {"old": _pace(old), "new": _pace(new), "flow_enabled": services.voice.flow_enabled}
-    if services.voice.flow_enabled:
+    result = {"old": _pace(old), "new": _pace(new), "flow_enabled": services.app.config.flow_enabled}
+    if services.app.config.flow_enabled:
         return result
-    return result | {"env_var": FLOW_GATE, "message": f"Saved. {_WHY_DISABLED[FLOW_GATE]}"}
+    return result | {"env_var": _FLOW_GATE, "message": f"Saved. {_WHY_DISABLED[_FLOW_GATE]}"}
 
 
 def _pace(chosen: Settings) -> Json:
@@ -93,7 +95,7 @@ def voice(services: Services, input: ChooseVoice) -> Json:
     else:
         chosen, secrets = services.voice.choose_voice(input.set, input.prompt)
     result = {"current": chosen.voice, "available": AVAILABLE, "prompt": chosen.instruction}
-    return result | ({"secrets_masked": secrets} if secrets else {})
+    return result | present(secrets_masked=secrets)
 
 
 def dismiss(services: Services, _: Input) -> Json:
@@ -102,7 +104,7 @@ def dismiss(services: Services, _: Input) -> Json:
 
 def settings(services: Services, _: Input) -> Json:
     chosen = services.voice.settings()
-    current = {"flow_enabled": services.voice.flow_enabled, **asdict(chosen)}
+    current = {"flow_enabled": services.app.config.flow_enabled, **asdict(chosen)}
     current["voice_prompt"] = chosen.voice_prompt and "<redacted>"
     default = {"flow_enabled": False, **asdict(Settings())}
     rows = [

@@ -117,7 +117,7 @@ class Toolbox:
 
     def _finish(self, fields: Json) -> Json:
         result = {"status": "ok", **fields}
-        if notification := self.services.voice.take_notification():
+        if notification := self.services.voice.inbox.take():
             result.setdefault("notification", notification)
         return result
 

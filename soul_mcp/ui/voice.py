@@ -4,16 +4,16 @@ from pathlib import PurePosixPath
 
 from soul_mcp.context.journal import Molt
 from soul_mcp.exceptions import NotFound, SoulError
-from soul_mcp.jobs.usage import Usage
+from soul_mcp.providers.base import Usage
 from soul_mcp.ui.visits import Page, Visit, paged
-from soul_mcp.voice import log
+from soul_mcp.voice.consultation import read_log
 
 _PAGE_SIZE = 10
 
 
 def consultations(visit: Visit) -> Page:
     homes = [services.home for services in visit.view.each_project()]
-    found = [(home.project_name, consultation) for home in homes for consultation in log.consultations(home)]
+    found = [(home.project_name, consultation) for home in homes for consultation in read_log(home)]
     found.sort(key=lambda pair: pair[1].when, reverse=True)
     spent = Usage.total(consultation.usage for _, consultation in found)
     some_unknown = any(voice.text and voice.usage.input_tokens is None for _, one in found for voice in one.voices)

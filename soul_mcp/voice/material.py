@@ -13,7 +13,7 @@ from soul_mcp.memory.service import Memory
 from soul_mcp.search import Hit
 from soul_mcp.store.home import Home
 from soul_mcp.store.secrets import masked
-from soul_mcp.voice.log import Given
+from soul_mcp.voice.consultation import Given
 
 _CONTEXT_CHARS = 13_000
 _MEMORIES = 8

@@ -1,12 +1,12 @@
 """Writing the voices' prompts. Stored text is always quoted, so that it cannot pass for an instruction."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import date
 
 from soul_mcp.context.journal import Molt
 from soul_mcp.memory.quoting import quote
 from soul_mcp.providers.base import Prompt
-from soul_mcp.voice.log import Given
+from soul_mcp.voice.consultation import Answer, Given
 from soul_mcp.voice.material import Present, shortened
 
 FLOW_QUESTION = "What most needs attention now, and what is being overlooked?"
@@ -32,22 +32,12 @@ _TITLES = {
 }
 
 
-@dataclass(frozen=True)
-class Request:
-    """The prompt for one voice, and the material in it."""
-
-    prompt: Prompt
-    given: list[Given]
-    sources: list[str] = field(default_factory=list)
-    past_self: str | None = None
-
-
-def for_present_self(instruction: str, present: Present, question: str) -> Request:
+def for_present_self(instruction: str, present: Present, question: str) -> Answer:
     prompt = _prompt([instruction, _APART, _RULES, *_who(present)], _situation(present), question)
-    return Request(prompt, present.given, [hit.id for hit in present.memories])
+    return Answer(prompt=prompt, given=present.given, sources=[hit.id for hit in present.memories])
 
 
-def for_past_self(instruction: str, past: Molt, present: Present) -> Request:
+def for_past_self(instruction: str, past: Molt, present: Present) -> Answer:
     """All that is of the past self goes into the system prompt, which providers cache, since it never changes."""
     when = f"{past.when:%Y-%m-%d %H:%M}" if past.when else "an earlier time"
     texts = {"identity": past.identity, "pad": past.pad, "summary": past.summary}
@@ -55,7 +45,7 @@ def for_past_self(instruction: str, past: Molt, present: Present) -> Request:
     now = [replace(piece, text=shortened(piece.text)) for piece in present.of_kind("pad", "activity")]
     system = [instruction, _AS_PAST_SELF, _APART, _RULES, *(_section(piece, f" as of {when}") for piece in then)]
     prompt = _prompt(system, [_section(piece, " now") for piece in now], FLOW_QUESTION)
-    return Request(prompt, [*then, *now], past_self=past.path)
+    return Answer(past.path, prompt=prompt, given=[*then, *now])
 
 
 def brief(instruction: str, present: Present) -> str:

@@ -7,7 +7,7 @@ import pytest
 
 from soul_mcp.app import App
 from soul_mcp.config import Config
-from soul_mcp.jobs.runner import running_alone
+from soul_mcp.jobs import running_alone
 from soul_mcp.learning.runs import LearningJob, lock_of
 from soul_mcp.store.state import Document
 

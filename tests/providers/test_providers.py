@@ -8,7 +8,7 @@ import pytest
 
 from soul_mcp.config import Config
 from soul_mcp.exceptions import SoulProviderError
-from soul_mcp.providers.base import Prompt, Reply
+from soul_mcp.providers.base import Prompt, Reply, Usage
 from soul_mcp.providers.model import Model
 
 from support.harness import Answer, Endpoint
@@ -53,7 +53,7 @@ def inherited(other):
 @pytest.mark.parametrize("provider", [*VENDORS, "openai-compatible"])
 async def test_success(provider, endpoint, model):
     endpoint.script("Đà Nẵng 🎉")
-    assert await ask(model(endpoint.env(provider))) == Reply("Đà Nẵng 🎉", 11, 7)
+    assert await ask(model(endpoint.env(provider))) == Reply("Đà Nẵng 🎉", Usage(11, 7))
     (request,) = endpoint.requests
     assert request.text.split() == ["Be", "brief.", "Hello?"]
     assert request.headers["authorization"] == "Bearer scripted-key"
@@ -98,7 +98,7 @@ async def test_failures(provider, answer, words, tries, endpoint, model):
 @both
 async def test_a_passing_fault_is_retried_and_a_cut_off_reply_is_marked(provider, endpoint, model):
     endpoint.script(Answer(status=429, headers={"Retry-After": "0.01"}), Answer("Half a", cut_off=True))
-    assert await ask(model(endpoint.env(provider))) == Reply("Half a", 11, 7, cut_off=True)
+    assert await ask(model(endpoint.env(provider))) == Reply("Half a", Usage(11, 7), cut_off=True)
 
 
 @both
@@ -219,7 +219,7 @@ def answer_with(provider, **fields):
 )
 async def test_usage_as_each_vendor_reports_it(provider, usage, counts, endpoint, model):
     endpoint.script(answer_with(provider, **({"usage": usage} if usage else {})))
-    assert await ask(model(endpoint.env(provider))) == Reply("Yes.", *counts)
+    assert await ask(model(endpoint.env(provider))) == Reply("Yes.", Usage(*counts))
 
 
 async def test_openai_is_told_to_keep_nothing(endpoint, model):

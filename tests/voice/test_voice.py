@@ -9,7 +9,7 @@ from soul_mcp.app import App
 from soul_mcp.config import Config
 from soul_mcp.memory.quoting import quote
 from soul_mcp.store import disk, layout
-from soul_mcp.voice import log
+from soul_mcp.voice import consultation as log
 
 from support.harness import TOKEN, Answer, Endpoint, embed, eventually, put_all
 from support.voice import voice_log
@@ -181,7 +181,7 @@ def test_the_log_keeps_what_was_sent_until_it_is_erased(home, endpoint):
         soul.ok("soul", "inquiry", inquiry="Where is the walrus cluster?")
     put_all(home, {"note.md": "Rewritten."})
     with App(Config.load(str(home))) as app:
-        (consultation,) = log.consultations(app.services.home)
+        (consultation,) = log.read_log(app.services.home)
         given = {piece.kind: piece.text for piece in consultation.voices[0].given}
         assert (given["identity"], given["pin"]) == ("I am Wren.", "pinned words") and "Oslo" in given["memory"]
         assert all(quote(text) in endpoint.requests[0].text for text in given.values() if text)
@@ -193,7 +193,7 @@ def test_the_log_of_the_first_release_and_damaged_lines_are_read(home):
     voices = [{"past_self": "journal/a.md", "error": "HTTP 500", "sources": ["abc"], "input_tokens": 0}, 3]
     rows = [{"when": "2026-01-01T12:00+09:00", "voices": voices}, {"when": "2026-01-01T08:00Z", "voices": 1}, {}]
     put_all(home, {".state/voice.jsonl": "\n".join([*map(json.dumps, rows), "{"])})
-    later, earlier = log.consultations(App(Config.load(str(home))).services.home)
+    later, earlier = log.read_log(App(Config.load(str(home))).services.home)
     assert later.voices == [] and earlier.usage.input_tokens is None
     assert earlier.voices == [log.Answer("journal/a.md", error="HTTP 500", sources=["abc"])]
 

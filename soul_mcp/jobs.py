@@ -1,22 +1,26 @@
-"""Deciding when a job runs. Every read, write and lock happens in a thread, so the event loop never waits."""
+"""Running model work in the background: one process at a time, within a daily cap, and slower after failures.
+
+Every read, write and lock happens in a thread, so the event loop never waits.
+"""
 
 import asyncio
 import contextlib
 import math
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Protocol
 
-from soul_mcp.exceptions import Busy, SoulError
-from soul_mcp.jobs.cap import DailyCap, stored_number
-from soul_mcp.jobs.usage import Usage
+from soul_mcp.exceptions import Busy, NotAllowed, SoulError
+from soul_mcp.providers.base import Usage
 from soul_mcp.store import disk
 from soul_mcp.store.failing import Failing
-from soul_mcp.store.state import Document
+from soul_mcp.store.state import Document, Json
 from soul_mcp.store.text import storage_errors
 
+_LARGEST_NUMBER = 1e12
 _LONGEST_BACK_OFF_SECONDS = 24 * 3600
 _MOST_DOUBLINGS = 20
 
@@ -41,37 +45,80 @@ class Failed:
     calls: list[Usage]
 
 
-class Job(Protocol):
-    # Where the runner notes the job's last run.
-    state: Document
-    lock: Path
-    # The error message for a second run while one is under way.
+class DailyCap:
+    """The model calls that background jobs may make in a day. All jobs and projects of a home share it."""
+
+    def __init__(self, document: Document, calls: int) -> None:
+        self._document = document
+        self.calls = calls
+
+    def used(self) -> int:
+        return _used_today(self._document.read())
+
+    def reserve(self, wanted: int) -> int:
+        """Count up to `wanted` calls before they are made, and say how many. Raises NotAllowed if none is left."""
+        granted = 0
+
+        def count(stored: Json) -> Json:
+            nonlocal granted
+            used = _used_today(stored)
+            granted = min(wanted, self.calls - used)
+            if granted <= 0:
+                raise self.spent_error()
+            return {"day": _today(), "calls": used + granted}
+
+        self._document.update(count)
+        return granted
+
+    def spent_error(self) -> NotAllowed:
+        return NotAllowed(
+            f"Today's {self.calls} background calls are spent (SOUL_FLOW_DAILY_CALLS). "
+            "The count starts again at midnight UTC; `inquiry` still works."
+        )
+
+
+def stored_number(stored: Json, key: str) -> float:
+    """A number from a file that anyone may have edited. Anything else counts as zero."""
+    value = stored.get(key)
+    return value if isinstance(value, int | float) and 0 <= value < _LARGEST_NUMBER else 0
+
+
+def _used_today(stored: Json) -> int:
+    return int(stored_number(stored, "calls")) if stored.get("day") == _today() else 0
+
+
+def _today() -> str:
+    # The day is in UTC, so that processes in different time zones share it.
+    return datetime.now(UTC).date().isoformat()
+
+
+class Job(ABC):
+    """`state` notes the last run. `busy_message` is the error for a second run while one holds the `lock`."""
+
     busy_message: str
 
+    def __init__(self, cap: DailyCap, failing: Failing, state: Document, lock: Path) -> None:
+        self._cap, self._failing, self._state, self._lock = cap, failing, state, lock
+        self._task: asyncio.Task[None] | None = None
+
+    @abstractmethod
     def activity(self) -> Activity | None:
         """None if there is nothing to work on. It may block."""
 
+    @abstractmethod
     async def work(self) -> Failed | None:
         """Do the job, reserving each call from the cap first."""
-
-
-class Runner:
-    def __init__(self, job: Job, cap: DailyCap, failing: Failing) -> None:
-        self._job = job
-        self._cap = cap
-        self._failing = failing
-        self._task: asyncio.Task[None] | None = None
 
     async def start(self, only_if_due: bool = False) -> None:
         """Begin a run in the background. Raises Busy if one is under way, and NotAllowed if the cap is spent."""
         with contextlib.ExitStack() as held:
             if await asyncio.to_thread(self._claim, held, only_if_due):
-                self._task = asyncio.create_task(self._work())
+                self._task = asyncio.create_task(self._run())
                 lock = held.pop_all()
                 self._task.add_done_callback(lambda _: lock.close())
 
     async def finish(self) -> None:
-        """Wait for the run that this process started, if there is one."""
+        """Wait for the run that this process started, so as not to exit in the middle of it."""
         if self._task:
             await self._task
 
@@ -84,7 +131,7 @@ class Runner:
                 pause = check_seconds
                 # The job is running elsewhere, the cap is spent, or a file is damaged, which `doctor` reports.
                 with contextlib.suppress(SoulError):
-                    wait = await asyncio.to_thread(lambda: self._seconds_until_due(self._job.activity()))
+                    wait = await asyncio.to_thread(lambda: self._seconds_until_due(self.activity()))
                     if wait > 0:
                         pause = min(pause, wait)
                     else:
@@ -95,22 +142,22 @@ class Runner:
 
     def _claim(self, held: contextlib.ExitStack, only_if_due: bool) -> bool:
         """Take the job's lock into `held`, and note the run. False if another process has just made that run."""
-        job = self._job
-        self._cap.require_calls_left()
-        held.enter_context(running_alone(job.lock, job.busy_message))
-        activity = job.activity()
+        if self._cap.used() >= self._cap.calls:
+            raise self._cap.spent_error()
+        held.enter_context(running_alone(self._lock, self.busy_message))
+        activity = self.activity()
         if only_if_due and self._seconds_until_due(activity) > 0:
             return False
         # The run counts as failed until it succeeds, so that a crash neither repeats it nor skips the back-off.
-        failures = stored_number(job.state.read_or_empty(), "failures") + 1
-        job.state.write({"activity": activity and activity.mark, "fired": time.time(), "failures": failures})
+        failures = stored_number(self._state.read_or_empty(), "failures") + 1
+        self._state.write({"activity": activity and activity.mark, "fired": time.time(), "failures": failures})
         return True
 
-    async def _work(self) -> None:
+    async def _run(self) -> None:
         try:
-            if not (failed := await self._job.work()):
+            if not (failed := await self.work()):
                 await asyncio.to_thread(self._failing.clear)
-                await asyncio.to_thread(self._job.state.update, lambda state: state | {"failures": 0})
+                await asyncio.to_thread(self._state.update, lambda state: state | {"failures": 0})
                 return
         # Nobody awaits this task, so even a bug would go unseen.
         except Exception as error:
@@ -121,7 +168,7 @@ class Runner:
 
     def _seconds_until_due(self, activity: Activity | None) -> float:
         """Infinite while nothing is new since the last run."""
-        state = self._job.state.read_or_empty()
+        state = self._state.read_or_empty()
         if activity is None or activity.mark == state.get("activity"):
             return math.inf
         doublings = min(stored_number(state, "failures"), _MOST_DOUBLINGS)

@@ -1,1 +1,0 @@
-"""Running model work in the background: one process at a time, within a daily cap, and slower after failures."""
