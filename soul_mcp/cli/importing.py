@@ -13,7 +13,7 @@ from soul_mcp.exceptions import InvalidArgument, SoulError
 from soul_mcp.wording import counted
 
 if TYPE_CHECKING:
-    from soul_mcp.importers.service import Report
+    from soul_mcp.importers.base import Report
 
 _INDEX_SECONDS = 3.0
 _PROGRESS_STEPS = 1000

@@ -1,19 +1,28 @@
 """What a format's reader is given and yields, and helpers for data in which any field may be missing or odd."""
 
 import contextlib
+import functools
+import os
+import re
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from soul_mcp.memory.importing import Document, Item
+from soul_mcp.exceptions import SoulError
+from soul_mcp.memory.importing import Document, Imported, Item
+from soul_mcp.store import disk
 from soul_mcp.store.dates import date_at_start, localize, parse_time
+from soul_mcp.store.secrets import masked
 
 if TYPE_CHECKING:
     from soul_mcp.importers.sources import File
 
 Record = dict[str, Any]
 
+_EXAMPLES = 5
 # As seconds this would be after the year 5000, so a larger number counts milliseconds.
 _MILLISECONDS_FROM = 1e11
 
@@ -35,6 +44,26 @@ class Workplace:
 
 
 Content = Item | Document | Skip
+
+
+@dataclass
+class Report:
+    """`errors` are files that could not be read to their end. `notices` are what the person should check."""
+
+    added: Imported = field(default_factory=Imported)
+    skipped: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, list[str]] = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)
+    errors: list[SoulError] = field(default_factory=list)
+
+    @property
+    def imported(self) -> int:
+        return self.added.formats.total()
+
+    def skip(self, reason: str, example: str = "", count: int = 1) -> None:
+        self.skipped[reason] += count
+        if example and len(self.examples.setdefault(reason, [])) < _EXAMPLES:
+            self.examples[reason].append(masked(example))
 
 
 class Reader:
@@ -97,3 +126,29 @@ def moment(value: object) -> datetime | None:
 def _written_time(text: str) -> datetime | None:
     written = date_at_start(text.strip())
     return localize(written.when) if written and not written.is_ambiguous else None
+
+
+@functools.lru_cache(256)
+def folder_of_slug(slug: str) -> str:
+    """The folder on this machine that has this slug, or the slug itself if there is none.
+
+    A host makes a slug of a path by putting a dash for every character that is no letter or digit.
+    """
+    drive = re.match(r"-?([A-Za-z])-+(.*)", slug) if os.name == "nt" else None
+    top, rest = (Path(f"{drive[1]}:/"), drive[2]) if drive else (Path("/"), slug)
+    return str(_find(top, _words(rest)) or slug)
+
+
+def _find(folder: Path, words: list[str]) -> Path | None:
+    if not words:
+        return folder
+    for name in sorted(disk.names_in(folder)):
+        own = _words(name)
+        is_next = own and words[: len(own)] == own and os.path.isdir(folder / name)
+        if is_next and (found := _find(folder / name, words[len(own) :])):
+            return found
+    return None
+
+
+def _words(text: str) -> list[str]:
+    return re.findall("[A-Za-z0-9]+", text)

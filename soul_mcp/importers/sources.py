@@ -17,8 +17,8 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from soul_mcp import limits
-from soul_mcp.exceptions import InvalidArgument, NotFound, NotText, SoulError, TooLarge
-from soul_mcp.importers.base import moment
+from soul_mcp.exceptions import InvalidArgument, NotFound, NotText, TooLarge
+from soul_mcp.importers.base import Report, moment
 from soul_mcp.store import layout
 from soul_mcp.store.privacy import Exclusions
 from soul_mcp.store.text import decode
@@ -91,15 +91,11 @@ class File:
 class Source:
     """Lists what is worth reading before any of it is read, so that a limit refuses the import whole."""
 
-    def __init__(self, home: Path, cleanup: contextlib.ExitStack) -> None:
+    def __init__(self, home: Path, report: Report, cleanup: contextlib.ExitStack) -> None:
         self.files: list[File] = []
-        # Each with the reason and the name.
-        self.skipped: list[tuple[str, str]] = []
-        self.errors: list[SoulError] = []
         # The names of the notes that a rule excludes.
         self.excluded: list[str] = []
-        self._home = home
-        self._cleanup = cleanup
+        self._home, self._report, self._cleanup = home, report, cleanup
         self._unpacked_bytes = 0
 
     def add(self, path: Path) -> None:
@@ -115,12 +111,12 @@ class Source:
             self._add_archive(path, path.name, "", 1)
         else:
             self._add_file(path, path.name, exclusions)
-        self.errors += map(NotText, exclusions.faults.values())
+        self._report.errors += map(NotText, exclusions.faults.values())
 
     def _add_file(self, path: Path, name: str, exclusions: Exclusions) -> None:
         top = Path(path.anchor)
         if layout.is_markdown(name) and path.is_relative_to(self._home):
-            self.skipped.append(("notes that are in the home already", name))
+            self._report.skip("notes that are in the home already", name)
         elif not self._is_left_out(name, exclusions, path.relative_to(top).as_posix()):
             info = path.stat()
             self.files.append(
@@ -130,11 +126,11 @@ class Source:
     def _is_left_out(self, name: str, exclusions: Exclusions, path_under_rules: str) -> bool:
         if exclusions.excludes(path_under_rules):
             # Even its name may be private.
-            self.skipped.append((PRIVATE, ""))
+            self._report.skip(PRIVATE)
             # A rule that cannot be read excludes every note, which is not what the person decided.
             self.excluded += [] if exclusions.faults else [name]
         elif layout.is_conflict_copy(name):
-            self.skipped.append(("conflict copies of sync tools", name))
+            self._report.skip("conflict copies of sync tools", name)
         else:
             return False
         return True
@@ -144,9 +140,9 @@ class Source:
             name = path.relative_to(root).as_posix()
             is_archive = bool(re.search(_PART_OF_EXPORT, name))
             if not (_is_readable(name) or is_archive):
-                self.skipped.append((_OTHER_KINDS, name))
+                self._report.skip(_OTHER_KINDS, name)
             elif path.is_symlink() or not path.is_file():
-                self.skipped.append((_LINKS, name))
+                self._report.skip(_LINKS, name)
             elif is_archive:
                 self._add_archive(path, name, f"{name}/", 1)
             else:
@@ -154,13 +150,15 @@ class Source:
 
     def _walk(self, root: Path) -> Iterator[Path]:
         def unreadable(error: OSError) -> None:
-            self.skipped.append(("folders that could not be read", str(error.filename)))
+            self._report.skip("folders that could not be read", str(error.filename))
 
         for folder, folders, names in os.walk(root, onerror=unreadable):
             depth = len(Path(folder).relative_to(root).parts)
             limits.check(f"The path of {folder}", depth, limits.PATH_DEPTH, "levels")
             folders[:] = sorted(name for name in folders if not _is_hidden(name))
-            self.skipped += [(_LINKS, name) for name in folders if os.path.islink(os.path.join(folder, name))]
+            for name in folders:
+                if os.path.islink(os.path.join(folder, name)):
+                    self._report.skip(_LINKS, name)
             yield from (Path(folder, name) for name in sorted(names) if not _is_hidden(name))
 
     def _add_archive(self, file: Path | IO[bytes], label: str, prefix: str, depth: int) -> None:
@@ -176,7 +174,7 @@ class Source:
                 is_shown = place and not any(map(_is_hidden, place.split("/")))
                 if is_shown and not self._is_left_out(prefix + place, exclusions, place):
                     self._add_member(archive, member, top, prefix + place, depth)
-            self.errors += map(NotText, exclusions.faults.values())
+            self._report.errors += map(NotText, exclusions.faults.values())
         except (*READ_ERRORS, ValueError) as error:
             raise InvalidArgument(f"{label} cannot be read as a zip ({error}). Download it again.") from None
 
@@ -184,10 +182,10 @@ class Source:
         self, archive: zipfile.ZipFile, member: zipfile.ZipInfo, top: Location, name: str, depth: int
     ) -> None:
         if stat.S_ISLNK(member.external_attr >> 16):
-            self.skipped.append((_LINKS, name))
+            self._report.skip(_LINKS, name)
             return
         if not (_is_readable(name) or _is_zip(name)):
-            self.skipped.append((_OTHER_KINDS, name))
+            self._report.skip(_OTHER_KINDS, name)
             return
         # For these two methods zipfile unpacks in steps and stops at the declared size, which makes it binding.
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):

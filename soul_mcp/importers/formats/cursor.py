@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from soul_mcp.importers import chats
-from soul_mcp.importers.base import Content, Reader, Record, Workplace, mapping, moment
-from soul_mcp.importers.folders import folder_of_slug
+from soul_mcp.importers.base import Content, Reader, Record, Workplace, folder_of_slug, mapping, moment
 from soul_mcp.importers.sources import File
 from soul_mcp.store.entries import stable_id
 

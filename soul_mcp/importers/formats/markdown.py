@@ -11,12 +11,13 @@ from datetime import datetime
 from functools import cached_property
 
 from soul_mcp import limits
-from soul_mcp.importers.base import Skip
+from soul_mcp.importers.base import Skip, Workplace, folder_of_slug
 from soul_mcp.importers.sources import PRIVATE, File
 from soul_mcp.memory.importing import Document, Item
 from soul_mcp.store import entries, layout, markdown, privacy
 from soul_mcp.store.dates import WrittenDate, localize
 from soul_mcp.store.entries import Entry
+from soul_mcp.store.secrets import masked
 from soul_mcp.store.text import decode, front_matter, plain_newlines
 
 FORMAT = "markdown"
@@ -24,9 +25,11 @@ FORMAT = "markdown"
 _ONLY_A_DAY = r"(?:19|20)\d\d[-_./]?\d\d[-_./]?\d\d(?:\d{4}|\d{6})?"
 # Where Claude Code, Gemini CLI, Codex and VS Code keep what their agent has noted.
 _AGENT_MEMORY = re.compile(
-    r"(?:^|/)(?:(?:-|[A-Za-z]--)[^/]+/memory/.+|\.gemini/(?:GEMINI\.md|tmp/[^/]+/memory/[^/]+)"
+    r"(?:^|/)(?:(?P<claude_slug>(?:-|[A-Za-z]--)[^/]+)/memory/(?P<inside>.+)"
+    r"|\.gemini/(?:GEMINI\.md|tmp/(?P<gemini_name>[^/]+)/memory/[^/]+)"
     r"|memories/memory_summary\.md|memory-tool/memories/[^/]+)$"
 )
+_TRANSCRIPTS_TRIED = 5
 # Hermes and others put this on a line between two facts.
 _SEPARATOR = re.compile(r"^[^\S\n]*§[^\S\n]*$", re.MULTILINE)
 _BULLET = r"(?:[-*+]|\d+[.)])[^\S\n]+"
@@ -38,12 +41,29 @@ def is_agent_memory(file: File) -> bool:
     return file.is_note and bool(_AGENT_MEMORY.search(file.place))
 
 
-class Notes:
-    """Reads the notes of one source. `doubts` gathers a message for each whose date could be read in two ways."""
+def workplace_of_note(file: File) -> Workplace | None:
+    """Claude Code keeps a project's notes in SLUG/memory/, beside transcripts that spell the folder out.
 
-    def __init__(self, files: list[File]) -> None:
-        self.doubts: list[str] = []
-        self._files = files
+    Gemini CLI keeps them in tmp/NAME/memory/, beside a file that names the folder.
+    """
+    found = _AGENT_MEMORY.search(file.place)
+    if found and found["gemini_name"]:
+        return Workplace(file.read_near("../.project_root").strip() or found["gemini_name"])
+    if not (found and found["claude_slug"]):
+        return None
+    up = "../" * (found["inside"].count("/") + 1)
+    transcripts = [name for name in file.list_near(up) if name.endswith(".jsonl")]
+    for name in transcripts[:_TRANSCRIPTS_TRIED]:
+        if cwd := re.search(r'"cwd": ?"((?:[^"\\]|\\.)++)"', file.read_near(up + name)):
+            return Workplace(cwd[1].replace("\\\\", "\\"))
+    return Workplace(folder_of_slug(found["claude_slug"]))
+
+
+class Notes:
+    """Reads the notes of one source. `notices` gets a message for each whose date could be read in two ways."""
+
+    def __init__(self, files: list[File], notices: list[str]) -> None:
+        self._files, self._notices = files, notices
         self._day_orders: dict[str, bool | None] = {}
 
     def read(self, file: File) -> Document | Skip:
@@ -99,7 +119,7 @@ class Notes:
         return notes
 
     def _doubt(self, file: File, date: WrittenDate) -> None:
-        self.doubts.append(f"{file.name}: {markdown.describe_doubt(date)}")
+        self._notices.append(masked(f"{file.name}: {markdown.describe_doubt(date)}"))
 
 
 def _facts(text: str) -> tuple[list[str], bool]:
