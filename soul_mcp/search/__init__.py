@@ -11,8 +11,6 @@ from soul_mcp.search.judges.profile import (
     weight_of,
     with_line_mark,
 )
-from soul_mcp.search.marking import word_spans
-from soul_mcp.search.repeats import same_words
 from soul_mcp.search.results import (
     FACTS,
     RECORD_DAYS,
@@ -32,7 +30,7 @@ from soul_mcp.search.results import (
 )
 from soul_mcp.search.service import Search
 from soul_mcp.search.text.cues import about_whom, is_steering
-from soul_mcp.search.text.words import key_terms, terms_of_substance
+from soul_mcp.search.text.words import key_terms, same_words, terms_of_substance, word_spans
 
 __all__ = [
     "FACTS",

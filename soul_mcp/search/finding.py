@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from soul_mcp import limits
-from soul_mcp.search import repeats
 from soul_mcp.search.index import lookup, schema
 from soul_mcp.search.index.catalog import TELLING, Array, View
 from soul_mcp.search.index.snapshot import Snapshot
@@ -79,7 +78,7 @@ def _just_typed(now: Snapshot, query: str) -> list[int]:
 
     def is_what_is_asked(head: int) -> bool:
         prompt = cues.without_speaker(lookup.texts(now.db, [head])[0])
-        if view.traits[head] & cues.QUESTION or repeats.same_words(prompt, query):
+        if view.traits[head] & cues.QUESTION or words.same_words(prompt, query):
             return True
         # A plain request. Its words tell it from a statement that the judge has passed over.
         is_about_query = len(set(words.key_terms(prompt)).intersection(words.key_terms(query))) > 1

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, TypeVar
 from soul_mcp import limits
 from soul_mcp.config import Config, absolute, cache_folder, embedding_model, multilingual_model
 from soul_mcp.exceptions import InvalidArgument, NotFound
-from soul_mcp.search import repeats
 from soul_mcp.search.index import cache, database, details, lookup, postings, schema, updates
 from soul_mcp.search.index.cache import IndexFiles
 from soul_mcp.search.index.database import Database
@@ -288,7 +287,7 @@ class Search:
                 if not index.is_current(connection, path):
                     return None
                 alike = lookup.hits(connection, lookup.starting_alike(connection, path, entry), whole=True)
-            return [hit for hit in alike if repeats.same_words(hit.text, entry.text)]
+            return [hit for hit in alike if words.same_words(hit.text, entry.text)]
 
         def work(db: Database) -> list[Hit] | None:
             if (found := look(db)) is not None:

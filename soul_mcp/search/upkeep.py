@@ -258,13 +258,13 @@ class Upkeep:
         return self._models.load(download, wait)
 
     def _count_waiting(self, db: Database, embedder: "Embedder") -> int:
-        from soul_mcp.search.index import backlog
+        from soul_mcp.search.index import vectors
 
-        return backlog.size(db, embedder)
+        return vectors.count_waiting(db, embedder)
 
     def _embed(self, db: Database, embedder: "Embedder", seconds: float, in_background: bool = False) -> None:
         """Embed the passages that wait, until none is left or time is up."""
-        from soul_mcp.search.index import backlog
+        from soul_mcp.search.index import vectors
 
         deadline = time.monotonic() + seconds
 
@@ -274,7 +274,7 @@ class Upkeep:
             return time.monotonic() < deadline and not self._worker.stopped and self._models.loaded() is embedder
 
         with contextlib.suppress(Busy):
-            while may_go_on() and backlog.embed_batch(db, embedder, may_go_on, in_background):
+            while may_go_on() and vectors.embed_batch(db, embedder, may_go_on, in_background):
                 pass
 
     def _compare(self, db: Database, embedder: "Embedder | None", seconds: float) -> bool:
@@ -309,10 +309,10 @@ class Upkeep:
 
     def _embed_in_background(self, db: Database, embedder: "Embedder") -> None:
         from soul_mcp.search.embedding.embedder import return_free_memory
-        from soul_mcp.search.index import backlog
+        from soul_mcp.search.index import vectors
 
         # One process embeds for all. The others keep looking, in case it exits or is stopped.
-        if backlog.is_taken_by_another_process(db):
+        if vectors.is_taken_by_another_process(db):
             time.sleep(_SHORT_STEP_SECONDS)
         else:
             self._embed(db, embedder, _STEP_SECONDS, in_background=True)

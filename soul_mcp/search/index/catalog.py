@@ -349,7 +349,8 @@ class Catalog:
             self.speakers, ids = speakers, np.arange(1, self.count)
 
         label, traits, head = columns["speaker"][ids], columns["traits"][ids], columns["head"][ids]
-        is_turn = np.isin(label, list(speakers), kind="sort") | ((label != 0) & (columns["conversation"][ids] != 0))
+        is_turn = np.fromiter(map(speakers.__contains__, label.tolist()), bool, len(ids))
+        is_turn |= (label != 0) & (columns["conversation"][ids] != 0)
         derived["speaker"][ids] = label * is_turn
         derived["is_fact"][ids] = is_fact = ~is_turn & (traits & cues.ECHO == 0)
         derived["conversation"][ids] = opener = np.where(is_turn, columns["opener"][ids], head)

@@ -4,11 +4,10 @@ import math
 import time
 from typing import Any
 
-from soul_mcp.search import repeats
 from soul_mcp.search.index import schema
 from soul_mcp.search.judges import NO_MODEL, profile, telling
 from soul_mcp.search.results import is_fact
-from soul_mcp.search.text import cues, passages
+from soul_mcp.search.text import cues, passages, words
 from soul_mcp.search.text.passages import Record, name_key
 from soul_mcp.store import layout
 from soul_mcp.store.entries import Entry, other_fields, split_speaker
@@ -79,7 +78,7 @@ def tells(passage: str, vector: Any = None, family: str = NO_MODEL) -> int:
 
 
 def opening_key(text: str) -> int:
-    return name_key(repeats.opening_words(text))
+    return name_key(words.opening_words(text))
 
 
 def _on_agenda(entry: Entry, source: int) -> float:

@@ -1,17 +1,22 @@
 """One model's vectors. They are stored by the digest of their text, so moved or repeated text is not embedded again."""
 
+import contextlib
 import json
 import math
-from collections.abc import Sequence
+import os
+import time
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 from sqlite3 import Connection, Cursor
 
 import numpy as np
 
-from soul_mcp.search.embedding.embedder import Embedder, Encoded, signs
+from soul_mcp.search.embedding.embedder import Embedder, Encoded, Interrupted, signs
 from soul_mcp.search.index import rows as passage_rows
 from soul_mcp.search.index.catalog import Array, View, grown
+from soul_mcp.search.index.database import Database
 from soul_mcp.search.index.schema import EACH
+from soul_mcp.search.index.snapshot import snapshot
 from soul_mcp.search.judges import profile, unit_vector
 from soul_mcp.search.text import cues
 
@@ -27,6 +32,12 @@ _SAMPLE_STEP = 61
 _SCANNED_AT_ONCE = 32_768
 # At most about this many vectors are held in memory. Others are read from the index when they are needed.
 _MOST_HELD = 65_536
+
+_PASSAGES_AT_ONCE = 32
+_SAVE_SECONDS = 10.0
+# Another process that stored a batch within this time is taken to be embedding still.
+_OTHER_PROCESS_SECONDS = 4.0
+_THIS_PROCESS = os.urandom(8).hex()
 
 
 class Vectors:
@@ -240,3 +251,32 @@ def _judge_turn(db: Connection, embedder: Embedder, digest: int, vector: bytes) 
         tells = passage_rows.tells(row[0], unit_vector(vector), embedder.family)
         db.execute(f"UPDATE passages SET tells = ? WHERE {judged}", (tells, digest))
         db.execute("UPDATE vectors SET tells = ? WHERE digest = ? AND model = ?", (tells, digest, embedder.key))
+
+
+def count_waiting(db: Database, embedder: Embedder) -> int:
+    with snapshot(db, embedder) as now:
+        return len(now.vectors.waiting) if now.vectors else 0
+
+
+def is_taken_by_another_process(db: Database) -> bool:
+    with db.read() as connection:
+        process, last_batch = connection.execute("SELECT embedder, embedded_at FROM state").fetchone()
+    return bool(process != _THIS_PROCESS and abs(time.time() - last_batch) < _OTHER_PROCESS_SECONDS)
+
+
+def embed_batch(db: Database, embedder: Embedder, may_go_on: Callable[[], bool], in_background: bool) -> bool:
+    """Embed some of the passages that came last, asking `may_go_on` before each. False if none was waiting."""
+    with snapshot(db, embedder) as now:
+        texts = texts_of(now.db, now.vectors.waiting[-_PASSAGES_AT_ONCE:].tolist() if now.vectors else [])
+    encoded = {}
+    for digest, text in texts.items():
+        if not may_go_on():
+            break
+        with contextlib.suppress(Interrupted):
+            encoded[digest] = embedder.encode(text, in_background)
+    if encoded:
+        with db.write(_SAVE_SECONDS) as connection:
+            save(connection, embedder, encoded)
+            if in_background:
+                connection.execute("UPDATE state SET embedder = ?, embedded_at = ?", (_THIS_PROCESS, time.time()))
+    return bool(texts)

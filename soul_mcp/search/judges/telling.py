@@ -4,7 +4,7 @@ It only chooses what is suggested, reviewed and ranked higher. A turn that it pa
 """
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from soul_mcp.search.judges import NO_MODEL, judge, word_cues
@@ -102,6 +102,8 @@ def chance_of_finding(answer: str) -> float:
     return judge("finding").chances(cues(answer))["finding"]
 
 
+# A new turn is judged by its words, and a moment later with its vector.
+@lru_cache(8)
 def cues(text: str) -> dict[str, float]:
     text = _ends_of(text).lower().replace("’", "'")
     said = sentences.split(text)

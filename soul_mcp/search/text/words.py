@@ -1,4 +1,4 @@
-"""Text as search terms.
+"""Text as words: its search terms, where they stand in it, and whether two texts have the same.
 
 Every word gives plain terms: without case or accents, stemmed by its script, and with identifiers taken apart. Scripts
 without spaces give pairs of characters. In a Latin-script language other than English, a word also gives its stem in
@@ -35,6 +35,26 @@ _LONGEST_WORD, _MOST_PARTS = 64, 8
 # The shortest word that is taken for a compound: in a language that forms them, and in a text of unknown language.
 _COMPOUND_LETTERS, _COMPOUND_LETTERS_IF_UNKNOWN = 8, 13
 _SHORTEST_PART, _LONGEST_PART = 4, 12
+
+# Up to the next space or punctuation, so that accents and vowel signs stay with their letters.
+_RUN = re.compile(r"[^\s!-/:-@\[-^`{-~\u00a1-\u00bf\u2010-\u2027\u3001-\u303f\uff01-\uff0f]+(?:\+\+|#)?")
+_ANY_ACCENTS = "[\u0300-\u036f]*"
+# Scripts that put no spaces between words lie at or above this character.
+_FIRST_UNSPACED = "\u0e00"
+_LONGEST_UNSPACED_TERM = 2
+
+# Punctuation inside a word or a number has a meaning, as in .env, -5, 1.5 and C++, so only the rest is passed over.
+_QUOTES_AND_BRACKETS = re.compile(r"""["'`´‘’‚“”„«»()\[\]¿¡]|\*\*""")
+_BETWEEN_WORDS = re.compile(
+    r"""[.,;:!?।؟،]+(?!\S)         # at the end of a word
+    | [。，、「」『』–—]             # wherever it stands
+    | (?<=[^\W\d])[-,](?=[^\W\d])  # between letters
+    | (?<![\d\s])\s+-\s | ^-\s     # a dash, unless it may be a minus
+    """,
+    re.VERBOSE,
+)
+_OPENING_CHARS = 1000
+_OPENING_KEY_CHARS = 200
 
 
 class SearchWord(NamedTuple):
@@ -174,3 +194,45 @@ def _terms_in_language(word: str, language: str | None) -> tuple[str, ...]:
         for length in range(_SHORTEST_PART, min(len(stem) - _SHORTEST_PART, _LONGEST_PART) + 1):
             parts += [stem[:length], stem[-length:]]
     return tuple(_marked(part, language) for part in dict.fromkeys(parts))
+
+
+def word_spans(text: str, query: str) -> list[range]:
+    """The ranges of `text` that match a word of the query."""
+    terms = _marked_terms(query)
+    spans = []
+    for run in _RUN.finditer(text) if terms else ():
+        for word in split(run[0]):
+            if not (matching := terms.intersection(terms_of(word))):
+                continue
+            # In a script without spaces, a term is one or two characters of a whole phrase.
+            parts = sorted(term for term in matching if len(term) <= _LONGEST_UNSPACED_TERM and term >= _FIRST_UNSPACED)
+            for part in parts or [word]:
+                as_written = list(re.compile(re.escape(part) + _ANY_ACCENTS).finditer(text, *run.span()))
+                # A word that lost its accents is not found as it is written, so its whole run is marked.
+                spans += [range(*match.span()) for match in as_written or [run]]
+    return spans
+
+
+@lru_cache(8)
+def _marked_terms(query: str) -> frozenset[str]:
+    """Common words are marked only if the query has no others."""
+    searched = search_words(query)
+    telling = [word for word in searched if not word.is_common]
+    return frozenset(term for word in telling or searched for term in word.terms)
+
+
+def same_words(one: str, other: str) -> bool:
+    """Whether two texts differ in nothing but case, spacing and punctuation."""
+    return one == other or _bare(one) == _bare(other)
+
+
+def opening_words(text: str) -> str:
+    """A short start of the text that is equal for all texts with the same words."""
+    return _bare(text[:_OPENING_CHARS])[:_OPENING_KEY_CHARS]
+
+
+def _bare(text: str) -> str:
+    # Chinese and Japanese put no space after their punctuation, which normalising would turn into ours.
+    spaced = text if text.isascii() else re.sub("[！？：；，]", " ", text)
+    folded = _QUOTES_AND_BRACKETS.sub("", unicodedata.normalize("NFKC", spaced).casefold())
+    return " ".join(_BETWEEN_WORDS.sub(" ", folded).split()) or text
