@@ -19,7 +19,7 @@ from soul_mcp.store import layout
 from soul_mcp.store.dates import localize
 from soul_mcp.store.entries import stable_id
 from soul_mcp.store.home import Home
-from soul_mcp.store.state import Document
+from soul_mcp.store.state import Counts, Document
 
 _MOST_SHOWN = 3
 _QUOTED_CHARS = 120
@@ -56,7 +56,7 @@ class Observation:
 class Observations:
     def __init__(self, home: Home, memory: Memory, search: Search) -> None:
         self._home, self._memory, self._search = home, memory, search
-        self._counts = Document(home.writer, home.root / ".state" / "observations.json")
+        self._counts = Counts(Document(home.writer, home.root / ".state" / "observations.json"), _MOST_COUNTED)
 
     def noticed(self, composition: Composition, profile: Profile, for_wake: bool) -> list[Observation]:
         """The most pressing first."""
@@ -74,20 +74,11 @@ class Observations:
             noticed = "Enough is known by now to write the agent's identity."
             call = f"At a quiet moment, draft {layout.IDENTITY} with the user, and save it with files `write`."
             found.append(Observation("identity", "identity", noticed, call, wakes=1))
-        counts = self._read_counts()
-        return [one for one in found if counts.get(one.key, 0) < (one.wakes if for_wake else _DISMISSED)][:_MOST_SHOWN]
+        counts = self._counts.read()
+        return [one for one in found if counts[one.key] < (one.wakes if for_wake else _DISMISSED)][:_MOST_SHOWN]
 
-    def count_as_told(self, told: list[Observation], times: int = 1) -> None:
-        if told:
-            counts = self._read_counts()
-            newer = {one.key: counts.pop(one.key, 0) + times for one in told}
-            self._counts.write(dict([*counts.items(), *newer.items()][-_MOST_COUNTED:]))
-
-    def dismiss(self, present: list[Observation]) -> None:
-        self.count_as_told(present, _DISMISSED)
-
-    def _read_counts(self) -> dict[str, int]:
-        return {key: count for key, count in self._counts.read_or_empty().items() if isinstance(count, int)}
+    def count_as_told(self, told: list[Observation], for_good: bool = False) -> None:
+        self._counts.add([one.key for one in told], _DISMISSED if for_good else 1)
 
     def _pad_behind(self, written: date | None) -> Iterator[Observation]:
         project = self._home.project_name

@@ -105,7 +105,7 @@ class Context:
 
     def dismiss_observations(self) -> bool:
         """Silence the present ones. False if there were none."""
-        self._observations.dismiss(present := self.observations())
+        self._observations.count_as_told(present := self.observations(), for_good=True)
         return bool(present)
 
     def molt(self, summary: str, budget: int = limits.BODY_CHARS) -> Molted:

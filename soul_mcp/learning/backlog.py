@@ -1,21 +1,27 @@
 """What waits for a review, divided into batches. Nothing here writes a batch or calls a model."""
 
+import itertools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Protocol
 
+from soul_mcp import limits
 from soul_mcp.exceptions import Busy
 from soul_mcp.learning.review import Review, Source, group_key, of_groups
-from soul_mcp.learning.selection import select
+from soul_mcp.learning.selection import TITLE_CHARS, ShownTurn, worth_showing
 from soul_mcp.memory.place import Place
 from soul_mcp.memory.service import Memory
-from soul_mcp.memory.turns import HOOK_SOURCES
-from soul_mcp.search import Hit, Scope, telling
+from soul_mcp.memory.turns import HOOK_SOURCES, conversation_of
+from soul_mcp.search import Hit, Scope, Search, telling
 from soul_mcp.store.home import Home
 
 _ENTRY_SOURCES = {"conversations": HOOK_SOURCES, "imports": ("import",)}
 _MOST_GROUPS = 100
+# How many turns are loaded from the index at a time.
+_CHUNK = 400
+# A short prompt on another day is news, like "I ran 5 km today". A long one is a template that is used again.
+_TEMPLATE_CHARS = 400
 
 # Says whether the turn or the group with this id is to be planned.
 Wanted = Callable[[str], bool]
@@ -97,8 +103,22 @@ class Backlog:
         # Conversations are read in the order in which they happened, so that a later fact can replace an earlier one.
         newest_first = source == "imports"
         for project, ids in waiting.items():
-            for chosen in select(self._search, project, ids, newest_first, characters):
-                yield Review(source, project, turns=chosen.shown, covered=chosen.covered)
+            shown: dict[object, ShownTurn] = {}
+            covered: list[str] = []
+            size = 0
+            for turn in _by_conversation(self._search, project, ids if newest_first else ids[::-1], newest_first):
+                if one := worth_showing(self._search, turn, telling.MAY_TELL):
+                    if shown and size + one.size > characters:
+                        yield Review(source, project, _described(shown.values()), covered=covered)
+                        shown, covered, size = {}, [], 0
+                    # Of a repeated prompt the later is shown, since what was said in between may contradict it.
+                    key = _repeat_key(one)
+                    size += 0 if key in shown else one.size
+                    earlier = shown.pop(key, one)
+                    shown[key] = earlier if newest_first else one
+                covered.append(turn.id)
+            if shown:
+                yield Review(source, project, _described(shown.values()), covered=covered)
 
     def _of_groups(self, project: str, characters: int, wanted: Wanted) -> Iterator[Review]:
         services = self._services_of(project)
@@ -121,6 +141,30 @@ class Backlog:
 
 def _turns_of(source: Source, projects: tuple[str, ...]) -> Scope:
     return Scope(projects, sources=_ENTRY_SOURCES[source], only_turns=True)
+
+
+def _by_conversation(search: Search, project: str, ids: list[str], newest_first: bool) -> Iterator[Hit]:
+    """The turns of each conversation together, in the order in which they were said."""
+    for start in range(0, len(ids), _CHUNK):
+        grouped: dict[str, list[Hit]] = {}
+        for turn in search.get_many(ids[start : start + _CHUNK], project):
+            grouped.setdefault(conversation_of(turn), []).append(turn)
+        for turns in grouped.values():
+            yield from turns[::-1] if newest_first else turns
+
+
+def _repeat_key(shown: ShownTurn) -> object:
+    is_template = len(shown.text) > _TEMPLATE_CHARS
+    return shown.text.casefold(), shown.after, not is_template and shown.turn.when and shown.turn.when.date()
+
+
+def _described(turns: Iterable[ShownTurn]) -> list[ShownTurn]:
+    """Mark where each conversation starts. The weekday lets a model turn "next Friday" into a date."""
+    described: list[ShownTurn] = []
+    for _, (first, *rest) in itertools.groupby(turns, lambda shown: conversation_of(shown.turn)):
+        parts = (f"{first.turn.when:%A}" if first.turn.when else "", limits.clip(first.turn.title, TITLE_CHARS))
+        described += [replace(first, conversation=", ".join(filter(None, parts))), *rest]
+    return described
 
 
 def _counting_down(reviews: Iterator[Review], waiting: set[str]) -> Iterator[Review]:

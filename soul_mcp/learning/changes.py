@@ -7,7 +7,6 @@ from datetime import date, datetime, timedelta
 from soul_mcp import limits
 from soul_mcp.exceptions import Conflict, InvalidArgument, NotAllowed, NotFound
 from soul_mcp.learning import evidence
-from soul_mcp.learning.review import FACT_SOURCES
 from soul_mcp.learning.selection import question_answered, said_before
 from soul_mcp.learning.state import OpenBatch, fingerprint
 from soul_mcp.memory.forgetting import Forgetting
@@ -15,7 +14,7 @@ from soul_mcp.memory.place import Place
 from soul_mcp.memory.requests import require_text
 from soul_mcp.memory.turns import words_of
 from soul_mcp.memory.writing import Addition
-from soul_mcp.search import Hit, Scope, about_whom, key_terms, same_words
+from soul_mcp.search import FACTS, Hit, Scope, about_whom, key_terms, same_words
 from soul_mcp.store.date_phrases import parse_ahead
 from soul_mcp.store.dates import day_of, localize, parse_day_or_time, parse_time
 
@@ -217,7 +216,7 @@ class Guards:
             return "It was forgotten, and is not learned again."
         if new.replaces:
             return None
-        scope = Scope(("",) if new.shared else self._place.projects, sources=FACT_SOURCES)
+        scope = Scope(("",) if new.shared else self._place.projects, sources=FACTS)
         stored = self._place.search.find(new.text, scope, _COMPARED_HITS).hits
         texts = [hit.text for hit in stored] + [other.text for other in earlier]
         if any(same_words(new.text, text) for text in texts):

@@ -11,11 +11,11 @@ from soul_mcp import limits
 from soul_mcp.exceptions import SoulError
 from soul_mcp.learning.backlog import ProjectServices
 from soul_mcp.learning.evidence import roots_of
-from soul_mcp.learning.review import FACT_SOURCES, Review, ShownMemory
+from soul_mcp.learning.review import Review, ShownMemory
 from soul_mcp.learning.selection import ShownTurn, worth_showing
 from soul_mcp.memory.quoting import both_ends, quote
 from soul_mcp.memory.turns import HOOK_SOURCES
-from soul_mcp.search import Hit, telling
+from soul_mcp.search import FACTS, Hit, telling
 from soul_mcp.store import disk
 from soul_mcp.store.dates import localize
 from soul_mcp.store.entries import stable_id
@@ -99,7 +99,7 @@ class Offers:
         shown = [one for turn in turns if (one := worth_showing(search, turn, telling.TELLS))]
         shown_ids = {one.turn.id for one in shown}
         self._passed_over = {turn_id: tells for turn_id, tells in recent.items() if turn_id not in shown_ids}
-        facts = search.recent(None, _NEWEST_FACTS, FACT_SOURCES) if shown else []
+        facts = search.recent(None, _NEWEST_FACTS, FACTS) if shown else []
         waiting = {one.turn.id: one for one in shown if not any(_was_stored(one, fact) for fact in facts)}
         return [waiting[turn.id] for turn in self._record.quotable([one.turn for one in waiting.values()])]
 

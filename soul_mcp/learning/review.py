@@ -8,7 +8,7 @@ from soul_mcp import limits
 from soul_mcp.learning.selection import QUESTION_MARKS, ShownTurn
 from soul_mcp.memory.place import Place
 from soul_mcp.memory.quoting import both_ends
-from soul_mcp.search import Hit, Scope
+from soul_mcp.search import FACTS, Hit, Scope
 from soul_mcp.store.dates import stamp
 from soul_mcp.store.entries import stable_id
 from soul_mcp.store.state import Json
@@ -39,7 +39,6 @@ by the same text with `always` false if it matters only now and then."""
 
 Source = Literal["conversations", "imports", "memories"]
 
-FACT_SOURCES = ("memory", "learned")
 # The characters that a shown memory takes besides its text.
 _MEMORY_FRAME_CHARS = 70
 _HITS_PER_TURN = 3
@@ -109,8 +108,8 @@ def touched_by(place: Place, turns: list[ShownTurn]) -> list[Hit]:
 
     A question seldom changes a fact, so its hits come last. Otherwise every turn's best hit comes before a second best.
     """
-    scope = Scope(place.projects, sources=FACT_SOURCES)
-    if not place.search.recent(place.projects, 1, sources=FACT_SOURCES):
+    scope = Scope(place.projects, sources=FACTS)
+    if not place.search.recent(place.projects, 1, sources=FACTS):
         return []
     ranked = []
     for shown in turns:
@@ -124,10 +123,11 @@ def touched_by(place: Place, turns: list[ShownTurn]) -> list[Hit]:
     return [hit for _, hit in ranked if not hit.weak] + list(weak.values())[:_MOST_WEAK_HITS]
 
 
-def within(place: Place, hits: list[Hit], characters: int) -> list[ShownMemory]:
+def within(place: Place, hits: list[Hit], characters: int, group: int | str | None = None) -> list[ShownMemory]:
     """As many of these memories as fit, each once."""
     shown = []
-    for memory in map(ShownMemory, place.search.get_many(dict.fromkeys(hit.id for hit in hits), place.project)):
+    for hit in place.search.get_many(dict.fromkeys(hit.id for hit in hits), place.project):
+        memory = ShownMemory(hit, group, bool(group) and place.written_by_person(hit))
         if memory.size <= characters:
             shown.append(memory)
             characters -= memory.size
@@ -143,12 +143,8 @@ def of_groups(place: Place, groups: dict[int | str, list[Hit]], characters: int)
     """Batches of one project's groups, each with its label. No memory is shown twice in a batch."""
     review = Review("memories", place.project)
     for label, group in groups.items():
-        memories, room = [], characters
-        for hit in place.search.get_many(dict.fromkeys(hit.id for hit in group), place.project):
-            memory = ShownMemory(hit, label, place.written_by_person(hit))
-            if memory.size <= room:
-                memories.append(memory)
-                room -= memory.size
+        memories = within(place, group, characters, label)
+        room = characters - sum(memory.size for memory in memories)
         if len(memories) < 2:
             continue
         shown = {memory.hit.id for memory in review.memories}

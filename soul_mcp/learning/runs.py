@@ -16,12 +16,13 @@ from soul_mcp.jobs import Activity, DailyCap, Failed, Job
 from soul_mcp.learning.changes import Change
 from soul_mcp.learning.review import Review, Source
 from soul_mcp.learning.service import INDEX_SECONDS, VIA, Learning
+from soul_mcp.learning.state import FOLDER
 from soul_mcp.memory.record import Record
 from soul_mcp.providers.base import NoAnswer, Prompt, Reply, Usage, usage_of
 from soul_mcp.providers.model import Model
 from soul_mcp.store.author import Author, acting_as
 from soul_mcp.store.home import Home
-from soul_mcp.store.state import Document, Json
+from soul_mcp.store.state import Counts, Document, Json
 from soul_mcp.voice import settings
 
 # With its memories, the guidance and the reply, a batch of this size fits a local model's 8,000 tokens.
@@ -54,12 +55,16 @@ def plan_calls(learning: Learning, source: Source, in_background: bool) -> Itera
 
     A background run leaves out what was refused twice. Those turns wait for an agent, or for `soul-mcp learn`.
     """
-    failed = learning.failures.repeated("failed")
-    last = failed - learning.failures.repeated("refused") if in_background else failed
+    failed = _repeated(learning.call_log.failed)
+    last = failed - _repeated(learning.call_log.refused) if in_background else failed
     index_seconds = INDEX_SECONDS if in_background else math.inf
     yield from learning.plan(source, BATCH_CHARS, index_seconds, lambda one: one not in failed)
     if last:
         yield from learning.plan(source, BATCH_CHARS, index_seconds, lambda one: one in last)
+
+
+def _repeated(counts: Counts) -> set[str]:
+    return {one for one, times in counts.read().items() if times > 1}
 
 
 async def review_all(
@@ -96,9 +101,9 @@ def _apply_and_log(learning: Learning, review: Review, reply: Reply | SoulError)
         reviewed = replace(reviewed, error=error)
     learning.call_log.add(reviewed.batch, reviewed.usage, reviewed.error.code if reviewed.error else None)
     if isinstance(reviewed.error, SoulProviderError):
-        learning.failures.add("failed", review.covered)
+        learning.call_log.failed.add(review.covered)
         if _has_answered(reply):
-            learning.failures.add("refused", review.covered)
+            learning.call_log.refused.add(review.covered)
     return reviewed
 
 
@@ -154,7 +159,7 @@ def _changes_in(reply: Reply, review: Review) -> list[Change]:
 
 def lock_of(home: Home) -> Path:
     """One lock for the home, since every project's run also covers the shared conversations."""
-    return home.root / ".state" / "learning" / "run.lock"
+    return home.root / FOLDER / "run.lock"
 
 
 class LearningJob(Job):

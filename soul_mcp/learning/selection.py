@@ -1,31 +1,24 @@
-"""Choosing the turns of a review, and showing no more of them than a model needs."""
+"""Whether a turn is worth showing in a review, and how much of it a model needs."""
 
-import itertools
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from soul_mcp import limits
 from soul_mcp.learning import evidence
 from soul_mcp.learning.evidence import Voice
 from soul_mcp.memory.quoting import both_ends
-from soul_mcp.memory.turns import conversation_of, words_of
+from soul_mcp.memory.turns import words_of
 from soul_mcp.search import Hit, Search, is_steering, telling
 from soul_mcp.store import sentences
 
 QUESTION_MARKS = ("?", "？", "؟")
-# How many turns are loaded from the index at a time.
-_CHUNK = 400
 # The characters that a shown turn takes besides its texts: its id, its time and the names of its fields.
 _TURN_FRAME_CHARS = 75
 # A prompt up to the first length may only make sense as a reply. Up to the second, it is judged with its question.
 _REPLY_CHARS, _BARE_REPLY_CHARS = 120, 40
 _AFTER_CHARS = 200
 _PROMPT_CHARS, _ANSWER_CHARS = 6_000, 1_200
-_TITLE_CHARS = 80
-# A short prompt on another day is news, like "I ran 5 km today". A long one is a template that is used again.
-_TEMPLATE_CHARS = 400
+TITLE_CHARS = 80
 # A reply with these words needs the choices that the assistant offered, and not only its question.
 _CHOOSES = re.compile(r"\b(?:the (?:first|second|third|last|latter|former|other)|option \w|that one)\b", re.IGNORECASE)
 
@@ -49,34 +42,7 @@ class ShownTurn:
 
     @property
     def size(self) -> int:
-        return _TURN_FRAME_CHARS + limits.size(self.text + self.after + self.turn.title[:_TITLE_CHARS])
-
-
-class Selection(NamedTuple):
-    """The turns of one batch, all of one project. `covered` also names those that were not worth showing."""
-
-    shown: list[ShownTurn]
-    covered: list[str]
-
-
-def select(search: Search, project: str, ids: list[str], newest_first: bool, characters: int) -> Iterator[Selection]:
-    """Divide the turns with these ids, which come newest first, into batches that show about `characters` each."""
-    shown: dict[object, ShownTurn] = {}
-    covered: list[str] = []
-    size = 0
-    for turn in _by_conversation(search, project, ids if newest_first else ids[::-1], newest_first):
-        if one := worth_showing(search, turn, telling.MAY_TELL):
-            if shown and size + one.size > characters:
-                yield Selection(_described(shown.values()), covered)
-                shown, covered, size = {}, [], 0
-            # Of a prompt that is repeated, the later is shown, since what was said in between may contradict it.
-            key = _repeat_key(one)
-            size += 0 if key in shown else one.size
-            earlier = shown.pop(key, one)
-            shown[key] = earlier if newest_first else one
-        covered.append(turn.id)
-    if shown:
-        yield Selection(_described(shown.values()), covered)
+        return _TURN_FRAME_CHARS + limits.size(self.text + self.after + self.turn.title[:TITLE_CHARS])
 
 
 def worth_showing(search: Search, turn: Hit, least: float) -> ShownTurn | None:
@@ -121,30 +87,6 @@ def question_answered(prompt: str, answer_before: str) -> str:
         return _ending(answer_before, 2 * _AFTER_CHARS)
     questions = [one for one in sentences.split(answer_before[-2 * _AFTER_CHARS :]) if one.endswith(QUESTION_MARKS)]
     return _ending(questions[-1], _AFTER_CHARS) if questions else ""
-
-
-def _by_conversation(search: Search, project: str, ids: list[str], newest_first: bool) -> Iterator[Hit]:
-    """The turns of each conversation together, in the order in which they were said."""
-    for start in range(0, len(ids), _CHUNK):
-        grouped: dict[str, list[Hit]] = {}
-        for turn in search.get_many(ids[start : start + _CHUNK], project):
-            grouped.setdefault(conversation_of(turn), []).append(turn)
-        for turns in grouped.values():
-            yield from turns[::-1] if newest_first else turns
-
-
-def _repeat_key(shown: ShownTurn) -> object:
-    is_template = len(shown.text) > _TEMPLATE_CHARS
-    return shown.text.casefold(), shown.after, not is_template and shown.turn.when and shown.turn.when.date()
-
-
-def _described(turns: Iterable[ShownTurn]) -> list[ShownTurn]:
-    """Mark where each conversation starts. The weekday lets a model turn "next Friday" into a date."""
-    described: list[ShownTurn] = []
-    for _, (first, *rest) in itertools.groupby(turns, lambda shown: conversation_of(shown.turn)):
-        parts = (f"{first.turn.when:%A}" if first.turn.when else "", limits.clip(first.turn.title, _TITLE_CHARS))
-        described += [replace(first, conversation=", ".join(filter(None, parts))), *rest]
-    return described
 
 
 def _ending(text: str, characters: int) -> str:

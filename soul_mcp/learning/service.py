@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from datetime import date, datetime
+from datetime import datetime
 from pathlib import Path
 
 from soul_mcp.exceptions import Conflict, NotFound, SoulError
@@ -13,7 +13,7 @@ from soul_mcp.learning.backlog import Backlog, ProjectServices, Wanted
 from soul_mcp.learning.changes import Change, Guards, Skipped
 from soul_mcp.learning.offers import Offers
 from soul_mcp.learning.review import Review, Source, touched_by, within
-from soul_mcp.learning.state import CallLog, Failures, OpenBatch, OpenBatches, Spending, fingerprint
+from soul_mcp.learning.state import FOLDER, CallLog, OpenBatch, OpenBatches, fingerprint
 from soul_mcp.memory.reviewed import Receipt
 from soul_mcp.providers.base import Usage
 from soul_mcp.search import Hit, Listing, Scope, is_steering
@@ -67,14 +67,6 @@ class AppliedBatch:
     usage: Usage
 
 
-@dataclass(frozen=True)
-class Waiting:
-    """How many turns are not reviewed yet, the assistant's included. It is 0 if none of them is worth showing."""
-
-    conversations: int
-    imports: int
-
-
 class Learning:
     """Blocking and thread-safe.
 
@@ -84,14 +76,13 @@ class Learning:
     def __init__(
         self, own: ProjectServices, services_of: Callable[[str], ProjectServices], cap: DailyCap, cache: Path
     ) -> None:
-        self._own, self._services_of, self._cap = own, services_of, cap
+        self._own, self._services_of = own, services_of
         self._writer, self._search = own.place.writer, own.place.search
         self._reviewed = own.memory.record.reviewed
         self._open = OpenBatches(self._writer)
-        self._backlog = Backlog(own, services_of)
+        self.backlog = Backlog(own, services_of)
         self.offers = Offers(own, self.open, cache)
-        self.call_log = CallLog(self._writer)
-        self.failures = Failures(self._writer)
+        self.call_log = CallLog(self._writer, cap)
 
     def review(self, source: Source = "conversations") -> Review:
         """The next batch for the calling agent."""
@@ -111,7 +102,7 @@ class Learning:
         if not self._writer.read_only and any(batch.applying for batch in self._open.all()):
             with self._lock():
                 self._finish_interrupted()
-        return self._backlog.batches(source, characters, index_seconds, wanted)
+        return self.backlog.batches(source, characters, index_seconds, wanted)
 
     def open(self, review: Review, characters: int, with_profile: bool = False) -> Review:
         """Add up to `characters` of the memories that the turns touch, and give the batch an id to apply it under.
@@ -141,7 +132,6 @@ class Learning:
 
     def apply(self, batch_id: str, changes: list[Change]) -> Applied:
         """Store all the changes or none. Only then do the batch's turns count as reviewed."""
-        self._writer.require_writable()
         author = current_author()
         # A model wrote these entries, so they must not count as the person's even if they came by the command line.
         with self._lock(), acting_as(replace(author, via=VIA) if author.is_person else author):
@@ -164,7 +154,6 @@ class Learning:
 
     def undo(self, batch_id: str) -> Undone:
         """Take back all that a batch stored. Its turns stay reviewed, so that they are not learned from again."""
-        self._writer.require_writable()
         with self._lock():
             self._finish_interrupted()
             receipt = self._receipt(batch_id)
@@ -198,26 +187,18 @@ class Learning:
         else:
             page = self._search.list(scope, limit, offset)
         receipts = {receipt.batch: receipt for receipt in self._reviewed.receipts()}
-        usage, found = {call.batch: call.usage for call in self.call_log.calls()}, []
+        usage, found = self.call_log.usage_by_batch(), []
         for batch in dict.fromkeys(hit.batch for hit in page.entries):
             facts = [fact for fact in self._facts_of(batch, receipts.get(batch)) if fact.finding or not only_findings]
             facts = [fact for fact in facts if projects is None or fact.project in projects]
             found += [_applied(batch, receipts.get(batch), facts, usage.get(batch, Usage()))] if facts else []
         return found, page.total
 
-    def waiting(self) -> Waiting:
-        return Waiting(self._backlog.count_turns("conversations"), self._backlog.count_turns("imports"))
-
-    def spending(self) -> Spending:
-        calls = self.call_log.calls()
-        today = [call for call in calls if call.when.astimezone().date() == date.today()]
-        usage, usage_today = (Usage.total(call.usage for call in some) for some in (calls, today))
-        return Spending(len(calls), usage, len(today), usage_today, self._cap.used(), self._cap.calls)
-
     @contextlib.contextmanager
     def _lock(self) -> Iterator[None]:
         """Only one batch of a home is applied or undone at a time. This is taken before any file's lock."""
-        lock = self._writer.root / ".state" / "learning" / "apply.lock"
+        self._writer.require_writable()
+        lock = self._writer.root / FOLDER / "apply.lock"
         with storage_errors("lock", lock), disk.locked(lock):
             yield
 

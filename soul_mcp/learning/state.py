@@ -4,25 +4,21 @@ import contextlib
 import re
 import time
 from dataclasses import asdict, dataclass, field, replace
-from datetime import datetime
+from datetime import date
 from pathlib import Path
-from typing import Literal
 
 from soul_mcp import limits
-from soul_mcp.jobs import stored_number
+from soul_mcp.jobs import DailyCap
 from soul_mcp.providers.base import Usage
 from soul_mcp.search import Hit
 from soul_mcp.store import disk
-from soul_mcp.store.dates import parse_time
+from soul_mcp.store.dates import day_of, parse_time
 from soul_mcp.store.entries import new_id, stable_id
-from soul_mcp.store.state import Document, Log
+from soul_mcp.store.state import Counts, Document, Log
 from soul_mcp.store.writer import Writer
 
-# A call has "failed" if it stored nothing, whatever the cause. It was also "refused" if the cause was the reply.
-Kind = Literal["failed", "refused"]
-
-_TRIES = 2
-_MOST_IDS = 20_000
+FOLDER = ".state/learning"
+_MOST_FAILED_IDS = 20_000
 _KEPT_SECONDS = 2 * 24 * 3600
 _BATCH_ID = re.compile(r"[0-9a-f]{12}")
 
@@ -55,7 +51,7 @@ class OpenBatches:
 
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
-        self._folder = writer.root / ".state" / "learning" / "open"
+        self._folder = writer.root / FOLDER / "open"
 
     def open(self, batch: OpenBatch) -> str:
         """Give the batch an id and store it. The same review made twice has the same id."""
@@ -95,39 +91,6 @@ class OpenBatches:
                     disk.delete(file)
 
 
-class Failures:
-    """The turns and groups on which the provider's model has failed."""
-
-    def __init__(self, writer: Writer) -> None:
-        self._writer = writer
-
-    def add(self, kind: Kind, ids: list[str]) -> None:
-        """Count one more time for each id. Only the process that holds the job's lock calls this."""
-        document = self._document(kind)
-        stored = document.read_or_empty()
-        raised = {one: stored_number(stored, one) + 1 for one in ids}
-        others = [(one, times) for one, times in stored.items() if one not in raised]
-        document.write(dict([*others, *raised.items()][-_MOST_IDS:]))
-
-    def repeated(self, kind: Kind) -> set[str]:
-        """The ids on which that has happened more than once."""
-        stored = self._document(kind).read_or_empty()
-        return {one for one in stored if stored_number(stored, one) >= _TRIES}
-
-    def _document(self, kind: Kind) -> Document:
-        return Document(self._writer, self._writer.root / ".state" / "learning" / f"{kind}.json")
-
-
-@dataclass(frozen=True)
-class Call:
-    """`error_code` is None if the batch was applied."""
-
-    when: datetime
-    batch: str
-    usage: Usage
-    error_code: str | None
-
-
 @dataclass(frozen=True)
 class Spending:
     """Learning's calls and tokens, as far back as the log goes. `cap_used` of today's `cap` counts the flow's too."""
@@ -141,17 +104,25 @@ class Spending:
 
 
 class CallLog:
-    """The calls that learning made to the provider's model."""
+    """The calls that learning made to the provider's model, and the turns and groups on which they came to nothing.
 
-    def __init__(self, writer: Writer) -> None:
-        self._log = Log(writer.root / ".state" / "learning" / "calls.jsonl", limits.MIB // 4, writer.read_only)
+    A call has `failed` if it stored nothing, whatever the cause. It was also `refused` if the cause was the reply.
+    """
+
+    def __init__(self, writer: Writer, cap: DailyCap) -> None:
+        folder, self._cap = writer.root / FOLDER, cap
+        self._log = Log(folder / "calls.jsonl", limits.MIB // 4, writer.read_only)
+        self.failed = Counts(Document(writer, folder / "failed.json"), _MOST_FAILED_IDS)
+        self.refused = Counts(Document(writer, folder / "refused.json"), _MOST_FAILED_IDS)
 
     def add(self, batch: str, usage: Usage, error_code: str | None) -> None:
         self._log.add(batch=batch, error_code=error_code, **asdict(usage))
 
-    def calls(self) -> list[Call]:
-        return [
-            Call(when, str(row.get("batch")), Usage.from_row(row), row.get("error_code"))
-            for row in self._log.rows()
-            if (when := parse_time(row.get("when")))
-        ]
+    def usage_by_batch(self) -> dict[str, Usage]:
+        return {str(row.get("batch")): Usage.from_row(row) for row in self._log.rows()}
+
+    def spending(self) -> Spending:
+        calls = self._log.rows()
+        today = [row for row in calls if (when := parse_time(row.get("when"))) and day_of(when) == date.today()]
+        usage, usage_today = (Usage.total(map(Usage.from_row, some)) for some in (calls, today))
+        return Spending(len(calls), usage, len(today), usage_today, self._cap.used(), self._cap.calls)

@@ -3,7 +3,8 @@
 import contextlib
 import json
 import os
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Collection
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -53,6 +54,22 @@ class Document:
             if isinstance(value := json.loads(decode(data or b"{}", self.path)), dict):
                 return value
         raise SoulMemoryError(f"{self.path} is not a JSON object. Delete it to return to the defaults.")
+
+
+class Counts:
+    """How often something has happened to each key. Only the `most` that were counted last are kept."""
+
+    def __init__(self, document: Document, most: int) -> None:
+        self._document, self._most = document, most
+
+    def read(self) -> Counter[str]:
+        return Counter({key: count for key, count in self._document.read_or_empty().items() if isinstance(count, int)})
+
+    def add(self, keys: Collection[str], times: int = 1) -> None:
+        if keys:
+            counts = self.read()
+            raised = {key: counts.pop(key, 0) + times for key in keys}
+            self._document.write(dict([*counts.items(), *raised.items()][-self._most :]))
 
 
 def now() -> str:

@@ -67,7 +67,7 @@ def _ahead(value: object, info: ValidationInfo) -> date:
     return parse_ahead(value, _field(info))
 
 
-def _at_most(most: int) -> BeforeValidator:
+def at_most(most: int) -> BeforeValidator:
     """A huge list is refused before each of its items is looked at."""
 
     def check(items: Any, info: ValidationInfo) -> Any:
@@ -99,13 +99,9 @@ def _phrasings(value: Any, info: ValidationInfo) -> Any:
 Name = Annotated[str, string(limits.PATH_CHARS)]
 Query = Annotated[str, string(limits.QUERY_CHARS)]
 Phrasings = Annotated[list[str], BeforeValidator(_phrasings)]
-Tags = Annotated[list[Annotated[str, string(limits.TAG_CHARS)]], _at_most(limits.TAGS)]
-Ids = Annotated[
-    list[Name],
-    _at_most(requests.MOST_IDS),
-    BeforeValidator(_as_list),
-    WithJsonSchema({"anyOf": [_TEXT, {"type": "array", "items": _TEXT}]}),
-]
+Tags = Annotated[list[Annotated[str, string(limits.TAG_CHARS)]], at_most(limits.TAGS)]
+IdList = Annotated[list[Name], at_most(requests.MOST_IDS), BeforeValidator(_as_list)]
+Ids = Annotated[IdList, WithJsonSchema({"anyOf": [_TEXT, {"type": "array", "items": _TEXT}]})]
 Offset = Annotated[int, count(0)]
 When = Annotated[datetime, _moment(end=False), WithJsonSchema(_TEXT)]
 Until = Annotated[datetime, _moment(end=True), WithJsonSchema(_TEXT)]

@@ -3,60 +3,31 @@
 from dataclasses import asdict
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, WithJsonSchema
+from pydantic.json_schema import SkipJsonSchema
 
 from soul_mcp import limits
 from soul_mcp.app import Services
 from soul_mcp.store.state import Json
 from soul_mcp.tools import manuals
-from soul_mcp.tools.inputs import Input, Name, Tags, string
+from soul_mcp.tools.inputs import IdList, Input, Name, Tags, at_most, string
 from soul_mcp.tools.replies import present
 from soul_mcp.tools.table import Action, Tool
 
 _PASTED = "These may rest on pasted text, so they neither join the profile nor replace anything in it."
-_TEXT, _FLAG = {"type": "string"}, {"type": "boolean"}
-_TEXTS = {"type": "array", "items": _TEXT}
-# Written out, because the schema that pydantic makes of a nested model has references, which some hosts drop.
-_CHANGE_SCHEMA = {
-    "type": "object",
-    "properties": {
-        "text": _TEXT,
-        "source": _TEXT,
-        "quote": _TEXT,
-        "replaces": _TEXTS,
-        "shared": _FLAG,
-        "always": _FLAG,
-        "due": _TEXT,
-        "open": _FLAG,
-        "until": _TEXT,
-        "done": _TEXTS,
-        "finding": _FLAG,
-    },
-}
-
-
-def _as_list(value: object) -> object:
-    return [value] if isinstance(value, str) else value
-
-
-def _few_changes(changes: object) -> object:
-    if isinstance(changes, list):
-        limits.check("input.changes", len(changes), limits.CHANGES, "items")
-    return changes
 
 
 class ChangeInput(Input):
     text: Annotated[str, string(limits.FACT_CHARS)] | None = None
     source: Name | None = None
     quote: Annotated[str, string(limits.QUOTE_CHARS)] | None = None
-    replaces: Annotated[list[Name], BeforeValidator(_as_list)] | None = None
-    tags: Tags | None = None
+    replaces: IdList | None = None
+    tags: SkipJsonSchema[Tags | None] = None
     shared: bool | None = None
     always: bool | None = None
     due: Name | None = None
     open: bool | None = None
     until: Name | None = None
-    done: Annotated[list[Name], BeforeValidator(_as_list)] | None = None
+    done: IdList | None = None
     finding: bool | None = None
 
 
@@ -66,9 +37,7 @@ class ReviewInput(Input):
 
 class Apply(Input):
     batch: Name
-    changes: Annotated[
-        list[ChangeInput], BeforeValidator(_few_changes), WithJsonSchema({"type": "array", "items": _CHANGE_SCHEMA})
-    ]
+    changes: Annotated[list[ChangeInput], at_most(limits.CHANGES)]
 
 
 class Undo(Input):

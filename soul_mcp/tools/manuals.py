@@ -1,4 +1,4 @@
-"""The shipped manuals, each known by its `manuals/...` path."""
+"""The shipped manuals, each known by its `manuals/...` path, and psyche, the tool that has only manuals."""
 
 from functools import cache
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from soul_mcp.store.state import Json
 from soul_mcp.store.text import read_text
 from soul_mcp.tools.inputs import Input
-from soul_mcp.tools.table import Action
+from soul_mcp.tools.table import Action, Tool
 
 
 @cache
@@ -28,3 +28,10 @@ def action(path: str, name: str = "manual", help: str = "") -> Action:
         return {"manual": read_text(shipped()[path]), "manual_path": path}
 
     return Action(name, Input, handler, help, inert=True, prose=("manual",))
+
+
+PSYCHE = Tool(
+    "psyche",
+    "Manuals of your self. Read one before you first edit that part.",
+    *(action(f"manuals/psyche/{name}.md", name) for name in ("pad", "identity", "knowledge", "skills", "manual")),
+)

@@ -4,6 +4,7 @@ import asyncio
 from typing import TYPE_CHECKING
 
 from soul_mcp.exceptions import SoulProviderError
+from soul_mcp.memory.quoting import quote
 from soul_mcp.providers.base import Prompt
 from soul_mcp.store.state import Json
 
@@ -29,8 +30,6 @@ def long_fields(result: Json, prose: tuple[str, ...]) -> list[tuple[Json, str]]:
 
 async def summarise(model: "Model", fields: list[tuple[Json, str]]) -> None:
     """Replace every field by its summary, or none of them with SoulProviderError."""
-    from soul_mcp.memory.quoting import quote
-
     calls = [model.complete(Prompt(_TASK, (("user", quote(holder[key])),))) for holder, key in fields]
     summaries = []
     for (holder, key), reply in zip(fields, await asyncio.gather(*calls, return_exceptions=True), strict=True):

@@ -37,10 +37,9 @@ class Action:
         schema: Json = {"title": self.name, "type": "object", "properties": {}, "additionalProperties": False}
         if self.input.model_fields:
             full = self.input.model_json_schema()
-            required = full.get("required", [])
-            schema["properties"] = {name: _plain(field, name in required) for name, field in full["properties"].items()}
-            if required:
-                schema["required"] = required
+            schema["properties"] = _properties(full, full.get("$defs", {}))
+            if "required" in full:
+                schema["required"] = full["required"]
         return schema
 
     @property
@@ -52,8 +51,16 @@ class Action:
         return f"{self.name}({', '.join(fields)})"
 
 
-def _plain(field: Json, required: bool) -> Json:
+def _properties(model: Json, nested: Json) -> Json:
+    required = model.get("required", [])
+    return {name: _plain(field, name in required, nested) for name, field in model["properties"].items()}
+
+
+def _plain(field: Json, required: bool, nested: Json) -> Json:
     field = {key: value for key, value in field.items() if key not in ("title", "default")}
+    # Some hosts drop references, so a list of nested models has its fields written out.
+    if name := field.get("items", {}).get("$ref", "").rpartition("/")[2]:
+        field["items"] = {"type": "object", "properties": _properties(nested[name], nested)}
     # A field that may be left out needs no null beside it.
     kinds = [kind for kind in field.get("anyOf", [field]) if required or kind.get("type") != "null"]
     return kinds[0] if len(kinds) == 1 else {"anyOf": kinds}

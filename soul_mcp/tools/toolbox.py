@@ -14,11 +14,11 @@ from soul_mcp.config import Config
 from soul_mcp.exceptions import SoulError, SoulProviderError
 from soul_mcp.store.author import Author, acting_as
 from soul_mcp.store.state import Json
-from soul_mcp.tools import context, files, learn, memory, psyche, soul, summaries
+from soul_mcp.tools import context, files, learn, manuals, memory, soul, summaries
 from soul_mcp.tools.envelope import Call, validate
 from soul_mcp.tools.replies import capped, failure
 
-TOOLS = {module.TOOL.name: module.TOOL for module in (soul, psyche, context, memory, learn, files)}
+TOOLS = {tool.name: tool for tool in (soul.TOOL, manuals.PSYCHE, context.TOOL, memory.TOOL, learn.TOOL, files.TOOL)}
 
 # Called with the progress so far, its total if known, and a message.
 Progress = Callable[[float, float | None, str | None], Awaitable[None]]

@@ -19,8 +19,8 @@ def overview(visit: Visit) -> Page:
         "page": page,
         "batches": [(batch, [search.get(fact.id, fact.project) for fact in batch.facts]) for batch in page.rows],
         "turns": {turn.id: turn for turn in search.get_many(fact.source for one in page.rows for fact in one.facts)},
-        "waiting": learning.waiting(),
-        "spending": learning.spending(),
+        "waiting": {source: learning.backlog.count_turns(source) for source in ("conversations", "imports")},
+        "spending": learning.call_log.spending(),
         "groups": [] if page.previous else visit.services.memory.tidying.groups(_GROUPS, visit.view.project),
     }
     return Page("learned.html", values)

@@ -173,13 +173,13 @@ def test_the_count_of_waiting_turns_follows_the_record_and_the_reviews(home):
     with App(Config.load(str(home))) as app:
         learning = app.services.learning
         record(home, "I keep bees.", "Assistant: Noted.")
-        assert (learning.waiting().conversations, learning.waiting().imports) == (2, 0)
+        assert (learning.backlog.count_turns("conversations"), learning.backlog.count_turns("imports")) == (2, 0)
         learning.apply(learning.review().batch, [])
-        assert learning.waiting().conversations == 0
+        assert learning.backlog.count_turns("conversations") == 0
         record(home, "thanks")
-        assert learning.waiting().conversations == 0
+        assert learning.backlog.count_turns("conversations") == 0
         record(home, "I keep goats too.")
-        assert learning.waiting().conversations == 2
+        assert learning.backlog.count_turns("conversations") == 2
 
 
 def test_only_the_prompts_that_may_tell_something_are_shown_and_counted(home):

@@ -63,7 +63,11 @@ def test_the_command_learns_reports_and_undoes(home, endpoint, provider):
     assert len(endpoint.requests) == 1
     with App(Config.load(str(home))) as app:
         (batch,), _ = app.services.learning.batches()
-        assert (batch.via, batch.usage.input_tokens, app.services.learning.spending().calls) == ("learn", 11, 1)
+        assert (batch.via, batch.usage.input_tokens, app.services.learning.call_log.spending().calls) == (
+            "learn",
+            11,
+            1,
+        )
     assert batch.id in result.output and learn_command(home, "--undo", batch.id).exit_code == 0
     assert facts(home) == []
 
@@ -158,7 +162,7 @@ async def test_a_failing_endpoint_is_counted_and_backed_off_from(home, endpoint,
     state = Document(app.writer, home / ".state/learning/run-shared.json")
     state.write({"failures": 12})
     with embed(home, env=gate):
-        eventually(lambda: app.services.learning.spending().calls)
+        eventually(lambda: app.services.learning.call_log.spending().calls)
     record(home, "I keep goats too.")
     await run_jobs(home, gate, monkeypatch)
     assert len(endpoint.requests) == app.cap.used() == 1 and len(waiting(home)) == 2
