@@ -43,7 +43,7 @@ def apply(soul, talk, *changes):
 
 
 def test_a_learned_entry_keeps_its_evidence_and_the_date_of_its_turn(home, soul):
-    (turn,) = record(home, "Well, I’m   VEGAN now.", days_ago=3)
+    (turn,) = record(home, "By the way, I’m   VEGAN now.", days_ago=3)
     review = soul.ok("learn", "review")
     change = {"text": "Is vegan.", "source": turn, "quote": "I'm vegan", "tags": ["food"], "always": True}
     (fact,) = soul.ok("learn", "apply", batch=review["batch"], changes=[change])["ids"]
