@@ -1,4 +1,4 @@
-"""From an event to the text that the agent is given. What the event leaves behind is written by `storing`."""
+"""From an event to the text that the agent is given. What the event leaves behind is written by `request`."""
 
 import re
 from collections.abc import Callable

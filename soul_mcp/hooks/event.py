@@ -1,17 +1,23 @@
-"""A hook's event in the one form that all hosts are translated to."""
+"""A hook's event in the one form that all hosts are translated to, and what the person really typed in it."""
 
-import contextlib
-import json
-import os
-from collections.abc import Mapping
+import re
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any
 
-from soul_mcp import limits
-from soul_mcp.exceptions import InvalidArgument
-
-_TRANSCRIPT_TAIL_BYTES = 2 * limits.MIB
+# A host sends these in the person's name: notifications, the output of commands, and its own prompts.
+_SENT_BY_THE_HOST = re.compile(
+    r"<(?:task-notification|teammate-message|subagent_notification|turn_aborted|hook_prompt|local-command-|bash-)"
+    r"|\[Request interrupted|\[SYSTEM NOTIFICATION|Caveat: The messages|# AGENTS\.md instructions for "
+)
+# A host adds these blocks to a message, each from the start of a line. `hook_context` holds what our hooks gave.
+_ADDED_BLOCK = re.compile(
+    r"^<(system[-_]reminder|task-notification|ide_\w+|hook_context|session_context|environment_context"
+    r"|user_instructions)>.*?(?:</\1>|\Z)",
+    re.DOTALL | re.MULTILINE,
+)
+_SLASH_COMMAND = re.compile(r"<command-(?:name|message)>")
+_BARE_COMMAND = re.compile(r"/[\w:-]+")
+_WRAPPED_QUERY = re.compile(r"(?:^|(?<=</timestamp>))<user_query>", re.MULTILINE)
 
 
 class Kind(Enum):
@@ -63,35 +69,21 @@ class Event:
     task_follows: bool = False
 
 
-class Payload:
-    """The JSON object that a host sent, and the variables that it set for the hook."""
-
-    def __init__(self, fields: dict[str, Any], variables: Mapping[str, str]) -> None:
-        self.fields = fields
-        self.variables = variables
-        self.event_name = self.text("hook_event_name", "hookEventName")
-
-    @classmethod
-    def parse(cls, data: bytes, variables: Mapping[str, str]) -> "Payload":
-        with contextlib.suppress(ValueError, RecursionError):
-            if isinstance(fields := json.loads(data), dict):
-                return cls(fields, variables)
-        raise InvalidArgument("Standard input is not a host's event. Send one JSON object.")
-
-    def text(self, *names: str) -> str:
-        """The first of these fields that holds text."""
-        for name in names:
-            value = self.fields.get(name)
-            if isinstance(value, str) and value:
-                # A host that cuts a text may split an emoji in half.
-                return value.encode(errors="replace").decode().strip()
+def typed_words(message: str) -> str:
+    """The person's own words in a message that a host gives as theirs. Empty if there are none."""
+    if _SENT_BY_THE_HOST.match(message.lstrip()):
         return ""
+    message = _ADDED_BLOCK.sub("", message).strip()
+    if _SENT_BY_THE_HOST.match(message) or _BARE_COMMAND.fullmatch(message):
+        return ""
+    if _SLASH_COMMAND.match(message):
+        arguments = _inside("command-args", message)
+        return f"{_inside('command-name', message)} {arguments}".strip() if arguments else ""
+    # Cursor wraps what was typed, and puts the time and attachments around it.
+    if message.startswith("<") and _WRAPPED_QUERY.search(message):
+        return _inside("user_query", message) or message
+    return message
 
-    def transcript_tail(self) -> bytes:
-        """The end of the conversation's transcript, which may begin in the middle of a line."""
-        try:
-            with open(self.text("transcript_path"), "rb") as file:
-                file.seek(max(file.seek(0, os.SEEK_END) - _TRANSCRIPT_TAIL_BYTES, 0))
-                return file.read()
-        except OSError:
-            return b""
+
+def _inside(tag: str, message: str) -> str:
+    return message.partition(f"<{tag}>")[2].rpartition(f"</{tag}>")[0].strip()

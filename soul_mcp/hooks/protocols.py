@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import re
 import time
 from collections.abc import Mapping
@@ -9,13 +10,43 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-from soul_mcp.hooks.event import Event, Kind, Payload
+from soul_mcp import limits
+from soul_mcp.exceptions import InvalidArgument
+from soul_mcp.hooks.event import Event, Kind
 
 # Claude Code passes on the model's working notes before the summary proper.
 _CLAUDE_SUMMARY = re.compile(r"(?:\A|</analysis>)\s*<summary>(.*)</summary>\Z", re.DOTALL)
 _CURSOR_IDS = re.compile(rb'"(?:conversation_id|generation_id|hook_event_name)": ?"[\w-]*"')
 # Copilot writes its transcript about a tenth of a second late.
 _COPILOT_DELAY_SECONDS = 0.7
+_TRANSCRIPT_TAIL_BYTES = 2 * limits.MIB
+
+
+class Payload:
+    """The JSON object that a host sent, and the variables that it set for the hook."""
+
+    def __init__(self, fields: dict[str, Any], variables: Mapping[str, str]) -> None:
+        self.fields = fields
+        self.variables = variables
+        self.event_name = self.text("hook_event_name", "hookEventName")
+
+    def text(self, *names: str) -> str:
+        """The first of these fields that holds text."""
+        for name in names:
+            value = self.fields.get(name)
+            if isinstance(value, str) and value:
+                # A host that cuts a text may split an emoji in half.
+                return value.encode(errors="replace").decode().strip()
+        return ""
+
+    def transcript_tail(self) -> bytes:
+        """The end of the conversation's transcript, which may begin in the middle of a line."""
+        try:
+            with open(self.text("transcript_path"), "rb") as file:
+                file.seek(max(file.seek(0, os.SEEK_END) - _TRANSCRIPT_TAIL_BYTES, 0))
+                return file.read()
+        except OSError:
+            return b""
 
 
 class HostProtocol:
@@ -23,14 +54,22 @@ class HostProtocol:
 
     name: ClassVar[str]
     # The host's names of the events that we ask for.
-    events: ClassVar[dict[str, Kind]]
+    events: ClassVar[dict[str, Kind]] = {
+        "SessionStart": Kind.START,
+        "UserPromptSubmit": Kind.PROMPT,
+        "Stop": Kind.ANSWER,
+        "SubagentStart": Kind.SUBAGENT,
+    }
     # The field of an ANSWER that holds its text.
     answer_field: ClassVar[str] = "last_assistant_message"
     # What a START really is, by its `source`.
     sources: ClassVar[dict[str, Kind]] = {"resume": Kind.RESUME, "compact": Kind.RESTART}
 
     def payload(self, data: bytes, variables: Mapping[str, str]) -> Payload:
-        return Payload.parse(data, variables)
+        with contextlib.suppress(ValueError, RecursionError):
+            if isinstance(fields := json.loads(data), dict):
+                return Payload(fields, variables)
+        raise InvalidArgument("Standard input is not a host's event. Send one JSON object.")
 
     def sender_of(self, payload: Payload) -> "HostProtocol":
         """The host that sent this to a hook in this host's settings."""
@@ -81,14 +120,7 @@ class HostProtocol:
 
 class ClaudeCode(HostProtocol):
     name = "claude-code"
-    events: ClassVar = {
-        "SessionStart": Kind.START,
-        "UserPromptSubmit": Kind.PROMPT,
-        "PostCompact": Kind.COMPACTION,
-        "Stop": Kind.ANSWER,
-        "SubagentStart": Kind.SUBAGENT,
-        "SessionEnd": Kind.CLEAR,
-    }
+    events: ClassVar = HostProtocol.events | {"PostCompact": Kind.COMPACTION, "SessionEnd": Kind.CLEAR}
 
     def sender_of(self, payload: Payload) -> HostProtocol:
         is_vscode = "github.copilot-chat" in payload.text("transcript_path").lower()
@@ -115,14 +147,9 @@ class ClaudeCode(HostProtocol):
 
 
 class Codex(HostProtocol):
+    """Codex gives no summary of a compaction, and follows it with a SessionStart whose source is "compact"."""
+
     name = "codex"
-    # Codex gives no summary of a compaction, and follows it with a SessionStart whose source is "compact".
-    events: ClassVar = {
-        "SessionStart": Kind.START,
-        "UserPromptSubmit": Kind.PROMPT,
-        "Stop": Kind.ANSWER,
-        "SubagentStart": Kind.SUBAGENT,
-    }
 
     def is_unattended(self, payload: Payload) -> bool:
         """The transcript's first row says whether `codex exec` began it."""
@@ -206,13 +233,7 @@ class VSCode(HostProtocol):
     """VS Code's own agent, and Copilot's runtime, which VS Code offers too and which is Copilot's command line."""
 
     name = "vscode"
-    events: ClassVar = {
-        "SessionStart": Kind.START,
-        "UserPromptSubmit": Kind.PROMPT,
-        "PreCompact": Kind.SILENT_COMPACTION,
-        "Stop": Kind.ANSWER,
-        "SubagentStart": Kind.SUBAGENT,
-    }
+    events: ClassVar = HostProtocol.events | {"PreCompact": Kind.SILENT_COMPACTION}
 
     def read(self, payload: Payload) -> Event | None:
         event = super().read(payload)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
-from soul_mcp.hooks.spoken import typed_words
+from soul_mcp.hooks.event import typed_words
 from soul_mcp.importers.base import Skip, mapping, sequence, string
 from soul_mcp.memory.importing import Item
 from soul_mcp.store.entries import ASSISTANT, USER

@@ -32,7 +32,7 @@ def about_the_model(host: Host, server: server_entry.Merged, choices: Choices) -
 
 
 def about_kept_turns(host: Host, home: Path, hook_line: list[str] | None) -> Iterator[str]:
-    from soul_mcp.memory.record import KEPT_DAYS
+    from soul_mcp.search import RECORD_DAYS
 
     turns = "Each prompt that you type and each final answer, with credentials masked and without tool output,"
     keeping_out = "Text in <private>…</private> is never kept, nor anything after `soul-mcp pause`."
@@ -43,9 +43,9 @@ def about_kept_turns(host: Host, home: Path, hook_line: list[str] | None) -> Ite
     elif "--capture" in hook_line:
         yield f"{turns} is kept for good in {home / 'conversations'}, or in a project's own such folder."
         yield f"That goes wherever you sync or copy the home. {keeping_out}"
-        yield f"--record keeps turns only for {KEPT_DAYS} days on this machine, and --no-record keeps none."
+        yield f"--record keeps turns only for {RECORD_DAYS} days on this machine, and --no-record keeps none."
     elif "--record" in hook_line:
-        yield f"{turns} is recorded for {KEPT_DAYS} days in {home / '.state' / 'record'}, which stays out of git."
+        yield f"{turns} is recorded for {RECORD_DAYS} days in {home / '.state' / 'record'}, which stays out of git."
         yield f"{keeping_out} --capture keeps turns for good, and --no-record keeps none."
     else:
         yield "Your prompts and the answers are not kept. --capture keeps them."

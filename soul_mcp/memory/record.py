@@ -38,22 +38,18 @@ from soul_mcp.store.state import Document
 from soul_mcp.store.text import storage_errors
 from soul_mcp.store.withheld import Exchange, Withheld, is_turned_off, is_within
 
-KEPT_DAYS = RECORD_DAYS
-
 # Of a longer turn, the record keeps the start and the end.
 _EXPIRING_CHARS, _KEPT_CHARS = 20_000, 200_000
-# A repeated turn is looked for this far before where it would start.
-_TAIL_BYTES = 64 * 1024
+# A repeated turn is looked for this far before where it would start, among this many last turns.
+_TAIL_BYTES, _COMPARED_TURNS = 64 * 1024, 8
 # Wake warns this many days before turns expire.
 _WARNING_DAYS = 7
+# How many of the oldest unreviewed turns are looked at for that warning.
+_OLDEST_TURNS = 60
 # This folder has an empty file for each turn that repeats a forgotten entry, named by the turn's id.
 UNQUOTED = ".unquoted"
 _ID = re.compile(r"[0-9a-f]{12}")
-_COMPARED_TURNS = 8
-# How many of the newest turns `wake` looks at.
-_RECENT_TURNS = 60
 _MOST_LISTED_TURNS = 500
-_REQUEST_CHARS = 400
 
 
 @dataclass(frozen=True)
@@ -66,7 +62,7 @@ class RecordedConversation:
     def kept_until(self) -> date | None:
         """None if it is kept for good."""
         path = self.first.path
-        return _day_of(path) + timedelta(KEPT_DAYS) if layout.is_expiring(path) and _day_of(path) < date.max else None
+        return _day_of(path) + timedelta(RECORD_DAYS) if layout.is_expiring(path) and _day_of(path) < date.max else None
 
 
 class Record:
@@ -177,7 +173,7 @@ class Record:
             project, day = expiring
             message = (
                 f"Turns of {day}{project and f' in {project}'} were never reviewed, and are deleted after "
-                f"{day + timedelta(days=KEPT_DAYS)}. Call learn `review`, or tell the user that "
+                f"{day + timedelta(days=RECORD_DAYS)}. Call learn `review`, or tell the user that "
                 "`soul-mcp install HOST --capture` keeps later turns for good."
             )
             found.append(Problem("turns_expiring", "", message))
@@ -186,13 +182,13 @@ class Record:
     def _first_to_expire_unreviewed(self) -> tuple[str, date] | None:
         """The project and the day, among all projects: those that are seldom opened have the most to lose."""
         self.expire()
-        writer, last_day = self._place.writer, date.today() - timedelta(days=KEPT_DAYS - _WARNING_DAYS)
+        writer, last_day = self._place.writer, date.today() - timedelta(days=RECORD_DAYS - _WARNING_DAYS)
         if all(_day_of(path) > last_day for path, _ in layout.walk_expiring(writer.root)):
             return None
-        search, since = self._place.search, localize(datetime.now()) - timedelta(days=KEPT_DAYS + 1)
+        search, since = self._place.search, localize(datetime.now()) - timedelta(days=RECORD_DAYS + 1)
         reviewed = self.reviewed.ids("conversations", since)
         waiting = [turn_id for turn_id in search.telling_turns(since) if turn_id not in reviewed]
-        for turn in search.get_many(waiting[::-1][:_RECENT_TURNS]):
+        for turn in search.get_many(waiting[::-1][:_OLDEST_TURNS]):
             if layout.is_expiring(turn.path) and _day_of(turn.path) <= last_day and is_prompt(turn):
                 return turn.project, _day_of(turn.path)
         return None
@@ -203,13 +199,13 @@ class Record:
         if self._expired_on == today or writer.read_only or not self._place.home:
             return
         self._expired_on = today
-        oldest_kept = today - timedelta(days=KEPT_DAYS)
+        oldest_kept = today - timedelta(days=RECORD_DAYS)
         for path, _ in layout.walk_expiring(writer.root):
             with contextlib.suppress(SoulError):
                 if _day_of(path) < oldest_kept:
                     writer.change(writer.root / path, lambda _: None, history=False)
         # A receipt is written after the turns that it names, so with two days to spare they have all gone.
-        oldest_receipt = time.time() - timedelta(days=KEPT_DAYS + 2).total_seconds()
+        oldest_receipt = time.time() - timedelta(days=RECORD_DAYS + 2).total_seconds()
         for file in self.reviewed.expiring_folder.glob("*.json"):
             with contextlib.suppress(OSError):
                 if file.stat().st_mtime < oldest_receipt:
@@ -217,8 +213,15 @@ class Record:
 
     def newest_turn(self) -> tuple[str, datetime] | None:
         """The id and the time of the last thing said in any conversation that is seen from here."""
-        turns = self._newest(self.projects, 1)
-        return (turns[0].id, self._time_said(turns[0])) if turns else None
+        self.expire()
+        if not (turns := self._place.search.recent(self.projects, 1, HOOK_SOURCES, False)):
+            return None
+        newest, said = turns[0], turns[0].when or localize(datetime.now())
+        # An entry's time has no seconds. For the newest turn, its file's last change supplies them.
+        with contextlib.suppress(OSError):
+            changed = localize(datetime.fromtimestamp((self._place.writer.root / newest.path).stat().st_mtime))
+            said = changed if said <= changed < said + timedelta(minutes=1) else said
+        return newest.id, said
 
     def conversations(
         self, projects: tuple[str, ...] | None = None, limit: int = 50, start: int = 0
@@ -246,19 +249,6 @@ class Record:
     def projects(self) -> tuple[str, ...] | None:
         """The projects whose conversations are seen from here. Outside any project, None stands for all."""
         return self._place.projects if self._place.project else None
-
-    def _newest(self, projects: tuple[str, ...] | None, limit: int, with_unattended: bool = False) -> list[Hit]:
-        self.expire()
-        return self._place.search.recent(projects, limit, HOOK_SOURCES, with_unattended)
-
-    def _time_said(self, newest: Hit) -> datetime:
-        """An entry's time has no seconds. For the newest turn, its file's last change supplies them."""
-        minute = newest.when or localize(datetime.now())
-        try:
-            changed = localize(datetime.fromtimestamp((self._place.writer.root / newest.path).stat().st_mtime))
-        except OSError:
-            return minute
-        return changed if minute <= changed < minute + timedelta(minutes=1) else minute
 
 
 def _day_of(path: str) -> date:

@@ -17,7 +17,6 @@ from typing import TYPE_CHECKING
 from soul_mcp import limits
 from soul_mcp.exceptions import NotAllowed, SoulError
 from soul_mcp.store import blocks, disk, layout
-from soul_mcp.store.disk import is_past_clock_tick
 from soul_mcp.store.entries import BOM
 from soul_mcp.store.text import ascii_of, read_text
 
@@ -134,16 +133,12 @@ class Exclusions:
         now = time.time_ns()
         for path, signature in self.walk(under):
             file = os.path.join(self._root, path)
-            if os.path.islink(file) or not is_past_clock_tick(signature, now):
+            if os.path.islink(file) or not disk.is_past_clock_tick(signature, now):
                 private = self.is_private(path)
             else:
                 private = _version_starts_private(file, signature)
             if not private:
                 yield path
-
-    def walk_expiring(self) -> Iterator[tuple[str, disk.Signature]]:
-        """As `layout.walk_expiring`, without the turns of the projects that the rules exclude."""
-        return self.walk(layout.EXPIRING)
 
     def changed(self) -> bool:
         """Whether the root's rules, or any others that were read, have changed since. This costs a few stat calls."""

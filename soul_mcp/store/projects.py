@@ -73,7 +73,7 @@ def project_worked_on(folder: str, origin: str, home: Path) -> Project | None:
         elif os.path.isdir(folder):
             # A folder that is no checkout is a project only if the person has made it one, with --project.
             name = _Repository(absolute(folder)).place_name
-            return Project(name, None) if name in _names_in(home / "projects") else None
+            return Project(name, None) if name in disk.names_in(home / "projects") else None
     place = well_formed(folder).replace("\\", "/").rstrip("/")
     if origin:
         return Project(_origin_name(origin), None)
@@ -99,7 +99,7 @@ def mark_project(home: Path, project: Project) -> None:
 
 def relatives_of(home: Path, project: Project) -> list[str]:
     """The other projects that may be of the same repository, from before or after its origin changed."""
-    others = {name: _marks_of(home, name) for name in sorted(_names_in(home / "projects") - {project.name})}
+    others = {name: _marks_of(home, name) for name in sorted(disk.names_in(home / "projects")) if name != project.name}
     if project.checkout is None or not any(others.values()):
         return []
     repository = _Repository(project.checkout)
@@ -230,7 +230,7 @@ class _Repository:
 
 
 def _name_of(repository: _Repository, home: Path) -> str:
-    names = _names_in(home / "projects")
+    names = disk.names_in(home / "projects")
     marked = {name: marks for name in sorted(names) if (marks := _marks_of(home, name))}
     # A project without marks belongs to whatever lies at its place.
     if repository.place_name in names and repository.place_name not in marked:
@@ -261,7 +261,7 @@ def _shares_history(repository: _Repository, name: str, marks: set[str]) -> bool
 
 
 def _marks_of(home: Path, name: str) -> set[str]:
-    marks = _names_in(home / "projects" / name / _MARKS)
+    marks = set(disk.names_in(home / "projects" / name / _MARKS))
     return marks if _NAME + name in marks else set()
 
 
@@ -284,13 +284,6 @@ def _name(label: str, identity: str) -> str:
 
 def _slug(label: str) -> str:
     return re.sub(r"[\W_]+", "-", label.lower()).strip("-")[:_LABEL_CHARS]
-
-
-def _names_in(folder: Path) -> set[str]:
-    try:
-        return set(os.listdir(folder))
-    except OSError:
-        return set()
 
 
 def _read(path: Path) -> str | None:

@@ -225,7 +225,7 @@ def test_an_unattended_run_is_kept_but_is_neither_the_last_conversation_nor_revi
     script = Conversation(home, "--capture", key="nightly")
     for number in range(3):
         script.prompt(f"I keep owls in barn {number}.")
-    monkeypatch.setattr("soul_mcp.memory.record._RECENT_TURNS", 2)
+    monkeypatch.setattr("soul_mcp.context.handover._LOOKED_AT_TURNS", 2)
     with embed(home) as soul:
         assert len(texts(soul, "owls")) == 3
         assert soul.ok("context", "wake")["last_conversation"]["requests"] == ["I keep bees on the roof."]

@@ -1,6 +1,6 @@
 import pytest
 
-from soul_mcp.hooks.spoken import typed_words
+from soul_mcp.hooks.event import typed_words
 
 
 @pytest.mark.parametrize(

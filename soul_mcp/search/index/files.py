@@ -308,7 +308,7 @@ class Index:
         # A walk from the top would stop at a folder of ours that is a link, so a walk from below it must too.
         found = [] if layout.linked_folder(self.root, under) else list(self._exclusions.walk(under))
         if under == EVERYTHING:
-            found += self._exclusions.walk_expiring()
+            found += self._exclusions.walk(layout.EXPIRING)
         oldest_day = (date.today() - timedelta(days=RECORD_DAYS)).isoformat()
         # A file of recorded turns is named after its day.
         return [file for file in found if not layout.is_expiring(file[0]) or file[0].rpartition("/")[2] >= oldest_day]
