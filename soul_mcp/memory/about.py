@@ -13,7 +13,7 @@ from soul_mcp.memory.moving import Moving
 from soul_mcp.memory.place import Place, other_projects
 from soul_mcp.memory.profile import PROFILE_CHARS, Profile, Row, make_profile, rows_of
 from soul_mcp.memory.tidying import Tidying
-from soul_mcp.search import FACTS, Hit, Scope, with_line_mark
+from soul_mcp.search import FACTS, Hit, Kind, Scope, kind_in, with_line_mark
 from soul_mcp.store import blocks, layout
 from soul_mcp.store.home import companions
 
@@ -151,8 +151,9 @@ class About:
         """Outside any project, that includes what a project holds about the person's health and identity."""
         hits = self._search.profile_candidates(tuple(dict.fromkeys(("", project))), _CANDIDATES)
         if not project and (others := {self._place.project, *other_projects(self._place)} - {""}):
-            elsewhere = self._search.profile_candidates(tuple(others), _CANDIDATES)
-            hits += [hit for hit in elsewhere if any(row.is_personal for row in rows_of(hit))]
+            elsewhere = self._search.profile_candidates(tuple(sorted(others)), _CANDIDATES)
+            vital = (hit for hit in elsewhere if kind_in(hit) >= Kind.IDENTITY)
+            hits += [hit for hit in vital if any(row.is_personal for row in rows_of(hit))]
         settled = self._tidying.settled() if any(hit.later for hit in hits) else set()
         return [replace(hit, later=None) if hit.later and {hit.id, hit.later.id} in settled else hit for hit in hits]
 

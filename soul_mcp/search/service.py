@@ -55,6 +55,8 @@ class Search:
         self._index, self._models = Index(files, writer), models
         self._upkeep = Upkeep(self._index, models, background, watch)
         self._last_gave_up = -math.inf
+        # For some projects, their candidates for the profile, and the state of the index in which those were read.
+        self._candidates: dict[tuple[str, ...] | None, tuple[object, list[Hit]]] = {}
 
     @classmethod
     def of_home(cls, config: Config, writer: Writer, background: bool) -> "Search":
@@ -180,7 +182,13 @@ class Search:
             hits = zip(heads, lookup.hits(db, heads, whole=True), strict=True)
             return [replace(hit, later=later[head]) if head in later else hit for head, hit in hits]
 
-        return self._read(read, projects, self._seconds_for_wake(), compared=True)
+        def read_if_changed(db: Connection) -> list[Hit]:
+            state = db, db.execute("SELECT changes FROM state").fetchone(), lookup.present(), limit
+            if not (known := self._candidates.get(projects)) or known[0] != state:
+                known = self._candidates[projects] = state, read(db)
+            return list(known[1])
+
+        return self._read(read_if_changed, projects, self._seconds_for_wake(), compared=True)
 
     def get(self, entry_id: str, project: str) -> Detail:
         """Of several copies, that of `project` is preferred. Raises NotFound."""
