@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     pass
 
 # A page without a limit is filled up to about this many characters, of which a row takes so many besides its text.
-_ROOM, _ROOM_FOR_ALL, _ROW_CHARS = 2950, 23_000, 80
+_ROOM, _ROOM_FOR_ALL, _ROW_CHARS = 3050, 23_000, 80
 # Follow-ups may take this much more.
 _ROOM_FOR_FOLLOW_UPS = 1500
 # Follow-ups end at a pause this long, or when more than so many of the person's turns in a row tell nothing.
@@ -64,6 +64,8 @@ def _keep_all_matches(view: View, ranking: Ranking) -> None:
         room = max(min(max(_FEWEST_WITH_NEAR, clear + clear // 4), _MOST_WITH_NEAR) - clear, 0)
         is_kept[near[np.argsort(-ranking.relevance[near], kind="stable")[:room]]] = True
     ids = ranking.ids[is_kept]
+    # Their order tells what came later, and one purchase must not seem to update another.
+    ranking.later = {old: new for old, new in ranking.later.items() if view.is_fact[new] or new not in ids}
     ranking.keep(np.flatnonzero(is_kept)[np.lexsort((view.place[ids], view.time[ids]))])
 
 
@@ -106,6 +108,9 @@ def _fill(view: View, ranking: Ranking, page: Page, allowed: Array | None) -> di
             break
         shown.add(head)
         room -= size
+        if (update := ranking.later.get(passage)) and update not in shown:
+            shown.add(update)
+            room -= _ROW_CHARS + min(view.size.item(update), limits.GLIMPSE_CHARS)
         rows[passage] = []
         for turn in _follow_ups(view, head, allowed) if is_clear_turn and allowed is not None else ():
             if turn not in shown and room > -_ROOM_FOR_FOLLOW_UPS:

@@ -94,6 +94,18 @@ def test_a_turn_comes_with_what_the_person_went_on_to_tell(home):
         assert "9,000" not in json.dumps(soul.ok("memory", "recall", query="Lisbon offsite"))
 
 
+def test_a_liking_comes_with_its_retraction(home, monkeypatch):
+    monkeypatch.setenv("SOUL_EMBEDDING_MODEL", str(english_model()))
+    liking, retraction = "I am a big fan of Ken Loach's films.", "I used to like Ken Loach, but now I find him dull."
+    write_chats(
+        home, chat("a", 0, liking, "Noted."), chat("b", 9, retraction, "Noted."), chat("c", 3, WALKS[0], "Good.")
+    )
+    with App(Config.load(str(home), "none")) as app:
+        app.services.memory.catch_up()
+        (hit,) = app.services.memory.recall("Whose films am I a big fan of?", 1).hits
+        assert (hit.id, hit.later.id) == ("a-2", "b-2")
+
+
 def test_the_answer_to_a_question_that_matches_is_a_clear_match(home):
     write_chats(
         home, chat("why", 0, "Why should billing use SQLite?", "It needs no server, and one file is easy to copy.")

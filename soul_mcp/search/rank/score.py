@@ -98,6 +98,10 @@ def score(context: Context, ids: Array, unasked: bool) -> Scored:
     so_far = _weights(context, signals) @ table
     so_far -= so_far.max()
     signals["conversation"] = _drawn_in(context, ids, so_far) * signals["tells"]
+    if unasked:
+        # How likely the rest of its conversation is. Like `neighbours`, this pays only for the very first hits.
+        conversation, likelihood = view.conversation[ids], np.exp(so_far) / np.exp(so_far).sum()
+        signals["company"] = (conversation[:, None] == conversation[top]) @ likelihood[top] - likelihood
     if vectors:
         feedback = values @ vectors.distinctive(np.exp(so_far[top]) @ units) * scales + stand_in
         signals["feedback"] = feedback[order]
@@ -111,7 +115,7 @@ def score(context: Context, ids: Array, unasked: bool) -> Scored:
     np.maximum(odds, 0, out=odds, where=is_certain)
     # The assistant's answer to a question or a request matches if that does.
     if signals["assistant"].any():
-        asked = ids[(odds >= 0) & (signals["tells"] > 0) & (signals["tells"] < telling.TELLS)]
+        asked = ids[(odds >= 0) & (signals["tells"] > 0) & (signals["tells"] < telling.MAY_TELL)]
         is_answer = np.isin(view.head[ids], view.next[view.head[asked]], kind="sort") & (signals["assistant"] != 0)
         np.maximum(odds, 0, out=odds, where=is_answer)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from soul_mcp import limits
 from soul_mcp.search.index import lookup, schema, updates
-from soul_mcp.search.index.catalog import Array, View
+from soul_mcp.search.index.catalog import TELLING, Array, View
 from soul_mcp.search.judges.updates import LIKELY
 from soul_mcp.search.rank.query import Query
 from soul_mcp.search.rank.retrieve import Context
@@ -34,6 +34,8 @@ _HITS_CHECKED = 10
 # An update fits a query as well as the hit that it updates if its score is lower by no more than this. One that tells
 # of a change may trail further, as "I switched to Emacs" has none of the words of "Which editor do I use?"
 _UPDATE_LEAD, _LEAD_OF_CHANGE = 2.5, 12.0
+# The chance from which a turn is shown as an update.
+_PLAIN_UPDATE = 0.75
 # This many facts go before a recorded turn, however well the turn fits.
 _FACTS_BEFORE_ECHOES = 5
 # When phrasings are merged, a hit gets one over its place plus this number from each. The first place is 0.
@@ -126,11 +128,12 @@ def _put_updates_first(context: Context, ranking: Ranking, scored: Scored) -> No
     view, scores = context.view, dict(zip(scored.ids.tolist(), scored.score.tolist(), strict=True))
     is_about_now = context.dated is None and not context.phrasing.asks_about_past
     for old, new, chance, _ in updates.later(context.db, order[:_HITS_CHECKED]):
-        if (
-            old in ranking.later
-            or not context.allowed[new]
-            or not (view.is_fact[new] or view.traits[new] & cues.CHANGE)
-        ):
+        if old in ranking.later or not context.allowed[new]:
+            continue
+        if not view.is_fact[new]:
+            # Talk is full of words such as "now" and "new". A turn must plainly update, and keeps its own place.
+            if chance >= _PLAIN_UPDATE and view.traits[new] & cues.CHANGE and view.tells[new] >= TELLING:
+                ranking.later[old] = new
             continue
         # What is planned does not hold yet, so the present state goes first.
         if is_plan := view.time[new] > lookup.present() >= view.time[old]:
