@@ -51,6 +51,8 @@ def remember(config: Config, text: tuple[str, ...], as_json: bool, **given: Any)
         emit(result)
         return
     say(result["id"])
+    if "when" in result:
+        say(f"dated {result['when'][:16].replace('T', ' ')}", err=True)
     if state := _state(result):
         say(state, err=True)
     if result.get("duplicate"):

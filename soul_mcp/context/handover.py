@@ -15,6 +15,8 @@ from soul_mcp.store.secrets import masked
 
 _LOOKED_AT_TURNS = 60
 _LAST_REQUESTS = 3
+# The last exchange of substance is looked for among this many turns of a conversation.
+_LAST_TURNS = 10
 _REQUEST_CHARS = 400
 _ANSWER_CHARS = 1_200
 # After "thanks" or "ok", a shorter answer than this is taken for a courtesy.
@@ -107,14 +109,13 @@ def _last_conversation(memory: Memory, search: Search, turns: list[Hit]) -> Last
     if newest is None:
         return None
     own = [turn for turn in turns if conversation_of(turn) == conversation_of(newest)]
-    own = own[next(place for place in range(len(own)) if not _is_courtesy(own, place)) :]
-    last = own[0]
-    wanted = [turn.id for turn in own if turn is last or _is_request(turn)][: 4 * _LAST_REQUESTS]
-    own = memory.record.quotable(search.get_many(wanted))
-    requests = [both_ends(words_of(turn, "User"), _REQUEST_CHARS) for turn in own if _is_request(turn)]
-    answer = both_ends(words_of(own[0], "Assistant"), _ANSWER_CHARS) if own and own[0].id == last.id else ""
-    if not last.when or not (requests or answer):
+    wanted = [turn.id for place, turn in enumerate(own) if place < _LAST_TURNS or _is_request(turn)]
+    own = memory.record.quotable(search.get_many(wanted[: 2 * _LAST_TURNS]))
+    own = own[next((place for place in range(len(own)) if _is_of_substance(own, place)), len(own)) :]
+    if not own or not (last := own[0]).when:
         return None
+    requests = [both_ends(words_of(turn, "User"), _REQUEST_CHARS) for turn in own if _is_request(turn)]
+    answer = both_ends(words_of(last, "Assistant"), _ANSWER_CHARS)
     return LastConversation(last.via, last.when, requests[:_LAST_REQUESTS][::-1], answer or None)
 
 
@@ -123,11 +124,12 @@ def _is_request(turn: Hit) -> bool:
     return bool(words_of(turn, "User")) and is_prompt(turn)
 
 
-def _is_courtesy(turns: list[Hit], place: int) -> bool:
-    """Whether a turn is a "thanks", or the short reply to one. What follows a "yes" to a question is of substance."""
+def _is_of_substance(turns: list[Hit], place: int) -> bool:
+    """False for a "thanks" and the short reply to one, though not for what follows a "yes" to a question."""
     turn, *earlier = turns[place : place + 3]
     if words_of(turn, "User"):
-        return not is_prompt(turn)
-    if len(turn.text) > _COURTESY_CHARS or not earlier or not words_of(earlier[0], "User") or is_prompt(earlier[0]):
+        return is_prompt(turn)
+    # An answer whose prompt was forgotten or erased would pass for the answer to the prompt before.
+    if not earlier or not words_of(earlier[0], "User"):
         return False
-    return not earlier[-1].text.endswith(("?", "？"))
+    return len(turn.text) > _COURTESY_CHARS or is_prompt(earlier[0]) or earlier[-1].text.endswith(("?", "？"))

@@ -1,6 +1,6 @@
 """Dates in English words: the days that a phrase such as "last week" names, and a date or time that a caller gives.
 
-"Friday" is the last one for `parse_when`, and the next for `parse_ahead`.
+"Friday" is the last one for `parse_when` and the next for `parse_ahead`. `parse_event` asks which is meant.
 """
 
 import contextlib
@@ -17,6 +17,7 @@ from soul_mcp.store.dates import (
     WEEKDAY,
     YEAR,
     date_at_start,
+    day_of,
     find_dates,
     localize,
     parse_day_or_time,
@@ -226,6 +227,17 @@ def parse_ahead(text: str, field: str, now: datetime | None = None) -> date:
         f"{field} is {text[:60]!r}, which is not a date or time. "
         "Write it like 2026-03-14, 2026-03-14T09:30, friday, tomorrow 9am or in 2 weeks."
     )
+
+
+def parse_event(text: str, field: str) -> datetime:
+    """When something happened or will happen. A weekday, or a date without its year, could mean either."""
+    when, ahead = parse_when(text, field), None
+    if re.search(rf"\b(?:{WEEKDAY}|{MONTH})\b", text.lower()) and "last" not in text.lower():
+        with contextlib.suppress(InvalidArgument):
+            ahead = day_of(parse_ahead(text, field))
+    if ahead and ahead > day_of(parse_when(text, field, end=True)):
+        raise InvalidArgument(f"{field} is {text!r}, which could be past or coming. Write {when:%Y-%m-%d} or {ahead}.")
+    return when
 
 
 def _coming(text: str, now: datetime) -> date | None:

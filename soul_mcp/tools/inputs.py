@@ -5,7 +5,9 @@ The rules are the services' own. They are applied here too, so that an invalid c
 
 import contextlib
 import json
+from collections.abc import Callable
 from datetime import date, datetime
+from functools import partial
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo, WithJsonSchema
@@ -13,6 +15,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Val
 from soul_mcp import limits
 from soul_mcp.memory import requests
 from soul_mcp.memory.requests import require_text
+from soul_mcp.store.date_phrases import parse_ahead, parse_event, parse_when
 
 _TEXT = {"type": "string"}
 
@@ -48,23 +51,13 @@ def count(least: int, most: int = requests.LARGEST) -> AfterValidator:
     return AfterValidator(check)
 
 
-def _moment(end: bool) -> BeforeValidator:
-    def parse(value: object, info: ValidationInfo) -> datetime:
-        from soul_mcp.store.date_phrases import parse_when
-
+def _date(parse: Callable[[str, str], date]) -> BeforeValidator:
+    def check(value: object, info: ValidationInfo) -> date:
         if not isinstance(value, str):
             raise ValueError("must be a date or time as text, such as 2026-03-14 or 2026-03-14T09:30")
-        return parse_when(value, _field(info), end)
+        return parse(value, _field(info))
 
-    return BeforeValidator(parse)
-
-
-def _ahead(value: object, info: ValidationInfo) -> date:
-    from soul_mcp.store.date_phrases import parse_ahead
-
-    if not isinstance(value, str):
-        raise ValueError("must be a date or time as text, such as 2026-03-14 or friday")
-    return parse_ahead(value, _field(info))
+    return BeforeValidator(check)
 
 
 def at_most(most: int) -> BeforeValidator:
@@ -103,6 +96,7 @@ Tags = Annotated[list[Annotated[str, string(limits.TAG_CHARS)]], at_most(limits.
 IdList = Annotated[list[Name], at_most(requests.MOST_IDS), BeforeValidator(_as_list)]
 Ids = Annotated[IdList, WithJsonSchema({"anyOf": [_TEXT, {"type": "array", "items": _TEXT}]})]
 Offset = Annotated[int, count(0)]
-When = Annotated[datetime, _moment(end=False), WithJsonSchema(_TEXT)]
-Until = Annotated[datetime, _moment(end=True), WithJsonSchema(_TEXT)]
-Ahead = Annotated[datetime | date, BeforeValidator(_ahead), WithJsonSchema(_TEXT)]
+When = Annotated[datetime, _date(parse_event), WithJsonSchema(_TEXT)]
+Since = Annotated[datetime, _date(parse_when), WithJsonSchema(_TEXT)]
+Until = Annotated[datetime, _date(partial(parse_when, end=True)), WithJsonSchema(_TEXT)]
+Ahead = Annotated[datetime | date, _date(parse_ahead), WithJsonSchema(_TEXT)]

@@ -17,7 +17,21 @@ from soul_mcp.store import layout
 from soul_mcp.store.dates import stamp
 from soul_mcp.store.state import Json
 from soul_mcp.tools import manuals
-from soul_mcp.tools.inputs import Ahead, Ids, Input, Name, Offset, Phrasings, Query, Tags, Until, When, count, string
+from soul_mcp.tools.inputs import (
+    Ahead,
+    Ids,
+    Input,
+    Name,
+    Offset,
+    Phrasings,
+    Query,
+    Since,
+    Tags,
+    Until,
+    When,
+    count,
+    string,
+)
 from soul_mcp.tools.replies import list_page, next_page, present, text_page
 from soul_mcp.tools.rows import brief_row, found_rows, full_row, glimpse, timing
 from soul_mcp.tools.table import Action, Tool
@@ -74,7 +88,7 @@ class _Question(Input):
 
 
 class _Filters(Input):
-    since: When | None = None
+    since: Since | None = None
     until: Until | None = None
     tags: Tags | None = None
     project: Name | None = None
@@ -143,7 +157,7 @@ def remember(services: Services, input: Remember) -> Json:
     return present(
         id=stored.id,
         path=stored.path,
-        when=stored.entry.stored and stored.entry.when and stamp(stored.entry.when),
+        when=(input.when or stored.entry.stored) and stored.entry.when and stamp(stored.entry.when),
         **timing(stored.entry),
         still_open=stored.replaced and stored.entry.is_open and not input.due and not input.open and _STILL_OPEN,
         duplicate=stored.duplicate,

@@ -82,6 +82,15 @@ def test_the_last_conversation_has_its_last_requests_and_its_answer(home, record
     ]
 
 
+def test_an_answer_whose_prompt_is_gone_is_not_given_as_the_answer_to_another(home):
+    said = ["Fix the login page.", "Assistant: The login works.", "Draft my resignation.", "Assistant: Here it is."]
+    prompt = record(home, *said)[2]
+    with embed(home) as soul:
+        soul.ok("memory", "forget", id=prompt)
+        last = soul.ok("context", "wake")["last_conversation"]
+    assert (last["requests"], last["answer"]) == (["Fix the login page."], "The login works.")
+
+
 def test_wake_gives_the_last_conversation_only_if_it_is_newer_than_the_last_molt(home):
     record(home, "Drop gift cards.")
     with embed(home) as soul:

@@ -1,6 +1,7 @@
 """The memory tool: what its results hold and what they cost."""
 
 import json
+from datetime import date, timedelta
 
 import pytest
 
@@ -156,3 +157,14 @@ def test_only_changes_are_recorded_as_activity(soul, home):
         ("files write", "test write"),
         ("context molt", "test molt"),
     ]
+
+
+def test_an_event_that_could_be_past_or_coming_is_refused_with_both_dates(soul):
+    coming = date.today() + timedelta(3)
+    weekday, past = f"{coming:%A}", coming - timedelta(7)
+    for when in (weekday, f"this {weekday}", f"{weekday} 9am", f"{coming.day} {coming:%B}"):
+        refused = soul.call("memory", "remember", text="Dentist.", when=when)
+        assert refused["error_code"] == "INVALID_ARGUMENT" and str(coming) in refused["message"]
+    assert soul.ok("memory", "list", since=weekday)["entries"] == []
+    for when, day in ((f"last {weekday}", past), (f"next {weekday}", coming), (f"{past:%d %B %Y}", past)):
+        assert soul.ok("memory", "remember", text=f"Dentist, {when}.", when=when)["when"].startswith(str(day))
