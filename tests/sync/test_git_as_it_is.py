@@ -48,6 +48,14 @@ def test_a_file_that_the_remote_refuses_is_left_out_and_named(home, other, remot
     assert sync(home, "--remote", remote)["sent"] == ["song.mp3"]
 
 
+def test_a_refusal_that_is_not_about_size_leaves_no_file_out(home, other, remote):
+    refuse_once = '#!/bin/sh\nrm "$0"; echo "Rate limit exceeded." >&2; exit 1\n'
+    put(remote / "hooks" / "pre-receive", refuse_once.encode()).chmod(0o755)
+    put(home / "photo.jpg", os.urandom(90_000))
+    assert "Rate limit" in sync(home, code=7)["message"]
+    assert sync(home)["sent"] == ["photo.jpg"]
+
+
 def test_what_was_deleted_before_it_was_sent_is_never_sent(home, other, remote):
     git(remote, "config", "receive.maxInputSize", "1")
     put(home / "slip.md", "A secret.")
