@@ -88,9 +88,10 @@ class Context:
             wake = replace(wake, observations=self._observations.noticed(wake.composition, wake.profile, for_wake=True))
         with contextlib.suppress(SoulError):
             wake = replace(wake, problems=[*self._memory.outside.problems(for_wake=True), *wake.problems])
+        wake = fit_wake(wake, budget)
         if not preview:
             self.count_as_told(wake.observations)
-        return fit_wake(wake, budget)
+        return wake
 
     def count_as_told(self, observations: list[Observation]) -> None:
         """Note that a wake has reached the agent. If this fails, what it told is only told again."""

@@ -73,7 +73,7 @@ def fit_wake(wake: Wake, budget: int) -> Wake:
     """Shorten `wake` to `budget` characters. Its composition, profile and agenda have been fitted already."""
     projects = leading(wake.other_projects, int(budget * _PROJECT_SHARE))
     taken = size([wake.composition.text, wake.project, wake.pad_path, projects]) + wake.profile.characters
-    taken += size([wake.overtaken_molt, wake.pad_written, *map(str, wake.observations)])
+    taken += size([wake.overtaken_molt, wake.pad_written])
     room = budget - taken - wake.agenda.characters - _FRAME_CHARS
     problems = leading(leading_problems(wake.problems, budget), room, _problem_cost)
     room -= sum(map(_problem_cost, problems))
@@ -81,13 +81,17 @@ def fit_wake(wake: Wake, budget: int) -> Wake:
     related = wake.related or []
     history = [_summary_cost(wake.last_molt), _conversation_cost(wake.last_conversation)]
     rest = [sum(map(_hit_cost, wake.recent)), sum(map(_hit_cost, related)), size(wake.notification)]
-    # Where the work stood is served first, since memories can be recalled later.
-    for_summary, for_conversation = shares(history, max(int(room * _HISTORY_SHARE), room - sum(rest)))
-    for_recent, for_related, for_voices = shares(rest, room - for_summary - for_conversation)
+    noticed = sum(map(_observation_cost, wake.observations))
+    # Where the work stood is served first, since memories can be recalled later and observations told later.
+    for_summary, for_conversation = shares(history, max(int(room * _HISTORY_SHARE), room - noticed - sum(rest)))
+    room -= for_summary + for_conversation
+    observations = leading(wake.observations, room, _observation_cost)
+    for_recent, for_related, for_voices = shares(rest, room - sum(map(_observation_cost, observations)))
     recent, shown_related = leading(wake.recent, for_recent, _hit_cost), leading(related, for_related, _hit_cost)
     voices = wake.notification and notification.fitted(wake.notification, for_voices)
     return replace(
         wake,
+        observations=observations,
         other_projects=projects,
         more_projects=len(wake.other_projects) - len(projects),
         problems=problems,
@@ -134,6 +138,10 @@ def _summary_cost(last: LastMolt | None) -> int:
 
 def _hit_cost(hit: Hit) -> int:
     return size([hit.id, hit.text, hit.path, hit.done_note, state_of(hit)]) + _HIT_CHARS
+
+
+def _observation_cost(observation: Observation) -> int:
+    return size([str(observation)])
 
 
 def _problem_cost(problem: Problem) -> int:
