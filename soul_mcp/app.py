@@ -15,11 +15,12 @@ from soul_mcp.store import disk, layout
 from soul_mcp.store.home import Home
 from soul_mcp.store.notes import Notes
 from soul_mcp.store.projects import Project, find_project
+from soul_mcp.store.state import DailyCap
 from soul_mcp.store.writer import Writer
 
 if TYPE_CHECKING:
     from soul_mcp.context.service import Context
-    from soul_mcp.jobs import DailyCap, Job
+    from soul_mcp.jobs import Job
     from soul_mcp.learning.service import Learning
     from soul_mcp.memory.conversation import Conversation
     from soul_mcp.memory.place import Place
@@ -86,9 +87,7 @@ class App:
         return Model(self.config.model) if self.config.model else None
 
     @built_once
-    def cap(self) -> "DailyCap":
-        from soul_mcp.jobs import DailyCap
-
+    def cap(self) -> DailyCap:
         return DailyCap(self.services.home.flow_budget, self.config.flow_daily_calls)
 
     async def run_jobs(self) -> None:

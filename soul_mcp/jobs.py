@@ -10,17 +10,15 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 
-from soul_mcp.exceptions import Busy, NotAllowed, SoulError
+from soul_mcp.exceptions import Busy, SoulError
 from soul_mcp.providers.base import Usage
 from soul_mcp.store import disk
 from soul_mcp.store.failing import Failing
-from soul_mcp.store.state import Document, Json
+from soul_mcp.store.state import DailyCap, Document, stored_number
 from soul_mcp.store.text import storage_errors
 
-_LARGEST_NUMBER = 1e12
 _LONGEST_BACK_OFF_SECONDS = 24 * 3600
 _MOST_DOUBLINGS = 20
 
@@ -43,53 +41,6 @@ class Failed:
 
     cause: str
     calls: list[Usage]
-
-
-class DailyCap:
-    """The model calls that background jobs may make in a day. All jobs and projects of a home share it."""
-
-    def __init__(self, document: Document, calls: int) -> None:
-        self._document = document
-        self.calls = calls
-
-    def used(self) -> int:
-        return _used_today(self._document.read())
-
-    def reserve(self, wanted: int) -> int:
-        """Count up to `wanted` calls before they are made, and say how many. Raises NotAllowed if none is left."""
-        granted = 0
-
-        def count(stored: Json) -> Json:
-            nonlocal granted
-            used = _used_today(stored)
-            granted = min(wanted, self.calls - used)
-            if granted <= 0:
-                raise self.spent_error()
-            return {"day": _today(), "calls": used + granted}
-
-        self._document.update(count)
-        return granted
-
-    def spent_error(self) -> NotAllowed:
-        return NotAllowed(
-            f"Today's {self.calls} background calls are spent (SOUL_FLOW_DAILY_CALLS). "
-            "The count starts again at midnight UTC; `inquiry` still works."
-        )
-
-
-def stored_number(stored: Json, key: str) -> float:
-    """A number from a file that anyone may have edited. Anything else counts as zero."""
-    value = stored.get(key)
-    return value if isinstance(value, int | float) and 0 <= value < _LARGEST_NUMBER else 0
-
-
-def _used_today(stored: Json) -> int:
-    return int(stored_number(stored, "calls")) if stored.get("day") == _today() else 0
-
-
-def _today() -> str:
-    # The day is in UTC, so that processes in different time zones share it.
-    return datetime.now(UTC).date().isoformat()
 
 
 class Job(ABC):

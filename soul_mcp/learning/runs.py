@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 
 from soul_mcp import limits
 from soul_mcp.exceptions import InvalidArgument, SoulError, SoulProviderError, TooLarge
-from soul_mcp.jobs import Activity, DailyCap, Failed, Job
+from soul_mcp.jobs import Activity, Failed, Job
 from soul_mcp.learning.changes import Change
 from soul_mcp.learning.review import Review, Source
 from soul_mcp.learning.service import INDEX_SECONDS, VIA, Learning
@@ -22,7 +22,7 @@ from soul_mcp.providers.base import NoAnswer, Prompt, Reply, Usage, usage_of
 from soul_mcp.providers.model import Model
 from soul_mcp.store.author import Author, acting_as
 from soul_mcp.store.home import Home
-from soul_mcp.store.state import Counts, Document, Json
+from soul_mcp.store.state import Counts, DailyCap, Document, Json
 from soul_mcp.voice import settings
 
 # With its memories, the guidance and the reply, a batch of this size fits a local model's 8,000 tokens.

@@ -7,7 +7,6 @@ from datetime import datetime
 from pathlib import Path
 
 from soul_mcp.exceptions import Conflict, NotFound, SoulError
-from soul_mcp.jobs import DailyCap
 from soul_mcp.learning import evidence
 from soul_mcp.learning.backlog import Backlog, ProjectServices, Wanted
 from soul_mcp.learning.changes import Change, Guards, Skipped
@@ -20,7 +19,7 @@ from soul_mcp.search import Hit, Listing, Scope, is_steering
 from soul_mcp.store import disk, layout
 from soul_mcp.store.author import acting_as, current_author
 from soul_mcp.store.dates import parse_time
-from soul_mcp.store.state import now
+from soul_mcp.store.state import DailyCap, now
 from soul_mcp.store.text import storage_errors
 
 # What learned entries have as `via` when no host's agent made them.

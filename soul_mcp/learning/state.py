@@ -8,13 +8,12 @@ from datetime import date
 from pathlib import Path
 
 from soul_mcp import limits
-from soul_mcp.jobs import DailyCap
 from soul_mcp.providers.base import Usage
 from soul_mcp.search import Hit
 from soul_mcp.store import disk
 from soul_mcp.store.dates import day_of, parse_time
 from soul_mcp.store.entries import new_id, stable_id
-from soul_mcp.store.state import Counts, Document, Log
+from soul_mcp.store.state import Counts, DailyCap, Document, Log
 from soul_mcp.store.writer import Writer
 
 FOLDER = ".state/learning"

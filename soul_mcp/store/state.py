@@ -1,16 +1,16 @@
-"""The small files under .state/: JSON documents, and logs of JSON lines."""
+"""The small files under .state/: JSON documents, logs of JSON lines, and the count of a day's model calls."""
 
 import contextlib
 import json
 import os
 from collections import Counter
 from collections.abc import Callable, Collection
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from soul_mcp import limits
-from soul_mcp.exceptions import SoulError, SoulMemoryError
+from soul_mcp.exceptions import NotAllowed, SoulError, SoulMemoryError
 from soul_mcp.store import disk
 from soul_mcp.store.text import decode, read_bytes, storage_errors
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 Json = dict[str, Any]
 # A process that is stopped while it logs holds up others no longer than this. Their rows are then left out.
 _LOCK_SECONDS = 2.0
+_LARGEST_NUMBER = 1e12
 
 
 class Document:
@@ -116,3 +117,50 @@ class Log:
             with storage_errors("clear", self.files[1]), disk.locked(self._lock_file):
                 for file in self.files:
                     disk.delete(file)
+
+
+class DailyCap:
+    """The model calls that background jobs may make in a day. All jobs and projects of a home share it."""
+
+    def __init__(self, document: Document, calls: int) -> None:
+        self._document = document
+        self.calls = calls
+
+    def used(self) -> int:
+        return _used_today(self._document.read())
+
+    def reserve(self, wanted: int) -> int:
+        """Count up to `wanted` calls before they are made, and say how many. Raises NotAllowed if none is left."""
+        granted = 0
+
+        def count(stored: Json) -> Json:
+            nonlocal granted
+            used = _used_today(stored)
+            granted = min(wanted, self.calls - used)
+            if granted <= 0:
+                raise self.spent_error()
+            return {"day": _today(), "calls": used + granted}
+
+        self._document.update(count)
+        return granted
+
+    def spent_error(self) -> NotAllowed:
+        return NotAllowed(
+            f"Today's {self.calls} background calls are spent (SOUL_FLOW_DAILY_CALLS). "
+            "The count starts again at midnight UTC; `inquiry` still works."
+        )
+
+
+def stored_number(stored: Json, key: str) -> float:
+    """A number from a file that anyone may have edited. Anything else counts as zero."""
+    value = stored.get(key)
+    return value if isinstance(value, int | float) and 0 <= value < _LARGEST_NUMBER else 0
+
+
+def _used_today(stored: Json) -> int:
+    return int(stored_number(stored, "calls")) if stored.get("day") == _today() else 0
+
+
+def _today() -> str:
+    # The day is in UTC, so that processes in different time zones share it.
+    return datetime.now(UTC).date().isoformat()

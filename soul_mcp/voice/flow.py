@@ -7,12 +7,13 @@ from soul_mcp import limits
 from soul_mcp.context import notification
 from soul_mcp.context.service import Context
 from soul_mcp.exceptions import SoulError
-from soul_mcp.jobs import Activity, DailyCap, Failed, Job
+from soul_mcp.jobs import Activity, Failed, Job
 from soul_mcp.memory.service import Memory
 from soul_mcp.providers.model import Model
 from soul_mcp.store.dates import parse_time
 from soul_mcp.store.entries import stable_id
 from soul_mcp.store.home import Home
+from soul_mcp.store.state import DailyCap
 from soul_mcp.voice import material, prompts, settings
 from soul_mcp.voice.consultation import Answer, consult
 from soul_mcp.voice.prompts import FLOW_QUESTION

@@ -8,13 +8,13 @@ from soul_mcp import limits
 from soul_mcp.context import notification
 from soul_mcp.context.service import Context
 from soul_mcp.exceptions import SoulProviderError
-from soul_mcp.jobs import DailyCap
 from soul_mcp.memory.requests import require_text
 from soul_mcp.memory.service import Memory
 from soul_mcp.providers.model import Model
 from soul_mcp.search import Hit
 from soul_mcp.store.home import Home
 from soul_mcp.store.secrets import mask
+from soul_mcp.store.state import DailyCap
 from soul_mcp.voice import material, prompts, settings
 from soul_mcp.voice.consultation import consult
 from soul_mcp.voice.flow import Flow
