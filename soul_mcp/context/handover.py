@@ -3,7 +3,7 @@
 import contextlib
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 from soul_mcp.context.journal import Molt
 from soul_mcp.exceptions import SoulError
@@ -110,7 +110,11 @@ def _last_conversation(memory: Memory, search: Search, turns: list[Hit]) -> Last
         return None
     own = [turn for turn in turns if conversation_of(turn) == conversation_of(newest)]
     wanted = [turn.id for place, turn in enumerate(own) if place < _LAST_TURNS or _is_request(turn)]
-    own = memory.record.quotable(search.get_many(wanted[: 2 * _LAST_TURNS]))
+    whole = search.get_many(wanted[: 2 * _LAST_TURNS])
+    hidden = {turn.id for turn in whole} - {turn.id for turn in memory.record.quotable(whole)}
+    # An answer goes with its request, or it would seem to answer the one before.
+    hidden |= {turn.id for turn, before in pairwise(own) if before.id in hidden and words_of(turn, "Assistant")}
+    own = [turn for turn in whole if turn.id not in hidden]
     own = own[next((place for place in range(len(own)) if _is_of_substance(own, place)), len(own)) :]
     if not own or not (last := own[0]).when:
         return None

@@ -96,3 +96,15 @@ def test_it_stays_unquoted_on_the_other_machines_until_a_purge_takes_it_there_to
     soul_mcp("purge", "--yes", "--home", home)
     sync(home), sync(other)
     assert not [file for file in other.rglob("*") if file.is_file() and SALARY.encode() in file.read_bytes()]
+
+
+def test_the_answer_to_an_unquoted_request_is_not_shown_as_that_of_an_earlier_one(home):
+    chat = Conversation(home, "--capture")
+    chat.prompt("write the release notes")
+    chat.answer("The notes are written.")
+    chat.prompt("my salary is 92000 euros, is that fair?")
+    chat.answer("It is on the low side.")
+    with embed(home) as soul:
+        soul.ok("memory", "forget", id=soul.ok("memory", "remember", text="My salary is 92000 euros.")["id"])
+        last = soul.ok("context", "wake")["last_conversation"]
+    assert (last["requests"], last["answer"]) == (["write the release notes"], "The notes are written.")
