@@ -9,12 +9,12 @@ from datetime import date
 from functools import cached_property, partial
 
 from soul_mcp.exceptions import NotFound
-from soul_mcp.memory.moving import Moving
 from soul_mcp.memory.place import Place, other_projects
 from soul_mcp.memory.profile import PROFILE_CHARS, Profile, Row, make_profile, rows_of
 from soul_mcp.memory.tidying import Tidying
 from soul_mcp.search import FACTS, Hit, Kind, Scope, kind_in, with_line_mark
 from soul_mcp.store import blocks, layout
+from soul_mcp.store.entries import YES_OR_NO
 from soul_mcp.store.home import companions
 
 # Several times what a profile can hold, so that it is full even if many of them do not load.
@@ -135,7 +135,7 @@ class About:
             if own[0].line:
                 self._mark_lines(own, always)
             else:
-                Moving(self._place).set_always(entry_id, always)
+                self._place.set_fields({own[0].hit: {"always": YES_OR_NO.get(always)}}, "memory always")
         return changed
 
     def _mark_lines(self, rows: Sequence[Row], always: bool | None) -> None:

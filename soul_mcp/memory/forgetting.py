@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
@@ -15,7 +15,7 @@ from soul_mcp.memory.requests import id_list
 from soul_mcp.search import Hit
 from soul_mcp.store import blocks, layout
 from soul_mcp.store.author import current_author
-from soul_mcp.store.entries import new_id
+from soul_mcp.store.entries import is_dated, new_id
 from soul_mcp.store.entry_files import Located
 from soul_mcp.store.erased import Erased, fingerprint
 from soul_mcp.store.state import now
@@ -81,7 +81,7 @@ class Forgetting:
     def __init__(self, place: Place) -> None:
         self._place, self._writer, self._trash = place, place.writer, place.writer.trash
         moving = Moving(place)
-        self.move, self.undo_move, self.set_always = moving.move, moving.undo_move, moving.set_always
+        self.move, self.undo_move = moving.move, moving.undo_move
 
     def forget(self, ids: str | Sequence[str], revert: bool = False) -> Outcome:
         """Forget entries with all that they replaced, in one step. With `revert`, what they replaced counts again."""
@@ -250,10 +250,24 @@ def _with_returning(writer: Writer, plan: Plan, forgotten: list[Forgotten], path
     require_utf8(writer.root / path, data)
     absent = {(gone.id, gone.path): gone for gone in forgotten}
     # Putting them back in the reverse order of their going gives the same bytes as before.
-    for gone in reversed(plan.returning.get(path, [])):
-        data = blocks.put(data, gone.id, gone.lines, _anchors(gone, absent))
-        absent.pop((gone.id, gone.path), None)
+    for run in _runs(reversed(plan.returning.get(path, []))):
+        lines = b"\n\n".join([run[0].lines, *(gone.lines.lstrip() for gone in run[1:])])
+        data = blocks.put(data, run[0].id, lines, _anchors(run[0], absent))
+        for gone in run:
+            absent.pop((gone.id, gone.path), None)
     return plan.with_links(path, data)
+
+
+def _runs(returning: Iterable[Forgotten]) -> list[list[Forgotten]]:
+    """Neighbours that were deleted by hand go back as one piece. A rollback can take thousands of them at once."""
+    runs: list[list[Forgotten]] = []
+    for gone in returning:
+        last = runs[-1][-1] if runs else None
+        if last and last.by_hand and gone.by_hand and gone.after == last.id and is_dated(gone.lines.lstrip()):
+            runs[-1].append(gone)
+        else:
+            runs.append([gone])
+    return runs
 
 
 def _plan_return(place: Place, ids: list[str], alone: bool | None, paths: list[str]) -> Plan:

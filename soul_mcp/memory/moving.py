@@ -1,16 +1,16 @@
-"""Changing where entries are seen: in which project, and whether in every conversation. Their ids stay."""
+"""Moving entries between projects. Their ids stay."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from soul_mcp.exceptions import NotAllowed, NotFound
 from soul_mcp.memory.lineage import Lineage
-from soul_mcp.memory.place import Place, hit_of, hits_of
+from soul_mcp.memory.place import Place, hits_of
 from soul_mcp.memory.requests import id_list
 from soul_mcp.search import Hit
 from soul_mcp.store import blocks, layout
-from soul_mcp.store.entries import YES_OR_NO, encoded
+from soul_mcp.store.entries import encoded
 from soul_mcp.store.entry_files import Located
 from soul_mcp.store.state import Document
 from soul_mcp.store.writer import require_utf8
@@ -42,20 +42,6 @@ class Moving:
     def __init__(self, place: Place) -> None:
         self._place, self._writer = place, place.writer
         self._log = Document(place.writer, place.writer.root / ".state" / "moves.json")
-
-    def set_always(self, entry_id: str, always: bool | None) -> Hit:
-        """None leaves it to the profile's own judgement."""
-
-        def make_plan(paths: list[str]) -> _Plan:
-            copies = self._place.located([entry_id], paths, "id")
-            return _Plan(copies, [_Move(copy, copy.path) for copy in copies])
-
-        with self._place.locked_for(make_plan) as plan:
-            mark = partial(blocks.with_fields, entry_id=entry_id, fields={"always": YES_OR_NO.get(always)})
-            self._writer.change_all(dict.fromkeys(plan.paths, mark))
-        self._place.log("memory always")
-        path, entry = plan.named[0]
-        return hit_of(Located(path, replace(entry, always=always)))
 
     def move(self, ids: str | Sequence[str], project: str) -> list[Hit]:
         """Move entries to a project, or to the shared files for "", in one step.

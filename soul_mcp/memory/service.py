@@ -105,7 +105,6 @@ class Memory:
         shared: bool | None = None,
         always: bool | None = None,
         origin: str = "",
-        conversation: str = "",
         open: bool | None = None,
         due: date | None = None,
         until: date | None = None,
@@ -118,7 +117,7 @@ class Memory:
             # The model reads it while the entry is being written.
             self._search.prepare_similar(compared)
         stored = self.writing.add(
-            Addition(text, when, tags, replaced, shared, always, origin, conversation, open=open, due=due, until=until)
+            Addition(text, when, tags, replaced, shared, always, origin, open=open, due=due, until=until)
         )
         similar = self._similar(stored) if compared and not stored.duplicate else []
         by_default = shared is None and bool(layout.split_project(stored.path)[0])

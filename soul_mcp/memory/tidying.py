@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import combinations
 
 from soul_mcp.memory.place import Place, covered_projects, require_one_fact
 from soul_mcp.memory.writing import Addition, Stored, Writing
 from soul_mcp.search import Hit, Similar
-from soul_mcp.store import blocks
 from soul_mcp.store.author import acting_as, current_author
 from soul_mcp.store.entries import split_speaker
 from soul_mcp.store.state import Document
@@ -70,9 +68,7 @@ class Tidying:
             require_one_fact(other, "id")
         ids = [other.id for other in others]
         replaces = [old for old in kept.replaces if old not in ids] + ([] if undo else ids)
-        link = partial(blocks.with_fields, entry_id=kept_id, fields={"replaces": ",".join(replaces) or None})
-        self._place.writer.change_all({kept.path: link})
-        self._place.log("memory keep")
+        self._place.set_fields({kept: {"replaces": ",".join(replaces) or None}}, "memory keep")
 
     def correct(self, entry_id: str, text: str, tags: Sequence[str]) -> Stored:
         """Replace an entry's words. It keeps its date and its project, and a turn its place, speaker and host."""

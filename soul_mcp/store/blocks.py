@@ -182,7 +182,7 @@ def put(data: bytes, entry_id: str, lines: bytes, after: Iterable[str]) -> bytes
     if may_be_there and lines_of(data, entry_id):
         return data
     # The file's line ends may have been changed since. A file with both kinds gets the lines as they were.
-    if data.count(b"\r\n") in (0, data.count(b"\n")) and b"\n" in data:
+    if b"\n" in data and (b"\r" not in data or data.count(b"\r\n") in (0, data.count(b"\n"))):
         lines = with_line_ends(lines, newline_of(data))
     closing = _closing_of(lines).lstrip(b"\r\n") or closing_line(entry_id)
     for anchor in chain([None] if closing in data else [], after):

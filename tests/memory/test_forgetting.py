@@ -233,7 +233,7 @@ def test_set_always_keeps_a_hand_written_entrys_id_and_text(shared, home, text):
     put(home / "MEMORY.md", f"{text}\n## Food\nSoup.\n".replace("\n", "\r\n"))
     (cat,) = shared.memory.recall("cat").hits
     for value in (True, False, None):
-        shared.memory.forgetting.set_always(cat.id, value)
+        shared.place.set_fields({cat: {"always": {True: "yes", False: "no"}.get(value)}}, "memory always")
         hit = shared.memory.get(cat.id).hit
         assert (hit.text, hit.always, shared.memory.list().total) == (cat.text, value, 2)
 

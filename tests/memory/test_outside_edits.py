@@ -93,6 +93,18 @@ def test_the_commands_take_a_problems_code_as_the_tool_does(shared, home, stale)
     assert live(shared) == ["Owls hoot.", "Larks sing."] and not told(shared)
 
 
+@pytest.mark.parametrize("newline", [b"\n", b"\r\n"])
+def test_long_runs_of_removed_entries_return_to_their_places(shared, file, newline):
+    ids = store(shared, *(f"Bird {number} sings." for number in range(30)))
+    whole = file.read_bytes().replace(b"\n", newline)
+    kept = blocks.by_id(whole)
+    file.write_bytes(
+        b"".join(kept[key] for key in kept if key in (ids[0], ids[12], ids[14]) or key not in ids) + newline
+    )
+    assert len(shared.memory.restore(["entries_removed"]).entries) == 27
+    assert file.read_bytes() == whole and not told(shared)
+
+
 def test_a_stale_save_that_only_deletes_a_line_tells_of_what_it_took(shared, file):
     store(shared, "Owls hunt.\nAt night.")
     read = file.read_bytes()

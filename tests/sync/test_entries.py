@@ -59,7 +59,7 @@ def act(home, action, entry_id, name):
         if action == "edit":
             edit(home, f"Gate {name} is red", f"Gate {name} is green")
         elif action == "always":
-            memory.forgetting.set_always(entry_id, True)
+            memory.about.set_always([entry_id], True)
         elif action == "forget":
             memory.forgetting.forget(entry_id)
         elif action in (SHOP, BLOG):
