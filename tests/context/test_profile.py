@@ -167,3 +167,65 @@ def test_it_is_told_whom_a_statement_is_about_however_that_is_put(home, text, be
     with embed(home) as soul:
         soul.ok("memory", "remember", text=text)
         assert profile(soul) == [text] * belongs
+
+
+@pytest.fixture(params=["words", "model"])
+def memory(home, monkeypatch, request):
+    monkeypatch.setenv("SOUL_EMBEDDING_MODEL", str(english_model()) if request.param == "model" else "off")
+    with App(Config.load(str(home))) as app:
+        yield app.services.memory
+
+
+def loaded(memory):
+    memory.catch_up()
+    return [hit.text for hit in memory.profile().entries]
+
+
+def test_wording_is_evidence_and_no_veto(memory):
+    vital = ["I had a kidney transplant and cannot take NSAIDs.", "Always use pnpm for this project."]
+    for text in (*vital, "Uses a blind index for email search."):
+        memory.remember(text)
+    assert loaded(memory) == vital
+    assert [hit.text for hit in memory.profile().rules] == vital[1:]
+
+
+def test_a_template_and_the_agents_name_say_nothing_of_the_person(home, memory):
+    template = "## About me\n- **Name:** _Your name_\n- **Timezone:**\n"
+    put_all(home, {"SOUL.md": "# Soul\n\nMy name is Wren.\n", "MEMORY.md": template})
+    for text in ("My name is Wren.", "Priya prefers Vim."):
+        memory.remember(text)
+    assert loaded(memory) == ["Priya prefers Vim."]
+
+
+def test_chinese_headings_give_their_items(home, memory):
+    put_all(home, {"MEMORY.md": "## 过敏\n- 核桃\n\n## 偏好\n- 安静的餐厅\n\n## 待办\n- 交水费\n"})
+    assert loaded(memory) == ["过敏:\n- 核桃", "偏好:\n- 安静的餐厅"]
+
+
+def test_a_row_is_dated_and_comes_with_its_update(home, monkeypatch):
+    monkeypatch.setenv("SOUL_EMBEDDING_MODEL", str(english_model()))
+    with embed(home) as soul:
+        (old,) = remember_all(soul, "I am vegetarian", when="2024-01-05")
+        (new,) = remember_all(soul, "I eat meat again", when="2025-03-01")
+        soul.ok("memory", "recall", query="meat")
+        row = next(row for row in soul.ok("context", "wake")["profile"] if row["id"] == old)
+    assert (row["when"], row["later"]) == ("2024-01-05", {"id": new, "text": "I eat meat again", "when": "2025-03-01"})
+
+
+def test_a_replacement_stays_in_or_out_and_the_reply_says_which(home):
+    with embed(home) as soul:
+        allergy, desk = remember_all(soul, "I am allergic to peanuts.", "Bought a desk.")
+        reworded = soul.ok("memory", "remember", text="The satay incident: see the clinic's letter.", replaces=allergy)
+        rule = soul.ok("memory", "remember", text="Always raise the desk.", replaces=desk)
+        assert "every conversation" in reworded["loads"] and "not in the profile" in rule["loads"]
+        remember_all(soul, "x " * 1_960, always=True)
+        assert profile(soul) == ["The satay incident: see the clinic's letter."]
+        remember_all(soul, "Always lower the desk.", replaces=rule["id"], always=True)
+        remember_all(soul, "No longer allergic.", replaces=reworded["id"], always=False)
+        assert profile(soul) == ["Always lower the desk."]
+
+
+def test_keeping_one_of_two_keeps_its_place(memory):
+    ids = [memory.remember(text).id for text in ("I am allergic to peanuts.", "The peanut test came back.")]
+    memory.tidying.keep_one(ids[0], ids[1:])
+    assert loaded(memory) == ["I am allergic to peanuts."]
