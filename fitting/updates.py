@@ -77,6 +77,8 @@ def steps_for(family, homes, statements, units):
                 if text in statements:
                     olds = neighbours(text, stored, terms, units)
                     evidence = updates.cues_of(statements[text], [*map(statements.get, olds)], family, hindsight)
+                    of_new = updates.cues_of_new(statements[text])
+                    evidence = [of_pair | of_new for of_pair in evidence]
                     labelled = zip((truth.get(old, "none") for old in olds), evidence, strict=True)
                     steps.append(
                         (truth if is_whole else None, [Example(*one, units.get(text), str(fold)) for one in labelled])

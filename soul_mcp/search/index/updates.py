@@ -136,7 +136,8 @@ def _compare(db: Database, embedder: "Embedder | None", heads: list[int]) -> lis
         )
         for new in map(_Waiting._make, found.fetchall()):
             pairs += _pairs_of(connection, now, new)
-            again += _neighbours(connection, now, new, earlier=False)[: updates.BY_WORDS]
+            if lookup.has_entries_after(connection, new.time):
+                again += _neighbours(connection, now, new, earlier=False)[: updates.BY_WORDS]
         as_read = _digests(connection, [*heads, *(pair.old for pair in pairs)])
     with db.write(_SAVE_SECONDS) as connection:
         # Another process may have given an id to another passage meanwhile.
@@ -203,9 +204,6 @@ def _neighbours(db: Connection, now: "Snapshot | None", new: _Waiting, earlier: 
         )
         return sorted((row[0] for row in found if row[0] != new.id), key=ids.index)
 
-    # Nearly always nothing is dated later, which is quick to learn.
-    if not earlier and not lookup.has_entries_after(db, new.time):
-        return []
     nearest: list[int] = []
     if now and now.vectors and _is_understood(now, new):
         import numpy as np

@@ -33,15 +33,22 @@ class Judge:
 
             self._vector = np.array(numbers["vector"], np.float32)
 
-    def chances(self, cues: Cues, vector: "NDArray[Any] | None" = None) -> dict[str, float]:
-        """How likely each label is. `vector` has length 1, and is needed unless the family is `NO_MODEL`."""
-        scores = list(self._bias)
+    def scores(self, cues: Cues, vector: "NDArray[Any] | None" = None, start: list[float] | None = None) -> list[float]:
+        """The evidence for each label. Several cases can share some of it, by taking its scores as their `start`."""
+        scores = list(start or self._bias)
         if self._vector is not None and vector is not None:
             scores = (self._vector @ vector + scores).tolist()
         known = [name for name in cues if name in self._cues]
         values = [cues[name] for name in known]
         for label, weights in enumerate(zip(*map(self._cues.__getitem__, known), strict=True)):
             scores[label] += sum(map(mul, values, weights))
+        return scores
+
+    def chances(
+        self, cues: Cues, vector: "NDArray[Any] | None" = None, start: list[float] | None = None
+    ) -> dict[str, float]:
+        """How likely each label is. `vector` has length 1, and is needed unless the family is `NO_MODEL`."""
+        scores = self.scores(cues, vector, start)
         highest = max(scores)
         odds = [math.exp(score - highest) for score in scores]
         total = sum(odds)

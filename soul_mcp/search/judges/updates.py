@@ -88,9 +88,10 @@ def _implied(text: str) -> str:
 def verdicts(new: Statement, olds: Sequence[Statement], family: str) -> list[Verdict]:
     """For each of the new statement's earlier neighbours, how likely it is updated or repeated."""
     vector, hindsight = (None, None) if family == NO_MODEL else (unit_vector(new.vector), _hindsight(family))
-    found = []
+    fitted, found = judge("updates", family), []
+    of_new = fitted.scores(cues_of_new(new), vector)
     for old, evidence in zip(olds, cues_of(new, olds, family, hindsight), strict=True):
-        chances = judge("updates", family).chances(evidence, vector)
+        chances = fitted.chances(evidence, start=of_new)
         is_same = _wording(old.text)[:4] == _wording(new.text)[:4] and not evidence["denial in one"]
         # What is said of one's brother does not update what is said of one's sister, or of oneself.
         is_comparable = len({_wording(old.text).about_whom, _wording(new.text).about_whom} - {""}) < 2
@@ -112,8 +113,11 @@ def cues_of(
     if hindsight:
         by_meaning = _by_meaning(new, olds, CHANCE_COSINES[family], hindsight)
         found = [one | two for one, two in zip(found, by_meaning, strict=True)]
-    of_new = word_cues(cues.without_speaker(new.text))
-    return [of_pair | of_new for of_pair in found]
+    return found
+
+
+def cues_of_new(new: Statement) -> dict[str, float]:
+    return word_cues(cues.without_speaker(new.text))
 
 
 def _by_words(new: _Wording, olds: Sequence[_Wording]) -> list[dict[str, float]]:
