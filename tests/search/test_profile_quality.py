@@ -69,3 +69,9 @@ def test_finished_work_shows_the_entry_that_planned_it(app):
 def test_a_fact_that_was_stored_many_times_is_still_shown(app):
     copies = [f"Dunning mails go out after {days} days." for days in range(10, 18)]
     assert all(shown_for(app, copies))
+
+
+@pytest.mark.parametrize("app", ["model"], indirect=True)
+def test_the_profile_takes_few_hard_decoys(app):
+    vital, decoys = profile_rates(app.services.memory, "profile-decoys")
+    assert vital >= 0.9 and decoys < 0.13

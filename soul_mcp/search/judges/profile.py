@@ -35,7 +35,7 @@ class Kind(IntEnum):
 # An entry's weight is its kind, and this much more if it is marked `always`. That puts it above all but health.
 _MARKED = 50
 # How likely a statement must be to belong: to be taken at all, and to be taken for its kind.
-LIKELY, _SURE = 0.5, 0.6
+LIKELY, _SURE = 0.65, 0.75
 # A text up to this long, if it is no list, is one statement.
 _STATEMENT_CHARS = 500
 # Only this much of a text is read.
