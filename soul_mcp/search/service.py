@@ -1,15 +1,16 @@
 """Everything that the rest of the program may ask of the index."""
 
+import builtins
 import contextlib
 import logging
 import math
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from sqlite3 import Connection
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from soul_mcp import limits
 from soul_mcp.config import Config, absolute, cache_folder, embedding_model, multilingual_model
@@ -55,8 +56,8 @@ class Search:
         self._index, self._models = Index(files, writer), models
         self._upkeep = Upkeep(self._index, models, background, watch)
         self._last_gave_up = -math.inf
-        # For some projects, their candidates for the profile, and the state of the index in which those were read.
-        self._candidates: dict[tuple[str, ...] | None, tuple[object, list[Hit]]] = {}
+        # What `_read_compared` has read, and the state of the index that it holds for.
+        self._kept: tuple[object, dict[Hashable, Any]] = None, {}
 
     @classmethod
     def of_home(cls, config: Config, writer: Writer, background: bool) -> "Search":
@@ -182,13 +183,7 @@ class Search:
             hits = zip(heads, lookup.hits(db, heads, whole=True), strict=True)
             return [replace(hit, later=later[head]) if head in later else hit for head, hit in hits]
 
-        def read_if_changed(db: Connection) -> list[Hit]:
-            state = db, db.execute("SELECT changes FROM state").fetchone(), lookup.present(), limit
-            if not (known := self._candidates.get(projects)) or known[0] != state:
-                known = self._candidates[projects] = state, read(db)
-            return list(known[1])
-
-        return self._read(read_if_changed, projects, self._seconds_for_wake(), compared=True)
+        return self._read_compared(read, projects, ("profile", limit))
 
     def get(self, entry_id: str, project: str) -> Detail:
         """Of several copies, that of `project` is preferred. Raises NotFound."""
@@ -247,7 +242,7 @@ class Search:
             olds, news = lookup.hits(db, [pair.old for pair in pairs]), lookup.hits(db, [pair.new for pair in pairs])
             return [Similar(old, new, *pair[2:]) for old, new, pair in zip(olds, news, pairs, strict=True)]
 
-        return self._read(read, projects, self._seconds_for_wake(), compared=True)
+        return self._read_compared(read, projects, ("pairs", limit))
 
     def completions(self, typed: str) -> list[str]:
         """Terms that a half-typed word may be on its way to."""
@@ -381,6 +376,21 @@ class Search:
 
         with self._upkeep.call():
             return self._index.using(work)
+
+    def _read_compared(
+        self, read: "Callable[[Connection], builtins.list[T]]", projects: tuple[str, ...] | None, key: Hashable
+    ) -> "builtins.list[T]":
+        """A read for a wake that needs the pairs of updates. It is repeated only after the index has changed."""
+
+        def read_once(db: Connection) -> "builtins.list[T]":
+            state = db, db.execute("SELECT changes FROM state").fetchone(), lookup.present()
+            if self._kept[0] != state:
+                self._kept = state, {}
+            if (key, projects) not in (kept := self._kept[1]):
+                kept[key, projects] = read(db)
+            return [*kept[key, projects]]
+
+        return self._read(read_once, projects, self._seconds_for_wake(), compared=True)
 
     def _seconds_for_wake(self) -> float:
         """A wake reads several times. Once one read has waited in vain for a first indexing, the next ones do not."""

@@ -275,7 +275,8 @@ def test_taking_rows_out_keeps_ones_place(home, browse):
     browser = browse("about")
     browser.click("Take out", "#m-r39")
     browser.expect_words("#cut", "Rule 39.")
-    assert browser.run("return [scrollY < 500, document.activeElement.closest('.memory').id]") == [True, "m-r38"]
+    assert browser.run("return document.activeElement.closest('.memory').id") == "m-r38"
+    assert browser.run("return document.querySelector('#cut').getBoundingClientRect().top > innerHeight")
     for key in ("r38", "r37"):
         browser.find(f"#pick-{key}").click()
     browser.click("Take out", "#many")

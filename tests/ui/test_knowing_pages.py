@@ -264,7 +264,8 @@ def test_today_shows_what_an_outside_edit_removed_or_brought_back(home):
 
 
 def test_today_has_the_observations_and_looking_uses_none_up(home):
-    write_entries(home / "MEMORY.md", *(Entry(f"r{n}", f"Rule {n}.", datetime.now(), always=True) for n in range(5)))
+    known = ("I am allergic to peanuts.", "My name is Ines.", "Always use pnpm.", "Never push to main.", "I keep bees.")
+    write_entries(home / "MEMORY.md", *(Entry(f"r{n}", t, datetime.now(), always=True) for n, t in enumerate(known)))
     with opened(home) as site:
         assert "write the agent's identity" in site.get("context").words
         assert "write the agent's identity" in wake_of(home)["observations"][0]

@@ -71,8 +71,8 @@ def _hit(db: Connection, passage: _Passage, whole: bool) -> Hit:
     return hit
 
 
-# Every wake reads the same few hundred entries for the profile.
-@functools.lru_cache(1024)
+# Every wake reads the same few hundred entries for the profile, and the page those of every project.
+@functools.lru_cache(4096)
 def _passage_as_hit(passage: _Passage) -> Hit:
     text, excerpt = _checked(passage.text, passage.digest), passage.parts > 1
     return Hit(
