@@ -22,6 +22,7 @@ from mcp import StdioServerParameters
 
 from support.harness import ROOT, command, connect, embed, put
 from support.hooks import QUESTION, recorded, remember, remember_long_ago, run_hook
+from support.importing import bring
 from support.real_hosts import ClaudeCode, Codex, Copilot, Gemini, bare_environment, run
 
 FACT = "The staging database listens on port 6543."
@@ -107,6 +108,17 @@ def test_a_whole_turn_with_wake_recall_a_tool_call_and_the_record(kind, endpoint
     (resumed,) = host.ask("And where is the jam?", answer="On the shelves.", resume=True)
     assert resumed.count("I am Wren.") == 1
     assert recorded(home)[2:] == ["User: And where is the jam?", "Assistant: On the shelves."]
+
+
+@pytest.mark.parametrize(
+    ("kind", "transcripts"), [(ClaudeCode, ".claude/projects"), (Codex, ".codex/sessions"), (Gemini, ".gemini/tmp")]
+)
+def test_an_import_of_the_hosts_transcripts_adds_nothing_to_what_was_captured(kind, transcripts, endpoint, home):
+    host = set_up(kind, endpoint, home, "--capture")
+    host.ask(QUESTION, answer="It is 6543.\n\nThat is staging's own.")
+    host.ask("And where is the jam?", answer="On the shelves.", resume=True)
+    report = bring(home, Path.home() / transcripts)
+    assert (report.imported, report.added.duplicates) == (0, 4)
 
 
 def test_copilot_gets_the_wake_and_a_recalled_memory_and_its_subagent_the_rules(endpoint, home):

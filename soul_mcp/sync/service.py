@@ -32,7 +32,9 @@ _NEVER_IGNORED = (privacy.SOULIGNORE, erased.FOLDER, UNQUOTED, _HOME_MARK)
 _UNFINISHED_GIT_WORK = ("MERGE_HEAD", "rebase-merge", "rebase-apply")
 # Git's setting in which we note the size from which the remote refuses files. Naming a remote resets it.
 _REFUSED_BYTES = "soul.refusedBytes"
-_REFUSED_FOR_SIZE = re.compile(r"(?i)too (?:large|big)|exceed[^.]*\d ?[kmg]i?b\b|(?:larger|bigger) than|\bsize\b|\b413\b")
+_REFUSED_FOR_SIZE = re.compile(
+    r"(?i)too (?:large|big)|exceed[^.]*\d ?[kmg]i?b\b|(?:larger|bigger) than|\bsize\b|\b413\b"
+)
 _NEVER_TOO_LARGE = 64 * 1024
 _LOCKS_AT_ONCE = 50
 

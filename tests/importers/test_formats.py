@@ -331,6 +331,14 @@ def test_geminis_patches_change_and_remove_messages_but_a_compression_loses_none
     assert live(home) == [*SAID, "User: Thanks."]
 
 
+def test_a_prompt_that_gemini_drops_on_a_resume_for_our_wake_in_it_is_imported(home, tmp_path):
+    content = [{"text": f"<hook_context>You are awake.</hook_context>\n\n{PROMPT}"}]
+    prompt = {"id": "1", "timestamp": AT, "type": "user", "content": content}
+    answer = {"id": "2", "timestamp": AT, "type": "gemini", "content": ANSWER}
+    bring(home, put(tmp_path / "a.jsonl", lines(prompt, answer, {"$patch": {"removeIds": ["1"]}})))
+    assert live(home) == SAID
+
+
 def test_a_transcript_in_which_no_message_is_found_is_named(home, tmp_path):
     unknown = put(tmp_path / "sessions" / "new.jsonl", lines(codex_row("event_msg", type="said", words=PROMPT)))
     with pytest.raises(InvalidArgument, match="no message was found"):

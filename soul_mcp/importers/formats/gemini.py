@@ -62,8 +62,10 @@ class Gemini(Reader):
             said, written = {_said(self._messages[key]) for key in removed}, ids[summaries[-1] + 1 :]
             removed = {*written[:1], *(key for key in written if _said(self._messages[key]) in said)} - removed
         for key in removed:
-            del self._messages[key]
-            yield Skip(chats.EDITED)
+            # On a resume, the host drops each prompt that a hook's text was put in front of. The person did not.
+            if not "".join(_texts(self._messages[key])).startswith("<hook_context>"):
+                del self._messages[key]
+                yield Skip(chats.EDITED)
 
     def finish(self) -> Iterator[Content]:
         folder = self._folder()
