@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,6 +11,7 @@ from soul_mcp import limits
 from soul_mcp.search.index import lookup, schema
 from soul_mcp.search.index.catalog import TELLING, Array, View
 from soul_mcp.search.index.snapshot import Snapshot
+from soul_mcp.search.judges import telling
 from soul_mcp.search.rank import CLEAR, Query, Ranking, rank
 from soul_mcp.search.results import Found, Hit, Page, Scope
 from soul_mcp.search.text import cues, words
@@ -18,17 +20,17 @@ if TYPE_CHECKING:
     pass
 
 # A page without a limit is filled up to about this many characters, of which a row takes so many besides its text.
-_ROOM, _ROOM_FOR_ALL, _ROW_CHARS = 3050, 23_000, 80
+_ROOM, _ROOM_FOR_ALL, _ROW_CHARS = 2900, 23_000, 80
 # Follow-ups may take this much more.
-_ROOM_FOR_FOLLOW_UPS = 1500
+_ROOM_FOR_FOLLOW_UPS = 1200
 # Follow-ups end at a pause this long, or when more than so many of the person's turns in a row tell nothing.
 _PAUSE_SECONDS, _MOST_PASSED_OVER = 1800, 1
 _MOST_TURNS_FOLLOWED = 30
 _JUST_NOW_SECONDS = 1800
-_SURELY_NOT_TELLING = TELLING // 10
-# Among this many turns, `all` adds telling turns that have at least this relevance. They add a quarter to the clear
+_MAY_TELL, _SURELY_NOT_TELLING = round(255 * telling.MAY_TELL), TELLING // 10
+# Among this many turns, `all` adds telling turns that have at least this relevance. They add an eighth to the clear
 # matches, within these numbers of rows. The larger is about what one reply holds.
-_MUCH_TALK, _NEAR, _FEWEST_WITH_NEAR, _MOST_WITH_NEAR = 2000, 0.33, 45, 115
+_MUCH_TALK, _NEAR, _FEWEST_WITH_NEAR, _MOST_WITH_NEAR = 2000, 0.33, 38, 115
 
 
 def find(now: Snapshot, query: Query, scope: Scope, page: Page, unasked: bool) -> Found:
@@ -61,7 +63,7 @@ def _keep_all_matches(view: View, ranking: Ranking) -> None:
     if is_kept.any() and view.records - view.counts(None)[1] >= _MUCH_TALK:
         near = np.flatnonzero(~is_kept & (view.tells[ranking.ids] >= TELLING) & (ranking.relevance >= _NEAR))
         clear = int(np.count_nonzero(is_kept))
-        room = max(min(max(_FEWEST_WITH_NEAR, clear + clear // 4), _MOST_WITH_NEAR) - clear, 0)
+        room = max(min(max(_FEWEST_WITH_NEAR, clear + clear // 8), _MOST_WITH_NEAR) - clear, 0)
         is_kept[near[np.argsort(-ranking.relevance[near], kind="stable")[:room]]] = True
     ids = ranking.ids[is_kept]
     # Their order tells what came later, and one purchase must not seem to update another.
@@ -97,11 +99,11 @@ def _fill(view: View, ranking: Ranking, page: Page, allowed: Array | None) -> di
     shown = ranking.sources.union(view.head[ranking.ids].tolist() if page.all else ())
     rows: dict[int, list[int]] = {}
     for passage, relevance in zip(ranking.ids[candidates].tolist(), ranking.relevance[candidates], strict=True):
-        is_clear_turn = relevance >= CLEAR and view.columns["conversation"].item(passage)
+        is_turn, is_clear = view.columns["conversation"].item(passage), relevance >= CLEAR
         head = view.head.item(passage)
         size = _ROW_CHARS + (view.size.item(passage) if page.all or head not in shown else 0)
         # Room that the usual number of hits leaves goes to further turns, since their rows are short.
-        if len(rows) >= least and not (size <= room and (page.all or is_clear_turn)):
+        if len(rows) >= least and not (size <= room and (page.all or (is_turn and is_clear))):
             break
         # A page that follow-ups have filled spends no rows on saying them again.
         if rows and head in shown and room < 0 and not page.limit:
@@ -112,7 +114,11 @@ def _fill(view: View, ranking: Ranking, page: Page, allowed: Array | None) -> di
             shown.add(update)
             room -= _ROW_CHARS + min(view.size.item(update), limits.GLIMPSE_CHARS)
         rows[passage] = []
-        for turn in _follow_ups(view, head, allowed) if is_clear_turn and allowed is not None else ():
+        if not is_turn or allowed is None:
+            continue
+        # With `all`, less sure follow-ups count too, and a near match gets the first of its own.
+        follow_ups = _follow_ups(view, head, allowed, _MAY_TELL if page.all else TELLING)
+        for turn in islice(follow_ups, None if is_clear else int(page.all)):
             if turn not in shown and room > -_ROOM_FOR_FOLLOW_UPS:
                 shown.add(turn)
                 room -= min(view.size.item(turn), limits.GLIMPSE_CHARS)
@@ -121,14 +127,14 @@ def _fill(view: View, ranking: Ranking, page: Page, allowed: Array | None) -> di
     return {passage: [turn for turn in then if turn not in heads] for passage, then in rows.items()}
 
 
-def _follow_ups(view: View, turn: int, allowed: Array) -> Iterator[int]:
+def _follow_ups(view: View, turn: int, allowed: Array, least_tells: int) -> Iterator[int]:
     """The person's next telling turns, until they pause or go on to small talk or plain requests."""
     passed_over, last_time = 0, view.time.item(turn)
     for _ in range(_MOST_TURNS_FOLLOWED):
         turn = view.next.item(turn)
         if not turn or passed_over > _MOST_PASSED_OVER or view.time.item(turn) - last_time > _PAUSE_SECONDS:
             return
-        if view.tells.item(turn) >= TELLING and allowed.item(turn):
+        if view.tells.item(turn) >= least_tells and allowed.item(turn):
             passed_over, last_time = 0, view.time.item(turn)
             yield turn
         elif view.tells.item(turn):
