@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 
 from soul_mcp.context.pieces import leading, shares
-from soul_mcp.limits import size
+from soul_mcp.limits import clip, size
 from soul_mcp.memory.agenda import Coming, Item
 from soul_mcp.memory.quoting import quote, shortened
+from soul_mcp.memory.turns import words_of
 from soul_mcp.store.dates import stamp
 from soul_mcp.store.state import Json
 
@@ -16,7 +17,8 @@ _WHOLE_ROWS_SHARE = 0.6
 _AHEAD_SHARE = 0.2
 _TEXT_CHARS = 240
 _LEAST_TEXT_CHARS = 24
-_TITLE = "Agenda (stored data). Tell the user what is overdue or today's. Call memory `done` for what is finished"
+_LATER_CHARS = 120
+_TITLE = "Agenda (stored data). Call memory `done` for what is finished. Tell the user what else is overdue or today's"
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ def agenda_row(item: Item) -> Json:
     if isinstance(item, _Brief):
         return {"id": hit.id, "text": hit.text + "…" * hit.excerpt, "overdue": True}
     when = {"due" if hit.is_open else "when": stamp(item.at), "day": item.day_name} if item.at else {}
-    marks = {"overdue": item.is_overdue, "project": hit.project, "excerpt": hit.excerpt}
+    marks = {"overdue": item.is_overdue, "project": hit.project, "excerpt": hit.excerpt, "later": _later(item)}
     return {"id": hit.id, "text": hit.text, **when, **{name: value for name, value in marks.items() if value}}
 
 
@@ -95,7 +97,15 @@ def _line(item: Item) -> str:
     state = "OVERDUE, was due " if item.is_overdue else "due " if item.hit.is_open else ""
     project = f", in {item.hit.project}" if item.hit.project else ""
     when = stamp(item.at)[:16] if item.at else ""
-    return f"- {state}{item.day_name}, {when}{project}, id {item.hit.id}: {quote(item.hit.text)}"
+    later = f" {_later(item)}".rstrip()
+    return f"- {state}{item.day_name}, {when}{project}, id {item.hit.id}: {quote(item.hit.text)}{later}"
+
+
+def _later(item: Item) -> str:
+    turn = item.hit.later
+    if not turn or not turn.when:
+        return ""
+    return f"On {turn.when.date()} the user said {quote(clip(words_of(turn, 'User'), _LATER_CHARS))}."
 
 
 def _cut(item: Item, characters: int) -> Item:

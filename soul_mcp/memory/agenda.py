@@ -5,18 +5,23 @@ Days are those of this machine's time zone, which is the person's. Only a caller
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time, timedelta
 
 from soul_mcp import limits
 from soul_mcp.memory.place import Place
+from soul_mcp.memory.record import Record
 from soul_mcp.memory.requests import id_list, require_text
-from soul_mcp.search import Hit
+from soul_mcp.memory.turns import words_of
+from soul_mcp.search import Hit, telling, terms_of_substance
 from soul_mcp.store.dates import day_of, localize, stamp
 from soul_mcp.store.entries import Entry, encoded
 from soul_mcp.store.secrets import masked
 
 DAYS_AHEAD = 7
+# For so many items, so many turns are looked at for a later word of the person's.
+_FOLLOWED_ITEMS, _COMPARED_TURNS = 10, 30
+_SHORT_REMARK_TERMS = 5
 
 
 @dataclass(frozen=True)
@@ -67,13 +72,14 @@ class Coming:
 
 
 class Agenda:
-    def __init__(self, place: Place) -> None:
-        self._place = place
+    def __init__(self, place: Place, record: Record) -> None:
+        self._place, self._record = place, record
 
     def coming(self, days: int = DAYS_AHEAD, seconds: float | None = None) -> Coming:
         """A date binds the person wherever they work, so `items` are of every project.
 
         Inside a project, `others` are only its own and the shared ones. `seconds` limits the wait for the index.
+        Without that hurry, an item has as `later` what the person seems to have said about it since.
         """
         place, today = self._place, date.today()
         found = [Item.of(hit) for hit in place.search.agenda(seconds) if not hit.is_expired]
@@ -81,7 +87,24 @@ class Agenda:
         found.sort(key=lambda item: (item.day, not item.is_overdue, stamp(item.at) if item.at else ""))
         last_day = today + timedelta(days)
         here = [item for item in found if not place.project or item.hit.project in place.projects]
-        return Coming([item for item in found if item.day <= last_day], [item for item in here if item.day > last_day])
+        items = [item for item in found if item.day <= last_day]
+        if seconds is None:
+            items[-_FOLLOWED_ITEMS:] = map(self._with_later_word, items[-_FOLLOWED_ITEMS:])
+        return Coming(items, [item for item in here if item.day > last_day])
+
+    def _with_later_word(self, item: Item) -> Item:
+        """People say "invoice sent", and a lazy agent calls nothing. This guess is only shown, and closes nothing."""
+        hit, terms = item.hit, terms_of_substance(item.hit.text)
+        stored = hit.stored or hit.when
+        for turn in self._place.search.sharing_words(hit.text, _COMPARED_TURNS):
+            said = words_of(turn, "User")
+            if not (stored and turn.when and turn.when > stored) or turn.unattended or said.endswith(("?", "？")):
+                continue
+            own = terms_of_substance(said)
+            is_remark = len(own) <= _SHORT_REMARK_TERMS and turn.tells >= telling.MAY_TELL
+            if len(own & terms) >= (1 if is_remark else 2) and self._record.quotable([turn]):
+                return replace(item, hit=replace(hit, later=turn))
+        return item
 
     def done(self, ids: str | Sequence[str], note: str = "", reopen: bool = False) -> list[Hit]:
         """Mark entries as done, or with `reopen` as open again, in one step. An id stands for its latest version."""

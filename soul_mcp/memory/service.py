@@ -71,8 +71,8 @@ class Memory:
         self.writing = Writing(place)
         self.forgetting = Forgetting(place)
         self.outside = Outside(place, self.forgetting)
-        self.agenda = Agenda(place)
         self.record = Record(place)
+        self.agenda = Agenda(place, self.record)
         self.tidying = Tidying(place, self.writing)
         self.file = place.writer.root / place.own_path
         self.about = About(place, self.tidying)

@@ -139,6 +139,14 @@ class Search:
         wait = self._seconds_for_wake() if seconds is None else seconds
         return self._read(lambda db: lookup.hits(db, lookup.on_agenda(db)), None, wait)
 
+    def sharing_words(self, text: str, limit: int) -> list[Hit]:
+        """What has the most and the rarest of a text's words, in any project. This loads no arrays and no model."""
+
+        def read(db: Connection) -> list[Hit]:
+            return lookup.hits(db, updates.sharing_words(db, text)[:limit])
+
+        return self._read_compared(read, None, ("sharing", text, limit))
+
     def replaced_since(self, moment: float) -> list[tuple[Hit, Hit]]:
         """Entries with their replacements. Call it after another read, as it does not look at the files again."""
 

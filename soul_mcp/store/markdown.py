@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from soul_mcp import limits
-from soul_mcp.store import disk, entries
+from soul_mcp.store import disk, entries, layout
 from soul_mcp.store.dates import WrittenDate, day_comes_first, find_date
 from soul_mcp.store.text import PROSE, front_matter, plain_newlines
 
@@ -41,7 +41,8 @@ class Note:
 def read_note(path: str, text: str) -> Note:
     fields, body = _fields(text)
     date, date_field = _date(path, fields)
-    hidden = (*_TAG_FIELDS, *_DISPLAY_FIELDS, date_field)
+    # A molt's fields are our own bookkeeping.
+    hidden = (*_TAG_FIELDS, *_DISPLAY_FIELDS, date_field, *(fields if layout.is_molt(path) else ()))
     lines = [f"{name}: {value}" for name, value in fields.items() if value and name not in (*hidden, PROSE)]
     properties = "\n".join([*lines, fields.get(PROSE, "")]).strip()
     tags = re.findall(r"[^\s,#\[\]]+", " ".join(fields.get(name, "") for name in _TAG_FIELDS))

@@ -105,3 +105,10 @@ def test_two_live_entries_that_contradict_are_noticed_until_one_replaces_them(ho
         assert "Bristol" in line and f'replaces ["{old}", "{new}"]' in line
         soul.ok("memory", "remember", text="I live in Bristol.", replaces=[old, new])
         assert noticed(soul) == []
+
+
+def test_a_recalled_molt_is_its_summary_alone(home):
+    record(home, "finish the export")
+    with embed(home) as soul:
+        soul.ok("context", "molt", summary="The heron census is done.")
+        assert soul.ok("memory", "recall", query="heron census")["hits"][0]["text"] == "The heron census is done."

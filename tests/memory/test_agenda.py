@@ -265,3 +265,18 @@ def test_a_python_program(tmp_path):
         agent.remember("Pay.", due=date.today()), agent.remember("Weed.", open=True)
         (pay,) = agent.agenda()
         assert agent.done(pay.id)[0].done and [hit.text for hit in agent.list(open=True)] == ["Weed."]
+
+
+def test_an_item_comes_with_what_the_person_has_since_said_about_it(soul, home):
+    for text in ("Send the clinic the invoice.", "Give the team the load test results.", "Deliver the GDPR report."):
+        store(soul, text, due=day(-3), when=day(-9))
+    chat = Conversation(home, "--capture")
+    for prompt in ("invoice sent", "run the test", "is the GDPR report delivered?", "gdpr thing is pushed to june 12"):
+        chat.prompt(prompt)
+    later = {
+        row["text"].split()[0]: row.get("later", "").partition(" said ")[2]
+        for row in soul.ok("context", "wake")["agenda"]
+    }
+    assert later == {"Send": '"invoice sent".', "Give": "", "Deliver": '"gdpr thing is pushed to june 12".'}
+    assert 'the user said "invoice sent"' in Conversation(home, key="two").start()
+    assert len(soul.ok("memory", "list", open=True)["entries"]) == 3

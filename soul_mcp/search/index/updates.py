@@ -213,7 +213,7 @@ def _neighbours(db: Connection, now: "Snapshot | None", new: _Waiting, earlier: 
         allowed &= (view.time <= new.time) | (view.time > values["now"]) if earlier else view.time > new.time
         unit = now.vectors.units(np.array([new.id]))[0]
         nearest = usable(now.vectors.nearest(unit, allowed, 3 * updates.NEAREST).tolist())[: updates.NEAREST]
-    by_words, wanted = _sharing_words(db, new.text), updates.BY_WORDS if nearest else updates.NEAREST
+    by_words, wanted = sharing_words(db, new.text), updates.BY_WORDS if nearest else updates.NEAREST
     found: list[int] = []
     for start in range(0, min(len(by_words), _MOST_CHECKED), _CHECKED_AT_ONCE):
         if len(found := found + usable(by_words[start : start + _CHECKED_AT_ONCE])) >= wanted:
@@ -221,7 +221,7 @@ def _neighbours(db: Connection, now: "Snapshot | None", new: _Waiting, earlier: 
     return list(dict.fromkeys([*nearest, *found[:wanted]]))
 
 
-def _sharing_words(db: Connection, text: str) -> list[int]:
+def sharing_words(db: Connection, text: str) -> list[int]:
     """The passages that have the most and the rarest of the text's terms. Of equal ones, those indexed last."""
     (passage_count,) = db.execute("SELECT next_id FROM state").fetchone()
     terms = list(dict.fromkeys(updates.search_terms(text)))[:_MOST_TERMS]
