@@ -21,6 +21,7 @@ from soul_mcp.store.date_phrases import parse_when
 from tests.support.facts import read_sets
 
 LIMIT = 10
+_ONLY_UNASKED = ("neighbours", "company")
 _TUNINGS = (tuning.ENGLISH, tuning.MULTILINGUAL, tuning.NO_MODEL)
 _FACTS, _REMARKS = read_sets("facts")[0], read_sets("remarks")[0]
 _LANGUAGES = read_sets("languages")
@@ -95,7 +96,7 @@ def recall_shares(memory, data):
 
 def _ablate(memory, data, shares):
     shares["all signals"] += recall_shares(memory, data)
-    for signal in tuning.ENGLISH.weights:
+    for signal in (name for name in tuning.ENGLISH.weights if name not in _ONLY_UNASKED):
         with contextlib.ExitStack() as stack:
             for tuned in _TUNINGS:
                 stack.enter_context(mock.patch.dict(tuned.weights, {signal: tuning.Weight(0, 0)}))

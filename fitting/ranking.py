@@ -68,7 +68,7 @@ def main():
     _, cues, labels = zip(*found, strict=True)
     model = LogisticRegression(C=100, fit_intercept=False, max_iter=1000)
     model.fit(np.concatenate(cues), np.concatenate(labels), np.concatenate(weights))
-    print(dict(zip(names, model.coef_[0].round(1).tolist(), strict=True)))
+    print(dict(zip(names, model.coef_[0].astype(float).round(1).tolist(), strict=True)))
 
 
 if __name__ == "__main__":

@@ -88,6 +88,7 @@ ENGLISH = Tuning(
         "tokens": Weight(8.0, 3.0),
         "feedback": Weight(2.7, 1.5),
         "conversation": Weight(1.5, 1.5),
+        # These two count only in unasked searches.
         "neighbours": Weight(1.7, 0),
         "company": Weight(1.6, 0),
         "date": Weight(2.6, 2.6),
