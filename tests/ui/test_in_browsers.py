@@ -317,3 +317,19 @@ def test_the_agenda_by_keyboard_alone(home, browse):
     press("Done")
     browser.expect("#today")
     assert stored(home)[0].done
+
+
+@pytest.mark.parametrize("scripts", [True, False])
+def test_enter_on_a_box_sends_nothing(home, browse, scripts):
+    fill(home, "Ingrid likes tea.", "Ingrid owes me a book.")
+    browser = browse(scripts=scripts)
+    browser.find("#pick-e0").send_keys(Keys.SPACE, Keys.ENTER)
+    browser.click("Erase")
+    browser.fill("#words", "Ingrid")
+    browser.click("Find every copy")
+    browser.find("#sweep [name=key]").send_keys(Keys.ENTER)
+    # The script sends its requests in order, so this answer comes after any that Enter had caused.
+    browser.fill("#words", "book")
+    browser.click("Find every copy")
+    browser.expect("#sweep mark", "book")
+    assert len(stored(home)) == 2

@@ -187,6 +187,7 @@ addEventListener("input", ({ target }) => {
 
 addEventListener("submit", (event) => {
   const form = event.target;
+  if (event.submitter?.formMethod === "dialog") return;
   if (form.method !== "post" && !form.matches(".search")) return;
   event.preventDefault();
   if (form.matches(".search")) search(form);
