@@ -7,7 +7,7 @@ from datetime import date
 from soul_mcp import limits
 from soul_mcp.context.catalogues import knowledge, skills, unreadable
 from soul_mcp.context.pieces import fenced, read_start, shares
-from soul_mcp.context.pins import pinned
+from soul_mcp.context.pins import list_pins, read_pin
 from soul_mcp.exceptions import SoulError
 from soul_mcp.limits import size
 from soul_mcp.search import Problem
@@ -96,13 +96,13 @@ def compose(home: Home, budget: int = limits.BODY_CHARS, catalogues: bool = True
     room = int(budget * _TOTAL_SHARE) - sum(map(_cost, own))
 
     pins: list[Part] = []
-    for pin in pinned(home, budget):
+    for pin in list_pins(home):
         if isinstance(pin, Problem):
             problems.append(pin)
-            continue
-        path, text = pin
-        if path not in paths.values():
-            pins.append(Part("pin", path, text.strip("\n")[: budget + 1]))
+        elif isinstance(text := read_pin(pin, budget), Problem):
+            problems.append(text)
+        elif pin.path not in paths.values():
+            pins.append(Part("pin", pin.path, text.strip("\n")[: budget + 1]))
 
     # Someone chose the pins, so they get room before the catalogues do.
     left_for_each = (room - sum(map(_cost, pins))) // len(_CATALOGUES)

@@ -31,15 +31,6 @@ class Pin:
     problem: Problem | None = None
 
 
-def pinned(home: Home, characters: int) -> Iterator[tuple[str, str] | Problem]:
-    """Each pin as its path and the start of its text, or as the reason why it does not load."""
-    for pin in list_pins(home):
-        if isinstance(pin, Problem):
-            yield pin
-        else:
-            yield pin.problem or _read(pin, characters)
-
-
 def list_pins(home: Home) -> Iterator[Pin | Problem]:
     """The project's pins and then the shared ones, each file once, and any fault of the lists themselves."""
     seen: set[Path] = set()
@@ -119,9 +110,10 @@ def _is_private(home: Home, file: Path) -> bool:
     return any(privacy.is_private(folder, file.relative_to(folder).as_posix()) for folder in folders)
 
 
-def _read(pin: Pin, characters: int) -> tuple[str, str] | Problem:
+def read_pin(pin: Pin, characters: int) -> str | Problem:
+    """The start of its text, or the reason why it does not load."""
     try:
-        return pin.path, read_start(pin.file, characters)
+        return pin.problem or read_start(pin.file, characters)
     except NotText:
         return Problem("append_not_text", pin.path, "It is not a UTF-8 text file. Save it as one, or unpin it.")
     except (SoulError, OSError) as error:

@@ -2,8 +2,9 @@
 
 import asyncio
 import contextlib
+import re
 from collections.abc import AsyncIterator, Callable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from importlib.metadata import version
 from typing import Any
 
@@ -16,8 +17,9 @@ from starlette.types import ASGIApp
 
 from soul_mcp import limits
 from soul_mcp.exceptions import InvalidArgument, NotFound, TooLarge
-from soul_mcp.server.clients import host_called
 from soul_mcp.server.guidance import INSTRUCTIONS, PROMPTS
+from soul_mcp.store.author import Author
+from soul_mcp.store.secrets import masked
 from soul_mcp.store.text import front_matter
 from soul_mcp.tools import manuals
 from soul_mcp.tools.replies import failure
@@ -28,6 +30,16 @@ Request = ServerRequestContext[Any]
 
 _MARKDOWN = "text/markdown"
 _JSON = "application/json"
+_LONGEST_NAME = 40
+# How each known client's name starts.
+_HOSTS = {
+    "claude-code": "claude-code",
+    "claude-ai": "claude-desktop",
+    "codex": "codex",
+    "gemini-cli": "gemini",
+    "cursor": "cursor",
+    "visual-studio-code": "vscode",
+}
 
 
 def build(toolbox: Toolbox, toolbox_for: Callable[[Request], Toolbox] | None = None) -> Server[None]:
@@ -149,6 +161,15 @@ class _Handlers:
         return types.GetPromptResult(
             description=prompt.description, messages=[types.PromptMessage(role="user", content=content)]
         )
+
+
+@lru_cache(64)
+def host_called(client_name: str) -> str:
+    """From the name that a client gives itself to the host's name, as `install` and the hooks spell it."""
+    name = re.sub(r"[\W_]+", "-", masked(client_name[:1000]).lower()).strip("-")[:_LONGEST_NAME]
+    host = next((host for start, host in _HOSTS.items() if name.startswith(start)), name)
+    # What the person wrote has more standing than what a model wrote, so no client may pass for the person.
+    return f"mcp-{host}" if Author(host).is_person else host
 
 
 @cache

@@ -15,8 +15,7 @@ from starlette.types import Receive, Scope, Send
 
 from soul_mcp.exceptions import InvalidArgument
 from soul_mcp.listening import host_in, is_loopback
-from soul_mcp.server.app import Request, build, http_app
-from soul_mcp.server.clients import host_called
+from soul_mcp.server.app import Request, build, host_called, http_app
 from soul_mcp.server.grants import Grants
 from soul_mcp.server.oauth import CONSENT_PATH, Provider, remember
 from soul_mcp.tools.toolbox import Toolbox

@@ -96,13 +96,33 @@ class Embedder:
         self.width: int = len(self._run([], self.tokens("probe"))[0])
         size = self._tokenizer.get_vocab_size()
         self.family = _FAMILIES.get((size, self.width), "unknown")
-        self._scripts = _Scripts(self._tokenizer)
         # Tells this model's vectors from another's, whatever either is called.
         self.key = passages.digest(folder.fingerprint())
 
     def can_read(self, text: str) -> bool:
         """False if most of the text is in scripts that the model has not learned. Its vector would mean nothing."""
-        return self._scripts.can_read(text)
+        if text.isascii():
+            return True
+        known = unknown = 0
+        for script, count in Counter(map(_script_of, filter(str.isalpha, text[:_SAMPLE_CHARS]))).items():
+            letters = count * (_LETTERS_IN_SYLLABLE if script in _SYLLABLE_SCRIPTS else 1)
+            if script == "LATIN" or script in self._scripts:
+                known += letters
+            else:
+                unknown += letters
+        return known >= unknown
+
+    @functools.cached_property
+    def _scripts(self) -> set[str]:
+        """The scripts that the model reads, judged by how much of its vocabulary is written in each."""
+        counts: Counter[str] = Counter()
+        for token in range(0, self._tokenizer.get_vocab_size(), _SAMPLE_STEP):
+            if letter := next(filter(str.isalpha, self._tokenizer.decode([token])), None):
+                counts[_script_of(letter)] += _SAMPLE_STEP
+        main = {script for script, count in counts.items() if count >= _TOKENS_OF_A_MAIN_SCRIPT}
+        if len(main) < _SEVERAL:
+            return main
+        return {script for script, count in counts.items() if count >= _TOKENS_OF_A_SMALLER_SCRIPT}
 
     def tokens(self, text: str) -> list[int]:
         return self._tokenizer.encode(text, add_special_tokens=False, padding=None, truncation=None).ids
@@ -186,37 +206,6 @@ class Embedder:
         else:
             whole = vectors[0 if self._folder.pooling == "first" else -1]
         return whole / np.sqrt(whole @ whole), vectors[len(opening) : len(opening) + len(tokens)]
-
-
-class _Scripts:
-    """Which scripts a model can read, judged by how much of its vocabulary is written in each."""
-
-    def __init__(self, tokenizer: tokenizers.CompiledTokenizer) -> None:
-        self._tokenizer = tokenizer
-
-    def can_read(self, text: str) -> bool:
-        """Whether at least half of the text is in scripts that the model reads."""
-        if text.isascii():
-            return True
-        known = unknown = 0
-        for script, count in Counter(map(_script_of, filter(str.isalpha, text[:_SAMPLE_CHARS]))).items():
-            letters = count * (_LETTERS_IN_SYLLABLE if script in _SYLLABLE_SCRIPTS else 1)
-            if script == "LATIN" or script in self._readable:
-                known += letters
-            else:
-                unknown += letters
-        return known >= unknown
-
-    @functools.cached_property
-    def _readable(self) -> set[str]:
-        counts: Counter[str] = Counter()
-        for token in range(0, self._tokenizer.get_vocab_size(), _SAMPLE_STEP):
-            if letter := next(filter(str.isalpha, self._tokenizer.decode([token])), None):
-                counts[_script_of(letter)] += _SAMPLE_STEP
-        main = {script for script, count in counts.items() if count >= _TOKENS_OF_A_MAIN_SCRIPT}
-        if len(main) < _SEVERAL:
-            return main
-        return {script for script, count in counts.items() if count >= _TOKENS_OF_A_SMALLER_SCRIPT}
 
 
 @functools.lru_cache(1 << 12)
