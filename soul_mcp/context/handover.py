@@ -24,6 +24,8 @@ _COURTESY_CHARS = 80
 # Where no turns are kept, facts are the only sign of later work. Those of the next few days only add to a molt.
 _MOLT_HOLDS = timedelta(days=7)
 
+OUTDATED_SUMMARY = "Memories were stored after this summary. Where they differ from it, they are right."
+
 
 @dataclass(frozen=True)
 class LastMolt:
@@ -48,17 +50,20 @@ class LastConversation:
 
 @dataclass(frozen=True)
 class Handover:
-    """It has a molt or a conversation, never both. `overtaken` is the path of a molt that work has gone on from."""
+    """It has a molt or a conversation, never both. `overtaken_molt` is the path of one that work has gone on from."""
 
-    molt: LastMolt | None = None
-    conversation: LastConversation | None = None
-    overtaken: str = ""
+    last_molt: LastMolt | None = None
+    last_conversation: LastConversation | None = None
+    overtaken_molt: str = ""
 
 
 def handover(
     memory: Memory, search: Search, project: str, molt: Molt | None, own: str = "", cleared: str | None = None
 ) -> Handover:
-    """The conversation `own` is never the last one. After /clear, only the `cleared` one can be."""
+    """The conversation `own` is never the last one. After /clear, only the `cleared` one can be.
+
+    `cleared` is "" if the host does not say which that was.
+    """
     turns: list[Hit] = []
     facts: list[Hit] = []
     # If the memory cannot be read, the wake names that already.
@@ -71,19 +76,17 @@ def handover(
         # A turn's time has no seconds, so within the molt's own minute the order decides.
         minute = molted.replace(second=0, microsecond=0)
         turns = list(takewhile(lambda turn: turn.id != molt.after_turn and (turn.when or minute) >= minute, turns))
-    if cleared is not None:
-        turns = [turn for turn in turns if cleared and turn.conversation == cleared]
+    if cleared:
+        turns = [turn for turn in turns if turn.conversation == cleared]
     stored = [fact.when - molted for fact in facts if molted and fact.when]
     if molt and not any(map(_is_request, turns)) and all(after < _MOLT_HOLDS for after in stored):
         outdated = molted is not None and (
             memory.was_written_since(molted) or any(after > timedelta() for after in stored)
         )
         return Handover(LastMolt(molt.path, molted, masked(molt.summary), outdated=outdated))
-    conversation = None
+    conversation, others = None, [turn for turn in turns if cleared != "" and (not own or turn.conversation != own)]
     with contextlib.suppress(SoulError):
-        conversation = _last_conversation(
-            memory, search, [turn for turn in turns if not own or turn.conversation != own]
-        )
+        conversation = _last_conversation(memory, search, others)
     return Handover(None, conversation, molt.path if molt else "")
 
 

@@ -69,6 +69,11 @@ class Journal:
         compacted, after_turn = (str(fields.get(name, "")) for name in ("compacted", "after_turn"))
         return Molt(path, when, summary.strip(), pad, identity, compacted, "went_on" in fields, after_turn)
 
+    def last(self) -> Molt | None:
+        """The newest entry, unless it is private."""
+        path = self.latest()
+        return self.read(path) if path and not privacy.is_private(self._home.root, path) else None
+
     def latest(self) -> str | None:
         """The newest entry's path. The folder is listed again only after it has changed."""
         try:
@@ -110,7 +115,7 @@ class Journal:
         """Call it for each turn. If the newest entry is this conversation's compaction, it gets `went_on`."""
         # An entry that cannot be read or changed must not cost the turn.
         with contextlib.suppress(SoulError):
-            molt = self.read(path) if (path := self.latest()) else None
+            molt = self.last()
             if molt and molt.compacted == stable_id(conversation) and not molt.went_on:
                 self._home.writer.change(
                     self._home.root / molt.path,

@@ -3,8 +3,8 @@
 from soul_mcp import limits
 from soul_mcp.context import notification
 from soul_mcp.context.agenda import render_agenda
-from soul_mcp.context.handover import dated
-from soul_mcp.context.wake import OUTDATED_SUMMARY, Wake
+from soul_mcp.context.handover import OUTDATED_SUMMARY, dated
+from soul_mcp.context.wake import Wake
 from soul_mcp.memory.outside import EntriesProblem
 from soul_mcp.memory.quoting import label_of, quote, quoted_profile
 from soul_mcp.search import Hit, Problem

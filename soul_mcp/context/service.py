@@ -20,7 +20,6 @@ from soul_mcp.memory.quoting import shortened
 from soul_mcp.memory.service import Memory
 from soul_mcp.memory.turns import HOOK_SOURCES
 from soul_mcp.search import Hit, Problem, Search
-from soul_mcp.store import privacy
 from soul_mcp.store.home import Home
 from soul_mcp.store.state import Json
 
@@ -61,9 +60,6 @@ class Context:
         # Room for the profile and the agenda is kept free here too, so that a rebuild gives the same bytes as a wake.
         profile = self._profile_or_empty(budget, [])
         return self._compose(budget, profile, self._agenda(budget, profile))
-
-    def profile(self, budget: int = PROFILE_CHARS) -> Profile:
-        return self._memory.profile(budget)
 
     def wake(
         self,
@@ -139,7 +135,7 @@ class Context:
         profile = self._profile_or_empty(budget, problems)
         agenda = self._agenda(budget, profile, as_markdown)
         composition = self._compose(budget, profile, agenda)
-        carried = composition.whole_paths | {account.molt.path if account.molt else account.overtaken}
+        carried = composition.whole_paths | {account.last_molt.path if account.last_molt else account.overtaken_molt}
         recent, related = self._memories(topic, carried, problems)
         recent = [hit for hit in recent if all(hit.id != item.hit.id for item in agenda.items)]
         voices = self._notification(problems)
@@ -148,15 +144,13 @@ class Context:
         with contextlib.suppress(SoulError):
             problems += self._memory.record.problems()
         return Wake(
-            composition,
+            **vars(account),
+            composition=composition,
             project=home.project_name,
             pad_path=self_paths(home)["pad"],
             profile=profile,
             agenda=agenda,
             other_projects=[name for name in home.projects() if name != home.project_name],
-            last_molt=account.molt,
-            last_conversation=account.conversation,
-            overtaken_molt=account.overtaken,
             recent=[shortened(hit, _RECENT_CHARS) for hit in recent],
             related=[shortened(hit, _RELATED_CHARS) for hit in related] if topic else None,
             notification=voices,
@@ -172,19 +166,16 @@ class Context:
         return problems
 
     def _last_molt(self, problems: list[Problem]) -> Molt | None:
-        path = self.journal.latest()
-        if path is None or privacy.is_private(self._home.root, path):
-            return None
         try:
-            molt = self.journal.read(path)
-            return None if molt.went_on else molt
+            molt = self.journal.last()
+            return None if molt and molt.went_on else molt
         except SoulError as error:
-            problems.append(unreadable(path, error))
+            problems.append(unreadable(self.journal.latest() or "", error))
             return None
 
     def _profile_or_empty(self, budget: int, problems: list[Problem]) -> Profile:
         try:
-            return self.profile(min(PROFILE_CHARS, int(max(budget - _KEPT_FOR_SELF, 0) * _PROFILE_SHARE)))
+            return self._memory.profile(min(PROFILE_CHARS, int(max(budget - _KEPT_FOR_SELF, 0) * _PROFILE_SHARE)))
         except SoulError as error:
             problems.append(_memory_problem(error))
             return Profile()

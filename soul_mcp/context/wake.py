@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from soul_mcp.context import notification
 from soul_mcp.context.agenda import ShownAgenda
 from soul_mcp.context.compose import Composition
-from soul_mcp.context.handover import LastConversation, LastMolt, dated
+from soul_mcp.context.handover import OUTDATED_SUMMARY, Handover, LastConversation, LastMolt, dated
 from soul_mcp.context.observations import Observation
 from soul_mcp.context.pieces import leading, shares
 from soul_mcp.limits import size
@@ -26,11 +26,9 @@ _PROJECT_SHARE = 0.025
 # What the last summary and the last conversation may take of the room that is left, when all of it is wanted.
 _HISTORY_SHARE = 0.7
 
-OUTDATED_SUMMARY = "Memories were stored after this summary. Where they differ from it, they are right."
 
-
-@dataclass(frozen=True)
-class Wake:
+@dataclass(frozen=True, kw_only=True)
+class Wake(Handover):
     """`related` is None if no topic was given. Each `more_` field counts what did not fit."""
 
     composition: Composition
@@ -39,9 +37,6 @@ class Wake:
     profile: Profile
     other_projects: list[str] = field(default_factory=list)
     agenda: ShownAgenda = field(default_factory=ShownAgenda)
-    last_molt: LastMolt | None = None
-    last_conversation: LastConversation | None = None
-    overtaken_molt: str = ""
     observations: list[Observation] = field(default_factory=list)
     recent: list[Hit] = field(default_factory=list)
     related: list[Hit] | None = None
@@ -79,12 +74,12 @@ def fit_wake(wake: Wake, budget: int) -> Wake:
     room -= sum(map(_problem_cost, problems))
 
     related = wake.related or []
-    history = [_summary_cost(wake.last_molt), _conversation_cost(wake.last_conversation)]
+    history = _summary_cost(wake.last_molt) + _conversation_cost(wake.last_conversation)
     rest = [sum(map(_hit_cost, wake.recent)), sum(map(_hit_cost, related)), size(wake.notification)]
     noticed = sum(map(_observation_cost, wake.observations))
     # Where the work stood is served first, since memories can be recalled later and observations told later.
-    for_summary, for_conversation = shares(history, max(int(room * _HISTORY_SHARE), room - noticed - sum(rest)))
-    room -= for_summary + for_conversation
+    for_history = min(history, max(int(room * _HISTORY_SHARE), room - noticed - sum(rest), 0))
+    room -= for_history
     observations = leading(wake.observations, room, _observation_cost)
     for_recent, for_related, for_voices = shares(rest, room - sum(map(_observation_cost, observations)))
     recent, shown_related = leading(wake.recent, for_recent, _hit_cost), leading(related, for_related, _hit_cost)
@@ -96,8 +91,8 @@ def fit_wake(wake: Wake, budget: int) -> Wake:
         more_projects=len(wake.other_projects) - len(projects),
         problems=problems,
         more_problems=len(wake.problems) - len(problems),
-        last_molt=wake.last_molt and _fit_summary(wake.last_molt, for_summary),
-        last_conversation=wake.last_conversation and _fit_conversation(wake.last_conversation, for_conversation),
+        last_molt=wake.last_molt and _fit_summary(wake.last_molt, for_history),
+        last_conversation=wake.last_conversation and _fit_conversation(wake.last_conversation, for_history),
         recent=recent,
         related=None if wake.related is None else shown_related,
         more_memories=len(wake.recent) + len(related) - len(recent) - len(shown_related),

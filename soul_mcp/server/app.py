@@ -79,11 +79,11 @@ class _Handlers:
 
     @contextlib.asynccontextmanager
     async def lifespan(self, _: object) -> AsyncIterator[None]:
-        flow = asyncio.create_task(self._toolbox.run())
+        jobs = asyncio.create_task(self._toolbox.app.run_jobs())
         try:
             yield
         finally:
-            flow.cancel()
+            jobs.cancel()
 
     async def list_tools(self, request: Request, _: object) -> types.ListToolsResult:
         read_only = self._toolbox_for(request).config.read_only

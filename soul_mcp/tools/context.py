@@ -94,8 +94,7 @@ def wake_result(wake: "Wake") -> Json:
 
 
 def _last_molt(last: "LastMolt") -> Json:
-    from soul_mcp.context.handover import age_of
-    from soul_mcp.context.wake import OUTDATED_SUMMARY
+    from soul_mcp.context.handover import OUTDATED_SUMMARY, age_of
 
     row = {"path": last.path, "when": last.when and last.when.isoformat(timespec="seconds"), "summary": last.summary}
     cut = last.cut and "files `read` of its path gives the rest"

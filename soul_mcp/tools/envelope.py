@@ -22,7 +22,6 @@ _SHAPE = 'Send {"action": "...", "input": {...}, "reasoning": "..."}, and option
 
 @dataclass(frozen=True)
 class Call:
-    tool: Tool
     action: Action
     input: Input
     reasoning: str
@@ -52,7 +51,7 @@ def validate(tools: Mapping[str, Tool], name: str, arguments: object) -> Call:
     limits.check("reasoning", len(reasoning), limits.QUERY_CHARS)
     if not isinstance(summarize, bool):
         raise InvalidArgument("`summarize` must be true or false. Leave it out for the whole reply.")
-    return Call(tool, action, _input(tool, action, fields["input"]), reasoning, summarize)
+    return Call(action, _input(tool, action, fields["input"]), reasoning, summarize)
 
 
 def _repaired(arguments: dict[Any, Any]) -> dict[Any, Any]:

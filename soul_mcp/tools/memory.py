@@ -9,6 +9,7 @@ from pydantic import model_validator
 
 from soul_mcp import limits
 from soul_mcp.app import Services
+from soul_mcp.context.pieces import shares
 from soul_mcp.limits import GLIMPSE_CHARS
 from soul_mcp.memory import requests
 from soul_mcp.memory.quoting import shortened
@@ -232,8 +233,6 @@ def get(services: Services, input: Get) -> Json:
 
 
 def _turns(hits: "Sequence[Hit]") -> list[Json]:
-    from soul_mcp.context.pieces import shares
-
     room = shares([limits.size(hit.text) for hit in hits], _CONVERSATION_CHARS - _TURN_FRAME_CHARS * len(hits))
     rows = [brief_row(shortened(hit, characters)) for hit, characters in zip(hits, room, strict=True)]
     return [{name: value for name, value in turn.items() if name != "path"} for turn in rows]

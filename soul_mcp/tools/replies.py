@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from soul_mcp import limits
+from soul_mcp.context.pieces import leading
 from soul_mcp.exceptions import InvalidArgument, SoulError, SoulMemoryError
 from soul_mcp.store.secrets import masked
 from soul_mcp.store.state import Json
@@ -31,16 +32,13 @@ def text_page(text: str, offset: int | None, budget: int = limits.BODY_CHARS) ->
 
 
 def list_page(name: str, items: Sequence[object], offset: int | None, room: int = limits.BODY_CHARS) -> Json:
-    start = end = min(offset or 0, len(items))
+    """A page has at least one item, however large."""
+    start = min(offset or 0, len(items))
+    page = list(items[start:])
     # Most lists fit, and are measured in one go.
-    if len(items) <= limits.HITS and limits.size(items[start:]) <= room:
-        end = len(items)
-    while end < len(items):
-        room -= limits.size(items[end]) + 1
-        if room < 0 and end > start:
-            break
-        end += 1
-    return {name: list(items[start:end]), **next_page(end, len(items))}
+    if len(page) > limits.HITS or limits.size(page) > room:
+        page = leading(page, room) or page[:1]
+    return {name: page, **next_page(start + len(page), len(items))}
 
 
 def next_page(end: int, total: int) -> Json:

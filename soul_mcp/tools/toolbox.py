@@ -61,10 +61,6 @@ class Toolbox:
         except Exception as error:
             return failure(error)
 
-    async def run(self) -> None:
-        """Run the flow and the background learning whenever they are due, until cancelled."""
-        await self.app.run_jobs()
-
     async def drain(self) -> None:
         """Before exit: stop waiting for models, and wait for the calls that write."""
         while True:

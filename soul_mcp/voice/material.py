@@ -68,7 +68,7 @@ def gather(home: Home, memory: Memory, context: Context, question: str | None) -
     newest = memory.recent(_NEWEST_MEMORIES) if question is None else []
     memories = list({hit.id: hit for hit in (*newest, *found) if hit.path not in shown_whole}.values())[:_MEMORIES]
 
-    profile = context.profile().entries
+    profile = memory.profile().entries
     in_profile = {hit.id for hit in profile}
     given += [Given("profile", hit.path, masked(hit.text), hit.id) for hit in profile]
     given += _within_budget([hit for hit in memories if hit.id not in in_profile])
@@ -87,7 +87,7 @@ def shortened(text: str) -> str:
 def _molt_of_present_self(context: Context, parts: list[Part]) -> Molt | None:
     """The last molt, if it has a Pad, and both that and its identity are still as they were."""
     try:
-        molt = context.journal.read(path) if (path := context.journal.latest()) else None
+        molt = context.journal.last()
     except SoulError:
         return None
     if not molt or not molt.pad:

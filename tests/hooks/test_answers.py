@@ -357,6 +357,14 @@ def test_after_a_clear_the_last_conversation_is_never_another_windows(home, monk
     assert "roof" not in start and ("fence" in start) == (told_by != "nothing")
 
 
+def test_a_molt_that_work_has_overtaken_is_no_handover_after_a_clear_of_an_unknown_conversation(home):
+    with App(Config.load(str(home))) as app:
+        app.services.context.molt("Next: tile the roof.")
+        app.services.memory.record.add("one", "User", "The roof is done, so sweep the yard.")
+        wake = app.services.context.wake(cleared="")
+    assert wake.overtaken_molt and not wake.last_molt and not wake.last_conversation
+
+
 def test_a_compactions_summary_is_no_handover_once_its_conversation_has_gone_on(home):
     talk = Conversation(home)
     talk.send("PostCompact", compact_summary="Next: tile the roof.")

@@ -210,6 +210,14 @@ def test_private_files_never_reach_the_voice(home, endpoint):
     assert len(endpoint.requests) == 3 and not any("secret" in request.text for request in endpoint.requests)
 
 
+def test_a_private_journal_never_reaches_the_voice(home, endpoint):
+    put_all(home, {".soulignore": "journal/\n", layout.PAD: "Feed the walrus."})
+    with embed(home, env=endpoint.env()) as soul:
+        soul.ok("context", "molt", summary="The walrus secret.")
+        soul.ok("soul", "inquiry", inquiry="What about the walrus?")
+    assert "Feed the walrus" in endpoint.requests[0].text and "secret" not in endpoint.requests[0].text
+
+
 def test_a_held_log_lock_holds_up_no_call(home, endpoint):
     with embed(home, env=endpoint.env()) as soul:
         with disk.locked(home / ".state" / "voice.lock"):
