@@ -82,13 +82,20 @@ def _allowed_by(hosts: list[HostCheck], home: Path) -> Iterator[Path]:
                 yield from map(absolute, folders)
 
 
-def _check_home(home: Home) -> Iterator[Result]:
-    existing = next(folder for folder in (home.root, *home.root.parents) if os.path.lexists(folder))
+def _obstacle(folder: Path) -> str | None:
+    """What keeps us from making the folder or writing in it."""
+    existing = next(one for one in (folder, *folder.parents) if os.path.lexists(one))
     if not existing.is_dir():
-        yield "fault", f"{existing} is not a folder. Move it away, or name another home with --home."
-    elif not os.access(existing, os.R_OK | os.W_OK | os.X_OK):
-        yield "fault", f"{existing} is not yours to read and write. Change its permissions, or name another home."
-    elif existing != home.root:
+        return f"{existing} is not a folder. Move it away"
+    if not os.access(existing, os.R_OK | os.W_OK | os.X_OK):
+        return f"{existing} is not yours to read and write. Change its permissions"
+    return None
+
+
+def _check_home(home: Home) -> Iterator[Result]:
+    if obstacle := _obstacle(home.root):
+        yield "fault", f"{obstacle}, or name another home with --home."
+    elif not home.root.exists():
         yield "note", f"{home.root} does not exist yet. `soul-mcp init` or the first memory creates it."
     else:
         yield "ok", f"{home.root}, project {home.project_name or 'none'}"
@@ -112,6 +119,8 @@ def _check_context(services: Services) -> Iterator[Result]:
 
 
 def _check_memory(services: Services) -> Iterator[Result]:
+    if obstacle := _obstacle(services.app.config.cache):
+        yield "fault", f"{obstacle}, or set SOUL_CACHE. Until then, every process builds the index anew."
     services.memory.catch_up(_INDEX_SECONDS)
     # All projects, since a fault in any of them is worth knowing about.
     status = services.app.search.status(None)

@@ -216,11 +216,12 @@ def parse_ahead(text: str, field: str, now: datetime | None = None) -> date:
     if len(text) <= _LONGEST:
         phrase = re.sub(r"^(?:(?:by|on|until|the) )+", "", text.lower())
         phrase = re.sub(r"\bnoon\b", "12:00", phrase)
+        is_past = re.search(r"\b(?:ago|last|yesterday)\b", phrase)
         with contextlib.suppress(ValueError, OverflowError):
-            if found := _coming(phrase, now or datetime.now()):
+            if not is_past and (found := _coming(phrase, now or datetime.now())):
                 return localize(found) if isinstance(found, datetime) else found
         # What is left names its year, or lies behind us in so many words.
-        if date_at_start(text) or re.search(r"\b(?:ago|last|yesterday)\b", phrase):
+        if date_at_start(text) or is_past:
             when = parse_when(text, field, end=True)
             return when.date() if when.time() == time.max else when
     raise InvalidArgument(
@@ -232,7 +233,7 @@ def parse_ahead(text: str, field: str, now: datetime | None = None) -> date:
 def parse_event(text: str, field: str) -> datetime:
     """When something happened or will happen. A weekday, or a date without its year, could mean either."""
     when, ahead = parse_when(text, field), None
-    if re.search(rf"\b(?:{WEEKDAY}|{MONTH})\b", text.lower()) and "last" not in text.lower():
+    if re.search(rf"\b(?:{WEEKDAY}|{MONTH})\b", text.lower()):
         with contextlib.suppress(InvalidArgument):
             ahead = day_of(parse_ahead(text, field))
     if ahead and ahead > day_of(parse_when(text, field, end=True)):

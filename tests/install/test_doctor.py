@@ -231,3 +231,9 @@ def test_an_unforeseen_error_is_a_fault_and_the_other_checks_go_on(used, monkeyp
     monkeypatch.setattr(doctor, "_check_context", lambda services: [][0])
     assert "IndexError" in only_fault(used, "context")
     assert "memory" in dict(findings(used, "ok"))
+
+
+def test_a_cache_that_cannot_be_written_is_a_fault(used, tmp_path, monkeypatch):
+    (tmp_path / "taken").write_text("A file.", "utf-8")
+    monkeypatch.setenv("SOUL_CACHE", str(tmp_path / "taken"))
+    assert "SOUL_CACHE" in only_fault(used, "memory")

@@ -11,7 +11,7 @@ from soul_mcp.config import Config
 
 from support.harness import embed, put
 from support.hooks import Conversation
-from support.labelled import sections
+from support.labelled import DATA, sections
 from support.learning import facts, record
 
 RULE = "stop with the bullet point summaries"
@@ -158,6 +158,7 @@ def test_the_suggestion_comes_for_what_tells_and_seldom_otherwise(home):
         app.services.memory.remember("The spare key is with the caretaker.")
         app.services.memory.catch_up()
         seems_telling = app.services.learning.seems_telling
-        shares = {label: mean(map(seems_telling, texts)) for label, texts in sections("telling-held-out").items()}
+        labelled = sections(DATA / "telling-held-out.txt")
+        shares = {label: mean(map(seems_telling, texts)) for label, texts in labelled.items()}
         assert not seems_telling(f"Summarise this:\n{'I am vegan, and I always pay in cash. ' * 8}")
     assert shares["tells"] >= 0.8 and shares["others"] < 0.07

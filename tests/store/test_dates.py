@@ -156,6 +156,10 @@ def test_a_date_that_lies_ahead(text, meant):
     assert stamp(parse_ahead(text, "due", now))[:16] == meant
 
 
+def test_last_march_never_lies_ahead():
+    assert parse_ahead("last march", "due").replace(day=1) <= date.today()
+
+
 @pytest.mark.parametrize("text", ["soon", "", "31 Feb", "friday 25:61", "03/04/2026", "in 99999 years", "x" * 999])
 def test_a_date_ahead_that_cannot_be_read(text):
     with pytest.raises(InvalidArgument, match="due is"):
