@@ -123,6 +123,8 @@ def _carry_out(
         for sentence in listed.left if listed.rows or only_list else ():
             warn(sentence)
     if only_list:
+        if not listed.rows:
+            say("Nothing was found.")
         return None
     if keys and not yes and not _agrees(f"Erase {counted(len(keys), 'row')}? To leave one, pass --keep N."):
         raise click.Abort
@@ -145,7 +147,8 @@ def _report(done: "Listed", as_json: bool, count: dict[str, int], counted_rows: 
         return
     turns = sum(row.kind == "turn" for row in done.rows) if "purged" in count else 0
     and_turns = f" and {counted(turns, 'turn')}" if turns else ""
-    say(f"Erased {counted_rows}{and_turns}." if done.rows else "Nothing was erased.")
+    and_logs = " The logs are cleared." if any(row.kind == "logs" for row in done.rows) else ""
+    say(f"Erased {counted_rows}{and_turns}.{and_logs}" if done.rows else "Nothing was erased.")
     for sentence in done.left:
         warn(sentence)
 

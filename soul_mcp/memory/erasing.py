@@ -36,8 +36,8 @@ _SHARE_OF_WORDS = 0.6
 _QUOTE_CHARS = 12
 _ERASED_ELSEWHERE = (
     "Another machine has purged or erased some text, and what it listed is now gone here too. Text that only this "
-    "machine held was not on its list, and git's history keeps what was committed. Run the same `soul-mcp erase` or "
-    "`soul-mcp purge` here to see what is left."
+    "machine held was not on its list, and git's history keeps what was committed. Unless you have already, run the same "
+    "`soul-mcp erase` or `soul-mcp purge` here."
 )
 
 
@@ -67,14 +67,18 @@ class Erase(_OwnSweep):
         super().__init__(place)
         self._phrase = Phrase(text)
         self._paths: set[str] = set()
+        self._answers: set[str] = set()
 
     def may_concern(self, data: bytes) -> bool:
+        if self._answers and not self._answers.isdisjoint(blocks.written_ids(data)):
+            return True
         text = data.decode(errors="replace")
         return self._phrase.may_be_in(text) or self._phrase.may_be_in(unquote(text))
 
     def edit_entry(self, path: str, entry: Entry, lines: bytes, is_earlier: bool) -> bytes | None:
         if not self._is_in(entry):
-            return lines
+            is_offered = entry.id in self._answers
+            return None if is_offered and self.entry_goes("answer", path, entry, lines, offered=True) else lines
         if self._goes_whole(path, entry, lines):
             is_turn = entry.conversation and not layout.is_import(path)
             kind: Kind = "history" if is_earlier else "turn" if is_turn else "entry"
@@ -95,6 +99,16 @@ class Erase(_OwnSweep):
         fields = {name: edited(name, value) for name, value in said_in(entry).items()}
         new = replace(entry, tags=tuple(edited("tag", tag) for tag in entry.tags), **fields)  # type: ignore[arg-type]
         return lines if new == entry else blocks.with_line_ends(entries.render(new), blocks.newline_of(lines))
+
+    def before_file(self, path: str, data: bytes) -> None:
+        """The answer to "What is Ann's number?" is about her, though it has no name."""
+        if b" conversation=" in data and is_text(data) and self.may_concern(data):
+            asked: dict[str, bool] = {}
+            for entry in entries.parse(data):
+                if entries.split_speaker(entry.text)[0] == entries.USER:
+                    asked[entry.conversation] = self._phrase.is_in(entry.text.partition(": ")[2])
+                elif entry.conversation and asked.get(entry.conversation):
+                    self._answers.add(entry.id)
 
     def takes_forgotten(self, gone: Forgotten) -> bool:
         return self._is_in(gone.entry) and self._entry_goes("forgotten", gone.path, gone.entry, gone.lines)

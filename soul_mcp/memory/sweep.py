@@ -32,12 +32,12 @@ from soul_mcp.wording import named
 # Rows are numbered in this order. What we write by ourselves comes last, so that it shifts no other row's number.
 Kind = Literal[
     "entry", "older", "forgotten", "note", "sentence", "words", "name", "code", "removed", "returned",
-    "history", "turn", "state", "logs",
+    "history", "turn", "answer", "state", "logs",
 ]  # fmt: skip
 # What happens to a row of each kind, as the person is told.
 FATES: dict[Kind, str] = {
     "entry": "Memories that go whole",
-    "older": "Their older versions, which are forgotten so that they do not count again",
+    "older": "Their older versions, which are only forgotten, so that they do not count again",
     "forgotten": "Forgotten memories",
     "note": "Notes about it, which go whole with their earlier versions",
     "sentence": "Sentences that go",
@@ -48,6 +48,7 @@ FATES: dict[Kind, str] = {
     "returned": "Forgotten memories that another program put back, and that count again",
     "history": "Text that goes from earlier versions",
     "turn": "Turns of conversations that go whole",
+    "answer": "Answers to those turns, which do not hold the words",
     "state": "Settings in which the words are replaced",
     "logs": "Logs that are cleared whole, as they may say it in other words",
 }
@@ -123,6 +124,9 @@ class Sweep:
         """A quick test that spares parsing a file, or one of its entries."""
         return True
 
+    def before_file(self, path: str, data: bytes) -> None:
+        """This is called once for each file of any kind, before its text is asked about."""
+
     def look_at_file(self, path: str, data: bytes) -> None:
         """This is called once for each file of any kind, after its text was asked about."""
 
@@ -155,9 +159,9 @@ class Sweep:
         left = [f"{sentence}: {masked(named(sorted(names)))}." for sentence, names in self.left.items() if names]
         if self.rows and layout.is_under_git(self.root):
             left.append(
-                "Git's history keeps what was committed, here and on the remote; rewrite it, or start a new repository."
-                " Another machine loses the listed text when it syncs. What only that machine holds is not on this"
-                " list, so run the same command there."
+                "Another machine loses the listed text when it syncs. What only that machine holds is not on this list,"
+                " so run the same command there. Git's history keeps what was committed. To be rid of it, sync every"
+                " machine, delete the remote and each home's .git folder, and sync to a new remote."
             )
         return Listed(sorted(self.rows.values(), key=lambda row: get_args(Kind).index(row.kind)), left)
 
@@ -246,6 +250,7 @@ class Sweep:
         except SoulError:
             self.left["These files are too large or could not be read, and were not searched"].add(path)
             return
+        self.before_file(path, data)
         if is_prose(path) and self._edited(path, False, data) != data:
             self.add_step(path, partial(self.change, path, partial(self._edited, path, False)))
         self.look_at_file(path, data)

@@ -12,6 +12,7 @@ from soul_mcp.store.author import Author, acting_as
 
 from support.exports import chatgpt_chat
 from support.harness import put, put_all
+from support.hooks import Conversation
 from support.importing import bring
 from support.keeping import contents, holding, live, purged, run, run_json
 
@@ -202,3 +203,16 @@ def test_a_long_phrase_that_nearly_matches_is_soon_given_up():
 def test_a_word_that_is_only_alike_stays_and_is_named(given, other):
     assert Phrase(given).is_in(f"a {given} b") and not Phrase(given).is_in(f"a {other} b")
     assert Phrase(given).words_alike(f"a {other} b {given}") == {other}
+
+
+def test_the_answer_to_an_erased_prompt_is_offered(home):
+    chat = Conversation(home, "--capture")
+    for prompt, answer in (("What is Marta's number?", "It is 555 0142."), ("And the time?", "It is noon.")):
+        chat.prompt(prompt)
+        chat.answer(answer)
+    rows = run_json("erase", "Marta", "--list", "--home", home)["copies"]
+    (offered,) = [row for row in rows if row["offered"]]
+    assert offered["text"] == "Assistant: It is 555 0142."
+    run("erase", "Marta", "--also", offered["key"], "--yes", "--home", home)
+    kept = "".join(file.read_text("utf-8") for file in home.rglob("*.md"))
+    assert "0142" not in kept and "Marta" not in kept and "It is noon." in kept
