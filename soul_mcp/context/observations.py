@@ -107,7 +107,7 @@ class Observations:
 
     def _repeated_corrections(self, profile: Profile) -> Iterator[Observation]:
         since = localize(datetime.now()) - _CORRECTIONS_WITHIN
-        turns = self._search.get_many(self._search.telling_turns(since)[:_COMPARED_TURNS])
+        turns = self._search.get_many(self._search.telling_turns(since, _COMPARED_TURNS))
         terms = {turn.id: terms_of_substance(words_of(turn, "User")[:_READ_CHARS]) for turn in turns}
         told: set[str] = set()
         for newer, older in combinations(turns, 2):

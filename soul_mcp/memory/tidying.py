@@ -38,18 +38,18 @@ class Tidying:
 
     def contradictions(self) -> list[Similar]:
         """The pairs of facts that are both live here, though the newer very likely outdates the older. Newest first."""
-        return [pair for pair in self._pairs(self._place.projects) if not pair.is_repeat and pair.chance >= _SURE]
+        return self._pairs(self._place.projects, outdating=_SURE)
 
     def settled(self) -> set[frozenset[str]]:
         """The pairs of ids that were marked as both true."""
         return {frozenset(pair) for ids in self._distinct() for pair in combinations(ids, 2)}
 
-    def _pairs(self, projects: tuple[str, ...] | None) -> list[Similar]:
+    def _pairs(self, projects: tuple[str, ...] | None, outdating: float | None = None) -> list[Similar]:
         """Those that are not settled. What is done or has expired is known to be past."""
         settled = self.settled()
         return [
             pair
-            for pair in self._place.search.similar_pairs(projects, _MOST_PAIRS + len(settled))
+            for pair in self._place.search.similar_pairs(projects, _MOST_PAIRS + len(settled), outdating)
             if {pair.older.id, pair.newer.id} not in settled and not (pair.older.done or pair.older.is_expired)
         ]
 

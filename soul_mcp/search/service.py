@@ -20,6 +20,7 @@ from soul_mcp.search.index.cache import IndexFiles
 from soul_mcp.search.index.database import Database
 from soul_mcp.search.index.files import Index
 from soul_mcp.search.judges import telling
+from soul_mcp.search.judges.updates import LIKELY
 from soul_mcp.search.model_choice import ModelChoice
 from soul_mcp.search.results import SOURCES, Detail, Facets, Found, Hit, Listing, Page, Problem, Scope, Similar, Status
 from soul_mcp.search.text import passages, words
@@ -156,9 +157,9 @@ class Search:
 
         return self._index.using(work)
 
-    def telling_turns(self, since: datetime) -> list[str]:
+    def telling_turns(self, since: datetime, limit: int | None = None) -> list[str]:
         """The ids of the kept and recorded turns of all projects that seem to tell something, newest first."""
-        return self._read(lambda db: lookup.telling_turns(db, since.timestamp()), None, self._seconds_for_wake())
+        return self._read(lambda db: lookup.telling_turns(db, since.timestamp(), limit), None, self._seconds_for_wake())
 
     def clearly_tells(self, prompt: str) -> bool:
         """For a prompt that is not stored yet. It waits for no model, and reuses the vector of a search for it."""
@@ -184,8 +185,8 @@ class Search:
 
         def read(db: Connection) -> list[Hit]:
             heads = lookup.by_weight(db, projects, limit)
-            pairs = reversed(updates.among_facts(db, projects, heads))
-            newer = {pair.old: pair.new for pair in pairs if not pair.is_repeat}
+            pairs = reversed(updates.among_facts(db, projects, heads, outdating=LIKELY))
+            newer = {pair.old: pair.new for pair in pairs}
             found = zip(newer, lookup.hits(db, [*newer.values()]), strict=True)
             later = {old: hit for old, hit in found if not hit.when or hit.when.timestamp() <= lookup.present()}
             hits = zip(heads, lookup.hits(db, heads, whole=True), strict=True)
@@ -242,15 +243,20 @@ class Search:
         with self._upkeep.call():
             return self._index.using(work)
 
-    def similar_pairs(self, projects: tuple[str, ...] | None, limit: int) -> list[Similar]:
-        """The live facts that seem to repeat or update another, the newest first. This loads no arrays."""
+    def similar_pairs(
+        self, projects: tuple[str, ...] | None, limit: int, outdating: float | None = None
+    ) -> list[Similar]:
+        """The live facts that seem to repeat or update another, the newest first. This loads no arrays.
+
+        With `outdating`, only those that update another with at least that chance.
+        """
 
         def read(db: Connection) -> list[Similar]:
-            pairs = updates.among_facts(db, projects)[:limit]
+            pairs = updates.among_facts(db, projects, outdating=outdating)[:limit]
             olds, news = lookup.hits(db, [pair.old for pair in pairs]), lookup.hits(db, [pair.new for pair in pairs])
             return [Similar(old, new, *pair[2:]) for old, new, pair in zip(olds, news, pairs, strict=True)]
 
-        return self._read_compared(read, projects, ("pairs", limit))
+        return self._read_compared(read, projects, ("pairs", limit, outdating))
 
     def completions(self, typed: str) -> list[str]:
         """Terms that a half-typed word may be on its way to."""

@@ -14,7 +14,7 @@ from soul_mcp.search.index import rows, schema
 from soul_mcp.search.index.database import Damaged
 from soul_mcp.search.index.schema import EACH
 from soul_mcp.search.results import Hit, Kind, Problem
-from soul_mcp.search.text import cues, passages
+from soul_mcp.search.text import passages
 from soul_mcp.search.text.passages import name_key
 from soul_mcp.store.entries import Entry, read_fields
 
@@ -199,12 +199,6 @@ def timeline(
     return [head for _time, _place, _project, head in sorted(found, reverse=not forwards)[:limit]]
 
 
-def has_entries_after(db: Connection, moment: float) -> bool:
-    """Whether any statement is dated after that moment, and not in the future."""
-    dated = f"SELECT * FROM passages INDEXED BY statements WHERE traits >= {cues.STATEMENT} AND time > ? AND time <= ?"
-    return bool(db.execute(f"SELECT EXISTS ({dated})", (moment, present())).fetchone()[0])
-
-
 def replaced_since(db: Connection, moment: float) -> list[tuple[Hit, Hit]]:
     """Each entry that was replaced after that moment, with its replacement. A correction does not tell its time."""
     pairs = db.execute(
@@ -216,14 +210,16 @@ def replaced_since(db: Connection, moment: float) -> list[tuple[Hit, Hit]]:
     return list(zip(hits(db, [old for old, _ in pairs]), hits(db, [new for _, new in pairs]), strict=True))
 
 
-def telling_turns(db: Connection, since: float) -> list[str]:
+def telling_turns(db: Connection, since: float, limit: int | None) -> list[str]:
     """The ids of the live turns that a hook kept and that seem to tell something, newest first."""
-    found = db.execute(
-        f"SELECT entry FROM passages INDEXED BY telling WHERE tells >= {schema.TELLING} AND source IN (?, ?)"
-        f" AND time >= ? AND {is_live(None)} AND {_IS_ATTENDED} ORDER BY time DESC, list_place DESC",
-        (schema.RECORD, schema.CAPTURE, since),
+    of_one_source = (
+        f"SELECT time, list_place, entry FROM passages INDEXED BY telling WHERE tells >= {schema.TELLING}"
+        f" AND source = ? AND time >= ? AND {is_live(None)} AND {_IS_ATTENDED}"
+        " ORDER BY time DESC, list_place DESC LIMIT ?"
     )
-    return list(dict.fromkeys(row[0] for row in found))
+    sources = schema.RECORD, schema.CAPTURE
+    found = [row for source in sources for row in db.execute(of_one_source, (source, since, limit or -1))]
+    return list(dict.fromkeys(row[-1] for row in sorted(found, reverse=True)))[:limit]
 
 
 def by_weight(db: Connection, projects: tuple[str, ...] | None, limit: int) -> list[int]:

@@ -64,15 +64,24 @@ def later(db: Connection, heads: Sequence[int]) -> list[Pair]:
     return list(map(Pair._make, found))
 
 
-def among_facts(db: Connection, projects: tuple[str, ...] | None, heads: Sequence[int] | None = None) -> list[Pair]:
-    """The likely pairs of live facts, the newest first. With `heads`, only the pairs that one of those is in."""
+def among_facts(
+    db: Connection,
+    projects: tuple[str, ...] | None,
+    heads: Sequence[int] | None = None,
+    outdating: float | None = None,
+) -> list[Pair]:
+    """The likely pairs of live facts, the newest first. With `heads`, only the pairs that one of those is in.
+
+    With `outdating`, only those that have at least that chance and are no repeat. Most pairs are repeats.
+    """
     is_live_fact = f"SELECT * FROM passages WHERE id = {{}} AND traits & {cues.FACT} AND {lookup.is_live(projects)}"
+    # The plus keeps SQLite from going through all pairs by their chance when it has heads to start from.
+    wanted = "chance >= ?" if heads is None else f"+chance >= ? AND (old IN {EACH} OR new IN {EACH})"
     found = db.execute(
-        f"SELECT * FROM updates WHERE {'?1 IS NULL' if heads is None else f'(old IN {EACH} OR new IN {EACH})'}"
-        f" AND chance >= {updates.LIKELY}"
+        f"SELECT * FROM updates WHERE {wanted} {'AND is_repeat = 0' if outdating else ''}"
         f" AND EXISTS ({is_live_fact.format('old')}) AND EXISTS ({is_live_fact.format('new')})"
         " ORDER BY (SELECT time FROM passages WHERE id = new) DESC, new DESC, chance DESC",
-        [None] if heads is None else [json.dumps(heads)] * 2,
+        [outdating or updates.LIKELY, *([] if heads is None else [json.dumps(heads)] * 2)],
     )
     return list(map(Pair._make, found))
 
@@ -85,22 +94,23 @@ def count_waiting(db: Database, with_model: bool) -> int:
 
 
 def compare_batch(db: Database, embedder: "Embedder | None") -> bool:
-    """Compare some of the oldest statements that wait. False if none did. With a model, they must be embedded."""
-    waiting = "FROM uncompared JOIN passages USING (id) WHERE by_words <= ?"
-    if count_waiting(db, bool(embedder)) > _MOST_WAITING:
-        with db.write(_SAVE_SECONDS) as connection:
-            older = (
-                f"SELECT id {waiting} AND NOT (weight OR traits & {cues.CHANGE}) ORDER BY time DESC, id DESC LIMIT -1"
-            )
-            connection.execute(
-                f"DELETE FROM uncompared WHERE id IN ({older} OFFSET ?)", (bool(embedder), _MOST_WAITING)
-            )
+    """Compare some of the statements that wait. False if none did. With a model, they must be embedded."""
+    waiting = "FROM uncompared CROSS JOIN passages USING (id) WHERE by_words <= ?"
+    is_plain = f"NOT (weight OR traits & {cues.CHANGE})"
+    are_many = count_waiting(db, bool(embedder)) > _MOST_WAITING
     with db.read() as connection:
-        found = connection.execute(f"SELECT id {waiting} ORDER BY time LIMIT ?", (bool(embedder), _COMPARED_AT_ONCE))
-        heads = [row[0] for row in found]
-    if heads:
-        _compare(db, embedder, heads)
-    return bool(heads)
+        # The oldest come first, unless there are too many to sort for every batch.
+        first = f"SELECT id, {is_plain} {waiting} {'' if are_many else 'ORDER BY time'} LIMIT ?"
+        batch = dict(connection.execute(first, (bool(embedder), _COMPARED_AT_ONCE)))
+    if are_many and any(batch.values()):
+        with db.write(_SAVE_SECONDS) as connection:
+            older = f"SELECT id {waiting} AND {is_plain} ORDER BY time DESC, id DESC LIMIT -1 OFFSET ?"
+            drop = f"DELETE FROM uncompared WHERE id IN ({older})"
+            if connection.execute(drop, (bool(embedder), _MOST_WAITING)).rowcount:
+                return True
+    if batch:
+        _compare(db, embedder, list(batch), look_ahead=not are_many)
+    return bool(batch)
 
 
 def compare_new(db: Database, embedder: "Embedder | None", head: int) -> None:
@@ -118,8 +128,11 @@ def compare_new(db: Database, embedder: "Embedder | None", head: int) -> None:
             _compare(db, embedder, dated_later)
 
 
-def _compare(db: Database, embedder: "Embedder | None", heads: list[int]) -> list[int]:
-    """Gives the statements that now wait again, as one of these has come in before them in time."""
+def _compare(db: Database, embedder: "Embedder | None", heads: list[int], look_ahead: bool = True) -> list[int]:
+    """Gives the statements that now wait again, as one of these has come in before them in time.
+
+    Looking ahead for those doubles the work, and finds nothing new while a whole home waits.
+    """
     pairs: list[Pair] = []
     again: list[int] = []
     with contextlib.ExitStack() as stack:
@@ -134,9 +147,10 @@ def _compare(db: Database, embedder: "Embedder | None", heads: list[int]) -> lis
             f" FROM passages WHERE id IN {EACH} AND traits & {cues.STATEMENT} AND {_TELLS}",
             (json.dumps(heads),),
         )
+        compared_until = _compared_until(connection, bool(embedder)) if look_ahead else -math.inf
         for new in map(_Waiting._make, found.fetchall()):
             pairs += _pairs_of(connection, now, new)
-            if lookup.has_entries_after(connection, new.time):
+            if new.time < compared_until:
                 again += _neighbours(connection, now, new, earlier=False)[: updates.BY_WORDS]
         as_read = _digests(connection, [*heads, *(pair.old for pair in pairs)])
     with db.write(_SAVE_SECONDS) as connection:
@@ -151,6 +165,18 @@ def _compare(db: Database, embedder: "Embedder | None", heads: list[int]) -> lis
         connection.execute(f"{settle} WHERE id IN {EACH}", (done,))
         connection.executemany("REPLACE INTO uncompared VALUES (?, 0)", zip(again := sorted(set(again) - set(heads))))
     return again
+
+
+def _compared_until(db: Connection, with_model: bool) -> float:
+    """The time of the newest statement that may update another and no longer waits, apart from those in the future."""
+    row = db.execute(
+        f"SELECT time FROM passages INDEXED BY statements WHERE traits >= {cues.STATEMENT} AND time <= ?"
+        f" AND traits & {cues.FACT | cues.CHANGE}"
+        " AND NOT EXISTS (SELECT * FROM uncompared WHERE id = passages.id AND by_words <= ?)"
+        " ORDER BY time DESC LIMIT 1",
+        (lookup.present(), with_model),
+    ).fetchone()
+    return float(row[0]) if row else -math.inf
 
 
 def _digests(db: Connection, ids: list[int]) -> dict[int, int]:
