@@ -166,7 +166,8 @@ class Bench:
                 for turn in range(7):
                     self._round(server, name, f"knowledge/bench-{name}-{turn}.md")
         missing = {f"stdio: {tool} {action}" for tool in TOOLS for action in TOOLS[tool].actions} - self._samples.keys()
-        assert not missing, f"not timed: {missing}"
+        # That action would open a browser. The page itself is timed in `_page`.
+        assert missing == {"stdio: context page"}, f"not timed: {missing}"
 
     def _round(self, server, interface, path):
         def act(tool, action, **fields):
@@ -191,6 +192,8 @@ class Bench:
         entry = act("memory", "remember", text=self._texts.sentence())["id"]
         for action in ("get", "forget", "restore"):
             act("memory", action, id=entry)
+        to_do = act("memory", "remember", text=self._texts.sentence(), open=True)["id"]
+        act("memory", "done", id=to_do)
         self._learn(act)
         version = act("files", "write", path=path, text=f"Draft: {self._texts.sentence()}")["version"]
         act("files", "replace", path=path, old="Draft:", new="Final:")
