@@ -109,9 +109,7 @@ def _set_pause(config: Config, is_paused: bool, project: str | None, as_json: bo
         return
     for name in paused:
         where, option = (f"in {name}", f" --project {name}") if name else ("anywhere", "")
-        say(
-            f"{'Paused' if is_paused else 'Still paused'}: no conversation is kept {where}, until `soul-mcp resume{option}`.",
-            fg="yellow",
-        )
+        state = "Paused" if is_paused else "Still paused"
+        say(f"{state}: no conversation is kept {where}, until `soul-mcp resume{option}`.", fg="yellow")
     if not paused:
         say("Resumed: nothing is paused now.", fg="green")

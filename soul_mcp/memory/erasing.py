@@ -36,8 +36,8 @@ _SHARE_OF_WORDS = 0.6
 _QUOTE_CHARS = 12
 _ERASED_ELSEWHERE = (
     "Another machine has purged or erased some text, and what it listed is now gone here too. Text that only this "
-    "machine held was not on its list, and git's history keeps what was committed. Unless you have already, run the same "
-    "`soul-mcp erase` or `soul-mcp purge` here."
+    "machine held was not on its list, and git's history keeps what was committed. Unless you have already, run "
+    "the same `soul-mcp erase` or `soul-mcp purge` here."
 )
 
 

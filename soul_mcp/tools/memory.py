@@ -63,8 +63,9 @@ _SHARING_ADVICE = (
 _REPLACED_IN_PERIOD = "Newer entries have replaced these since."
 _STILL_OPEN = "It is open, as the entry that it replaces was. If it is finished, call done."
 _ELSEWHERE = "That project holds a clearly better hit. Recall again with it as `project`."
-_MORE = "Partial. For a sum, a list, tastes or a history, set all:true."
-_MORE_OF_ALL = "Not complete: repeat the call with this offset."
+_MORE = "Partial. For a sum, a list, tastes, a history or an edited draft, set all:true."
+_MORE_OF_ALL = "The newest are still to come, and may change the answer. Repeat the call with this offset."
+_ONLY_STORED = "Only stored to-dos are listed. For those mentioned in conversations, recall with all:true."
 _TOO_MANY = "More may match than these. Narrow the query, or give since and until."
 _INDEXING = "The home is still being indexed, so hits may be missing. Recall again shortly."
 
@@ -209,7 +210,7 @@ def list_entries(services: Services, input: List) -> Json:
     return {
         "entries": entries,
         "total": listing.total,
-        **present(replaced=replaced),
+        **present(replaced=replaced, message=bool(input.open) and _ONLY_STORED),
         **next_page(offset + len(entries), listing.total),
     }
 
