@@ -150,7 +150,7 @@ class Context:
             pad_path=self_paths(home)["pad"],
             profile=profile,
             agenda=agenda,
-            other_projects=[name for name in home.projects() if name != home.project_name],
+            other_projects=[name for name in home.readable_projects() if name != home.project_name],
             recent=[shortened(hit, _RECENT_CHARS) for hit in recent],
             related=[shortened(hit, _RELATED_CHARS) for hit in related] if topic else None,
             notification=voices,

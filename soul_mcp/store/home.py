@@ -60,6 +60,11 @@ class Home:
         names = {*disk.names_in(self.root / "projects"), *disk.names_in(self.root / layout.EXPIRING)}
         return sorted(name for name in names if layout.split_project(f"projects/{name}/")[0])
 
+    def readable_projects(self) -> list[str]:
+        """Without those that are wholly private, or of which `join` has left only a folder."""
+        walk, folders = privacy.Exclusions(self.root).walk, ("projects", layout.EXPIRING)
+        return [name for name in self.projects() if any(any(walk(f"{folder}/{name}")) for folder in folders)]
+
     def project_called(self, name: str) -> str:
         """A project's full name, from that or from its repository's name alone."""
         names = sorted({*self.projects(), self.project_name} - {""})

@@ -184,9 +184,9 @@ class Exclusions:
 
 
 def _as_private_as(path: str) -> list[str]:
-    """A conflicted copy follows its original. Turns, and a project's imports, follow the memory that they belong to."""
+    """A conflicted copy follows its original. Turns, and a project's imports and molts, follow their memory."""
     project, original = layout.split_project(path)[0], layout.original_of(path)
-    follows_memory = layout.holds_turns(path) or (project and layout.is_import(path))
+    follows_memory = layout.holds_turns(path) or (project and (layout.is_import(path) or layout.is_molt(path)))
     if original != path:
         return [original]
     is_file = layout.is_markdown(path)

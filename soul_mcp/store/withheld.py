@@ -10,6 +10,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from soul_mcp.exceptions import SoulMemoryError
+from soul_mcp.store import layout, privacy
 from soul_mcp.store.entries import ASSISTANT, USER, stable_id
 from soul_mcp.store.state import Document, Json
 
@@ -108,6 +109,8 @@ class Withheld:
 
     def may_summarise(self, project: str, conversation: str, is_off: bool = False) -> bool:
         """Whether the host's summary of a conversation may be kept. It can tell of anything said there."""
+        if privacy.is_private(self._writer.root, layout.memory_path(project)):
+            return False
         return not (is_off or is_within(self.pauses(), project, time.time()) or self._of(conversation).path.exists())
 
     def was_silenced(self, conversation: str) -> bool:

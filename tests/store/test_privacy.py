@@ -10,6 +10,7 @@ from soul_mcp.config import Config
 from soul_mcp.store import layout, privacy
 
 from support.harness import embed, put, put_all, texts
+from support.hooks import Conversation
 
 DIARY = "knowledge/Privé/Diary.md"
 WORDS = "The owl is my secret."
@@ -77,15 +78,29 @@ def test_a_private_identity_is_not_sent_with_a_question(home, endpoint, name):
 
 
 @pytest.mark.parametrize(("name", "content"), [("MEMORY.md", "---\nprivate: true\n---\n"), (".soulignore", "MEM*")])
-def test_a_projects_turns_and_imports_are_as_private_as_its_memory(home, tmp_path, name, content):
+def test_a_projects_turns_imports_and_molts_are_as_private_as_its_memory(home, tmp_path, name, content):
     (app := tmp_path / "app").mkdir()
     with App(Config.load(str(home), str(app))) as opened:
         opened.services.memory.record.add("chat", "User", "The owl is my secret.")
+        opened.services.context.write_molt("We spoke of the owl.")
         folder = opened.services.home.workdir
     put(folder / "imports/chat/00001.md", "## 2024-01-01\nUser: The owl hoots.\n")
     with embed(home) as soul:
-        assert len(texts(soul, "owl")) == 2
+        assert len(texts(soul, "owl")) == 3
         file = put(folder / name, content)
         assert not texts(soul, "owl") and "owl" not in json.dumps(soul.ok("learn", "review"))
         put(file, "")
-        assert len(texts(soul, "owl")) == 2
+        assert len(texts(soul, "owl")) == 3
+
+
+def test_no_summary_of_private_turns_is_kept(home):
+    put(home / ".soulignore", "MEMORY.md")
+    Conversation(home, "--capture").send("PostCompact", compact_summary="We spoke of the owl.")
+    assert "owl" not in Conversation(home, key="two").start()
+
+
+def test_a_wake_names_no_project_that_is_private_or_empty(home):
+    put_all(home, {f"projects/{name}-aaaaaa/MEMORY.md": "A fact." for name in ("open", "shut")})
+    put_all(home, {".soulignore": "projects/shut-*/", "projects/joined-aaaaaa/.state/activity.jsonl": ""})
+    with embed(home) as soul:
+        assert soul.ok("context", "wake")["other_projects"] == ["open-aaaaaa"]
