@@ -382,9 +382,11 @@ class Follow(Sweep):
         super().__init__(place)
 
     def takes_forgotten(self, gone: Forgotten) -> bool:
-        return self._was_listed(gone.entry, gone.lines, True) and self.entry_goes(
-            "forgotten", gone.path, gone.entry, gone.lines
-        )
+        entry = gone.entry
+        # If words were erased from its quote or note, the merge brings the entry without them.
+        is_outdated = any(map(self._news.find, (entry.quote, entry.done_note)))
+        is_listed = is_outdated or self._was_listed(entry, gone.lines, True)
+        return is_listed and self.entry_goes("forgotten", gone.path, entry, gone.lines)
 
     def edit_entry(self, path: str, entry: Entry, lines: bytes, is_earlier: bool) -> bytes | None:
         if self._was_listed(entry, lines, is_earlier):

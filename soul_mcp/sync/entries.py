@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from soul_mcp.memory.phrase import MARK
 from soul_mcp.store import blocks, layout
 from soul_mcp.store.entries import BOM, Entry, other_fields
 from soul_mcp.sync.git import Repository
@@ -224,11 +225,16 @@ def _heading_and_text(lines: bytes) -> tuple[bytes, bytes]:
 
 
 def _merged_heading(ours: bytes, base: bytes, theirs: bytes) -> bytes:
-    """Each field as the machine that changed it has it. If both did, the one that synced first wins."""
+    """Each field as the machine that changed it has it. If both did, the first to sync wins, apart from a note."""
     if ours == base or theirs == base:
         return theirs if ours == base else ours
     own, earlier, incoming = map(_fields_of, (ours, base, theirs))
     fields = {name: (own if incoming.get(name) == earlier.get(name) else incoming).get(name) for name in own | incoming}
+    notes = [side.get(b"done_note") for side in (incoming, own)]
+    if notes[0] and notes[1] and len({*notes, earlier.get(b"done_note")}) == 3:
+        # Both notes are kept, unless one has had words erased that the other may still hold.
+        erased = (note for note in notes if note and MARK.encode() in note)
+        fields[b"done_note"] = next(erased, notes[0] + b"%20/%20" + notes[1].partition(b"=")[2])
     our_date, base_date, their_date = (heading.partition(b"<!--")[0].rstrip() for heading in (ours, base, theirs))
     date = our_date if their_date == base_date else their_date
     comment = b"".join(b" " + field for field in fields.values() if field)

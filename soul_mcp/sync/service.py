@@ -81,7 +81,7 @@ class Sync:
         if not address:
             raise InvalidArgument("This home has no remote yet. Run `soul-mcp sync --remote URL`, with a private one.")
         with disk.locked(self._root / ".state" / "sync.lock"):
-            if not repository.exists():
+            if is_first := not repository.exists():
                 repository.create(repository.branch_at(address))
             with self._workplace():
                 branch = repository.branch_at(address, self._branch())
@@ -95,6 +95,9 @@ class Sync:
                 self._refused_bytes = 0 if remote else int(repository.configured(_REFUSED_BYTES, "--int") or 0)
                 synced = Synced(address)
                 self._exchange(branch, theirs, synced)
+                if is_first and not synced.sent and not (self._root / layout.EXPIRING).exists():
+                    # This machine held nothing of its own, so earlier erases leave nothing to do here.
+                    synced.notes.clear()
                 repository.configure(_REFUSED_BYTES, str(self._refused_bytes))
                 synced.reasons = self._left_behind()
                 synced.not_synced = sorted(synced.reasons)

@@ -16,6 +16,7 @@ from soul_mcp.sync.merging import Merger
 from support.exports import chatgpt_chat
 from support.harness import embed, put
 from support.hooks import soul_mcp
+from support.keeping import holding
 from support.syncing import both_ways, live, sync
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
@@ -268,3 +269,34 @@ def test_a_to_do_that_one_machine_changes_while_the_other_replaces_it(home, othe
                 "Prime both sides.": (True, later, ""),
                 "Wash it again.": (True, None, ""),
             }
+
+
+def test_a_to_do_that_was_done_on_both_machines_keeps_both_notes(home, other, gates):
+    (paint,) = gates("a")
+    with memory_of(home) as one, memory_of(other) as two:
+        one.agenda.done(paint, "Two coats"), two.agenda.done(paint, "Paid in cash")
+        both_ways(home, other)
+        assert one.get(paint).hit.done_note == "Two coats / Paid in cash"
+
+
+def test_a_word_erased_from_a_note_returns_neither_by_a_changed_note_nor_from_the_trash(home, other, gates):
+    paint, oil = gates("ab")
+    with memory_of(home) as one, memory_of(other) as two:
+        one.agenda.done([paint, oil], "Luca helped.")
+        both_ways(home, other)
+        two.agenda.done(paint, "Luca helped twice.")
+        sync(other)
+        two.forget([oil])
+        one.forgetting.erasing("Luca").carry_out()
+        both_ways(home, other)
+        assert holding(home, "luca") == holding(other, "luca") == []
+        assert two.restore([oil]).entry.done_note == "[erased] helped."
+
+
+def test_a_new_machine_is_told_of_earlier_erases_only_if_it_held_something(home, other, remote, gates):
+    gates(["Luca"])
+    soul_mcp("erase", "Luca", "--yes", "--home", home)
+    sync(home)
+    assert sync(home.with_name("empty"), "--remote", remote)["notes"] == []
+    put(home.with_name("used") / "knowledge/people.md", "Luca is tall.")
+    assert "Another machine" in sync(home.with_name("used"), "--remote", remote)["notes"][0]
