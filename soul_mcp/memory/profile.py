@@ -137,11 +137,12 @@ def rows_of(hit: Hit) -> Iterator[Row]:
         yield Row(key, part, line.kind, always, why_not, line.written, line.title)
 
 
-def was_taken_out(hit: Hit) -> bool:
-    """Whether the entry, or a line of it, was taken out. Then it does not load unasked by another way either."""
-    return hit.always is False or (
-        not is_one_statement(hit.text) and any(line.always is False for line in lines_of(hit.text))
-    )
+def without_taken_out(hit: Hit) -> Hit | None:
+    """The entry less what was taken out of the profile, which is not to load unasked by another way either."""
+    text = "" if hit.always is False else hit.text
+    for line in () if is_one_statement(text) else lines_of(text):
+        text = text.replace(line.written, "") if line.always is False else text
+    return replace(hit, text=text, excerpt=hit.excerpt or text != hit.text) if text.strip() else None
 
 
 def _why_not(hit: Hit, kind: Kind, always: bool | None) -> Why | None:

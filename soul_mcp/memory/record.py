@@ -4,7 +4,6 @@ A turn is kept either for good, in conversations/, or in .state/ until it expire
 """
 
 import contextlib
-import os
 import re
 import time
 from collections.abc import Iterable, Sequence
@@ -46,7 +45,7 @@ _TAIL_BYTES, _COMPARED_TURNS = 64 * 1024, 8
 _WARNING_DAYS = 7
 # How many of the oldest unreviewed turns are looked at for that warning.
 _OLDEST_TURNS = 60
-# This folder has an empty file for each turn that repeats a forgotten entry, named by the turn's id.
+# In this folder, the empty file TURN/ENTRY says that the turn of that id repeats the forgotten entry of that id.
 UNQUOTED = ".unquoted"
 _ID = re.compile(r"[0-9a-f]{12}")
 _MOST_LISTED_TURNS = 500
@@ -130,7 +129,10 @@ class Record:
         def repeating(retired: Iterable[Retired]) -> set[str]:
             return {turn.id for gone in retired for turn in turns if gone.is_repeated_by(turn)}
 
-        hidden = {turn.id for turn in turns if os.path.exists(writer.root / UNQUOTED / turn.id)}
+        marks = {(turn.id, key) for turn in turns for key in disk.names_in(writer.root / UNQUOTED / turn.id)}
+        # A mark holds only while its entry is away, whichever machine or editor brings that back.
+        back = {hit.id for hit in self._place.search.get_many(key for _, key in marks)} if marks else set()
+        hidden = {turn_id for turn_id, key in marks if key not in back}
         hidden |= repeating(
             # A correction has the date of what it corrects, and may have been made at any time since.
             Retired(old, old.project, new.when if new.when != old.when else None, new.text)
@@ -156,7 +158,7 @@ class Record:
             found = self._place.search.find(query, Scope(None, only_turns=True), limits.HITS)
             repeats = {turn.id for turn in found.hits if gone.is_repeated_by(turn)}
             for turn_id in filter(_ID.fullmatch, repeats | set(gone.entry.source.split())):
-                disk.replace(writer.root / UNQUOTED / turn_id, b"")
+                disk.replace(writer.root / UNQUOTED / turn_id / gone.entry.id, b"")
             # While the index is behind, the next call looks again.
             steps = steps if found.complete else done
         marked.write({"steps": sorted(steps)})

@@ -17,7 +17,7 @@ from soul_mcp.memory.forgetting import Forgetting, Outcome
 from soul_mcp.memory.lineage import with_earlier_versions
 from soul_mcp.memory.outside import Outside
 from soul_mcp.memory.place import Place, covered_projects, other_projects
-from soul_mcp.memory.profile import PROFILE_CHARS, Profile, was_taken_out
+from soul_mcp.memory.profile import PROFILE_CHARS, Profile, without_taken_out
 from soul_mcp.memory.record import Record
 from soul_mcp.memory.requests import clean_tags, id_list, require_text
 from soul_mcp.memory.tidying import Tidying
@@ -236,7 +236,7 @@ class Memory:
         """Live entries of this project and the shared files, newest first, less those taken out of the profile."""
         self._before_reading()
         hits = self.record.quotable(_unexpired(self._search.recent(self._place.projects, limit)))
-        return [hit for hit in hits if not was_taken_out(hit)]
+        return list(filter(None, map(without_taken_out, hits)))
 
     def was_written_since(self, when: datetime) -> bool:
         """Whether this project's file changed after `when`. Its entries' dates may be earlier than their storing."""

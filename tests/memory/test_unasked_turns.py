@@ -8,7 +8,7 @@ import pytest
 from soul_mcp.app import App
 from soul_mcp.config import Config
 
-from support.harness import embed, git, texts
+from support.harness import embed, git, put, texts
 from support.hooks import Conversation, soul_mcp
 from support.syncing import sync
 
@@ -108,3 +108,30 @@ def test_the_answer_to_an_unquoted_request_is_not_shown_as_that_of_an_earlier_on
         soul.ok("memory", "forget", id=soul.ok("memory", "remember", text="My salary is 92000 euros.")["id"])
         last = soul.ok("context", "wake")["last_conversation"]
     assert (last["requests"], last["answer"]) == (["write the release notes"], "The notes are written.")
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_it_is_quoted_again_on_every_machine_once_all_that_it_repeats_is_restored(home, tmp_path):
+    other, remote = home.with_name("other"), tmp_path / "remote.git"
+    git(tmp_path, "init", "--bare", remote)
+    say(home, SAID)
+    with embed(home) as soul:
+        facts = [soul.ok("memory", "remember", text=text)["id"] for text in (SALARY, "The salary covers the rent.")]
+        for fact in facts:
+            soul.ok("memory", "forget", id=fact)
+        sync(home, "--remote", remote)
+        for fact, is_quoted in zip(facts, (False, True), strict=True):
+            soul.ok("memory", "restore", id=fact)
+            for folder in (home, other):
+                sync(folder, "--remote", remote)
+                assert ("92,000" in Conversation(folder, key="start").start()) == is_quoted
+
+
+def test_a_line_that_was_taken_out_of_the_profile_hides_no_other_line_of_its_list(home):
+    put(
+        home / "MEMORY.md",
+        "## 2026-03-14\n- The gate is green.\n- I prefer tea. <!-- always=no -->\n- The van is red.\n",
+    )
+    with embed(home) as soul:
+        wake = soul.ok("context", "wake")
+    assert "gate" in wake["recent"][0]["text"] and "van" in wake["recent"][0]["text"] and "prefer tea" not in str(wake)
