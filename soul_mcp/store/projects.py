@@ -143,6 +143,15 @@ def join(home: "Home", name: str) -> str:
     return to
 
 
+def carry_pauses(home: "Home") -> None:
+    """Call it after a merge. If another machine has joined a paused project to another, that one is paused instead."""
+    for old in filter(None, home.withheld.paused()):
+        for name in () if _marks_of(home.root, old) else home.projects():
+            if _ORIGIN + old in _marks_of(home.root, name):
+                home.withheld.pause(name)
+                home.withheld.resume(old)
+
+
 def _move_file(home: "Home", old: Path, new: Path) -> None:
     """If there is a file of entries at the new place, the entries are added to it."""
     with home.writer.lock_all([old, new]):

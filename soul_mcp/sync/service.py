@@ -15,6 +15,7 @@ from soul_mcp.memory.record import UNQUOTED
 from soul_mcp.memory.service import Memory
 from soul_mcp.store import blocks, disk, erased, layout, privacy
 from soul_mcp.store.home import Home
+from soul_mcp.store.projects import carry_pauses
 from soul_mcp.store.text import read_text
 from soul_mcp.sync.git import Repository, Tree
 from soul_mcp.sync.merging import Merger, SyncConflict
@@ -130,6 +131,7 @@ class Sync:
             merging.touch()
             if theirs:
                 self._merge(theirs, synced)
+                carry_pauses(self._home)
             synced.notes += self._memory.forgetting.after_merge(synced.received)
             disk.delete(merging)
             self._memory.record.mark_repeats()

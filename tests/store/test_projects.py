@@ -9,6 +9,7 @@ from click.testing import CliRunner
 from soul_mcp.cli.main import cli
 
 from support.harness import embed, git, put
+from support.hooks import Conversation, soul_mcp
 from support.syncing import both_ways, sync
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
@@ -155,3 +156,16 @@ def test_wake_says_how_to_join_two_projects_of_one_repository(home, tmp_path):
     for machine, folder in ((home, app), (other, clone)):
         assert seen(machine, folder) == {"early", "late"} and not codes(machine, folder)
     assert {file.read_text() for file in old.glob("system/pad*.md")} == {"Old goal.", "New goal."}
+
+
+def test_a_project_stays_paused_when_another_machine_joins_it_to_another(home, tmp_path):
+    app, fork = (checkout(tmp_path / name, f"git@example.com:me/{name}.git") for name in ("app", "fork"))
+    seen(home, app, "early"), seen(home, fork, "late")
+    git(tmp_path, "init", "--bare", "remote.git")
+    for folder in (home, other := home.with_name("other")):
+        sync(folder, "--remote", tmp_path / "remote.git")
+    soul_mcp("pause", "--home", other, "--project", fork)
+    soul_mcp("join", "app", "--home", home, "--project", fork)
+    both_ways(home, other)
+    Conversation(other, "--capture", folder=fork).prompt("The owl is my secret.")
+    assert not list(other.rglob("conversations")) and "paused" in codes(other, fork)
