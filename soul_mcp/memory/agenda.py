@@ -100,6 +100,8 @@ class Agenda:
             said = words_of(turn, "User")
             if not (stored and turn.when and turn.when > stored) or turn.unattended or said.endswith(("?", "？")):
                 continue
+            if self._place.project and turn.project not in (hit.project, *self._place.projects):
+                continue
             own = terms_of_substance(said)
             is_remark = len(own) <= _SHORT_REMARK_TERMS and turn.tells >= telling.MAY_TELL
             if len(own & terms) >= (1 if is_remark else 2) and self._record.quotable([turn]):

@@ -280,3 +280,12 @@ def test_an_item_comes_with_what_the_person_has_since_said_about_it(soul, home):
     assert later == {"Send": '"invoice sent".', "Give": "", "Deliver": '"gdpr thing is pushed to june 12".'}
     assert 'the user said "invoice sent"' in Conversation(home, key="two").start()
     assert len(soul.ok("memory", "list", open=True)["entries"]) == 3
+
+
+def test_what_was_said_in_one_project_is_not_quoted_on_the_agenda_of_another(soul, home, tmp_path):
+    store(soul, "Send the clinic the invoice.", due=day(-3), when=day(-9))
+    for name in ("shop", "blog"):
+        (tmp_path / name / ".git").mkdir(parents=True)
+    Conversation(home, "--capture", folder=tmp_path / "shop").prompt("the clinic invoice is sent")
+    assert "is sent" in Conversation(home, key="two", folder=tmp_path / "shop").start().partition("Agenda")[2][:400]
+    assert "is sent" not in Conversation(home, key="three", folder=tmp_path / "blog").start()
