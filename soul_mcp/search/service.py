@@ -252,7 +252,7 @@ class Search:
         """
 
         def read(db: Connection) -> list[Similar]:
-            pairs = updates.among_facts(db, projects, outdating=outdating)[:limit]
+            pairs = updates.among_facts(db, projects, outdating=outdating, limit=limit)
             olds, news = lookup.hits(db, [pair.old for pair in pairs]), lookup.hits(db, [pair.new for pair in pairs])
             return [Similar(old, new, *pair[2:]) for old, new, pair in zip(olds, news, pairs, strict=True)]
 

@@ -395,3 +395,17 @@ def test_checkouts_of_one_name_are_told_apart(home, tmp_path):
     with opened(home) as site:
         page = site.get("memory")
     assert page.link("acme/api") and page.link("hobby/api")
+
+
+def test_a_search_says_when_the_home_is_still_being_indexed(home, monkeypatch):
+    fill(home, *(f"build {n} passed" for n in range(60)))
+    with monkeypatch.context() as hurried:
+        # With no time for it, the terms of the entries cannot be listed.
+        hurried.setattr("soul_mcp.search.service._WAIT_SECONDS", -1)
+        hurried.setattr("soul_mcp.search.upkeep._SHORT_STEP_SECONDS", -1)
+        with opened(home) as site:
+            early = site.get("memory?q=build")
+            hurried.undo()
+            later = site.get(early.link("Search again"))
+    assert "still being indexed" in early.words and not early.ids()
+    assert "still being indexed" not in later.words and len(later.ids()) == 25

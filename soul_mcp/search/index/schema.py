@@ -114,6 +114,7 @@ CREATE TABLE IF NOT EXISTS updates (old INT, new INT, chance REAL, is_repeat INT
 CREATE INDEX IF NOT EXISTS by_new ON updates (new);
 CREATE INDEX IF NOT EXISTS outdating ON updates (chance) WHERE is_repeat = 0;
 CREATE INDEX IF NOT EXISTS statements ON passages (time) WHERE traits >= {cues.STATEMENT};
+CREATE INDEX IF NOT EXISTS facts ON passages (time) WHERE traits >= {cues.FACT};
 -- The statements that have yet to be compared with earlier ones, or were so by their words alone.
 CREATE TABLE IF NOT EXISTS uncompared (id INTEGER PRIMARY KEY, by_words INT);
 CREATE INDEX IF NOT EXISTS by_means ON uncompared (by_words);

@@ -69,18 +69,21 @@ def among_facts(
     projects: tuple[str, ...] | None,
     heads: Sequence[int] | None = None,
     outdating: float | None = None,
+    limit: int = -1,
 ) -> list[Pair]:
     """The likely pairs of live facts, the newest first. With `heads`, only the pairs that one of those is in.
 
     With `outdating`, only those that have at least that chance and are no repeat. Most pairs are repeats.
     """
-    is_live_fact = f"SELECT * FROM passages WHERE id = {{}} AND traits & {cues.FACT} AND {lookup.is_live(projects)}"
-    # The plus keeps SQLite from going through all pairs by their chance when it has heads to start from.
+    is_live_fact = f"traits >= {cues.FACT} AND {lookup.is_live(projects)}"
+    # SQLite starts from the first table: from the few pairs that are asked for, or else from the newest facts.
+    tables = "updates CROSS JOIN passages" if heads is not None or outdating else "passages CROSS JOIN updates"
+    # The plus keeps it from going through all pairs by their chance when it has heads to start from.
     wanted = "chance >= ?" if heads is None else f"+chance >= ? AND (old IN {EACH} OR new IN {EACH})"
     found = db.execute(
-        f"SELECT * FROM updates WHERE {wanted} {'AND is_repeat = 0' if outdating else ''}"
-        f" AND EXISTS ({is_live_fact.format('old')}) AND EXISTS ({is_live_fact.format('new')})"
-        " ORDER BY (SELECT time FROM passages WHERE id = new) DESC, new DESC, chance DESC",
+        f"SELECT updates.* FROM {tables} ON id = new WHERE {wanted} {'AND is_repeat = 0' if outdating else ''}"
+        f" AND {is_live_fact} AND EXISTS (SELECT * FROM passages WHERE id = old AND {is_live_fact})"
+        f" ORDER BY time DESC, id DESC, chance DESC LIMIT {limit}",
         [outdating or updates.LIKELY, *([] if heads is None else [json.dumps(heads)] * 2)],
     )
     return list(map(Pair._make, found))

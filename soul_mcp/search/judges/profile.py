@@ -144,8 +144,6 @@ def _vital_sentences(paragraph: str, is_long: bool) -> Iterator[tuple[str, Kind]
             yield sentence, kind
 
 
-# A new entry is judged when it is indexed, and again a moment later with its vector.
-@lru_cache(maxsize=8)
 # A new entry is judged by its words, and a moment later with its vector.
 @lru_cache(8)
 def cues_of(statement: str) -> dict[str, float]:
