@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
@@ -15,7 +15,7 @@ from soul_mcp.memory.requests import id_list
 from soul_mcp.search import Hit
 from soul_mcp.store import blocks, layout
 from soul_mcp.store.author import current_author
-from soul_mcp.store.entries import is_dated, new_id
+from soul_mcp.store.entries import new_id
 from soul_mcp.store.entry_files import Located
 from soul_mcp.store.erased import Erased, fingerprint
 from soul_mcp.store.state import now
@@ -223,7 +223,8 @@ def carry_out_removal(writer: Writer, plan: Plan) -> None:
         # For each block, the last entry that has gone from behind it in this step.
         last_behind: dict[str, str] = {}
         taken[path] = []
-        for entry_id in (copy.entry.id for copy in plan.copies if copy.path == path):
+
+        def take_one(data: bytes, entry_id: str) -> bytes:
             data, lines, after = blocks.take(data, entry_id, is_under_git and not layout.is_expiring(path))
             if not lines:
                 raise Conflict(f"Another program took {entry_id} out of {path} meanwhile. Nothing was changed.")
@@ -234,6 +235,14 @@ def carry_out_removal(writer: Writer, plan: Plan) -> None:
             anchors = ",".join(dict.fromkeys([nearest, after]))
             block = lines.decode(errors="replace")
             taken[path].append(Forgotten(entry_id, path, block, anchors, when, step, current_author().via))
+            return data
+
+        ids = [copy.entry.id for copy in plan.copies if copy.path == path]
+        if len(ids) > blocks.MANY:
+            # From the bottom up, so that each will go back behind one that is there already.
+            starts = {block.id: block.start for block in blocks.listing(data)}
+            ids.sort(key=lambda entry_id: starts.get(entry_id, 0), reverse=True)
+        data = blocks.edit_each(data, ids, take_one)
         writer.trash.keep(step, [gone for own in taken.values() for gone in own])
         return plan.with_links(path, data)
 
@@ -250,24 +259,22 @@ def _with_returning(writer: Writer, plan: Plan, forgotten: list[Forgotten], path
     require_utf8(writer.root / path, data)
     absent = {(gone.id, gone.path): gone for gone in forgotten}
     # Putting them back in the reverse order of their going gives the same bytes as before.
-    for run in _runs(reversed(plan.returning.get(path, []))):
-        lines = b"\n\n".join([run[0].lines, *(gone.lines.lstrip() for gone in run[1:])])
-        data = blocks.put(data, run[0].id, lines, _anchors(run[0], absent))
-        for gone in run:
-            absent.pop((gone.id, gone.path), None)
-    return plan.with_links(path, data)
+    returning: dict[str, Forgotten] = {}
+    for gone in reversed(plan.returning.get(path, [])):
+        returning.setdefault(gone.id, gone)
 
+    def put(data: bytes, entry_id: str) -> bytes:
+        gone = returning[entry_id]
+        data = blocks.put(data, entry_id, gone.lines, _anchors(gone, absent))
+        absent.pop((entry_id, gone.path), None)
+        return data
 
-def _runs(returning: Iterable[Forgotten]) -> list[list[Forgotten]]:
-    """Neighbours that were deleted by hand go back as one piece. A rollback can take thousands of them at once."""
-    runs: list[list[Forgotten]] = []
-    for gone in returning:
-        last = runs[-1][-1] if runs else None
-        if last and last.by_hand and gone.by_hand and gone.after == last.id and is_dated(gone.lines.lstrip()):
-            runs[-1].append(gone)
-        else:
-            runs.append([gone])
-    return runs
+    def anchor_of(entry_id: str) -> str:
+        # Only the whole file shows whether a hand-written entry is there already.
+        gone = returning[entry_id]
+        return next(_anchors(gone, absent), "") if blocks.has_written_id(gone.lines) else ""
+
+    return plan.with_links(path, blocks.edit_each(data, list(returning), put, anchor_of))
 
 
 def _plan_return(place: Place, ids: list[str], alone: bool | None, paths: list[str]) -> Plan:

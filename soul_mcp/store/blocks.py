@@ -3,9 +3,10 @@
 import contextlib
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from functools import reduce
 from itertools import chain
 from typing import NamedTuple
 
@@ -19,6 +20,9 @@ _CLOSING_LINE = re.compile(rb"<!-- end [\w-]+ -->[ \t]*")
 # A tombstone says that an entry was forgotten. It has the form of a closing line, which every reader passes over.
 _TOMBSTONE = re.compile(rb"<!-- end forgotten-([\w-]+) -->(?![^\r\n])")
 _LINE_END = rb"(?:\r?\n|\r|\A)"
+_MENTION = re.compile(rb"<!-- (?:(id=)|end (?:forgotten-)?)([\w-]+)")
+# `edit_each` goes through the whole file once for this many entries.
+MANY = 128
 
 
 class Block(NamedTuple):
@@ -134,6 +138,25 @@ def newline_of(data: bytes) -> bytes:
 
 def with_line_ends(lines: bytes, newline: bytes) -> bytes:
     return lines.replace(b"\r\n", b"\n").replace(b"\n", newline)
+
+
+def edit_each(
+    data: bytes, ids: Sequence[str], edit: Callable[[bytes, str], bytes], anchor_of: Callable[[str], str] = str
+) -> bytes:
+    """Edit a file for each id in turn, near the heading of its anchor, which by default is the entry itself.
+
+    Many edits in a row are given only the part of the file that they need. That is small if they come in its order.
+    """
+    for some in (ids[at : at + MANY] for at in range(0, len(ids), MANY)):
+        start, end = 0, len(data)
+        if len(ids) > MANY:
+            anchors = {anchor_of(entry_id).encode() for entry_id in some}
+            wanted = anchors | set(map(str.encode, some))
+            mentions = [found for found in _MENTION.finditer(data) if found[2] in wanted]
+            if anchors <= {found[2] for found in mentions if found[1]}:
+                start, end = widened(data, mentions[0].start(), mentions[-1].start())
+        data = data[:start] + reduce(edit, some, data[start:end]) + data[end:]
+    return data
 
 
 def take(data: bytes, entry_id: str, tombstone: bool = False) -> Taken:

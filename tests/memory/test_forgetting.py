@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import random
 import shutil
 import sqlite3
 from datetime import UTC, datetime, timedelta
@@ -10,7 +11,7 @@ import pytest
 
 from soul_mcp.exceptions import Conflict, InvalidArgument, NotAllowed, NotFound, NotText
 from soul_mcp.memory.writing import Addition
-from soul_mcp.store import entries
+from soul_mcp.store import blocks, entries
 from soul_mcp.store.entries import Entry
 
 from support.harness import embed, put, texts
@@ -321,3 +322,21 @@ def test_a_note_about_memory_is_no_copy(home):
     with embed(home) as soul:
         (hit,) = soul.ok("memory", "recall", query="cache")["hits"]
         assert soul.call("memory", "forget", id=hit["id"])["error_code"] == "NOT_ALLOWED"
+
+
+@pytest.mark.parametrize("under_git", [False, True])
+@pytest.mark.parametrize("newline", [b"\n", b"\r\n"])
+def test_hundreds_go_in_any_order_and_come_back_to_the_same_bytes(shared, home, under_git, newline):
+    if under_git:
+        (home / ".git").mkdir(parents=True)
+    written = [entries.render(Entry(f"e{number}", f"Fact {number}.", NOON)) for number in range(400)]
+    written[350] = b"## 2024-05-01\nWritten by hand.\n"
+    data = b"\n".join(written).replace(b"\n", newline)
+    file = put(home / "MEMORY.md", data)
+    ids = list(blocks.by_id(data))
+    going = [*ids[:150], *ids[150::2], ids[-1]]
+    random.Random(1).shuffle(going)
+    shared.memory.forgetting.forget(going)
+    assert [key for key in blocks.by_id(file.read_bytes()) if key in ids] == [key for key in ids if key not in going]
+    shared.memory.forgetting.restore(going[0])
+    assert file.read_bytes() == data
