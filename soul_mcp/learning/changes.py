@@ -218,7 +218,7 @@ class Guards:
             return None
         scope = Scope(("",) if new.shared else self._place.projects, sources=FACTS)
         stored = self._place.search.find(new.text, scope, _COMPARED_HITS).hits
-        texts = [hit.text for hit in stored] + [other.text for other in earlier]
+        texts = [hit.text for hit in stored if not _comes_up_again(hit, new)] + [other.text for other in earlier]
         if any(same_words(new.text, text) for text in texts):
             return "It is stored already."
         return None
@@ -232,6 +232,14 @@ class Guards:
             # Only what was said before an entry was forgotten can be where that entry came from.
             if when and new.when and new.when <= when
         )
+
+
+def _comes_up_again(stored: Hit, new: Addition) -> bool:
+    """Whether the same words would mean another occasion: a chore for another day, or a thing that was over."""
+    if new.due and stored.due:
+        return day_of(new.due) != day_of(stored.due)
+    is_done = (new.open or new.due) and stored.done and new.when and stored.done < new.when
+    return bool(is_done or (stored.until and new.when and stored.until < day_of(new.when)))
 
 
 def _date(text: str | None, name: str, turn: Hit | None) -> date | None:

@@ -306,3 +306,20 @@ def test_a_yes_to_a_lasting_proposal_is_evidence(home, soul, reply, quote):
     assert turn["text"] == reply and turn["after"].endswith("Shall I always use pnpm here?")
     apply(soul, review, {"text": "Always use pnpm.", "source": turn["id"], "quote": quote})
     assert facts(home) == ["Always use pnpm."]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "fields", "is_new"),
+    [
+        ("done=2020-01-02T10:00+00:00", {"open": True}, True),
+        ("due=2020-01-02 done=2020-01-02T10:00+00:00", {"due": "tomorrow"}, True),
+        ("until=2020-01-05", {}, True),
+        ("open=yes", {"open": True}, False),
+        ("due=2090-01-02 done=2020-01-02T10:00+00:00", {"due": "2090-01-02"}, False),
+    ],
+)
+def test_what_was_done_or_has_ended_is_learned_when_it_comes_up_again(home, soul, earlier, fields, is_new):
+    put(home / "MEMORY.md", f"## 2020-01-01 10:00 <!-- id=old {earlier} -->\nFeed the cat.\n<!-- end old -->\n")
+    (turn,) = record(home, "Remember that I have to feed the cat.")
+    change = {"text": "Feed the cat.", "source": turn, "quote": "feed the cat", **fields}
+    assert len(apply(soul, soul.ok("learn", "review"), change)["ids"]) == is_new
