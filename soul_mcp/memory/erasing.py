@@ -343,6 +343,8 @@ class Purge(_OwnSweep):
             if self.entry_goes("turn", path, entry, lines, is_offered):
                 return None
             self._kept_turns.add(entry.id)
+        elif entry.quote and not is_earlier and self._kinds.get(entry.source) == "forgotten":
+            self.left["These memories quote a forgotten turn, and stay unless you forget them too"].add(entry.id)
         elif entry.conversation and not is_earlier and self._said:
             words = _longer_words(entry.text)
             if any(len(words & said) >= _SHARE_OF_WORDS * len(said) for said in self._said):

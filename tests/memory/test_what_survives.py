@@ -57,6 +57,15 @@ def test_purge_takes_the_source_and_only_mentions_turns_that_look_alike(garden, 
     assert not holding(tmp_path, "oolong") and all(holding(garden.home.root, text) for text in said[1:])
 
 
+def test_purge_names_the_facts_that_quote_a_turn_which_it_takes(shared):
+    memory = shared.memory
+    turn = memory.record.add("one", "User", "Oh, oolong is my thing.")
+    (fact,) = memory.writing.apply([Addition("I like tea.", source=turn, quote="oolong is my thing")])
+    memory.forgetting.forget(turn)
+    (left,) = memory.forgetting.purging().find().left
+    assert left == f"These memories quote a forgotten turn, and stay unless you forget them too: {fact.id}."
+
+
 def test_a_turn_that_was_kept_is_on_no_later_list(shared):
     source = shared.memory.record.add("one", "User", "Oh, oolong is my thing.")
     shared.memory.forgetting.forget(shared.memory.writing.apply([Addition("I like tea.", source=source)])[0].id)
