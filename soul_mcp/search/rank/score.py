@@ -36,6 +36,8 @@ _PIECE = 0.3
 _SMALLEST_CROWD = 20
 # Outside these bounds, more or less evidence for the best hit says nothing more about the others.
 _LEAST_EVIDENCE, _MOST_EVIDENCE = -6.0, 2.0
+# If no passage has this much evidence, the query is about something that the home does not hold.
+_BEARING_EVIDENCE = -1.25
 _WHOLE_SHARE = 0.999
 # A greeting and an acknowledgement are no longer than this, and a greeting has less than this share of the query.
 _GREETING_CHARS, _ACKNOWLEDGEMENT_CHARS, _PASSING_SHARE = 120, 200, 0.25
@@ -109,6 +111,9 @@ def score(context: Context, ids: Array, unasked: bool) -> Scored:
 
     best_evidence = min(max(evidence.max(), by_words.max(), _LEAST_EVIDENCE), _MOST_EVIDENCE)
     odds = judge(context, _match_cues(signals, total, share, best_evidence), ids)
+    if context.tuning.floor and evidence.max() < _BEARING_EVIDENCE:
+        # To be like the best hit means nothing if that has no bearing itself.
+        np.minimum(odds, evidence.max() - _BEARING_EVIDENCE, out=odds)
     is_sure = np.zeros(len(ids), bool)
     is_sure[top] = evidence >= 0
     is_certain = _is_certain(context, signals, has_own, share) | (is_sure & (signals["fact"] > 0))
