@@ -90,7 +90,7 @@ def rates(memory, data):
 def test_unrelated_facts_by_meaning(hybrid):
     result = rates(hybrid, *read_sets("facts"))
     assert result["found"] >= 0.96 and result["first"] >= 0.85, result
-    assert result["unrelated_not_weak"] <= 0.5, result
+    assert result["unrelated_not_weak"] <= 0.2, result
     assert result["unasked"] >= 0.8 and result["unasked_wrongly"] <= 0.05, result
 
 
@@ -231,6 +231,11 @@ def test_a_memory_is_found_before_it_is_embedded(opened, model_folder, home):
         ("My first name is spelt Jon", "My first name is spelt John", "what is my first name"),
         ("My phone is a Pixel 7", "I switched to an iPhone", "what phone do I have"),
         ("The stand-up is at 9", "The stand-up is at 10", "when is the stand-up"),
+        (
+            "The weekly planning call with the Lisbon office is held in the large room on the third floor, at 9",
+            "The weekly planning call with the Lisbon office is held in the large room on the third floor, at 10",
+            "when is the planning call",
+        ),
         ("We use MySQL for orders", "We migrated orders to Postgres", "which database do we use for orders"),
     ],
 )
@@ -239,6 +244,14 @@ def test_a_later_fact_ranks_first(hybrid, earlier, later, query):
         hybrid.remember(text)
     assert texts(hybrid, query)[:2] == [later, earlier]
     assert texts(hybrid, query, limit=1) == [later]
+
+
+def test_an_update_of_one_part_of_a_long_fact_does_not_displace_the_answer(hybrid):
+    earlier = "The orders service runs on MySQL, is written in Kotlin, and pages Ingrid when its nightly export fails"
+    later = "We migrated the orders service from MySQL to Postgres"
+    store(hybrid, [*OTHERS, earlier, later])
+    best = hybrid.recall("who is paged when the nightly export fails").hits[0]
+    assert (best.text, best.later.text) == (earlier, later)
 
 
 def test_an_update_that_is_unlike_the_query_comes_with_the_hit(hybrid):

@@ -36,6 +36,9 @@ _HITS_CHECKED = 10
 _UPDATE_LEAD, _LEAD_OF_CHANGE = 2.5, 12.0
 # The chance from which a turn is shown as an update.
 _PLAIN_UPDATE = 0.75
+# A fact with more characters says several things, and its update may not concern the one that is asked for. So the
+# longer it is, the less the update may trail, down to a near tie.
+_ONE_STATEMENT, _NEAR_TIE = 60, 0.5
 # This many facts go before a recorded turn, however well the turn fits.
 _FACTS_BEFORE_ECHOES = 5
 # When phrasings are merged, a hit gets one over its place plus this number from each. The first place is 0.
@@ -139,7 +142,8 @@ def _put_updates_first(context: Context, ranking: Ranking, scored: Scored) -> No
         if is_plan := view.time[new] > lookup.present() >= view.time[old]:
             old, new = new, old
         tells_of_change = bool(view.traits[new] & cues.CHANGE)
-        lead = _LEAD_OF_CHANGE if tells_of_change else _UPDATE_LEAD
+        brevity = _ONE_STATEMENT / max(view.size.item(old), _ONE_STATEMENT)
+        lead = max((_LEAD_OF_CHANGE if tells_of_change else _UPDATE_LEAD) * brevity**2, _NEAR_TIE)
         fits = {old, new} <= scores.keys() and scores[old] - scores[new] <= lead
         fits = fits and (old == order[0] or ranking.relevance[order.index(old)] >= CLEAR)
         if chance < LIKELY and not (fits and tells_of_change and order.index(new) < _HITS_CHECKED):
