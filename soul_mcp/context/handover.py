@@ -109,7 +109,8 @@ def dated(day: date) -> str:
 def _last_conversation(memory: Memory, search: Search, turns: list[Hit]) -> LastConversation | None:
     """`turns` are newest first. A conversation of greetings alone is passed over."""
     newest = next(filter(_is_request, turns), None)
-    if newest is None:
+    # While a home is first being read, the newest turns in the index are not the last.
+    if newest is None or not search.indexed():
         return None
     own = [turn for turn in turns if conversation_of(turn) == conversation_of(newest)]
     wanted = [turn.id for place, turn in enumerate(own) if place < _LAST_TURNS or _is_request(turn)]

@@ -32,6 +32,7 @@ _PROFILE_SHARE = 0.55
 # The composition leaves a share of its budget for the last summary and conversation. It gives up more than the
 # profile's own size, so that a full profile does not shrink that share too.
 _PROFILE_COST = 1.4
+_INDEXING = Problem("indexing", "", "Memory is still being indexed. Recall again shortly.")
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class Context:
         problems: list[Problem] = []
         account = self._handover(self._last_molt(problems), conversation, cleared) if history else Handover()
         wake = self._gather(account, (topic or "").strip(), problems, budget, as_markdown)
-        if history:
+        if history and _INDEXING not in wake.problems:
             wake = replace(wake, observations=self._observations.noticed(wake.composition, wake.profile, for_wake=True))
         with contextlib.suppress(SoulError):
             wake = replace(wake, problems=[*self._memory.outside.problems(for_wake=True), *wake.problems])
@@ -191,13 +192,15 @@ class Context:
         """The newest entries, and those on the topic that are not in a file of `carried`."""
         related: list[Hit] = []
         try:
+            is_complete = self._search.indexed()
             if topic:
                 found = self._memory.recall(
                     topic, 2 * _MEMORIES, project=self._home.project_name or ALL_PROJECTS, unasked=True
                 )
                 related = [hit for hit in found.hits if hit.path not in carried][:_MEMORIES]
-                if not found.complete:
-                    problems.append(Problem("indexing", "", "Memory is still being indexed. Recall again shortly."))
+                is_complete = found.complete
+            if not is_complete:
+                problems.append(_INDEXING)
             related_ids = {hit.id for hit in related}
             return [hit for hit in self._memory.recent(_MEMORIES) if hit.id not in related_ids], related
         except SoulError as error:

@@ -187,6 +187,8 @@ class Record:
         writer, last_day = self._place.writer, date.today() - timedelta(days=RECORD_DAYS - _WARNING_DAYS)
         if all(_day_of(path) > last_day for path, _ in layout.walk_expiring(writer.root)):
             return None
+        if not self._place.search.indexed():
+            return None
         search, since = self._place.search, localize(datetime.now()) - timedelta(days=RECORD_DAYS + 1)
         reviewed = self.reviewed.ids("conversations", since)
         waiting = [turn_id for turn_id in search.telling_turns(since) if turn_id not in reviewed]

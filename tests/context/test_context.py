@@ -241,3 +241,15 @@ def test_a_result_never_passes_its_budget(home):
         check()
     finally:
         memory.close()
+
+
+def test_a_wake_does_not_wait_out_a_first_indexing_and_says_so(home, monkeypatch):
+    put_all(home, {"MEMORY.md": "".join(f"## 2024-05-01 12:00\nFact {number}.\n\n" for number in range(50))})
+    with App(Config.load(str(home), "none"), background=False) as app:
+        with monkeypatch.context() as hurried:
+            for wait in ("_WAKE_SECONDS", "_UNASKED_SECONDS"):
+                hurried.setattr(f"soul_mcp.search.service.{wait}", -1)
+            # Any read that waited for longer would finish the indexing.
+            for _ in range(2):
+                assert [problem.code for problem in app.services.context.wake().problems] == ["indexing"]
+        assert not app.services.context.wake().problems
