@@ -11,6 +11,7 @@ from functools import cached_property, partial
 from soul_mcp.exceptions import NotFound
 from soul_mcp.memory.place import Place, other_projects
 from soul_mcp.memory.profile import PROFILE_CHARS, Profile, Row, make_profile, rows_of
+from soul_mcp.memory.record import Record
 from soul_mcp.memory.tidying import Tidying
 from soul_mcp.search import FACTS, Hit, Kind, Scope, kind_in, with_line_mark
 from soul_mcp.store import blocks, layout
@@ -72,8 +73,8 @@ class Standing:
 
 
 class About:
-    def __init__(self, place: Place, tidying: Tidying) -> None:
-        self._place, self._search, self._tidying = place, place.search, tidying
+    def __init__(self, place: Place, tidying: Tidying, record: Record) -> None:
+        self._place, self._search, self._tidying, self._record = place, place.search, tidying, record
         # The profile seldom changes between two wakes, and making it is most of a wake's work.
         self._last: dict[str, tuple[object, Profile]] = {}
 
@@ -92,7 +93,7 @@ class About:
 
     def profile_of(self, projects: tuple[str, ...] | None, most: int = _CANDIDATES) -> Profile:
         """The profile of these projects, or of all, as it would be with room for `most` entries."""
-        hits = self._search.profile_candidates(projects, most)
+        hits = self._with_fit_updates(self._search.profile_candidates(projects, most))
         return make_profile(hits, sys.maxsize, *self._identity_texts())
 
     def rows_for(self, ids: Sequence[str], known: Sequence[Row]) -> list[Row]:
@@ -154,8 +155,18 @@ class About:
             elsewhere = self._search.profile_candidates(tuple(sorted(others)), _CANDIDATES)
             vital = (hit for hit in elsewhere if kind_in(hit) >= Kind.IDENTITY)
             hits += [hit for hit in vital if any(row.is_personal for row in rows_of(hit))]
-        settled = self._tidying.settled() if any(hit.later for hit in hits) else set()
-        return [replace(hit, later=None) if hit.later and {hit.id, hit.later.id} in settled else hit for hit in hits]
+        return self._with_fit_updates(hits)
+
+    def _with_fit_updates(self, hits: list[Hit]) -> list[Hit]:
+        """An update is left off if it may not be quoted unasked, or if both entries were found to hold."""
+        quotable = self._record.quotable([hit.later for hit in hits if hit.later])
+        settled = self._tidying.settled() if quotable else set()
+        return [
+            replace(hit, later=None)
+            if hit.later and (hit.later not in quotable or {hit.id, hit.later.id} in settled)
+            else hit
+            for hit in hits
+        ]
 
     def _identity_texts(self) -> tuple[str, str]:
         """What the home's files say of the person, and of the agent. Only names are taken from them."""

@@ -75,7 +75,7 @@ class Memory:
         self.agenda = Agenda(place, self.record)
         self.tidying = Tidying(place, self.writing)
         self.file = place.writer.root / place.own_path
-        self.about = About(place, self.tidying)
+        self.about = About(place, self.tidying, self.record)
 
     @classmethod
     def of_file(cls, path: Path) -> "Memory":

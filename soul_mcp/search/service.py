@@ -20,7 +20,6 @@ from soul_mcp.search.index.cache import IndexFiles
 from soul_mcp.search.index.database import Database
 from soul_mcp.search.index.files import Index
 from soul_mcp.search.judges import telling
-from soul_mcp.search.judges.updates import LIKELY
 from soul_mcp.search.model_choice import ModelChoice
 from soul_mcp.search.results import SOURCES, Detail, Facets, Found, Hit, Listing, Page, Problem, Scope, Similar, Status
 from soul_mcp.search.text import passages, words
@@ -180,15 +179,13 @@ class Search:
     def profile_candidates(self, projects: tuple[str, ...] | None, limit: int) -> list[Hit]:
         """Whole live entries that have a weight, heaviest first and then newest. This loads no arrays.
 
-        Each comes with the newest fact that seems to update it.
+        Each comes with the newest fact or turn that surely updates it.
         """
 
         def read(db: Connection) -> list[Hit]:
             heads = lookup.by_weight(db, projects, limit)
-            pairs = reversed(updates.among_facts(db, projects, heads, outdating=LIKELY))
-            newer = {pair.old: pair.new for pair in pairs}
-            found = zip(newer, lookup.hits(db, [*newer.values()]), strict=True)
-            later = {old: hit for old, hit in found if not hit.when or hit.when.timestamp() <= lookup.present()}
+            newer = updates.surely_later(db, projects, heads)
+            later = dict(zip(newer, lookup.hits(db, [*newer.values()]), strict=True))
             hits = zip(heads, lookup.hits(db, heads, whole=True), strict=True)
             return [replace(hit, later=later[head]) if head in later else hit for head, hit in hits]
 

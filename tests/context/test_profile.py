@@ -8,6 +8,7 @@ import pytest
 from soul_mcp import limits
 from soul_mcp.app import App
 from soul_mcp.config import Config
+from soul_mcp.memory.record import UNQUOTED
 from soul_mcp.store.author import Author, acting_as
 
 from support.harness import embed, put_all
@@ -229,3 +230,28 @@ def test_keeping_one_of_two_keeps_its_place(memory):
     ids = [memory.remember(text).id for text in ("I am allergic to peanuts.", "The peanut test came back.")]
     memory.tidying.keep_one(ids[0], ids[1:])
     assert loaded(memory) == ["I am allergic to peanuts."]
+
+
+@pytest.mark.parametrize("is_quotable", [True, False])
+def test_a_row_comes_with_a_kept_turn_that_surely_updates_it(home, monkeypatch, is_quotable):
+    monkeypatch.setenv("SOUL_EMBEDDING_MODEL", str(english_model()))
+    said = ["can i take sertraline with cold medicine?", "doc upped my sertraline to 100. when will i notice"]
+    put_entries(home / "MEMORY.md", entry("dose", "I take 50 mg of sertraline every day."))
+    turns = [entry(f"t{n}", f"User: {text}", 5000 * (n + 1), conversation=f"c{n}") for n, text in enumerate(said)]
+    put_entries(home / "imports/chats.md", *turns, entry("t2", "User: sertraline and coffee ok?", 20000))
+    if not is_quotable:
+        put_all(home, {f"{UNQUOTED}/t1": ""})
+    with App(Config.load(str(home), "none")) as app:
+        app.services.memory.catch_up()
+        (row,) = app.services.memory.profile().entries
+    assert (row.id, row.later and row.later.id) == ("dose", "t1" if is_quotable else None)
+
+
+def test_a_change_in_another_matter_is_not_shown_as_an_update(home, monkeypatch):
+    monkeypatch.setenv("SOUL_EMBEDDING_MODEL", str(english_model()))
+    with embed(home) as soul:
+        (job,) = remember_all(soul, "Ravi is a site manager at Holloway.", when="2024-01-05", always=True)
+        soul.ok("memory", "recall", query="Ravi")
+        remember_all(soul, "Ravi moved to 5 Orchard Close on 9 May 2025.", when="2025-05-09")
+        row = next(row for row in soul.ok("context", "wake")["profile"] if row["id"] == job)
+    assert "later" not in row

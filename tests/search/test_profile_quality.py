@@ -8,8 +8,6 @@ from soul_mcp.config import Config
 from support.labelled import crowded_home, growing_homes, profile_rates, remembered, similar_rates
 from support.searching import english_model
 
-IN_OTHER_WORDS = pytest.mark.xfail(reason="Too few updates are found that have no word of what they update.")
-
 
 @pytest.fixture
 def app(home, monkeypatch, request):
@@ -34,9 +32,9 @@ def test_the_profile_takes_what_always_matters_and_little_else(app, least):
     ("app", "homes", "least"),
     [
         ("model", crowded_home("similar-held-out"), 0.75),
-        pytest.param("model", growing_homes("similar-homes-held-out"), 0.72, marks=IN_OTHER_WORDS),
-        pytest.param("words", crowded_home("similar-held-out"), 0.5, marks=IN_OTHER_WORDS),
-        pytest.param("words", growing_homes("similar-homes-held-out"), 0.45, marks=IN_OTHER_WORDS),
+        ("model", growing_homes("similar-homes-held-out"), 0.72),
+        ("words", crowded_home("similar-held-out"), 0.5),
+        ("words", growing_homes("similar-homes-held-out"), 0.45),
     ],
     indirect=["app"],
 )
@@ -57,7 +55,6 @@ def test_sharing_the_projects_name_does_not_make_entries_similar(app):
     assert shown_for(app, facts) == [[], [], [], ["Shopfront staging is on port 5544."]]
 
 
-@pytest.mark.xfail(reason="An entry that tells of two things is seldom taken for the one that is updated.")
 @pytest.mark.parametrize("app", ["model", "words"], indirect=True)
 def test_finished_work_shows_the_entry_that_planned_it(app):
     plan = "Gift cards are dropped; shopfront work now starts on the wishlist."

@@ -118,8 +118,7 @@ CREATE INDEX IF NOT EXISTS facts ON passages (time) WHERE traits >= {cues.FACT};
 -- The statements that have yet to be compared with earlier ones, or were so by their words alone.
 CREATE TABLE IF NOT EXISTS uncompared (id INTEGER PRIMARY KEY, by_words INT);
 CREATE INDEX IF NOT EXISTS by_means ON uncompared (by_words);
-CREATE TRIGGER IF NOT EXISTS on_statement AFTER INSERT ON passages
-WHEN new.traits & {cues.STATEMENT} AND new.traits & {cues.FACT | cues.CHANGE} BEGIN
+CREATE TRIGGER IF NOT EXISTS on_statement AFTER INSERT ON passages WHEN new.traits & {cues.STATEMENT} BEGIN
     REPLACE INTO uncompared VALUES (new.id, 0);
 END;
 

@@ -33,7 +33,7 @@ _COMPARED_AT_ONCE = 32
 _MOST_POSTINGS, _MOST_TERMS = 2000, 60
 _CHECKED_AT_ONCE, _MOST_CHECKED = 32, 256
 _SAVE_SECONDS = 0.05
-# Most turns tell nothing lasting, and neither update nor are updated.
+# Most turns tell nothing lasting. Such a turn is not updated, but a mere request ("take X out") may outdate a fact.
 _TELLS = f"(traits & {cues.FACT} OR tells >= {round(255 * telling.MAY_TELL)})"
 
 
@@ -52,6 +52,7 @@ class _Waiting(NamedTuple):
     speaker: int
     time: float
     place: int
+    tells: bool
 
 
 def later(db: Connection, heads: Sequence[int]) -> list[Pair]:
@@ -62,6 +63,16 @@ def later(db: Connection, heads: Sequence[int]) -> list[Pair]:
         (json.dumps(heads),),
     )
     return list(map(Pair._make, found))
+
+
+def surely_later(db: Connection, projects: tuple[str, ...] | None, heads: Sequence[int]) -> dict[int, int]:
+    """For each of these records that has one, the newest live fact or turn that surely updates it, and is no plan."""
+    found = db.execute(
+        f"SELECT old, new FROM updates JOIN passages ON id = new WHERE old IN {EACH} AND NOT is_repeat"
+        f" AND +chance >= {updates.SURE} AND time <= ? AND {lookup.is_live(projects)} ORDER BY time, list_place",
+        (json.dumps(heads), lookup.present()),
+    )
+    return dict(found)
 
 
 def among_facts(
@@ -99,7 +110,7 @@ def count_waiting(db: Database, with_model: bool) -> int:
 def compare_batch(db: Database, embedder: "Embedder | None") -> bool:
     """Compare some of the statements that wait. False if none did. With a model, they must be embedded."""
     waiting = "FROM uncompared CROSS JOIN passages USING (id) WHERE by_words <= ?"
-    is_plain = f"NOT (weight OR traits & {cues.CHANGE})"
+    is_plain = f"NOT (weight OR traits & {cues.CHANGE} AND {_TELLS})"
     are_many = count_waiting(db, bool(embedder)) > _MOST_WAITING
     with db.read() as connection:
         # The oldest come first, unless there are too many to sort for every batch.
@@ -107,8 +118,8 @@ def compare_batch(db: Database, embedder: "Embedder | None") -> bool:
         batch = dict(connection.execute(first, (bool(embedder), _COMPARED_AT_ONCE)))
     if are_many and any(batch.values()):
         with db.write(_SAVE_SECONDS) as connection:
-            older = f"SELECT id {waiting} AND {is_plain} ORDER BY time DESC, id DESC LIMIT -1 OFFSET ?"
-            drop = f"DELETE FROM uncompared WHERE id IN ({older})"
+            older = f"SELECT id {waiting} AND {is_plain} ORDER BY traits & {cues.FACT} DESC, time DESC, id DESC"
+            drop = f"DELETE FROM uncompared WHERE id IN ({older} LIMIT -1 OFFSET ?)"
             if connection.execute(drop, (bool(embedder), _MOST_WAITING)).rowcount:
                 return True
     if batch:
@@ -146,14 +157,17 @@ def _compare(db: Database, embedder: "Embedder | None", heads: list[int], look_a
             now = stack.enter_context(snapshot(db, embedder))
         connection = now.db if now else stack.enter_context(db.read())
         found = connection.execute(
-            "SELECT id, text, (SELECT path FROM files WHERE files.id = file), traits, speaker, time, list_place"
-            f" FROM passages WHERE id IN {EACH} AND traits & {cues.STATEMENT} AND {_TELLS}",
+            "SELECT id, text, (SELECT path FROM files WHERE files.id = file), traits, speaker, time, list_place,"
+            f" {_TELLS} FROM passages WHERE id IN {EACH} AND traits & {cues.STATEMENT}",
             (json.dumps(heads),),
         )
         compared_until = _compared_until(connection, bool(embedder)) if look_ahead else -math.inf
         for new in map(_Waiting._make, found.fetchall()):
             pairs += _pairs_of(connection, now, new)
-            if new.time < compared_until:
+            if new.tells and not new.traits & cues.FACT:
+                # Earlier talk on the same matter would outshine the fact, so the facts are also weighed by themselves.
+                pairs += _pairs_of(connection, now, new._replace(tells=False))
+            if new.tells and new.time < compared_until:
                 again += _neighbours(connection, now, new, earlier=False)[: updates.BY_WORDS]
         as_read = _digests(connection, [*heads, *(pair.old for pair in pairs)])
     with db.write(_SAVE_SECONDS) as connection:
@@ -213,11 +227,11 @@ def _is_understood(now: "Snapshot", new: _Waiting) -> bool:
 def _neighbours(db: Connection, now: "Snapshot | None", new: _Waiting, earlier: bool) -> list[int]:
     """The live statements most like this one that are earlier, or else that are later but were indexed before it.
 
-    A fact is compared with facts, and a turn with facts and with its speaker's turns.
+    Each is compared with facts, and a turn that tells something also with its speaker's turns.
     """
     project = layout.split_project(new.path)[0]
     projects = ("", project) if project else None
-    needed = cues.FACT if new.traits & cues.FACT else cues.STATEMENT
+    needed = cues.FACT if new.traits & cues.FACT or not new.tells else cues.STATEMENT
     # What is dated in the future is a plan, which anything that is stored later may update.
     is_before = "CASE WHEN max(time, :time) > :now THEN id < :id ELSE (time, list_place) < (:time, :place) END"
     order = (
@@ -251,16 +265,17 @@ def _neighbours(db: Connection, now: "Snapshot | None", new: _Waiting, earlier: 
 
 
 def sharing_words(db: Connection, text: str) -> list[int]:
-    """The passages that have the most and the rarest of the text's terms. Of equal ones, those indexed last."""
+    """The passages that have the most and the rarest of the terms to look for. Of equal ones, the newest."""
     (passage_count,) = db.execute("SELECT next_id FROM state").fetchone()
-    terms = list(dict.fromkeys(updates.search_terms(text)))[:_MOST_TERMS]
+    weights = dict.fromkeys(updates.search_terms(text)[:_MOST_TERMS], 1.0)
+    weights |= updates.expected_terms(text, updates.fitted_leads())
     scores: dict[int, float] = defaultdict(float)
     room = _MOST_POSTINGS
-    for data in sorted(filter(None, postings.read_many(db, terms).values()), key=len):
+    for term, data in sorted(postings.read_many(db, [*weights]).items(), key=lambda item: len(item[1])):
         found = array("I", data)
         if (room := room - len(found)) < 0:
             break
-        rarity = math.log1p(passage_count / len(found))
+        rarity = weights[term] * math.log1p(passage_count / (len(found) or 1))
         for posting in found:
             scores[posting >> postings.COUNT_BITS] += rarity
     return sorted(sorted(scores, reverse=True), key=scores.__getitem__, reverse=True)

@@ -11,7 +11,7 @@ import numpy as np
 from soul_mcp import limits
 from soul_mcp.search.index import lookup, schema, updates
 from soul_mcp.search.index.catalog import TELLING, Array, View
-from soul_mcp.search.judges.updates import LIKELY
+from soul_mcp.search.judges.updates import LIKELY, SURE
 from soul_mcp.search.rank.query import Query
 from soul_mcp.search.rank.retrieve import Context
 from soul_mcp.search.rank.score import Scored, score
@@ -34,8 +34,6 @@ _HITS_CHECKED = 10
 # An update fits a query as well as the hit that it updates if its score is lower by no more than this. One that tells
 # of a change may trail further, as "I switched to Emacs" has none of the words of "Which editor do I use?"
 _UPDATE_LEAD, _LEAD_OF_CHANGE = 2.5, 12.0
-# The chance from which a turn is shown as an update.
-_PLAIN_UPDATE = 0.75
 # A fact with more characters says several things, and its update may not concern the one that is asked for. So the
 # longer it is, the less the update may trail, down to a near tie.
 _ONE_STATEMENT, _NEAR_TIE = 60, 0.5
@@ -135,7 +133,8 @@ def _put_updates_first(context: Context, ranking: Ranking, scored: Scored) -> No
             continue
         if not view.is_fact[new]:
             # Talk is full of words such as "now" and "new". A turn must plainly update, and keeps its own place.
-            if chance >= _PLAIN_UPDATE and view.traits[new] & cues.CHANGE and view.tells[new] >= TELLING:
+            is_plain = view.traits[new] & cues.CHANGE and view.tells[new] >= TELLING
+            if chance >= SURE and (view.is_fact[old] or is_plain):
                 ranking.later[old] = new
             continue
         # What is planned does not hold yet, so the present state goes first.
