@@ -240,7 +240,7 @@ def test_a_row_comes_with_a_kept_turn_that_surely_updates_it(home, monkeypatch, 
     turns = [entry(f"t{n}", f"User: {text}", 5000 * (n + 1), conversation=f"c{n}") for n, text in enumerate(said)]
     put_entries(home / "imports/chats.md", *turns, entry("t2", "User: sertraline and coffee ok?", 20000))
     if not is_quotable:
-        put_all(home, {f"{UNQUOTED}/t1": ""})
+        put_all(home, {f"{UNQUOTED}/t1/forgotten": ""})
     with App(Config.load(str(home), "none")) as app:
         app.services.memory.catch_up()
         (row,) = app.services.memory.profile().entries

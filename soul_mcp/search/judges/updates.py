@@ -19,7 +19,7 @@ from soul_mcp.search.text import cues, english, words
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-# How likely a pair must be to count: in every wake or if the newer is a turn, by itself, and if both fit one query.
+# How likely a pair must be to count: to be shown in every wake, by itself, and if both statements fit one query.
 SURE, LIKELY, POSSIBLE = 0.75, 0.3, 0.1
 # A pair is a mere repeat if that is this many times as likely as an update.
 _REPEAT_ODDS = 2

@@ -34,6 +34,8 @@ _HITS_CHECKED = 10
 # An update fits a query as well as the hit that it updates if its score is lower by no more than this. One that tells
 # of a change may trail further, as "I switched to Emacs" has none of the words of "Which editor do I use?"
 _UPDATE_LEAD, _LEAD_OF_CHANGE = 2.5, 12.0
+# The chance from which a turn is shown as the update of a fact.
+_TURN_UPDATE = 0.6
 # A fact with more characters says several things, and its update may not concern the one that is asked for. So the
 # longer it is, the less the update may trail, down to a near tie.
 _ONE_STATEMENT, _NEAR_TIE = 60, 0.5
@@ -133,8 +135,8 @@ def _put_updates_first(context: Context, ranking: Ranking, scored: Scored) -> No
             continue
         if not view.is_fact[new]:
             # Talk is full of words such as "now" and "new". A turn must plainly update, and keeps its own place.
-            is_plain = view.traits[new] & cues.CHANGE and view.tells[new] >= TELLING
-            if chance >= SURE and (view.is_fact[old] or is_plain):
+            is_plain = chance >= SURE and view.traits[new] & cues.CHANGE and view.tells[new] >= TELLING
+            if chance >= _TURN_UPDATE if view.is_fact[old] else is_plain:
                 ranking.later[old] = new
             continue
         # What is planned does not hold yet, so the present state goes first.
