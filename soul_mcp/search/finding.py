@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,9 +14,6 @@ from soul_mcp.search.judges import telling
 from soul_mcp.search.rank import CLEAR, Query, Ranking, rank
 from soul_mcp.search.results import Found, Hit, Page, Scope
 from soul_mcp.search.text import cues, words
-
-if TYPE_CHECKING:
-    pass
 
 # A page without a limit is filled up to about this many characters, of which a row takes so many besides its text.
 _ROOM, _ROOM_FOR_ALL, _ROW_CHARS = 2900, 23_000, 80
@@ -31,6 +27,9 @@ _MAY_TELL, _SURELY_NOT_TELLING = round(255 * telling.MAY_TELL), TELLING // 10
 # Among this many turns, `all` adds telling turns that have at least this relevance. They add an eighth to the clear
 # matches, within these numbers of rows. The larger is about what one reply holds.
 _MUCH_TALK, _NEAR, _FEWEST_WITH_NEAR, _MOST_WITH_NEAR = 2000, 0.33, 38, 115
+_NEAR_IN_LITTLE_TALK = 3
+# So many of the first hits come with what the agent found out in answer to them.
+_ANSWERED_HITS = 3
 
 
 def find(now: Snapshot, query: Query, scope: Scope, page: Page, unasked: bool) -> Found:
@@ -46,6 +45,8 @@ def find(now: Snapshot, query: Query, scope: Scope, page: Page, unasked: bool) -
         _keep_all_matches(view, ranking)
     rows = _fill(view, ranking, page, None if unasked else allowed)
     counts = ranking.relevance >= (0 if page.all else CLEAR)
+    if not unasked and not page.all:
+        _add_findings(now, rows, allowed)
     return Found(
         _read(now, ranking, rows, page.offset),
         "hybrid" if now.vectors else "lexical",
@@ -58,12 +59,14 @@ def find(now: Snapshot, query: Query, scope: Scope, page: Page, unasked: bool) -
 
 
 def _keep_all_matches(view: View, ranking: Ranking) -> None:
-    """Keep the clear matches, oldest first. In much talk a subject has no sharp edge, so near turns join them."""
+    """Keep the clear matches, oldest first. In talk a subject has no sharp edge, so near turns join them."""
     is_kept = ranking.relevance >= CLEAR
-    if is_kept.any() and view.records - view.counts(None)[1] >= _MUCH_TALK:
+    if is_kept.any():
         near = np.flatnonzero(~is_kept & (view.tells[ranking.ids] >= TELLING) & (ranking.relevance >= _NEAR))
         clear = int(np.count_nonzero(is_kept))
         room = max(min(max(_FEWEST_WITH_NEAR, clear + clear // 8), _MOST_WITH_NEAR) - clear, 0)
+        if view.records - view.counts(None)[1] < _MUCH_TALK:
+            room = _NEAR_IN_LITTLE_TALK
         is_kept[near[np.argsort(-ranking.relevance[near], kind="stable")[:room]]] = True
     ids = ranking.ids[is_kept]
     # Their order tells what came later, and one purchase must not seem to update another.
@@ -125,6 +128,18 @@ def _fill(view: View, ranking: Ranking, page: Page, allowed: Array | None) -> di
                 rows[passage].append(turn)
     heads = {view.head.item(passage) for passage in rows}
     return {passage: [turn for turn in then if turn not in heads] for passage, then in rows.items()}
+
+
+def _add_findings(now: Snapshot, rows: dict[int, list[int]], allowed: Array) -> None:
+    """The answer that gives a fault's cause seldom repeats the words in which the person reported the fault."""
+    view = now.view
+    for passage in islice(rows, _ANSWERED_HITS):
+        answer = view.next.item(head := view.head.item(passage))
+        is_kept_prompt = view.source.item(head) in (schema.RECORD, schema.CAPTURE) and view.tells.item(head)
+        if is_kept_prompt and answer and answer not in rows and allowed.item(answer) and not view.tells.item(answer):
+            said = cues.without_speaker(lookup.texts(now.db, [answer])[0])
+            if telling.chance_of_finding(said) >= telling.MAY_HOLD_FINDING:
+                rows[passage].insert(0, answer)
 
 
 def _follow_ups(view: View, turn: int, allowed: Array, least_tells: int) -> Iterator[int]:

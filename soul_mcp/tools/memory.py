@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import asdict
+from datetime import date
 from typing import TYPE_CHECKING, Annotated, Self
 
 from pydantic import model_validator
@@ -65,7 +66,7 @@ _STILL_OPEN = "It is open, as the entry that it replaces was. If it is finished,
 _ELSEWHERE = "That project holds a clearly better hit. Recall again with it as `project`."
 _MORE = "Partial. For a sum, a list, tastes, a history or an edited draft, set all:true."
 _MORE_OF_ALL = "The newest are still to come, and may change the answer. Repeat the call with this offset."
-_ONLY_STORED = "Only stored to-dos are listed. For those mentioned in conversations, recall with all:true."
+_ONLY_STORED = "Only stored to-dos and events are listed. For those mentioned in conversations, recall with all:true."
 _TOO_MANY = "More may match than these. Narrow the query, or give since and until."
 _INDEXING = "The home is still being indexed, so hits may be missing. Recall again shortly."
 
@@ -203,6 +204,7 @@ def list_entries(services: Services, input: List) -> Json:
         offset=offset,
         open=input.open,
     )
+    is_ahead = bool(input.until and input.until.date() > date.today())
     earlier = [] if offset else _glimpses(listing.replaced_entries)
     replaced = listing.replaced and {"count": listing.replaced, "message": _REPLACED_IN_PERIOD, "entries": earlier}
     rows = [full_row(hit) for hit in listing.entries]
@@ -210,7 +212,7 @@ def list_entries(services: Services, input: List) -> Json:
     return {
         "entries": entries,
         "total": listing.total,
-        **present(replaced=replaced, message=bool(input.open) and _ONLY_STORED),
+        **present(replaced=replaced, message=(input.open or is_ahead) and _ONLY_STORED),
         **next_page(offset + len(entries), listing.total),
     }
 

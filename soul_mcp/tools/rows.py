@@ -7,7 +7,7 @@ from soul_mcp import limits
 from soul_mcp.limits import GLIMPSE_CHARS
 from soul_mcp.memory.quoting import LATER_CHARS, shortened
 from soul_mcp.store.dates import stamp
-from soul_mcp.store.entries import split_speaker
+from soul_mcp.store.entries import ASSISTANT, split_speaker
 from soul_mcp.store.state import Json
 from soul_mcp.tools.replies import present
 
@@ -71,7 +71,12 @@ def found_rows(hits: "Sequence[Hit]", project: str) -> list[Json]:
             chat=hit.title or hit.conversation,
             project=hit.project != project and hit.project,
             weak=hit.weak,
-            then=[limits.clip(split_speaker(turn.text)[1], GLIMPSE_CHARS) for turn in hit.then],
+            then=[
+                limits.clip(
+                    turn.text if turn.text.startswith(ASSISTANT) else split_speaker(turn.text)[1], GLIMPSE_CHARS
+                )
+                for turn in hit.then
+            ],
             later=later and ({"id": later.id} if later.id in ids else _turn_row(shortened(later, GLIMPSE_CHARS))),
         )
 

@@ -14,7 +14,7 @@ from soul_mcp.search.index import vectors
 from soul_mcp.search.index.catalog import Catalog
 
 from support.harness import embed
-from support.hooks import soul_mcp
+from support.hooks import Conversation, soul_mcp
 from support.searching import NOON, english_model, entry, put_entries
 
 WALKS = [f"I walked {4000 + 137 * day} steps today." for day in range(12)]
@@ -178,3 +178,13 @@ def test_arrays_that_follow_edits_equal_those_that_are_loaded_anew(home):
             for name in ("first", "speaker", "previous", "next", "conversation", "is_fact", "tells", "standing"):
                 assert (getattr(followed, name) == getattr(anew, name)).all(), (step, name)
             assert (followed.visible(Scope()) == anew.visible(Scope())).all()
+
+
+def test_a_reported_fault_comes_with_the_answer_that_gave_its_cause(home):
+    chat = Conversation(home, "--capture")
+    chat.prompt("some invoices are a penny off")
+    chat.answer(cause := "Found the cause: VAT was rounded per line with floats. Rounding once at the end fixed it.")
+    with embed(home) as soul:
+        hit = soul.ok("memory", "recall", query="penny off", limit=1)["hits"][0]
+        assert hit["then"] == [f"Assistant: {cause}"]
+        assert "recall" in soul.ok("memory", "list", until="2999-01-01")["message"]
