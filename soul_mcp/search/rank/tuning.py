@@ -94,7 +94,7 @@ ENGLISH = Tuning(
         "date": Weight(2.6, 2.6),
         "speaker": Weight(1.1, 1.1),
         "assistant": Weight(-3.4, -3.4),
-        "tells": Weight(0.3, 0.3),
+        "tells": Weight(0, 0.3),
         "news": Weight(1.6, 1.6),
         "rule": Weight(1.1, 0),
         "fact": Weight(2.6, 2.2),
