@@ -170,6 +170,8 @@ def _count_sources_once(now: "Snapshot", ranking: Ranking) -> None:
     place_of = {head: place for place, head in enumerate(now.view.head[ranking.ids].tolist())}
     order, left_out = np.arange(len(ranking.ids)), []
     for fact, turn in lookup.source_turns(now.db, now.view.head[learned].tolist()):
+        if ranking.later.get(fact) == turn:
+            del ranking.later[fact]
         if ranking.relevance[place_of[fact]] >= CLEAR:
             ranking.sources.add(turn)
         if turn in place_of:
