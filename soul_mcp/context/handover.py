@@ -11,6 +11,7 @@ from soul_mcp.memory.quoting import both_ends
 from soul_mcp.memory.service import Memory
 from soul_mcp.memory.turns import HOOK_SOURCES, conversation_of, is_prompt, words_of
 from soul_mcp.search import FACTS, Hit, Search
+from soul_mcp.store import sentences
 from soul_mcp.store.secrets import masked
 
 _LOOKED_AT_TURNS = 60
@@ -83,11 +84,26 @@ def handover(
         outdated = molted is not None and (
             memory.was_written_since(molted) or any(after > timedelta() for after in stored)
         )
-        return Handover(LastMolt(molt.path, molted, masked(molt.summary), outdated=outdated))
+        return Handover(LastMolt(molt.path, molted, _quotable_summary(memory, molt), outdated=outdated))
     conversation, others = None, [turn for turn in turns if cleared != "" and (not own or turn.conversation != own)]
     with contextlib.suppress(SoulError):
         conversation = _last_conversation(memory, search, others)
     return Handover(None, conversation, molt.path if molt else "")
+
+
+def _quotable_summary(memory: Memory, molt: Molt) -> str:
+    """The summary without the sentences that repeat a forgotten or replaced entry. Its file stays as it is."""
+    summary = masked(molt.summary)
+    # Each sentence is judged as a turn of the agent's would be.
+    said = {
+        span: Hit(id=f"sentence-{number}", text=f"Assistant: {summary[slice(*span)]}", when=molt.when, path=molt.path)
+        for number, span in enumerate(sentences.spans(summary))
+    }
+    with contextlib.suppress(SoulError):
+        quotable = {turn.id for turn in memory.record.quotable(list(said.values()))}
+        if hidden := [span for span, turn in said.items() if turn.id not in quotable]:
+            return sentences.without(summary, hidden).strip()
+    return summary
 
 
 def last_worked(search: Search, project: str) -> date | None:

@@ -135,3 +135,14 @@ def test_a_line_that_was_taken_out_of_the_profile_hides_no_other_line_of_its_lis
     with embed(home) as soul:
         wake = soul.ok("context", "wake")
     assert "gate" in wake["recent"][0]["text"] and "van" in wake["recent"][0]["text"] and "prefer tea" not in str(wake)
+
+
+def test_a_summary_is_handed_over_without_what_was_forgotten_since(home):
+    with embed(home) as soul:
+        fact = soul.ok("memory", "remember", text="My salary is 92000 euros.")["id"]
+        journal = soul.ok("context", "molt", summary="Wrote the notes. They earn 92,000 a year. Next: the index.")[
+            "journal"
+        ]
+        soul.ok("memory", "forget", id=fact)
+        assert soul.ok("context", "wake")["last_molt"]["summary"] == "Wrote the notes. Next: the index."
+    assert "92,000" in (home / journal).read_text("utf-8")
