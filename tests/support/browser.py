@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from selenium import webdriver
-from selenium.common.exceptions import NoSuchElementException, StaleElementReferenceException
+from selenium.common.exceptions import WebDriverException
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
 
@@ -82,9 +82,9 @@ class Browser:
         """Fails at its end if the page had a script error, or made a request to anywhere but `link`."""
         try:
             yield
-            assert not self.run(_FAULTS, link)
+            assert self.until(lambda: [self.run(_FAULTS, link)]) == [[]]
         finally:
-            self.driver.get("about:blank")
+            self.until(lambda: [self.driver.get("about:blank")])
 
     @contextlib.contextmanager
     def narrowed(self, width, height=700):
@@ -97,7 +97,8 @@ class Browser:
             contexts.set_viewport(context=tab, viewport=_DESKTOP)
 
     def until(self, check, describe=str):
-        ignored = (NoSuchElementException, StaleElementReferenceException)
+        # An element may be missing or gone, or the page may be in the middle of loading another.
+        ignored = (WebDriverException,)
         try:
             return WebDriverWait(self.driver, PATIENCE / 4, 0.1, ignored).until(lambda _: check())
         except Exception as error:

@@ -309,7 +309,8 @@ def test_the_agenda_by_keyboard_alone(home, browse):
         pytest.fail(f"Tab never reaches {words}.")
 
     press("Change date")
-    browser.type(Keys.ARROW_UP, Keys.ENTER)
+    browser.until(lambda: browser.run("return document.activeElement.matches('input')"))
+    ActionChains(browser.driver).send_keys(Keys.ARROW_UP, Keys.ENTER).perform()
     browser.expect_words("#notice", "File the tax")
     assert stored(home)[0].due != date.today()
     browser.type("u")
