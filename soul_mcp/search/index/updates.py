@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from soul_mcp.search.embedding.embedder import Embedder, Encoded
     from soul_mcp.search.index.snapshot import Snapshot
 
-# If more statements wait, as when a large home is first read, the older ones are compared only if they tell of a
-# change or belong in the profile.
+# If more statements wait, as when a large home is first read, only this many are compared besides the facts that
+# tell of a change or belong in the profile. Other facts come first, then turns that tell of a change, then the newest.
 _MOST_WAITING = 2000
 _COMPARED_AT_ONCE = 32
 # The rarest terms are looked up, until their lists are this long together. Commoner ones say little.
@@ -110,7 +110,7 @@ def count_waiting(db: Database, with_model: bool) -> int:
 def compare_batch(db: Database, embedder: "Embedder | None") -> bool:
     """Compare some of the statements that wait. False if none did. With a model, they must be embedded."""
     waiting = "FROM uncompared CROSS JOIN passages USING (id) WHERE by_words <= ?"
-    is_plain = f"NOT (weight OR traits & {cues.CHANGE} AND {_TELLS})"
+    is_plain = f"NOT (traits & {cues.FACT} AND (weight OR traits & {cues.CHANGE}))"
     are_many = count_waiting(db, bool(embedder)) > _MOST_WAITING
     with db.read() as connection:
         # The oldest come first, unless there are too many to sort for every batch.
@@ -118,7 +118,8 @@ def compare_batch(db: Database, embedder: "Embedder | None") -> bool:
         batch = dict(connection.execute(first, (bool(embedder), _COMPARED_AT_ONCE)))
     if are_many and any(batch.values()):
         with db.write(_SAVE_SECONDS) as connection:
-            older = f"SELECT id {waiting} AND {is_plain} ORDER BY traits & {cues.FACT} DESC, time DESC, id DESC"
+            order = f"traits & {cues.FACT} DESC, (traits & {cues.CHANGE} AND {_TELLS}) DESC, time DESC, id DESC"
+            older = f"SELECT id {waiting} AND {is_plain} ORDER BY {order}"
             drop = f"DELETE FROM uncompared WHERE id IN ({older} LIMIT -1 OFFSET ?)"
             if connection.execute(drop, (bool(embedder), _MOST_WAITING)).rowcount:
                 return True
