@@ -1,7 +1,8 @@
 """The one account of where the work stands: the last molt, or else how the last conversation ended."""
 
 import contextlib
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from itertools import pairwise, takewhile
 
@@ -14,7 +15,7 @@ from soul_mcp.search import FACTS, Hit, Search
 from soul_mcp.store import sentences
 from soul_mcp.store.secrets import masked
 
-_LOOKED_AT_TURNS = 60
+_LOOKED_AT_TURNS = 80
 _LAST_REQUESTS = 3
 # The last exchange of substance is looked for among this many turns of a conversation.
 _LAST_TURNS = 10
@@ -41,12 +42,16 @@ class LastMolt:
 
 @dataclass(frozen=True)
 class LastConversation:
-    """`requests` are its last prompts, oldest first. `answer` is None if the last of them got none."""
+    """`requests` are its last prompts, oldest first. `answer` is None if the last of them got none.
+
+    A single request may be a passing one, so it comes with the end of the longer conversation `before` it.
+    """
 
     via: str
     when: datetime
     requests: list[str]
     answer: str | None
+    before: "LastConversation | None" = None
 
 
 @dataclass(frozen=True)
@@ -88,6 +93,11 @@ def handover(
     conversation, others = None, [turn for turn in turns if cleared != "" and (not own or turn.conversation != own)]
     with contextlib.suppress(SoulError):
         conversation = _last_conversation(memory, search, others)
+        requests = Counter(map(conversation_of, filter(_is_request, others)))
+        if conversation and next(iter(requests.values())) == 1:
+            longer = [turn for turn in others if requests[conversation_of(turn)] > 1]
+            if before := _last_conversation(memory, search, longer):
+                conversation = replace(conversation, before=replace(before, requests=before.requests[-1:]))
     return Handover(None, conversation, molt.path if molt else "")
 
 

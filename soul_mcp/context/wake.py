@@ -115,6 +115,8 @@ def _fit_summary(last: LastMolt, budget: int) -> LastMolt | None:
 def _fit_conversation(last: LastConversation, budget: int) -> LastConversation | None:
     if _conversation_cost(last) <= budget:
         return last
+    if last.before:
+        return _fit_conversation(replace(last, before=None), budget)
     texts = [*last.requests, last.answer or ""]
     room = budget - _conversation_cost(replace(last, requests=[""] * len(last.requests), answer=""))
     *requests, answer = map(both_ends, texts, shares([size(text) for text in texts], room))
@@ -122,7 +124,9 @@ def _fit_conversation(last: LastConversation, budget: int) -> LastConversation |
 
 
 def _conversation_cost(last: LastConversation | None) -> int:
-    return size([last.via, last.requests, last.answer]) + _CONVERSATION_FRAME_CHARS if last else 0
+    if not last:
+        return 0
+    return size([last.via, last.requests, last.answer]) + _CONVERSATION_FRAME_CHARS + _conversation_cost(last.before)
 
 
 def _summary_cost(last: LastMolt | None) -> int:

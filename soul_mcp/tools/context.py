@@ -107,7 +107,8 @@ def _last_conversation(last: "LastConversation") -> Json:
     from soul_mcp.context.handover import age_of
 
     when, age = last.when.isoformat(timespec="minutes"), age_of(last.when.date())
-    return {"host": last.via or None, "when": when, "age": age, "requests": last.requests, "answer": last.answer}
+    row = {"host": last.via or None, "when": when, "age": age, "requests": last.requests, "answer": last.answer}
+    return row | present(before=last.before and _last_conversation(last.before))
 
 
 TOOL = Tool(

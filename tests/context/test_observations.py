@@ -112,3 +112,12 @@ def test_a_recalled_molt_is_its_summary_alone(home):
     with embed(home) as soul:
         soul.ok("context", "molt", summary="The heron census is done.")
         assert soul.ok("memory", "recall", query="heron census")["hits"][0]["text"] == "The heron census is done."
+
+
+def test_a_passing_question_does_not_hide_where_the_work_stands(home):
+    record(home, "write the export", "now test it", "Assistant: The test waits for the bank's keys.", days_ago=1)
+    record(home, "what is the capital of Peru?", "Assistant: Lima.", conversation="passing")
+    with embed(home) as soul:
+        last = soul.ok("context", "wake")["last_conversation"]
+    assert (last["answer"], last["before"]["answer"]) == ("Lima.", "The test waits for the bank's keys.")
+    assert "the bank's keys" in Conversation(home).start()
