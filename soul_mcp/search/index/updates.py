@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from soul_mcp.search.embedding.embedder import Embedder, Encoded
     from soul_mcp.search.index.snapshot import Snapshot
 
-# If more statements wait, as when a large home is first read, only this many are compared besides the facts that
-# tell of a change or belong in the profile. Other facts come first, then turns that tell of a change, then the newest.
+# If more statements wait, as when a large home is first read, only this many are compared. Facts come before turns,
+# and of each kind those come first that tell of a change or belong in the profile, and then the newest.
 _MOST_WAITING = 2000
 _COMPARED_AT_ONCE = 32
 # The rarest terms are looked up, until their lists are this long together. Commoner ones say little.
@@ -110,21 +110,16 @@ def count_waiting(db: Database, with_model: bool) -> int:
 def compare_batch(db: Database, embedder: "Embedder | None") -> bool:
     """Compare some of the statements that wait. False if none did. With a model, they must be embedded."""
     waiting = "FROM uncompared CROSS JOIN passages USING (id) WHERE by_words <= ?"
-    is_plain = f"NOT (traits & {cues.FACT} AND (weight OR traits & {cues.CHANGE}))"
-    are_many = count_waiting(db, bool(embedder)) > _MOST_WAITING
-    with db.read() as connection:
-        # The oldest come first, unless there are too many to sort for every batch.
-        first = f"SELECT id, {is_plain} {waiting} {'' if are_many else 'ORDER BY time'} LIMIT ?"
-        batch = dict(connection.execute(first, (bool(embedder), _COMPARED_AT_ONCE)))
-    if are_many and any(batch.values()):
+    if are_many := count_waiting(db, bool(embedder)) > _MOST_WAITING:
+        order = f"traits & {cues.FACT} DESC, (weight OR traits & {cues.CHANGE} AND {_TELLS}) DESC, time DESC, id DESC"
         with db.write(_SAVE_SECONDS) as connection:
-            order = f"traits & {cues.FACT} DESC, (traits & {cues.CHANGE} AND {_TELLS}) DESC, time DESC, id DESC"
-            older = f"SELECT id {waiting} AND {is_plain} ORDER BY {order}"
-            drop = f"DELETE FROM uncompared WHERE id IN ({older} LIMIT -1 OFFSET ?)"
-            if connection.execute(drop, (bool(embedder), _MOST_WAITING)).rowcount:
-                return True
+            drop = f"DELETE FROM uncompared WHERE id IN (SELECT id {waiting} ORDER BY {order} LIMIT -1 OFFSET ?)"
+            connection.execute(drop, (bool(embedder), _MOST_WAITING))
+    with db.read() as connection:
+        oldest = connection.execute(f"SELECT id {waiting} ORDER BY time LIMIT ?", (bool(embedder), _COMPARED_AT_ONCE))
+        batch = [head for (head,) in oldest]
     if batch:
-        _compare(db, embedder, list(batch), look_ahead=not are_many)
+        _compare(db, embedder, batch, look_ahead=not are_many)
     return bool(batch)
 
 
