@@ -13,6 +13,7 @@ from soul_mcp.memory.place import Place, other_projects
 from soul_mcp.memory.profile import PROFILE_CHARS, Profile, Row, make_profile, rows_of
 from soul_mcp.memory.record import Record
 from soul_mcp.memory.tidying import Tidying
+from soul_mcp.memory.turns import may_hold_paste
 from soul_mcp.search import FACTS, Hit, Kind, Scope, kind_in, with_line_mark
 from soul_mcp.store import blocks, layout
 from soul_mcp.store.entries import YES_OR_NO
@@ -159,7 +160,7 @@ class About:
 
     def _with_fit_updates(self, hits: list[Hit]) -> list[Hit]:
         """An update is left off if it may not be quoted unasked, or if both entries were found to hold."""
-        quotable = self._record.quotable([hit.later for hit in hits if hit.later])
+        quotable = self._record.quotable([hit.later for hit in hits if hit.later and not may_hold_paste(hit.later)])
         settled = self._tidying.settled() if quotable else set()
         return [
             replace(hit, later=None)

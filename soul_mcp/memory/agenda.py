@@ -12,7 +12,7 @@ from soul_mcp import limits
 from soul_mcp.memory.place import Place
 from soul_mcp.memory.record import Record
 from soul_mcp.memory.requests import id_list, require_text
-from soul_mcp.memory.turns import words_of
+from soul_mcp.memory.turns import may_hold_paste, words_of
 from soul_mcp.search import Hit, telling, terms_of_substance
 from soul_mcp.store.dates import day_of, localize, stamp
 from soul_mcp.store.entries import Entry, encoded
@@ -104,7 +104,11 @@ class Agenda:
                 continue
             own = terms_of_substance(said)
             is_remark = len(own) <= _SHORT_REMARK_TERMS and turn.tells >= telling.MAY_TELL
-            if len(own & terms) >= (1 if is_remark else 2) and self._record.quotable([turn]):
+            if (
+                len(own & terms) >= (1 if is_remark else 2)
+                and not may_hold_paste(turn)
+                and self._record.quotable([turn])
+            ):
                 return replace(item, hit=replace(hit, later=turn))
         return item
 

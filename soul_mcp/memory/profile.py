@@ -116,6 +116,10 @@ def make_profile(hits: Sequence[Hit], budget: int, about_user: str, about_agent:
     said_by = _repeated([row for row in rows if not row.why_not])
     rows = [replace(row, why_not=Why.REPEAT, repeats=said_by[row.key]) if row.key in said_by else row for row in rows]
     fitting, characters = _fitted([row for row in rows if not row.why_not], budget)
+    if any(row.kind is Kind.HEALTH and not row.why_not and row.key not in fitting for row in rows):
+        # An update is only a guess, so it must not take the room of a fact about health.
+        rows = [replace(row, hit=replace(row.hit, later=None)) for row in rows]
+        fitting, characters = _fitted([row for row in rows if not row.why_not], budget)
     rows = [row if row.why_not or row.key in fitting else replace(row, why_not=Why.NO_ROOM) for row in rows]
     return Profile(rows, characters, budget)
 

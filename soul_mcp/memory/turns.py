@@ -18,6 +18,7 @@ Speaker = Literal["User", "Assistant"]
 HOOK_SOURCES = ("record", "capture")
 # The talk about forgetting or correcting a thing repeats it too. What is said later than this is said anew.
 AFTERMATH = timedelta(days=1)
+_TYPED_CHARS = 200
 
 _THOUSANDS = re.compile(r"(?<=\d)[,.'\u00a0\u202f](?=\d{3}\b)")
 # A word that has a digit in it, or a name with dots, such as 92000, db-7 or mail.example.org.
@@ -33,6 +34,11 @@ def words_of(turn: Hit, speaker: Speaker) -> str:
 def is_prompt(turn: Hit) -> bool:
     """Whether the person said this, and it is more than steering such as "go on"."""
     return not is_steering(words_of(turn, "User"))
+
+
+def may_hold_paste(hit: Hit) -> bool:
+    """Whether this is a turn with room for someone else's words, which must not be passed on as the person's."""
+    return is_turn(hit) and (hit.excerpt or "\n" in hit.text or len(hit.text) > _TYPED_CHARS)
 
 
 def conversation_of(turn: Hit) -> str:

@@ -154,7 +154,9 @@ def test_an_index_harmed_under_a_running_server(home, tmp_path, pattern):
         for number, harm in enumerate(HARMS.values()):
             eventually(lambda: soul.ok("memory", "stats")["index_ready"])
             for file in list((tmp_path / "cache" / "index").glob(pattern)):
-                harm(file)
+                # The server may have noticed the first harm, and removed the other files already.
+                with contextlib.suppress(FileNotFoundError):
+                    harm(file)
             check_healed(soul, WORDS[number])
             assert soul.ok("memory", "stats")["entries"] == 302 + number
 
