@@ -1,3 +1,4 @@
+import ctypes
 import os
 import re
 from pathlib import Path
@@ -14,6 +15,11 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+if UNDER_WINE:
+    # Wine starts its desktop from the first program that needs one, and the desktop then holds that program's output
+    # open. Were that a command of a test's, the test would wait for ever.
+    ctypes.windll.user32.GetDesktopWindow()
 
 # Downloaded models are shared by all tests, whose HOME is a temporary one.
 os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
