@@ -1,6 +1,7 @@
 """What the inner voice notices with no model. Each observation is one line, with the call that settles it."""
 
 import contextlib
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
@@ -23,6 +24,8 @@ from soul_mcp.store.state import Counts, Document
 
 _MOST_SHOWN = 3
 _QUOTED_CHARS = 120
+# An entry that seems to disagree with more than this many is one of a series, such as the rooms of a house.
+_MOST_RIVALS = 2
 # An agent that has passed over an observation this often will not settle it. The page and `inquiry` still have it.
 _WAKES = 3
 _DISMISSED = 1_000
@@ -89,8 +92,12 @@ class Observations:
             yield Observation("pad", key, noticed, f"Bring {path} up to date with files `write`.")
 
     def _contradictions(self) -> Iterator[Observation]:
-        for pair in self._memory.tidying.contradictions():
+        pairs = self._memory.tidying.contradictions()
+        rivals = Counter(hit.id for pair in pairs for hit in (pair.older, pair.newer))
+        for pair in pairs:
             older, newer = pair.older, pair.newer
+            if max(rivals[older.id], rivals[newer.id]) > _MOST_RIVALS:
+                continue
             noticed = f"Two memories seem to disagree: {_quoted(older.text)}, and later {_quoted(newer.text)}."
             call = f'If so, memory `remember` what holds now, with replaces ["{older.id}", "{newer.id}"].'
             yield Observation("contradiction", f"{older.id} {newer.id}", noticed, f"{call} If not, soul `dismiss`.")

@@ -121,3 +121,10 @@ def test_a_passing_question_does_not_hide_where_the_work_stands(home):
         last = soul.ok("context", "wake")["last_conversation"]
     assert (last["answer"], last["before"]["answer"]) == ("Lima.", "The test waits for the bank's keys.")
     assert "the bank's keys" in Conversation(home).start()
+
+
+def test_a_series_of_like_facts_is_no_contradiction(home):
+    with embed(home) as soul:
+        for number in range(12):
+            soul.ok("memory", "remember", text=f"Shelf {number} holds jam.")
+        assert noticed(soul) == []
