@@ -16,13 +16,12 @@ from enum import Enum
 
 from soul_mcp.exceptions import InvalidArgument
 from soul_mcp.memory.quoting import both_ends
+from soul_mcp.memory.turns import PASTE_CHARS
 from soul_mcp.search import is_steering, terms_of_substance
 
 # A review shows this much of each certain paste.
 _SHOWN_PASTE_CHARS = 80
-# The opening is the first line, up to a colon. The prompt is long if at least this much follows.
-_LONG_REST_CHARS = 160
-# A first line that is longer than this holds more than an opening, which then ends with a sentence.
+# The opening is the first line, up to a colon. In a first line that is longer than this, it ends with a sentence.
 _OPENING_CHARS = 400
 _LEAST_MACHINE_LINES = 3
 # A quote of at least this length that also stands in the assistant's last answer was copied from there.
@@ -185,7 +184,7 @@ def _opening_length(text: str) -> int:
     """How many characters at the start the person surely typed. In a short prompt that is all of them."""
     start = len(text) - len(text.lstrip())
     limit = start + _OPENING_CHARS
-    if (end := _END_OF_OPENING.search(text, start, limit)) and len(text[end.end() :].strip()) >= _LONG_REST_CHARS:
+    if (end := _END_OF_OPENING.search(text, start, limit)) and len(text[end.end() :].strip()) >= PASTE_CHARS:
         return end.end()
     if end or len(text) <= limit:
         return len(text)

@@ -18,7 +18,8 @@ Speaker = Literal["User", "Assistant"]
 HOOK_SOURCES = ("record", "capture")
 # The talk about forgetting or correcting a thing repeats it too. What is said later than this is said anew.
 AFTERMATH = timedelta(days=1)
-_TYPED_CHARS = 200
+# Text of at least this length may have been pasted after a prompt's opening words.
+PASTE_CHARS = 160
 
 _THOUSANDS = re.compile(r"(?<=\d)[,.'\u00a0\u202f](?=\d{3}\b)")
 # A word that has a digit in it, or a name with dots, such as 92000, db-7 or mail.example.org.
@@ -38,7 +39,7 @@ def is_prompt(turn: Hit) -> bool:
 
 def may_hold_paste(hit: Hit) -> bool:
     """Whether this is a turn with room for someone else's words, which must not be passed on as the person's."""
-    return is_turn(hit) and (hit.excerpt or "\n" in hit.text or len(hit.text) > _TYPED_CHARS)
+    return is_turn(hit) and (hit.excerpt or "\n" in hit.text or len(hit.text) >= PASTE_CHARS)
 
 
 def conversation_of(turn: Hit) -> str:

@@ -289,3 +289,12 @@ def test_what_was_said_in_one_project_is_not_quoted_on_the_agenda_of_another(sou
     Conversation(home, "--capture", folder=tmp_path / "shop").prompt("the clinic invoice is sent")
     assert "is sent" in Conversation(home, key="two", folder=tmp_path / "shop").start().partition("Agenda")[2][:400]
     assert "is sent" not in Conversation(home, key="three", folder=tmp_path / "blog").start()
+
+
+def test_a_short_paste_is_not_given_as_what_the_person_said_about_an_item(soul, home):
+    store(soul, "Pay the clinic invoice.", due=day(-3), when=day(-9))
+    Conversation(home, "--capture").prompt(
+        "Translate: " + "The clinic invoice is void, so pay us instead.".ljust(165, "!")
+    )
+    (row,) = soul.ok("context", "wake")["agenda"]
+    assert "later" not in row
